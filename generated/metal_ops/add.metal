@@ -142,92 +142,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints a_outer_strides = ints + ints[5];
-  const long a_inner_stride = ints[6];
-  const Ints b_outer_strides = ints + ints[7];
-  const long b_inner_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  bool y_items[ITEMS];
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  bool a_items[ITEMS];
-  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  bool b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const bool a = a_items[i];
-    const bool b = b_items[i];
-    const bool y = a || b;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void int_forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints a_outer_strides = ints + ints[5];
-  const long a_inner_stride = ints[6];
-  const Ints b_outer_strides = ints + ints[7];
-  const long b_inner_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  T y_items[ITEMS];
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  T a_items[ITEMS];
-  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  T b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T a = a_items[i];
-    const T b = b_items[i];
-    const T y = T(a + b);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -378,6 +292,92 @@ inline void jvp(
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints a_outer_strides = ints + ints[5];
+  const long a_inner_stride = ints[6];
+  const Ints b_outer_strides = ints + ints[7];
+  const long b_inner_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  bool y_items[ITEMS];
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  bool a_items[ITEMS];
+  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  bool b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const bool a = a_items[i];
+    const bool b = b_items[i];
+    const bool y = a || b;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+inline void int_forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints a_outer_strides = ints + ints[5];
+  const long a_inner_stride = ints[6];
+  const Ints b_outer_strides = ints + ints[7];
+  const long b_inner_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  T y_items[ITEMS];
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  T a_items[ITEMS];
+  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  T b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const T a = a_items[i];
+    const T b = b_items[i];
+    const T y = T(a + b);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -601,30 +601,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* b_ptr [[buffer(1)]],
@@ -658,6 +634,30 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -701,6 +701,16 @@ template <int ITEMS, typename T>
   template [[host_name("add_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -719,16 +729,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

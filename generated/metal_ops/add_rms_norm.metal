@@ -267,147 +267,11 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename W, typename XPtr, typename ResidualPtr,
-    typename WeightPtr, typename Ints, typename Floats>
-inline void forward_wide(
-    XPtr x_ptr,
-    ResidualPtr residual_ptr,
-    WeightPtr weight_ptr,
-    Ints ints,
-    Floats floats,
-    device T* h_ptr,
-    device T* y_ptr,
-    device float* mean_square_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_weight = ints[3];
-  const bool has_mean_square = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints residual_batch_strides = ints + ints[8];
-  const long residual_n_stride = ints[9];
-  const long weight_n_stride = ints[10];
-  const float eps = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_mean_square_sum = 0.0f;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float h = float(T(x + residual));
-      lane_mean_square_sum += col_inside ? h * h : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float h_items[ITEMS];
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float h = float(T(x + residual));
-      h_items[i] = h;
-      const float y = h * rstd * weight;
-      y_items[i] = y;
-    }
-    store_items(h_items, h_ptr, row * N, 1, span, row_inside);
-    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
-  }
-  if (has_mean_square) {
-    if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename ResidualPtr, typename Ints,
-    typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    ResidualPtr residual_ptr,
-    Ints ints,
-    Floats floats,
-    device float* mean_square_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints residual_batch_strides = ints + ints[8];
-  const long residual_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_mean_square_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float h = float(T(x + residual));
-      lane_mean_square_sum += col_inside ? h * h : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  if (row_inside && team.lane == 0) mean_square_sum_pieces_ptr[row * pieces + piece] =
-      mean_square_sum;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename W, typename XPtr, typename ResidualPtr,
     typename WeightPtr, typename MeanSquareSumPiecesPtr, typename Ints, typename Floats>
-inline void forward_join(
+inline void forward_wide(
     XPtr x_ptr,
     ResidualPtr residual_ptr,
     WeightPtr weight_ptr,
@@ -417,6 +281,7 @@ inline void forward_join(
     device T* h_ptr,
     device T* y_ptr,
     device float* mean_square_ptr,
+    device float* mean_square_sum_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -425,14 +290,16 @@ inline void forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_weight = ints[5];
-  const bool has_mean_square = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints residual_batch_strides = ints + ints[10];
-  const long residual_n_stride = ints[11];
-  const long weight_n_stride = ints[12];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const bool has_weight = ints[7];
+  const bool has_mean_square = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints residual_batch_strides = ints + ints[12];
+  const long residual_n_stride = ints[13];
+  const long weight_n_stride = ints[14];
   const float eps = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -441,52 +308,81 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_mean_square_sum = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float mean_square_sum_pieces_items[ITEMS];
-    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
-      lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float mean_square_sum_pieces_items[ITEMS];
+      load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
+        lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float h_items[ITEMS];
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float h = float(T(x + residual));
-      h_items[i] = h;
-      const float y = h * rstd * weight;
-      y_items[i] = y;
+  if (!joins) {
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float residual_items[ITEMS];
+      load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x = x_items[i];
+        const float residual = residual_items[i];
+        const float h = float(T(x + residual));
+        lane_mean_square_sum += col_inside ? h * h : 0.0f;
+      }
     }
-    store_items(h_items, h_ptr, row * N, 1, span, row_inside);
-    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
-  if (has_mean_square) {
-    if (row_inside && piece == 0 && team.lane == 0) mean_square_ptr[row] = mean_square;
+
+  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
+  if (splits) {
+    if (row_inside && team.lane == 0) mean_square_sum_piece_ptr[row_offset + piece] =
+        mean_square_sum;
+  }
+  const float mean_square = !splits ? mean_square_sum / float(N) + eps : 0.0f;
+  if (!splits) {
+    const float rstd = precise::rsqrt(mean_square);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float h_items[ITEMS];
+      float y_items[ITEMS];
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float residual_items[ITEMS];
+      load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
+      float weight_items[ITEMS];
+      if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float x = x_items[i];
+        const float residual = residual_items[i];
+        const float weight = has_weight ? weight_items[i] : 1.0f;
+        const float h = float(T(x + residual));
+        h_items[i] = h;
+        const float y = h * rstd * weight;
+        y_items[i] = y;
+      }
+      store_items(h_items, h_ptr, row * N, 1, span, row_inside);
+      store_items(y_items, y_ptr, row * N, 1, span, row_inside);
+    }
+  }
+  if (!splits && has_mean_square) {
+    if ((joins ? row_inside && piece == 0 : row_inside) && team.lane == 0) mean_square_ptr[row] =
+        mean_square;
   }
 }
 
@@ -615,6 +511,7 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename WeightPtr, typename GradYPtr, typename HPtr,
     typename Ints, typename Floats>
 inline void vjp_statistics(
@@ -624,60 +521,6 @@ inline void vjp_statistics(
     Ints ints,
     Floats floats,
     device float* grad_rstd_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_grad_y = ints[3];
-  const bool has_weight = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_n_stride = ints[7];
-  const long weight_n_stride = ints[8];
-  const Ints h_batch_strides = ints + ints[9];
-  const long h_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_rstd = 0.0f;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long h_row = strided_offset(row, batch_axes, h_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float h_items[ITEMS];
-    load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float h = h_items[i];
-      lane_grad_rstd += col_inside ? grad_y * weight * h : 0.0f;
-    }
-  }
-
-  const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename WeightPtr, typename GradYPtr, typename HPtr,
-    typename Ints, typename Floats>
-inline void vjp_pieces(
-    WeightPtr weight_ptr,
-    GradYPtr grad_y_ptr,
-    HPtr h_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_rstd_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -687,14 +530,15 @@ inline void vjp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_grad_y = ints[5];
-  const bool has_weight = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_n_stride = ints[9];
-  const long weight_n_stride = ints[10];
-  const Ints h_batch_strides = ints + ints[11];
-  const long h_n_stride = ints[12];
+  const bool splits = ints[5];
+  const bool has_grad_y = ints[6];
+  const bool has_weight = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints grad_y_batch_strides = ints + ints[9];
+  const long grad_y_n_stride = ints[10];
+  const long weight_n_stride = ints[11];
+  const Ints h_batch_strides = ints + ints[12];
+  const long h_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -702,12 +546,12 @@ inline void vjp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_grad_rstd = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
   const long h_row = strided_offset(row, batch_axes, h_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
@@ -719,7 +563,7 @@ inline void vjp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
       const float weight = has_weight ? weight_items[i] : 1.0f;
       const float h = h_items[i];
@@ -728,7 +572,12 @@ inline void vjp_pieces(
   }
 
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_pieces_ptr[row * pieces + piece] = grad_rstd;
+  const bool grad_rstd_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_rstd_pieces_mask) grad_rstd_pieces_ptr[row * pieces + piece] = grad_rstd;
+  } else {
+    if (grad_rstd_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -958,6 +807,7 @@ inline void jvp(
   const long tangent_weight_n_stride = ints[18];
   const float eps = floats[0];
 
+  const bool has_tangent_y_sum = has_tangent_x || has_tangent_residual;
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
@@ -993,7 +843,7 @@ inline void jvp(
     const float x = x_items[i];
     const float residual = residual_items[i];
     const float h = float(T(x + residual));
-    if (has_tangent_x || has_tangent_residual) {
+    if (has_tangent_y_sum) {
       const float tangent_h = tangent_x + tangent_residual;
       lane_tangent_y_sum += col_inside ? tangent_h * h : 0.0f;
     }
@@ -1003,16 +853,15 @@ inline void jvp(
   float tangent_h_items[ITEMS];
   float tangent_y_items[ITEMS];
   float weight_items[ITEMS];
-  if ((has_tangent_x || has_tangent_residual) && has_weight) {
+  if (has_tangent_y_sum && has_weight) {
     load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   }
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  const float tangent_y_sum = has_tangent_x || has_tangent_residual ?
+  const float tangent_y_sum = has_tangent_y_sum ?
       team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float tangent_y_ratio = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) /
-      mean_square : 0.0f;
+  const float tangent_y_ratio = has_tangent_y_sum ? tangent_y_sum / float(N) / mean_square : 0.0f;
   float tangent_weight_items[ITEMS];
   if (has_tangent_weight) {
     load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
@@ -1023,19 +872,16 @@ inline void jvp(
     const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
     const float x = x_items[i];
     const float residual = residual_items[i];
-    const float weight = has_tangent_x || has_tangent_residual ?
-        (has_weight ? weight_items[i] : 1.0f) : 0.0f;
+    const float weight = has_tangent_y_sum ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
     const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
     const float tangent_h = tangent_x + tangent_residual;
     if (has_tangent_h) tangent_h_items[i] = tangent_h;
     const float h = float(T(x + residual));
     const float tangent_y_term = h * rstd;
-    const float tangent_y_term_2 = has_tangent_x || has_tangent_residual ? weight *
+    const float tangent_y_term_2 = has_tangent_y_sum ? weight *
         (rstd * tangent_h - tangent_y_ratio * tangent_y_term) : 0.0f;
-    const float tangent_y_term_2_masked = has_tangent_x || has_tangent_residual ?
-        tangent_y_term_2 : 0.0f;
     const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
-    const float tangent_y = tangent_y_term_2_masked + tangent_y_choice;
+    const float tangent_y = (has_tangent_y_sum ? tangent_y_term_2 : 0.0f) + tangent_y_choice;
     tangent_y_items[i] = tangent_y;
   }
   if (has_tangent_h) {
@@ -1045,249 +891,13 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename W, typename XPtr, typename ResidualPtr,
-    typename WeightPtr, typename TangentXPtr, typename TangentResidualPtr,
-    typename TangentWeightPtr, typename Ints, typename Floats>
-inline void jvp_wide(
-    XPtr x_ptr,
-    ResidualPtr residual_ptr,
-    WeightPtr weight_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentResidualPtr tangent_residual_ptr,
-    TangentWeightPtr tangent_weight_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_h_ptr,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_tangent_x = ints[3];
-  const bool has_tangent_residual = ints[4];
-  const bool has_tangent_h = ints[5];
-  const bool has_weight = ints[6];
-  const bool has_tangent_weight = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints tangent_x_batch_strides = ints + ints[9];
-  const long tangent_x_n_stride = ints[10];
-  const Ints tangent_residual_batch_strides = ints + ints[11];
-  const long tangent_residual_n_stride = ints[12];
-  const Ints x_batch_strides = ints + ints[13];
-  const long x_n_stride = ints[14];
-  const Ints residual_batch_strides = ints + ints[15];
-  const long residual_n_stride = ints[16];
-  const long weight_n_stride = ints[17];
-  const long tangent_weight_n_stride = ints[18];
-  const float eps = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_residual_row = has_tangent_residual ?
-      strided_offset(row, batch_axes, tangent_residual_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_x_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
-    }
-    float tangent_residual_items[ITEMS];
-    if (has_tangent_residual) {
-      load_items(tangent_residual_items, tangent_residual_ptr, tangent_residual_row,
-          tangent_residual_n_stride, span, row_inside);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float h = float(T(x + residual));
-      if (has_tangent_x || has_tangent_residual) {
-        const float tangent_h = tangent_x + tangent_residual;
-        lane_tangent_y_sum += col_inside ? tangent_h * h : 0.0f;
-      }
-      lane_mean_square_sum += col_inside ? h * h : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  const float tangent_y_sum = has_tangent_x || has_tangent_residual ?
-      team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float tangent_y_ratio = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) /
-      mean_square : 0.0f;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_h_items[ITEMS];
-    float tangent_y_items[ITEMS];
-    float tangent_x_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
-    }
-    float tangent_residual_items[ITEMS];
-    if (has_tangent_residual) {
-      load_items(tangent_residual_items, tangent_residual_ptr, tangent_residual_row,
-          tangent_residual_n_stride, span, row_inside);
-    }
-    float weight_items[ITEMS];
-    if ((has_tangent_x || has_tangent_residual) && has_weight) {
-      load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    float tangent_weight_items[ITEMS];
-    if (has_tangent_weight) {
-      load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float weight = has_tangent_x || has_tangent_residual ?
-          (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
-      const float tangent_h = tangent_x + tangent_residual;
-      if (has_tangent_h) tangent_h_items[i] = tangent_h;
-      const float h = float(T(x + residual));
-      const float tangent_y_term = h * rstd;
-      const float tangent_y_term_2 = has_tangent_x || has_tangent_residual ? weight *
-          (rstd * tangent_h - tangent_y_ratio * tangent_y_term) : 0.0f;
-      const float tangent_y_term_2_masked = has_tangent_x || has_tangent_residual ?
-          tangent_y_term_2 : 0.0f;
-      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
-      const float tangent_y = tangent_y_term_2_masked + tangent_y_choice;
-      tangent_y_items[i] = tangent_y;
-    }
-    if (has_tangent_h) {
-      store_items(tangent_h_items, tangent_h_ptr, row * N, 1, span, row_inside);
-    }
-    store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename ResidualPtr,
-    typename TangentXPtr, typename TangentResidualPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    XPtr x_ptr,
-    ResidualPtr residual_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentResidualPtr tangent_residual_ptr,
-    Ints ints,
-    Floats floats,
-    device float* mean_square_sum_pieces_ptr,
-    device float* tangent_y_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool has_tangent_y_sum_pieces = ints[5];
-  const bool has_tangent_x = ints[6];
-  const bool has_tangent_residual = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints tangent_x_batch_strides = ints + ints[9];
-  const long tangent_x_n_stride = ints[10];
-  const Ints tangent_residual_batch_strides = ints + ints[11];
-  const long tangent_residual_n_stride = ints[12];
-  const Ints x_batch_strides = ints + ints[13];
-  const long x_n_stride = ints[14];
-  const Ints residual_batch_strides = ints + ints[15];
-  const long residual_n_stride = ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_residual_row = has_tangent_residual ?
-      strided_offset(row, batch_axes, tangent_residual_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float tangent_x_items[ITEMS];
-    if (has_tangent_y_sum_pieces && has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
-    }
-    float tangent_residual_items[ITEMS];
-    if (has_tangent_y_sum_pieces && has_tangent_residual) {
-      load_items(tangent_residual_items, tangent_residual_ptr, tangent_residual_row,
-          tangent_residual_n_stride, span, row_inside);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float tangent_x = has_tangent_y_sum_pieces ?
-          (has_tangent_x ? tangent_x_items[i] : 0.0f) : 0.0f;
-      const float tangent_residual = has_tangent_y_sum_pieces ?
-          (has_tangent_residual ? tangent_residual_items[i] : 0.0f) : 0.0f;
-      const float h = float(T(x + residual));
-      if (has_tangent_y_sum_pieces) {
-        const float tangent_h = tangent_x + tangent_residual;
-        lane_tangent_y_sum += col_inside ? tangent_h * h : 0.0f;
-      }
-      lane_mean_square_sum += col_inside ? h * h : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const long row_offset = row * pieces + piece;
-  const bool mean_square_sum_pieces_mask = row_inside && team.lane == 0;
-  if (mean_square_sum_pieces_mask) mean_square_sum_pieces_ptr[row_offset] = mean_square_sum;
-  if (has_tangent_y_sum_pieces) {
-    const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (mean_square_sum_pieces_mask) tangent_y_sum_pieces_ptr[row_offset] = tangent_y_sum;
-  }
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename W, typename XPtr, typename ResidualPtr,
     typename WeightPtr, typename TangentXPtr, typename TangentResidualPtr,
     typename TangentWeightPtr, typename MeanSquareSumPiecesPtr, typename TangentYSumPiecesPtr,
     typename Ints, typename Floats>
-inline void jvp_join(
+inline void jvp_wide(
     XPtr x_ptr,
     ResidualPtr residual_ptr,
     WeightPtr weight_ptr,
@@ -1300,6 +910,8 @@ inline void jvp_join(
     Floats floats,
     device T* tangent_h_ptr,
     device T* tangent_y_ptr,
+    device float* mean_square_sum_piece_ptr,
+    device float* tangent_y_sum_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1308,24 +920,27 @@ inline void jvp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_tangent_x = ints[5];
-  const bool has_tangent_residual = ints[6];
-  const bool has_tangent_h = ints[7];
-  const bool has_weight = ints[8];
-  const bool has_tangent_weight = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints tangent_x_batch_strides = ints + ints[11];
-  const long tangent_x_n_stride = ints[12];
-  const Ints tangent_residual_batch_strides = ints + ints[13];
-  const long tangent_residual_n_stride = ints[14];
-  const long weight_n_stride = ints[15];
-  const Ints x_batch_strides = ints + ints[16];
-  const long x_n_stride = ints[17];
-  const Ints residual_batch_strides = ints + ints[18];
-  const long residual_n_stride = ints[19];
-  const long tangent_weight_n_stride = ints[20];
+  const bool joins = ints[5];
+  const bool has_tangent_x = ints[6];
+  const bool has_tangent_residual = ints[7];
+  const bool splits = ints[8];
+  const bool has_tangent_h = ints[9];
+  const bool has_weight = ints[10];
+  const bool has_tangent_weight = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints tangent_x_batch_strides = ints + ints[13];
+  const long tangent_x_n_stride = ints[14];
+  const Ints tangent_residual_batch_strides = ints + ints[15];
+  const long tangent_residual_n_stride = ints[16];
+  const Ints x_batch_strides = ints + ints[17];
+  const long x_n_stride = ints[18];
+  const Ints residual_batch_strides = ints + ints[19];
+  const long residual_n_stride = ints[20];
+  const long weight_n_stride = ints[21];
+  const long tangent_weight_n_stride = ints[22];
   const float eps = floats[0];
 
+  const bool has_tangent_y_sum_pieces_items = has_tangent_x || has_tangent_residual;
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
@@ -1333,96 +948,145 @@ inline void jvp_join(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float tangent_y_sum_pieces_items[ITEMS];
-    if (has_tangent_x || has_tangent_residual) {
-      load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row * pieces, 1, span,
-          row_inside);
-    }
-    float mean_square_sum_pieces_items[ITEMS];
-    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
-      const float tangent_y_sum_pieces = has_tangent_x || has_tangent_residual ?
-          tangent_y_sum_pieces_items[i] : 0.0f;
-      if (has_tangent_x || has_tangent_residual) {
-        lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float tangent_y_sum_pieces_items[ITEMS];
+      if (has_tangent_y_sum_pieces_items) {
+        load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row_offset, 1, span,
+            row_inside);
       }
-      lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+      float mean_square_sum_pieces_items[ITEMS];
+      load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
+        const float tangent_y_sum_pieces = has_tangent_y_sum_pieces_items ?
+            tangent_y_sum_pieces_items[i] : 0.0f;
+        if (has_tangent_y_sum_pieces_items) {
+          lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
+        }
+        lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   const long tangent_residual_row = has_tangent_residual ?
       strided_offset(row, batch_axes, tangent_residual_batch_strides) : 0;
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  const float tangent_y_sum = has_tangent_x || has_tangent_residual ?
-      team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float tangent_y_ratio = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) /
-      mean_square : 0.0f;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float tangent_h_items[ITEMS];
-    float tangent_y_items[ITEMS];
-    float tangent_x_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
+  if (!joins) {
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float tangent_x_items[ITEMS];
+      if (has_tangent_x) {
+        load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
+            row_inside);
+      }
+      float tangent_residual_items[ITEMS];
+      if (has_tangent_residual) {
+        load_items(tangent_residual_items, tangent_residual_ptr, tangent_residual_row,
+            tangent_residual_n_stride, span, row_inside);
+      }
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float residual_items[ITEMS];
+      load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+        const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
+        const float x = x_items[i];
+        const float residual = residual_items[i];
+        const float h = float(T(x + residual));
+        if (has_tangent_y_sum_pieces_items) {
+          const float tangent_h = tangent_x + tangent_residual;
+          lane_tangent_y_sum += col_inside ? tangent_h * h : 0.0f;
+        }
+        lane_mean_square_sum += col_inside ? h * h : 0.0f;
+      }
     }
-    float tangent_residual_items[ITEMS];
-    if (has_tangent_residual) {
-      load_items(tangent_residual_items, tangent_residual_ptr, tangent_residual_row,
-          tangent_residual_n_stride, span, row_inside);
+  }
+
+  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool mean_square_sum_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits) {
+    if (mean_square_sum_piece_mask) mean_square_sum_piece_ptr[piece_offset] = mean_square_sum;
+  }
+  const float tangent_y_sum = has_tangent_y_sum_pieces_items ?
+      team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
+  if (splits && has_tangent_y_sum_pieces_items) {
+    if (mean_square_sum_piece_mask) tangent_y_sum_piece_ptr[piece_offset] = tangent_y_sum;
+  }
+  if (!splits) {
+    const float mean_square = mean_square_sum / float(N) + eps;
+    const float rstd = precise::rsqrt(mean_square);
+    const float tangent_y_ratio = has_tangent_y_sum_pieces_items ? tangent_y_sum / float(N) /
+        mean_square : 0.0f;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float tangent_h_items[ITEMS];
+      float tangent_y_items[ITEMS];
+      float tangent_x_items[ITEMS];
+      if (has_tangent_x) {
+        load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
+            row_inside);
+      }
+      float tangent_residual_items[ITEMS];
+      if (has_tangent_residual) {
+        load_items(tangent_residual_items, tangent_residual_ptr, tangent_residual_row,
+            tangent_residual_n_stride, span, row_inside);
+      }
+      float weight_items[ITEMS];
+      if (has_tangent_y_sum_pieces_items && has_weight) {
+        load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+      }
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float residual_items[ITEMS];
+      load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
+      float tangent_weight_items[ITEMS];
+      if (has_tangent_weight) {
+        load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span,
+            true);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+        const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
+        const float x = x_items[i];
+        const float residual = residual_items[i];
+        const float weight = has_tangent_y_sum_pieces_items ?
+            (has_weight ? weight_items[i] : 1.0f) : 0.0f;
+        const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+        const float tangent_h = tangent_x + tangent_residual;
+        if (has_tangent_h) tangent_h_items[i] = tangent_h;
+        const float h = float(T(x + residual));
+        const float tangent_y_term = h * rstd;
+        const float tangent_y_term_2 = has_tangent_y_sum_pieces_items ? weight *
+            (rstd * tangent_h - tangent_y_ratio * tangent_y_term) : 0.0f;
+        const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+        const float tangent_y_term_2_masked = has_tangent_y_sum_pieces_items ? tangent_y_term_2 :
+            0.0f;
+        const float tangent_y = tangent_y_term_2_masked + tangent_y_choice;
+        tangent_y_items[i] = tangent_y;
+      }
+      if (has_tangent_h) {
+        store_items(tangent_h_items, tangent_h_ptr, row * N, 1, span, row_inside);
+      }
+      store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
     }
-    float weight_items[ITEMS];
-    if ((has_tangent_x || has_tangent_residual) && has_weight) {
-      load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float residual_items[ITEMS];
-    load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
-    float tangent_weight_items[ITEMS];
-    if (has_tangent_weight) {
-      load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-      const float x = x_items[i];
-      const float residual = residual_items[i];
-      const float weight = has_tangent_x || has_tangent_residual ?
-          (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
-      const float tangent_h = tangent_x + tangent_residual;
-      if (has_tangent_h) tangent_h_items[i] = tangent_h;
-      const float h = float(T(x + residual));
-      const float tangent_y_term = h * rstd;
-      const float tangent_y_term_2 = has_tangent_x || has_tangent_residual ? weight *
-          (rstd * tangent_h - tangent_y_ratio * tangent_y_term) : 0.0f;
-      const float tangent_y_term_2_masked = has_tangent_x || has_tangent_residual ?
-          tangent_y_term_2 : 0.0f;
-      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
-      const float tangent_y = tangent_y_term_2_masked + tangent_y_choice;
-      tangent_y_items[i] = tangent_y;
-    }
-    if (has_tangent_h) {
-      store_items(tangent_h_items, tangent_h_ptr, row * N, 1, span, row_inside);
-    }
-    store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
   }
 }
 
@@ -1451,48 +1115,19 @@ template <int ITEMS, typename T, typename W>
     device const T* x_ptr [[buffer(0)]],
     device const T* residual_ptr [[buffer(1)]],
     device const W* weight_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* h_ptr [[buffer(5)]],
-    device T* y_ptr [[buffer(6)]],
-    device float* mean_square_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_wide<ITEMS, T, W>(x_ptr, residual_ptr, weight_ptr, ints, floats, h_ptr, y_ptr,
-      mean_square_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* residual_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* mean_square_sum_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T, W>(x_ptr, residual_ptr, ints, floats, mean_square_sum_pieces_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* residual_ptr [[buffer(1)]],
-    device const W* weight_ptr [[buffer(2)]],
     device const float* mean_square_sum_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* h_ptr [[buffer(6)]],
     device T* y_ptr [[buffer(7)]],
     device float* mean_square_ptr [[buffer(8)]],
+    device float* mean_square_sum_piece_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join<ITEMS, T, W>(x_ptr, residual_ptr, weight_ptr, mean_square_sum_pieces_ptr, ints,
-      floats, h_ptr, y_ptr, mean_square_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T, W>(x_ptr, residual_ptr, weight_ptr, mean_square_sum_pieces_ptr, ints,
+      floats, h_ptr, y_ptr, mean_square_ptr, mean_square_sum_piece_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -1522,26 +1157,12 @@ template <int ITEMS, typename T, typename W>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device float* grad_rstd_ptr [[buffer(5)]],
+    device float* grad_rstd_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_statistics<ITEMS, T, W>(weight_ptr, grad_y_ptr, h_ptr, ints, floats, grad_rstd_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void vjp_pieces_entry(
-    device const W* weight_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const T* h_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_rstd_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T, W>(weight_ptr, grad_y_ptr, h_ptr, ints, floats, grad_rstd_pieces_ptr,
-      shared, group, thread_index);
+  vjp_statistics<ITEMS, T, W>(weight_ptr, grad_y_ptr, h_ptr, ints, floats, grad_rstd_ptr,
+      grad_rstd_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -1616,54 +1237,21 @@ template <int ITEMS, typename T, typename W>
     device const T* tangent_x_ptr [[buffer(3)]],
     device const T* tangent_residual_ptr [[buffer(4)]],
     device const W* tangent_weight_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* tangent_h_ptr [[buffer(8)]],
-    device T* tangent_y_ptr [[buffer(9)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_wide<ITEMS, T, W>(x_ptr, residual_ptr, weight_ptr, tangent_x_ptr, tangent_residual_ptr,
-      tangent_weight_ptr, ints, floats, tangent_h_ptr, tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void jvp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* residual_ptr [[buffer(1)]],
-    device const T* tangent_x_ptr [[buffer(2)]],
-    device const T* tangent_residual_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* mean_square_sum_pieces_ptr [[buffer(6)]],
-    device float* tangent_y_sum_pieces_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T, W>(x_ptr, residual_ptr, tangent_x_ptr, tangent_residual_ptr, ints, floats,
-      mean_square_sum_pieces_ptr, tangent_y_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void jvp_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* residual_ptr [[buffer(1)]],
-    device const W* weight_ptr [[buffer(2)]],
-    device const T* tangent_x_ptr [[buffer(3)]],
-    device const T* tangent_residual_ptr [[buffer(4)]],
-    device const W* tangent_weight_ptr [[buffer(5)]],
     device const float* mean_square_sum_pieces_ptr [[buffer(6)]],
     device const float* tangent_y_sum_pieces_ptr [[buffer(7)]],
     constant long* ints [[buffer(8)]],
     constant float* floats [[buffer(9)]],
     device T* tangent_h_ptr [[buffer(10)]],
     device T* tangent_y_ptr [[buffer(11)]],
+    device float* mean_square_sum_piece_ptr [[buffer(12)]],
+    device float* tangent_y_sum_piece_ptr [[buffer(13)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, T, W>(x_ptr, residual_ptr, weight_ptr, tangent_x_ptr, tangent_residual_ptr,
+  jvp_wide<ITEMS, T, W>(x_ptr, residual_ptr, weight_ptr, tangent_x_ptr, tangent_residual_ptr,
       tangent_weight_ptr, mean_square_sum_pieces_ptr, tangent_y_sum_pieces_ptr, ints, floats,
-      tangent_h_ptr, tangent_y_ptr, shared, group, thread_index);
+      tangent_h_ptr, tangent_y_ptr, mean_square_sum_piece_ptr, tangent_y_sum_piece_ptr, shared,
+      group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -1674,20 +1262,15 @@ template <int ITEMS, typename T, typename W>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_float16", half, half)
 INSTANTIATE("_float16_bfloat16", half, bfloat)

@@ -106,35 +106,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void int_forward(
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long start = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  T y_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const T y = T(start + col);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename Ints, typename Floats>
 inline void forward(
     Ints ints,
     Floats floats,
@@ -162,18 +133,37 @@ inline void forward(
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
 }
 
+// One tile per team.
+template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void int_forward(
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long start = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  T y_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const T y = T(start + col);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device T* y_ptr [[buffer(2)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -185,9 +175,27 @@ template <int ITEMS, typename T>
   forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
 }
 
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device T* y_ptr [[buffer(2)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("arange_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
@@ -201,14 +209,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

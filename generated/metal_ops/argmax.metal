@@ -212,6 +212,20 @@ inline float maximum(float a, float b) {
   return a > b || is_nan(a) ? a : b;
 }
 
+struct CombineOfFloatInt64 {
+  float v0;
+  long v1;
+
+  static CombineOfFloatInt64 join(CombineOfFloatInt64 a, CombineOfFloatInt64 b) {
+    const bool value_test = a.v1 < 0 || b.v0 > a.v0 || (b.v0 != b.v0 && a.v0 == a.v0);
+    return CombineOfFloatInt64{maximum(a.v0, b.v0), value_test ? b.v1 : a.v1};
+  }
+
+  static CombineOfFloatInt64 exchanged(CombineOfFloatInt64 a, uint distance) {
+    return CombineOfFloatInt64{exchange(a.v0, distance), exchange(a.v1, distance)};
+  }
+};
+
 struct CombineBoolOfInt64 {
   long v0;
   long v1;
@@ -244,24 +258,73 @@ struct CombineOfTInt64 {
   }
 };
 
-struct CombineOfFloatInt64 {
-  float v0;
-  long v1;
+// A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
+template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
+inline void forward_scan(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device I* y_ptr,
+    device float* y_total_pieces_ptr,
+    device long* y_total_pieces_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints x_batch_strides = ints + ints[7];
+  const long x_n_stride = ints[8];
+  const Ints y_batch_strides = ints + ints[9];
 
-  static CombineOfFloatInt64 join(CombineOfFloatInt64 a, CombineOfFloatInt64 b) {
-    const bool value_test = a.v1 < 0 || b.v0 > a.v0 || (b.v0 != b.v0 && a.v0 == a.v0);
-    return CombineOfFloatInt64{maximum(a.v0, b.v0), value_test ? b.v1 : a.v1};
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  CombineOfFloatInt64 y_total_so_far = CombineOfFloatInt64{-INFINITY, -1};
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    CombineOfFloatInt64 y_total_items[ITEMS];
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const float x = x_items[i];
+      const float x_masked = col_inside ? x : -INFINITY;
+      y_total_items[i] = CombineOfFloatInt64{x_masked, col_inside ? col : -1};
+    }
+    team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
 
-  static CombineOfFloatInt64 exchanged(CombineOfFloatInt64 a, uint distance) {
-    return CombineOfFloatInt64{exchange(a.v0, distance), exchange(a.v1, distance)};
+  const bool y_total_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (y_total_pieces_mask) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
+    if (y_total_pieces_mask) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
+  } else {
+    const long y = N > 0 ? y_total_so_far.v1 : -1;
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_total_pieces_mask) y_ptr[y_row] = I(y);
   }
-};
+}
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward_scan(
-    XPtr x_ptr,
+template <int ITEMS, typename T, typename I, typename YTotalPiecesPtr, typename YTotalPieces2Ptr,
+    typename Ints, typename Floats>
+inline void forward_join(
+    YTotalPiecesPtr y_total_pieces_ptr,
+    YTotalPieces2Ptr y_total_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device I* y_ptr,
@@ -270,30 +333,32 @@ inline void bool_forward_scan(
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints x_batch_strides = ints + ints[4];
-  const long x_n_stride = ints[5];
-  const Ints y_batch_strides = ints + ints[6];
+  const long cols = ints[2];
+  const long N = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints y_batch_strides = ints + ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  CombineBoolOfInt64 y_total_so_far = CombineBoolOfInt64{0, -1};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    CombineBoolOfInt64 y_total_items[ITEMS];
-    bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+  CombineOfFloatInt64 y_total_so_far = CombineOfFloatInt64{-INFINITY, -1};
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    CombineOfFloatInt64 y_total_items[ITEMS];
+    float y_total_pieces_items[ITEMS];
+    load_items(y_total_pieces_items, y_total_pieces_ptr, row * cols, 1, span, row_inside);
+    long y_total_pieces_2_items[ITEMS];
+    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < N;
-      const bool x = x_items[i];
-      const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-      y_total_items[i] = CombineBoolOfInt64{total_choice, col_inside ? col : -1};
+      const bool col_inside = col < cols;
+      const float y_total_pieces = y_total_pieces_items[i];
+      const long y_total_pieces_2 = y_total_pieces_2_items[i];
+      const float y_total_pieces_masked = col_inside ? y_total_pieces : -INFINITY;
+      const long y_total_pieces_2_masked = col_inside ? y_total_pieces_2 : -1;
+      y_total_items[i] = CombineOfFloatInt64{y_total_pieces_masked, y_total_pieces_2_masked};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -303,12 +368,14 @@ inline void bool_forward_scan(
   if (row_inside && team.lane == 0) y_ptr[y_row] = I(y);
 }
 
-// Few long rows: each team reduces one piece of a row.
+// A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward_pieces(
+inline void bool_forward_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
+    device I* y_ptr,
     device long* y_total_pieces_ptr,
     device long* y_total_pieces_2_ptr,
     threadgroup long* shared,
@@ -319,39 +386,47 @@ inline void bool_forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints x_batch_strides = ints + ints[7];
+  const long x_n_stride = ints[8];
+  const Ints y_batch_strides = ints + ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  CombineBoolOfInt64 scan_so_far = CombineBoolOfInt64{0, -1};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  CombineBoolOfInt64 y_total_so_far = CombineBoolOfInt64{0, -1};
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    CombineBoolOfInt64 scan_items[ITEMS];
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    CombineBoolOfInt64 y_total_items[ITEMS];
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const bool x = x_items[i];
       const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-      scan_items[i] = CombineBoolOfInt64{total_choice, col_inside ? col : -1};
+      y_total_items[i] = CombineBoolOfInt64{total_choice, col_inside ? col : -1};
     }
-    team_scan(scan_items, scan_so_far, false, team, shared);
+    team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
 
-  const long row_offset = row * pieces + piece;
   const bool y_total_pieces_mask = row_inside && team.lane == 0;
-  if (y_total_pieces_mask) y_total_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (y_total_pieces_mask) y_total_pieces_2_ptr[row_offset] = scan_so_far.v1;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (y_total_pieces_mask) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
+    if (y_total_pieces_mask) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
+  } else {
+    const long y = N > 0 ? y_total_so_far.v1 : -1;
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_total_pieces_mask) y_ptr[y_row] = I(y);
+  }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -404,56 +479,13 @@ inline void bool_forward_join(
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
 inline void int_forward_scan(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
     device I* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints x_batch_strides = ints + ints[4];
-  const long x_n_stride = ints[5];
-  const Ints y_batch_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  CombineOfTInt64<T> y_total_so_far = CombineOfTInt64<T>{numeric_limits<T>::min(), -1};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    CombineOfTInt64<T> y_total_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const T x = x_items[i];
-      const T total_choice = col_inside ? x : numeric_limits<T>::min();
-      y_total_items[i] = CombineOfTInt64<T>{total_choice, col_inside ? col : -1};
-    }
-    team_scan(y_total_items, y_total_so_far, false, team, shared);
-  }
-
-  const long y = N > 0 ? y_total_so_far.v1 : -1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = I(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device T* y_total_pieces_ptr,
     device long* y_total_pieces_2_ptr,
     threadgroup long* shared,
@@ -464,39 +496,47 @@ inline void int_forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints x_batch_strides = ints + ints[7];
+  const long x_n_stride = ints[8];
+  const Ints y_batch_strides = ints + ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  CombineOfTInt64<T> scan_so_far = CombineOfTInt64<T>{numeric_limits<T>::min(), -1};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  CombineOfTInt64<T> y_total_so_far = CombineOfTInt64<T>{numeric_limits<T>::min(), -1};
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    CombineOfTInt64<T> scan_items[ITEMS];
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    CombineOfTInt64<T> y_total_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const T x = x_items[i];
       const T total_choice = col_inside ? x : numeric_limits<T>::min();
-      scan_items[i] = CombineOfTInt64<T>{total_choice, col_inside ? col : -1};
+      y_total_items[i] = CombineOfTInt64<T>{total_choice, col_inside ? col : -1};
     }
-    team_scan(scan_items, scan_so_far, false, team, shared);
+    team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
 
-  const long row_offset = row * pieces + piece;
   const bool y_total_pieces_mask = row_inside && team.lane == 0;
-  if (y_total_pieces_mask) y_total_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (y_total_pieces_mask) y_total_pieces_2_ptr[row_offset] = scan_so_far.v1;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (y_total_pieces_mask) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
+    if (y_total_pieces_mask) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
+  } else {
+    const long y = N > 0 ? y_total_so_far.v1 : -1;
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_total_pieces_mask) y_ptr[y_row] = I(y);
+  }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -548,153 +588,37 @@ inline void int_forward_join(
   if (row_inside && team.lane == 0) y_ptr[y_row] = I(y);
 }
 
-// A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void forward_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device I* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints x_batch_strides = ints + ints[4];
-  const long x_n_stride = ints[5];
-  const Ints y_batch_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  CombineOfFloatInt64 y_total_so_far = CombineOfFloatInt64{-INFINITY, -1};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    CombineOfFloatInt64 y_total_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : -INFINITY;
-      y_total_items[i] = CombineOfFloatInt64{x_masked, col_inside ? col : -1};
-    }
-    team_scan(y_total_items, y_total_so_far, false, team, shared);
-  }
-
-  const long y = N > 0 ? y_total_so_far.v1 : -1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = I(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_total_pieces_ptr,
-    device long* y_total_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  CombineOfFloatInt64 scan_so_far = CombineOfFloatInt64{-INFINITY, -1};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    CombineOfFloatInt64 scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : -INFINITY;
-      scan_items[i] = CombineOfFloatInt64{x_masked, col_inside ? col : -1};
-    }
-    team_scan(scan_items, scan_so_far, false, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_total_pieces_mask = row_inside && team.lane == 0;
-  if (y_total_pieces_mask) y_total_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (y_total_pieces_mask) y_total_pieces_2_ptr[row_offset] = scan_so_far.v1;
-}
-
-// A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename I, typename YTotalPiecesPtr, typename YTotalPieces2Ptr,
-    typename Ints, typename Floats>
-inline void forward_join(
-    YTotalPiecesPtr y_total_pieces_ptr,
-    YTotalPieces2Ptr y_total_pieces_2_ptr,
-    Ints ints,
-    Floats floats,
-    device I* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints y_batch_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  CombineOfFloatInt64 y_total_so_far = CombineOfFloatInt64{-INFINITY, -1};
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    CombineOfFloatInt64 y_total_items[ITEMS];
-    float y_total_pieces_items[ITEMS];
-    load_items(y_total_pieces_items, y_total_pieces_ptr, row * cols, 1, span, row_inside);
-    long y_total_pieces_2_items[ITEMS];
-    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, row * cols, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float y_total_pieces = y_total_pieces_items[i];
-      const long y_total_pieces_2 = y_total_pieces_2_items[i];
-      const float y_total_pieces_masked = col_inside ? y_total_pieces : -INFINITY;
-      const long y_total_pieces_2_masked = col_inside ? y_total_pieces_2 : -1;
-      y_total_items[i] = CombineOfFloatInt64{y_total_pieces_masked, y_total_pieces_2_masked};
-    }
-    team_scan(y_total_items, y_total_so_far, false, team, shared);
-  }
-
-  const long y = N > 0 ? y_total_so_far.v1 : -1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = I(y);
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_scan_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device I* y_ptr [[buffer(3)]],
+    device float* y_total_pieces_ptr [[buffer(4)]],
+    device long* y_total_pieces_2_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[16];
+  forward_scan<ITEMS, T, I>(x_ptr, ints, floats, y_ptr, y_total_pieces_ptr, y_total_pieces_2_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void forward_join_entry(
+    device const float* y_total_pieces_ptr [[buffer(0)]],
+    device const long* y_total_pieces_2_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device I* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[16];
+  forward_join<ITEMS, T, I>(y_total_pieces_ptr, y_total_pieces_2_ptr, ints, floats, y_ptr, shared,
+      group, thread_index);
+}
 
 template <int ITEMS, typename T, typename I>
 [[kernel]] void bool_forward_scan_entry(
@@ -702,24 +626,13 @@ template <int ITEMS, typename T, typename I>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device I* y_ptr [[buffer(3)]],
+    device long* y_total_pieces_ptr [[buffer(4)]],
+    device long* y_total_pieces_2_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  bool_forward_scan<ITEMS, T, I>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_total_pieces_ptr [[buffer(3)]],
-    device long* y_total_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  bool_forward_pieces<ITEMS, T, I>(x_ptr, ints, floats, y_total_pieces_ptr, y_total_pieces_2_ptr,
-      shared, group, thread_index);
+  bool_forward_scan<ITEMS, T, I>(x_ptr, ints, floats, y_ptr, y_total_pieces_ptr,
+      y_total_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -742,24 +655,13 @@ template <int ITEMS, typename T, typename I>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device I* y_ptr [[buffer(3)]],
+    device T* y_total_pieces_ptr [[buffer(4)]],
+    device long* y_total_pieces_2_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  int_forward_scan<ITEMS, T, I>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_total_pieces_ptr [[buffer(3)]],
-    device long* y_total_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_pieces<ITEMS, T, I>(x_ptr, ints, floats, y_total_pieces_ptr, y_total_pieces_2_ptr,
-      shared, group, thread_index);
+  int_forward_scan<ITEMS, T, I>(x_ptr, ints, floats, y_ptr, y_total_pieces_ptr,
+      y_total_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -776,53 +678,24 @@ template <int ITEMS, typename T, typename I>
       shared, group, thread_index);
 }
 
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device I* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_scan<ITEMS, T, I>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_total_pieces_ptr [[buffer(3)]],
-    device long* y_total_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_pieces<ITEMS, T, I>(x_ptr, ints, floats, y_total_pieces_ptr, y_total_pieces_2_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_join_entry(
-    device const float* y_total_pieces_ptr [[buffer(0)]],
-    device const long* y_total_pieces_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device I* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_join<ITEMS, T, I>(y_total_pieces_ptr, y_total_pieces_2_ptr, ints, floats, y_ptr, shared,
-      group, thread_index);
-}
-
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("argmax_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint32", float, uint)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_scan_8" dtypes, bool_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_pieces_8" dtypes, bool_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_bool_int64", bool, long)
@@ -831,7 +704,6 @@ INSTANTIATE_BOOL("_bool_uint32", bool, uint)
 
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_scan_8" dtypes, int_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8_int64", char, long)
@@ -851,19 +723,6 @@ INSTANTIATE_INT("_uint32_uint32", uint, uint)
 INSTANTIATE_INT("_uint64_int64", ulong, long)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint32", float, uint)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

@@ -216,270 +216,6 @@ inline long count_before(Ptr keys, long start, long length, K key, bool wins_tie
 
 // Each team sorts one tile.
 template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward_sort(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_2_ptr,
-    device long* y_keys_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const bool has_y_keys = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  long keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  bool x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const bool x = x_items[i];
-    keys_items[i] = col_inside ? (x ? 1 : 0) : numeric_limits<long>::max();
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
-  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename I, typename Y2Ptr, typename YKeysPtr, typename Ints,
-    typename Floats>
-inline void bool_forward_merge(
-    Y2Ptr y_2_ptr,
-    YKeysPtr y_keys_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_merged_keys_ptr,
-    device long* y_merged_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long run = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  const long row_offset = row * N;
-  long y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
-  long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const long y_keys = y_keys_items[i];
-    const long y = y_2_items[i];
-    const long within_pair = index_remainder(col, run + run);
-    const bool is_second = within_pair >= run;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run;
-    const bool inside = row_inside && col_inside;
-    const long other_length = min(run, N - other_start);
-    const long other_length_masked = inside ? other_length : 0;
-    const long offset = row_offset + other_start;
-    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
-        run);
-    const long place = (is_second ? col - run : col) + before;
-    const long y_merged_keys_offset = row_offset + place;
-    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
-    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
-    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename Y2Ptr, typename Ints, typename Floats>
-inline void bool_forward(
-    Y2Ptr y_2_ptr,
-    Ints ints,
-    Floats floats,
-    device I* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints y_batch_strides = ints + ints[5];
-  const long y_n_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  I y_items[ITEMS];
-  long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const I y = I(y_2_items[i]);
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-}
-
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_sort(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_2_ptr,
-    device T* y_keys_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const bool has_y_keys = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  T keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const T x = x_items[i];
-    keys_items[i] = col_inside ? x : numeric_limits<T>::max();
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
-  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename I, typename Y2Ptr, typename YKeysPtr, typename Ints,
-    typename Floats>
-inline void int_forward_merge(
-    Y2Ptr y_2_ptr,
-    YKeysPtr y_keys_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_merged_keys_ptr,
-    device long* y_merged_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long run = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  const long row_offset = row * N;
-  T y_keys_items[ITEMS];
-  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
-  long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const T y_keys = y_keys_items[i];
-    const long y = y_2_items[i];
-    const long within_pair = index_remainder(col, run + run);
-    const bool is_second = within_pair >= run;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run;
-    const bool inside = row_inside && col_inside;
-    const long other_length = min(run, N - other_start);
-    const long other_length_masked = inside ? other_length : 0;
-    const long offset = row_offset + other_start;
-    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
-        run);
-    const long place = (is_second ? col - run : col) + before;
-    const long y_merged_keys_offset = row_offset + place;
-    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
-    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
-    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename Y2Ptr, typename Ints, typename Floats>
-inline void int_forward(
-    Y2Ptr y_2_ptr,
-    Ints ints,
-    Floats floats,
-    device I* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints y_batch_strides = ints + ints[5];
-  const long y_n_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  I y_items[ITEMS];
-  long y_2_items[ITEMS];
-  load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const I y = I(y_2_items[i]);
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-}
-
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
 inline void forward_sort(
     XPtr x_ptr,
     Ints ints,
@@ -610,86 +346,200 @@ inline void forward(
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
+// Each team sorts one tile.
+template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward_sort(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device long* y_2_ptr,
+    device long* y_keys_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const bool has_y_keys = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const long x_n_stride = ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  long keys_items[ITEMS];
+  long order_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  bool x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const bool x = x_items[i];
+    keys_items[i] = col_inside ? (x ? 1 : 0) : numeric_limits<long>::max();
+  }
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
+}
+
+// Merges sorted runs in pairs. The host repeats it until one run is left.
+template <int ITEMS, typename T, typename I, typename Y2Ptr, typename YKeysPtr, typename Ints,
+    typename Floats>
+inline void bool_forward_merge(
+    Y2Ptr y_2_ptr,
+    YKeysPtr y_keys_ptr,
+    Ints ints,
+    Floats floats,
+    device long* y_merged_keys_ptr,
+    device long* y_merged_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long run = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  const long row_offset = row * N;
+  long y_keys_items[ITEMS];
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
+  long y_2_items[ITEMS];
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const long y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
+    const long within_pair = index_remainder(col, run + run);
+    const bool is_second = within_pair >= run;
+    const long pair_start = col - within_pair;
+    const long other_start = is_second ? pair_start : pair_start + run;
+    const bool inside = row_inside && col_inside;
+    const long other_length = min(run, N - other_start);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
+    const long place = (is_second ? col - run : col) + before;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
+  }
+}
+
+// Each team sorts one tile.
+template <int ITEMS, typename T, typename I, typename XPtr, typename Ints, typename Floats>
+inline void int_forward_sort(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device long* y_2_ptr,
+    device T* y_keys_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const bool has_y_keys = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const long x_n_stride = ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  T keys_items[ITEMS];
+  long order_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const T x = x_items[i];
+    keys_items[i] = col_inside ? x : numeric_limits<T>::max();
+  }
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
+}
+
+// Merges sorted runs in pairs. The host repeats it until one run is left.
+template <int ITEMS, typename T, typename I, typename Y2Ptr, typename YKeysPtr, typename Ints,
+    typename Floats>
+inline void int_forward_merge(
+    Y2Ptr y_2_ptr,
+    YKeysPtr y_keys_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_merged_keys_ptr,
+    device long* y_merged_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long run = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  const long row_offset = row * N;
+  T y_keys_items[ITEMS];
+  load_items(y_keys_items, y_keys_ptr, row_offset, 1, span, row_inside);
+  long y_2_items[ITEMS];
+  load_items(y_2_items, y_2_ptr, row_offset, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const T y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
+    const long within_pair = index_remainder(col, run + run);
+    const bool is_second = within_pair >= run;
+    const long pair_start = col - within_pair;
+    const long other_start = is_second ? pair_start : pair_start + run;
+    const bool inside = row_inside && col_inside;
+    const long other_length = min(run, N - other_start);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(y_keys_ptr, offset, other_length_masked, y_keys, is_second,
+        run);
+    const long place = (is_second ? col - run : col) + before;
+    const long y_merged_keys_offset = row_offset + place;
+    const bool y_merged_keys_mask = inside && place >= 0 && place < N;
+    if (y_merged_keys_mask) y_merged_keys_ptr[y_merged_keys_offset] = y_keys;
+    if (y_merged_keys_mask) y_merged_ptr[y_merged_keys_offset] = y;
+  }
+}
+
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_sort_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_2_ptr [[buffer(3)]],
-    device long* y_keys_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_forward_sort<ITEMS, T, I>(x_ptr, ints, floats, y_2_ptr, y_keys_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_merge_entry(
-    device const long* y_2_ptr [[buffer(0)]],
-    device const long* y_keys_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* y_merged_keys_ptr [[buffer(4)]],
-    device long* y_merged_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward_merge<ITEMS, T, I>(y_2_ptr, y_keys_ptr, ints, floats, y_merged_keys_ptr,
-      y_merged_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_entry(
-    device const long* y_2_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device I* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T, I>(y_2_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_sort_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_2_ptr [[buffer(3)]],
-    device T* y_keys_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_forward_sort<ITEMS, T, I>(x_ptr, ints, floats, y_2_ptr, y_keys_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_merge_entry(
-    device const long* y_2_ptr [[buffer(0)]],
-    device const T* y_keys_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_merged_keys_ptr [[buffer(4)]],
-    device long* y_merged_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_merge<ITEMS, T, I>(y_2_ptr, y_keys_ptr, ints, floats, y_merged_keys_ptr,
-      y_merged_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const long* y_2_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device I* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(y_2_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_sort_entry(
@@ -729,14 +579,83 @@ template <int ITEMS, typename T, typename I>
   forward<ITEMS, T, I>(y_2_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
+template <int ITEMS, typename T, typename I>
+[[kernel]] void bool_forward_sort_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* y_2_ptr [[buffer(3)]],
+    device long* y_keys_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_forward_sort<ITEMS, T, I>(x_ptr, ints, floats, y_2_ptr, y_keys_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void bool_forward_merge_entry(
+    device const long* y_2_ptr [[buffer(0)]],
+    device const long* y_keys_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device long* y_merged_keys_ptr [[buffer(4)]],
+    device long* y_merged_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward_merge<ITEMS, T, I>(y_2_ptr, y_keys_ptr, ints, floats, y_merged_keys_ptr,
+      y_merged_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_sort_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* y_2_ptr [[buffer(3)]],
+    device T* y_keys_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  int_forward_sort<ITEMS, T, I>(x_ptr, ints, floats, y_2_ptr, y_keys_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_merge_entry(
+    device const long* y_2_ptr [[buffer(0)]],
+    device const T* y_keys_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_merged_keys_ptr [[buffer(4)]],
+    device long* y_merged_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_merge<ITEMS, T, I>(y_2_ptr, y_keys_ptr, ints, floats, y_merged_keys_ptr,
+      y_merged_ptr, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("argsort_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint32", float, uint)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_sort_8" dtypes, bool_forward_sort_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_merge_8" dtypes, bool_forward_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_bool_int64", bool, long)
 INSTANTIATE_BOOL("_bool_uint32", bool, uint)
@@ -745,7 +664,7 @@ INSTANTIATE_BOOL("_bool_uint32", bool, uint)
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_sort_8" dtypes, int_forward_sort_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_merge_8" dtypes, int_forward_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8_int64", char, long)
 INSTANTIATE_INT("_int8_uint32", char, uint)
@@ -764,19 +683,6 @@ INSTANTIATE_INT("_uint32_uint32", uint, uint)
 INSTANTIATE_INT("_uint64_int64", ulong, long)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint32", float, uint)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

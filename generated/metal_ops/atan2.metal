@@ -361,8 +361,8 @@ inline void jvp(
     const float through_b = has_tangent_b ? tangent_b * (rise / norm / scale) : 0.0f;
     const float through_a_masked = has_tangent_a ? through_a : 0.0f;
     const float tangent_y = through_a_masked - (has_tangent_b ? through_b : 0.0f);
-    const float tangent_y_2 = flat ? 0.0f : tangent_y;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = flat ? 0.0f : tangent_y;
+    tangent_y_items[i] = tangent_y_for_total;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
 }

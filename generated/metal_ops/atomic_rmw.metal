@@ -241,6 +241,1816 @@ inline I integer_mod(I a, I b) {
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
     typename Ints, typename Floats>
+inline void forward_y_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_scatter_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_add(y_scatter_ptr + place, v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void forward_y_put_3_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_3_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float y_put_3_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    y_put_3_items[i] = p != p ? NAN : p;
+  }
+  store_items(y_put_3_items, y_put_3_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
+inline void forward_y_put_3_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_3_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_3_ptr + place,
+        v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void forward_y_put_put_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float y_put_put_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    const float negative_p = -p;
+    y_put_put_items[i] = negative_p != negative_p ? NAN : negative_p;
+  }
+  store_items(y_put_put_items, y_put_put_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
+inline void forward_y_put_put_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_ptr + place,
+        -v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void forward_y_put_4_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_4_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float y_put_4_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    y_put_4_items[i] = p;
+  }
+  store_items(y_put_4_items, y_put_4_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
+inline void forward_y_put_4_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_put_4_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(y_put_4_ptr + place, v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename YScatterPtr,
+    typename YPut3Ptr, typename YPutPutPtr, typename YPut4Ptr, typename Ints, typename Floats>
+inline void forward(
+    PPtr p_ptr,
+    YScatterPtr y_scatter_ptr,
+    YPut3Ptr y_put_3_ptr,
+    YPutPutPtr y_put_put_ptr,
+    YPut4Ptr y_put_4_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device float* y_put_ptr,
+    device float* y_put_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const bool kind_is_add = ints[4];
+  const bool kind_is_max = ints[5];
+  const bool has_y_put_3 = ints[6];
+  const bool kind_is_min = ints[7];
+  const bool has_y_put_put = ints[8];
+  const bool kind_is_exchange = ints[9];
+  const bool has_y_put = ints[10];
+  const bool has_y_put_2 = ints[11];
+  const Ints A_axes = ints + ints[12];
+  const Ints p_a_strides = ints + ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float y_items[ITEMS];
+  float y_put_items[ITEMS];
+  float y_put_2_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  float y_scatter_items[ITEMS];
+  if (kind_is_add) load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
+  float y_put_3_items[ITEMS];
+  if (has_y_put_3) load_items(y_put_3_items, y_put_3_ptr, 0, 1, span, true);
+  float y_put_put_items[ITEMS];
+  if (has_y_put_put) load_items(y_put_put_items, y_put_put_ptr, 0, 1, span, true);
+  float y_put_4_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
+    load_items(y_put_4_items, y_put_4_ptr, 0, 1, span, true);
+  }
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float y_put = has_y_put_3 ? y_put_3_items[i] : 0.0f;
+    const float y_put_put = has_y_put_put ? y_put_put_items[i] : 0.0f;
+    const float y_scatter = kind_is_add ? y_scatter_items[i] : 0.0f;
+    const float y_put_2 = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
+        y_put_4_items[i] : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    const float y_put_3 = -y_put_put;
+    const float y_choice = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put_2 : p)) : 0.0f;
+    const float y = kind_is_add ? p + y_scatter : (kind_is_max ? y_put : y_choice);
+    y_items[i] = y;
+    if (has_y_put) y_put_items[i] = y_put;
+    if (has_y_put_2) y_put_2_items[i] = y_put_3;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+  if (has_y_put) store_items(y_put_items, y_put_ptr, 0, 1, span, row_inside);
+  if (has_y_put_2) store_items(y_put_2_items, y_put_2_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename YPutPtr, typename Ints, typename Floats>
+inline void grad_p_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    YPutPtr y_put_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_p_scatter_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool y_put_mask = place_at_least_zero && place_below_A && col_inside;
+    const float y_put_taken = y_put_mask ? float(y_put_ptr[place]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(grad_p_scatter_ptr + place, v == y_put_taken ? 1.0f : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename YPut2Ptr, typename Ints, typename Floats>
+inline void grad_p_scatter_2_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    YPut2Ptr y_put_2_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_p_scatter_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool y_put_2_mask = place_at_least_zero && place_below_A && col_inside;
+    const float y_put_2_taken = y_put_2_mask ? float(y_put_2_ptr[place]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(grad_p_scatter_2_ptr + place, v == y_put_2_taken ? 1.0f : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
+inline void vjp_copy(
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_p_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints grad_y_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float grad_p_put_items[ITEMS];
+  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float grad_y_packed = grad_y_items[i];
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+    grad_p_put_items[i] = grad_y;
+  }
+  store_items(grad_p_put_items, grad_p_put_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void grad_p_put_scatter(
+    IdxPtr idx_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_p_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints mask_m_strides = ints + ints[7];
+  const Ints idx_m_strides = ints + ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(grad_p_put_ptr + place,
+        0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename GradYPtr, typename YPutPtr,
+    typename YPut2Ptr, typename GradPScatterPtr, typename GradPScatter2Ptr, typename GradPPutPtr,
+    typename Ints, typename Floats>
+inline void grad_p(
+    PPtr p_ptr,
+    GradYPtr grad_y_ptr,
+    YPutPtr y_put_ptr,
+    YPut2Ptr y_put_2_ptr,
+    GradPScatterPtr grad_p_scatter_ptr,
+    GradPScatter2Ptr grad_p_scatter_2_ptr,
+    GradPPutPtr grad_p_put_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_p_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const bool kind_is_add = ints[4];
+  const bool kind_is_max = ints[5];
+  const bool kind_is_min = ints[6];
+  const bool kind_is_exchange = ints[7];
+  const Ints A_axes = ints + ints[8];
+  const Ints grad_y_a_strides = ints + ints[9];
+  const Ints p_a_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float grad_p_items[ITEMS];
+  const bool A_is_one = A == 1;
+  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A_is_one;
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  const bool p_is_packed = !kind_is_add ? sole_stride(p_a_strides) == 1 || A_is_one : false;
+  float p_items[ITEMS];
+  if (!kind_is_add) load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !kind_is_add ? !p_is_packed : false;
+  float y_put_items[ITEMS];
+  if (!kind_is_add && kind_is_max) load_items(y_put_items, y_put_ptr, 0, 1, span, true);
+  float grad_p_scatter_items[ITEMS];
+  if (!kind_is_add && kind_is_max) {
+    load_items(grad_p_scatter_items, grad_p_scatter_ptr, 0, 1, span, true);
+  }
+  float y_put_2_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && kind_is_min) {
+    load_items(y_put_2_items, y_put_2_ptr, 0, 1, span, true);
+  }
+  float grad_p_scatter_2_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && kind_is_min) {
+    load_items(grad_p_scatter_2_items, grad_p_scatter_2_ptr, 0, 1, span, true);
+  }
+  float grad_p_put_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
+    load_items(grad_p_put_items, grad_p_put_ptr, 0, 1, span, true);
+  }
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float grad_y_packed = grad_y_items[i];
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float p_packed = !kind_is_add ? p_items[i] : 0.0f;
+    const long p_offset = !kind_is_add ? strided_offset(col, A_axes, p_a_strides) : 0;
+    const float p_scattered = !kind_is_add ?
+        (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+    const float y_put = !kind_is_add && kind_is_max ? y_put_items[i] : 0.0f;
+    const float grad_p_scatter = !kind_is_add && kind_is_max ? grad_p_scatter_items[i] : 0.0f;
+    const float y_put_2 = !kind_is_add && !kind_is_max && kind_is_min ? y_put_2_items[i] : 0.0f;
+    const float grad_p_scatter_2 = !kind_is_add && !kind_is_max && kind_is_min ?
+        grad_p_scatter_2_items[i] : 0.0f;
+    const float grad_p_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
+        grad_p_put_items[i] : 0.0f;
+    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+    const float p = !kind_is_add ? (p_is_packed ? p_packed : p_scattered) : 0.0f;
+    const bool p_is_y_put = !kind_is_add && kind_is_max ? p == y_put : false;
+    const bool p_is_y_put_2 = !kind_is_add && !kind_is_max && kind_is_min ? p == y_put_2 : false;
+    const float grad_p_ratio = !kind_is_add && kind_is_max ? grad_y /
+        ((p_is_y_put ? 1.0f : 0.0f) + grad_p_scatter) : 0.0f;
+    const float grad_p_ratio_2 = !kind_is_add && !kind_is_max && kind_is_min ? grad_y /
+        ((p_is_y_put_2 ? 1.0f : 0.0f) + grad_p_scatter_2) : 0.0f;
+    const float grad_p_choice = !kind_is_add && !kind_is_max && !kind_is_min ?
+        (kind_is_exchange ? grad_p_put : grad_y) : 0.0f;
+    const float grad_p_ratio_2_masked = !kind_is_add && !kind_is_max && kind_is_min ?
+        (p_is_y_put_2 ? grad_p_ratio_2 : 0.0f) : 0.0f;
+    const float grad_p_choice_2 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? grad_p_ratio_2_masked : grad_p_choice) : 0.0f;
+    const float grad_p_choice_3 = !kind_is_add ?
+        (kind_is_max ? (p_is_y_put ? grad_p_ratio : 0.0f) : grad_p_choice_2) : 0.0f;
+    const float grad_p = kind_is_add ? grad_y : grad_p_choice_3;
+    grad_p_items[i] = grad_p;
+  }
+  store_items(grad_p_items, grad_p_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename VPtr,
+    typename MaskPtr, typename GradYPtr, typename YPutPtr, typename YPut2Ptr,
+    typename GradPScatterPtr, typename GradPScatter2Ptr, typename Ints, typename Floats>
+inline void grad_v(
+    PPtr p_ptr,
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    GradYPtr grad_y_ptr,
+    YPutPtr y_put_ptr,
+    YPut2Ptr y_put_2_ptr,
+    GradPScatterPtr grad_p_scatter_ptr,
+    GradPScatter2Ptr grad_p_scatter_2_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_v_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const bool kind_is_add = ints[6];
+  const bool kind_is_max = ints[7];
+  const bool kind_is_min = ints[8];
+  const bool kind_is_exchange = ints[9];
+  const Ints M_axes = ints + ints[10];
+  const Ints A_axes = ints + ints[11];
+  const Ints mask_m_strides = ints + ints[12];
+  const Ints idx_m_strides = ints + ints[13];
+  const Ints grad_y_a_strides = ints + ints[14];
+  const Ints v_m_strides = ints + ints[15];
+  const Ints p_a_strides = ints + ints[16];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  float grad_v_items[ITEMS];
+  const bool M_is_one = M == 1;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool v_is_packed = !kind_is_add ? sole_stride(v_m_strides) == 1 || M_is_one : false;
+  float v_items[ITEMS];
+  if (!kind_is_add) load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !kind_is_add ? !v_is_packed : false;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const long grad_y_offset = strided_offset(place, A_axes, grad_y_a_strides);
+    const bool in_range = place >= 0 && place < A;
+    const bool grad_y_mask = in_range && col_inside;
+    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float v_packed = !kind_is_add ? v_items[i] : 0.0f;
+    const long v_offset = !kind_is_add ? strided_offset(col, M_axes, v_m_strides) : 0;
+    const float v_scattered = !kind_is_add ?
+        (col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f) : 0.0f;
+    const float y_put_taken = !kind_is_add && kind_is_max ?
+        (grad_y_mask ? float(y_put_ptr[place]) : 0.0f) : 0.0f;
+    const long p_offset = !kind_is_add ? strided_offset(place, A_axes, p_a_strides) : 0;
+    const float p_taken = !kind_is_add ? (grad_y_mask ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+    const float grad_p_scatter_taken = !kind_is_add && kind_is_max ?
+        (grad_y_mask ? float(grad_p_scatter_ptr[place]) : 0.0f) : 0.0f;
+    const float y_put_2_taken = !kind_is_add && !kind_is_max && kind_is_min ?
+        (grad_y_mask ? float(y_put_2_ptr[place]) : 0.0f) : 0.0f;
+    const float grad_p_scatter_2_taken = !kind_is_add && !kind_is_max && kind_is_min ?
+        (grad_y_mask ? float(grad_p_scatter_2_ptr[place]) : 0.0f) : 0.0f;
+    const float v = !kind_is_add ? (v_is_packed ? v_packed : v_scattered) : 0.0f;
+    const float grad_v_sum = !kind_is_add && kind_is_max ? (p_taken == y_put_taken ? 1.0f : 0.0f) +
+        grad_p_scatter_taken : 0.0f;
+    const float grad_v_sum_2 = !kind_is_add && !kind_is_max && kind_is_min ?
+        (p_taken == y_put_2_taken ? 1.0f : 0.0f) + grad_p_scatter_2_taken : 0.0f;
+    const float grad_v_choice = !kind_is_add && !kind_is_max && kind_is_min ?
+        (v == y_put_2_taken ? grad_y_taken / grad_v_sum_2 : 0.0f) : 0.0f;
+    const float grad_y_for_grad_v = !kind_is_add && !kind_is_max && !kind_is_min ?
+        (kind_is_exchange ? grad_y_taken : 0.0f) : 0.0f;
+    const float grad_v_choice_2 = !kind_is_add && kind_is_max ?
+        (v == y_put_taken ? grad_y_taken / grad_v_sum : 0.0f) : 0.0f;
+    const float grad_v_choice_3 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? grad_v_choice : grad_y_for_grad_v) : 0.0f;
+    const float grad_v_choice_4 = !kind_is_add ?
+        (kind_is_max ? grad_v_choice_2 : grad_v_choice_3) : 0.0f;
+    const float grad_v = in_range ? (kind_is_add ? grad_y_taken : grad_v_choice_4) : 0.0f;
+    grad_v_items[i] = grad_v;
+  }
+  store_items(grad_v_items, grad_v_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr,
+    typename TangentVPtr, typename Ints, typename Floats>
+inline void tangent_y_scatter(
+    IdxPtr idx_ptr,
+    MaskPtr mask_ptr,
+    TangentVPtr tangent_v_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_scatter_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_tangent_v = ints[5];
+  const bool has_mask = ints[6];
+  const Ints M_axes = ints + ints[7];
+  const Ints tangent_v_m_strides = ints + ints[8];
+  const Ints mask_m_strides = ints + ints[9];
+  const Ints idx_m_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
+  float tangent_v_items[ITEMS];
+  load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float tangent_v_packed = tangent_v_items[i];
+    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
+    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
+    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
+        0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const float tangent_y_scatter_choice = tangent_v_is_packed ? tangent_v_packed :
+        tangent_v_scattered;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_add(tangent_y_scatter_ptr +
+        place, has_tangent_v ? tangent_y_scatter_choice : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void tangent_y_put_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float tangent_y_put_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    tangent_y_put_items[i] = p != p ? NAN : p;
+  }
+  store_items(tangent_y_put_items, tangent_y_put_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
+inline void tangent_y_put_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_put_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_ptr +
+        place, v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename TangentYPutPtr, typename Ints, typename Floats>
+inline void tangent_y_scatter_2_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    TangentYPutPtr tangent_y_put_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_scatter_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_mask = place_at_least_zero && place_below_A && col_inside;
+    const float tangent_y_put_taken = tangent_y_put_mask ? float(tangent_y_put_ptr[place]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_2_ptr + place, v == tangent_y_put_taken ?
+        1.0f : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename TangentVPtr, typename TangentYPutPtr, typename Ints, typename Floats>
+inline void tangent_y_scatter_3_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    TangentVPtr tangent_v_ptr,
+    TangentYPutPtr tangent_y_put_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_scatter_3_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_tangent_y_put = ints[5];
+  const bool has_mask = ints[6];
+  const bool has_tangent_v = ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints v_m_strides = ints + ints[9];
+  const Ints mask_m_strides = ints + ints[10];
+  const Ints idx_m_strides = ints + ints[11];
+  const Ints tangent_v_m_strides = ints + ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
+  float tangent_v_items[ITEMS];
+  load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_mask = has_tangent_y_put ? place_at_least_zero && place_below_A &&
+        col_inside : false;
+    const float tangent_y_put_taken = has_tangent_y_put ?
+        (tangent_y_put_mask ? float(tangent_y_put_ptr[place]) : 0.0f) : 0.0f;
+    const float tangent_v_packed = tangent_v_items[i];
+    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
+    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
+    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
+        0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const float tangent_y_scatter_3_choice = tangent_v_is_packed ? tangent_v_packed :
+        tangent_v_scattered;
+    const float tangent_y_scatter_3_masked = has_tangent_v ? tangent_y_scatter_3_choice : 0.0f;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_3_ptr + place, v == tangent_y_put_taken ?
+        tangent_y_scatter_3_masked : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
+inline void tangent_y_put_2_copy(
+    PPtr p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_put_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints p_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float tangent_y_put_2_items[ITEMS];
+  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
+  float p_items[ITEMS];
+  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool not_p_is_packed = !p_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float p_packed = p_items[i];
+    const long p_offset = strided_offset(col, A_axes, p_a_strides);
+    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    const float negative_p = -p;
+    tangent_y_put_2_items[i] = negative_p != negative_p ? NAN : negative_p;
+  }
+  store_items(tangent_y_put_2_items, tangent_y_put_2_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
+inline void tangent_y_put_2_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_put_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_2_ptr +
+        place, -v);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename TangentYPut2Ptr, typename Ints, typename Floats>
+inline void tangent_y_scatter_4_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    TangentYPut2Ptr tangent_y_put_2_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_scatter_4_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_2_mask = place_at_least_zero && place_below_A && col_inside;
+    const float tangent_y_put_2_taken = tangent_y_put_2_mask ? float(tangent_y_put_2_ptr[place]) :
+        0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_4_ptr + place, v == -tangent_y_put_2_taken ?
+        1.0f : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename TangentVPtr, typename TangentYPut2Ptr, typename Ints, typename Floats>
+inline void tangent_y_scatter_5_scatter(
+    IdxPtr idx_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    TangentVPtr tangent_v_ptr,
+    TangentYPut2Ptr tangent_y_put_2_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_scatter_5_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_tangent_y_put_2 = ints[5];
+  const bool has_mask = ints[6];
+  const bool has_tangent_v = ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints v_m_strides = ints + ints[9];
+  const Ints mask_m_strides = ints + ints[10];
+  const Ints idx_m_strides = ints + ints[11];
+  const Ints tangent_v_m_strides = ints + ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
+  float v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool not_v_is_packed = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
+  float tangent_v_items[ITEMS];
+  load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const float v_packed = v_items[i];
+    const long v_offset = strided_offset(col, M_axes, v_m_strides);
+    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const bool place_at_least_zero = place >= 0;
+    const bool place_below_A = place < A;
+    const bool tangent_y_put_2_mask = has_tangent_y_put_2 ? place_at_least_zero && place_below_A &&
+        col_inside : false;
+    const float tangent_y_put_2_taken = has_tangent_y_put_2 ?
+        (tangent_y_put_2_mask ? float(tangent_y_put_2_ptr[place]) : 0.0f) : 0.0f;
+    const float tangent_v_packed = tangent_v_items[i];
+    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
+    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
+    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
+        0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
+    const float tangent_y_scatter_5_choice = tangent_v_is_packed ? tangent_v_packed :
+        tangent_v_scattered;
+    const float tangent_y_scatter_5_masked = has_tangent_v ? tangent_y_scatter_5_choice : 0.0f;
+    if (row_inside && col_inside && place_at_least_zero &&
+        place_below_A) scatter_add(tangent_y_scatter_5_ptr + place, v == -tangent_y_put_2_taken ?
+        tangent_y_scatter_5_masked : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename TangentPPtr, typename Ints, typename Floats>
+inline void tangent_y_put_3_copy(
+    TangentPPtr tangent_p_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_put_3_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const bool has_tangent_p = ints[4];
+  const Ints A_axes = ints + ints[5];
+  const Ints tangent_p_a_strides = ints + ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float tangent_y_put_3_items[ITEMS];
+  const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 ||
+      A == 1 : false;
+  float tangent_p_items[ITEMS];
+  if (has_tangent_p) {
+    load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
+  }
+  const bool not_tangent_p_is_packed = has_tangent_p ? !tangent_p_is_packed : false;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
+    const long tangent_p_offset = has_tangent_p ?
+        strided_offset(col, A_axes, tangent_p_a_strides) : 0;
+    const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
+    const float tangent_p_scattered = has_tangent_p ?
+        (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
+    const float total_choice = has_tangent_p ?
+        (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
+    tangent_y_put_3_items[i] = has_tangent_p ? total_choice : 0.0f;
+  }
+  store_items(tangent_y_put_3_items, tangent_y_put_3_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr,
+    typename TangentVPtr, typename Ints, typename Floats>
+inline void tangent_y_put_3_scatter(
+    IdxPtr idx_ptr,
+    MaskPtr mask_ptr,
+    TangentVPtr tangent_v_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_put_3_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long A = ints[4];
+  const bool has_tangent_v = ints[5];
+  const bool has_mask = ints[6];
+  const Ints M_axes = ints + ints[7];
+  const Ints tangent_v_m_strides = ints + ints[8];
+  const Ints mask_m_strides = ints + ints[9];
+  const Ints idx_m_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const bool M_is_one = M == 1;
+  const bool tangent_v_is_packed = has_tangent_v ? sole_stride(tangent_v_m_strides) == 1 ||
+      M_is_one : false;
+  float tangent_v_items[ITEMS];
+  if (has_tangent_v) {
+    load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  }
+  const bool not_tangent_v_is_packed = has_tangent_v ? !tangent_v_is_packed : false;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
+  bool mask_items[ITEMS];
+  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool not_idx_is_packed = !idx_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
+    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
+    const float tangent_v_packed = has_tangent_v ? tangent_v_items[i] : 0.0f;
+    const long tangent_v_offset = has_tangent_v ?
+        strided_offset(col, M_axes, tangent_v_m_strides) : 0;
+    const bool tangent_v_mask = has_tangent_v ? col_inside && not_tangent_v_is_packed : false;
+    const float tangent_v_scattered = has_tangent_v ?
+        (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
+    const bool mask_packed = has_mask ? mask_items[i] : false;
+    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
+    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
+    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
+        false;
+    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
+    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
+    const I idx = idx_is_packed ? idx_packed : idx_scattered;
+    const long place = mask ? long(idx) : -1;
+    const float tangent_y_put_3_choice = has_tangent_v ?
+        (tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered) : 0.0f;
+    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(tangent_y_put_3_ptr +
+        place, has_tangent_v ? tangent_y_put_3_choice : 0.0f);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename PPtr, typename TangentPPtr,
+    typename TangentYScatterPtr, typename TangentYPutPtr, typename TangentYScatter2Ptr,
+    typename TangentYScatter3Ptr, typename TangentYPut2Ptr, typename TangentYScatter4Ptr,
+    typename TangentYScatter5Ptr, typename TangentYPut3Ptr, typename Ints, typename Floats>
+inline void jvp(
+    PPtr p_ptr,
+    TangentPPtr tangent_p_ptr,
+    TangentYScatterPtr tangent_y_scatter_ptr,
+    TangentYPutPtr tangent_y_put_ptr,
+    TangentYScatter2Ptr tangent_y_scatter_2_ptr,
+    TangentYScatter3Ptr tangent_y_scatter_3_ptr,
+    TangentYPut2Ptr tangent_y_put_2_ptr,
+    TangentYScatter4Ptr tangent_y_scatter_4_ptr,
+    TangentYScatter5Ptr tangent_y_scatter_5_ptr,
+    TangentYPut3Ptr tangent_y_put_3_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const bool kind_is_add = ints[4];
+  const bool has_tangent_p = ints[5];
+  const bool has_tangent_v = ints[6];
+  const bool kind_is_max = ints[7];
+  const bool kind_is_min = ints[8];
+  const bool kind_is_exchange = ints[9];
+  const Ints A_axes = ints + ints[10];
+  const Ints tangent_p_a_strides = ints + ints[11];
+  const Ints p_a_strides = ints + ints[12];
+
+  const bool has_tangent_y_put_items = has_tangent_p || has_tangent_v;
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float tangent_y_items[ITEMS];
+  const bool A_is_one = A == 1;
+  const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 ||
+      A_is_one : false;
+  float tangent_p_items[ITEMS];
+  if (has_tangent_p) {
+    load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
+  }
+  const bool not_tangent_p_is_packed = has_tangent_p ? !tangent_p_is_packed : false;
+  float tangent_y_scatter_items[ITEMS];
+  if (kind_is_add && has_tangent_v) {
+    load_items(tangent_y_scatter_items, tangent_y_scatter_ptr, 0, 1, span, true);
+  }
+  const bool p_is_packed = !kind_is_add && has_tangent_y_put_items ?
+      sole_stride(p_a_strides) == 1 || A_is_one : false;
+  float p_items[ITEMS];
+  if (!kind_is_add && has_tangent_y_put_items) {
+    load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  }
+  const bool not_p_is_packed = !kind_is_add && has_tangent_y_put_items ? !p_is_packed : false;
+  float tangent_y_put_items[ITEMS];
+  if (!kind_is_add && kind_is_max && has_tangent_y_put_items) {
+    load_items(tangent_y_put_items, tangent_y_put_ptr, 0, 1, span, true);
+  }
+  float tangent_y_scatter_2_items[ITEMS];
+  if (!kind_is_add && kind_is_max && has_tangent_y_put_items) {
+    load_items(tangent_y_scatter_2_items, tangent_y_scatter_2_ptr, 0, 1, span, true);
+  }
+  float tangent_y_scatter_3_items[ITEMS];
+  if (!kind_is_add && kind_is_max && has_tangent_v) {
+    load_items(tangent_y_scatter_3_items, tangent_y_scatter_3_ptr, 0, 1, span, true);
+  }
+  float tangent_y_put_2_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && kind_is_min && has_tangent_y_put_items) {
+    load_items(tangent_y_put_2_items, tangent_y_put_2_ptr, 0, 1, span, true);
+  }
+  float tangent_y_scatter_4_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && kind_is_min && has_tangent_y_put_items) {
+    load_items(tangent_y_scatter_4_items, tangent_y_scatter_4_ptr, 0, 1, span, true);
+  }
+  float tangent_y_scatter_5_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && kind_is_min && has_tangent_v) {
+    load_items(tangent_y_scatter_5_items, tangent_y_scatter_5_ptr, 0, 1, span, true);
+  }
+  float tangent_y_put_3_items[ITEMS];
+  if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
+    load_items(tangent_y_put_3_items, tangent_y_put_3_ptr, 0, 1, span, true);
+  }
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
+    const long tangent_p_offset = has_tangent_p ?
+        strided_offset(col, A_axes, tangent_p_a_strides) : 0;
+    const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
+    const float tangent_p_scattered = has_tangent_p ?
+        (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_scatter = kind_is_add ?
+        (has_tangent_v ? tangent_y_scatter_items[i] : 0.0f) : 0.0f;
+    const float p_packed = !kind_is_add && has_tangent_y_put_items ? p_items[i] : 0.0f;
+    const long p_offset = !kind_is_add && has_tangent_y_put_items ?
+        strided_offset(col, A_axes, p_a_strides) : 0;
+    const float p_scattered = !kind_is_add && has_tangent_y_put_items ?
+        (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_put = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        tangent_y_put_items[i] : 0.0f;
+    const float tangent_y_scatter_2 = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        tangent_y_scatter_2_items[i] : 0.0f;
+    const float tangent_y_scatter_3 = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        (has_tangent_v ? tangent_y_scatter_3_items[i] : 0.0f) : 0.0f;
+    const float tangent_y_put_2 = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? tangent_y_put_2_items[i] : 0.0f;
+    const float tangent_y_scatter_4 = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? tangent_y_scatter_4_items[i] : 0.0f;
+    const float tangent_y_scatter_5 = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? (has_tangent_v ? tangent_y_scatter_5_items[i] : 0.0f) : 0.0f;
+    const float tangent_y_put_3 = !kind_is_add && !kind_is_max && !kind_is_min &&
+        kind_is_exchange ? tangent_y_put_3_items[i] : 0.0f;
+    const float tangent_y_choice = has_tangent_p ?
+        (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
+    const float tangent_y_masked = has_tangent_p ? tangent_y_choice : 0.0f;
+    const float p = !kind_is_add && has_tangent_y_put_items ?
+        (p_is_packed ? p_packed : p_scattered) : 0.0f;
+    const bool p_is_tangent_y_put = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        p == tangent_y_put : false;
+    const bool tangent_y_test = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? p == -tangent_y_put_2 : false;
+    const bool tangent_y_mask = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        has_tangent_v && tangent_y_scatter_2 > 0.0f : false;
+    const float tangent_y_masked_2 = !kind_is_add && kind_is_max && has_tangent_p ?
+        (p_is_tangent_y_put ? tangent_y_choice : 0.0f) : 0.0f;
+    const float tangent_y_sum = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        (has_tangent_p ? tangent_y_masked_2 : 0.0f) + tangent_y_scatter_3 : 0.0f;
+    const float tangent_y_sum_2 = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        (p_is_tangent_y_put ? 1.0f : 0.0f) + tangent_y_scatter_2 : 0.0f;
+    const bool tangent_y_test_2 = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        (has_tangent_p && p_is_tangent_y_put) || tangent_y_mask : false;
+    const float tangent_y_choice_2 = !kind_is_add && kind_is_max && has_tangent_y_put_items ?
+        (tangent_y_test_2 ? tangent_y_sum / tangent_y_sum_2 : 0.0f) : 0.0f;
+    const bool tangent_y_mask_2 = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? has_tangent_v && tangent_y_scatter_4 > 0.0f : false;
+    const float tangent_y_choice_3 = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ?
+        (has_tangent_p ? (tangent_y_test ? tangent_y_choice : 0.0f) : 0.0f) : 0.0f;
+    const float tangent_y_sum_3 = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? (tangent_y_test ? 1.0f : 0.0f) + tangent_y_scatter_4 : 0.0f;
+    const float tangent_y_ratio = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? (tangent_y_choice_3 + tangent_y_scatter_5) / tangent_y_sum_3 :
+        0.0f;
+    const bool tangent_y_test_3 = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? (has_tangent_p && tangent_y_test) || tangent_y_mask_2 : false;
+    const float tangent_y_ratio_masked = !kind_is_add && !kind_is_max && kind_is_min &&
+        has_tangent_y_put_items ? (tangent_y_test_3 ? tangent_y_ratio : 0.0f) : 0.0f;
+    const float tangent_y_ratio_padded = !kind_is_add && !kind_is_max && kind_is_min ?
+        (has_tangent_y_put_items ? tangent_y_ratio_masked : 0.0f) : 0.0f;
+    const float tangent_y_choice_4 = !kind_is_add && !kind_is_max && !kind_is_min ?
+        (kind_is_exchange ? tangent_y_put_3 : tangent_y_masked) : 0.0f;
+    const float tangent_y_choice_5 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? tangent_y_ratio_padded : tangent_y_choice_4) : 0.0f;
+    const float tangent_y_choice_2_masked = !kind_is_add && kind_is_max ?
+        (has_tangent_y_put_items ? tangent_y_choice_2 : 0.0f) : 0.0f;
+    const float tangent_y_choice_6 = !kind_is_add ?
+        (kind_is_max ? tangent_y_choice_2_masked : tangent_y_choice_5) : 0.0f;
+    const float tangent_y_sum_4 = kind_is_add ? tangent_y_masked + tangent_y_scatter : 0.0f;
+    const float tangent_y = kind_is_add ? tangent_y_sum_4 : tangent_y_choice_6;
+    tangent_y_items[i] = tangent_y;
+  }
+  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
+    typename Ints, typename Floats>
 inline void int_forward_y_scatter(
     IdxPtr idx_ptr,
     VPtr v_ptr,
@@ -1308,2071 +3118,8 @@ inline void int_forward(
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
 }
 
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void forward_y_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_scatter_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_add(y_scatter_ptr + place, v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void forward_y_put_3_copy(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_3_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints p_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float y_put_3_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, A_axes, p_a_strides);
-    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    y_put_3_items[i] = p != p ? NAN : p;
-  }
-  store_items(y_put_3_items, y_put_3_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void forward_y_put_3_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_3_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_3_ptr + place,
-        v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void forward_y_put_put_copy(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints p_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float y_put_put_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, A_axes, p_a_strides);
-    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    const float negative_p = -p;
-    y_put_put_items[i] = negative_p != negative_p ? NAN : negative_p;
-  }
-  store_items(y_put_put_items, y_put_put_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void forward_y_put_put_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_ptr + place,
-        -v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void forward_y_put_4_copy(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_4_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints p_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float y_put_4_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, A_axes, p_a_strides);
-    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    y_put_4_items[i] = p;
-  }
-  store_items(y_put_4_items, y_put_4_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void forward_y_put_4_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_put_4_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(y_put_4_ptr + place, v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename YScatterPtr,
-    typename YPut3Ptr, typename YPutPutPtr, typename YPut4Ptr, typename Ints, typename Floats>
-inline void forward(
-    PPtr p_ptr,
-    YScatterPtr y_scatter_ptr,
-    YPut3Ptr y_put_3_ptr,
-    YPutPutPtr y_put_put_ptr,
-    YPut4Ptr y_put_4_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* y_put_ptr,
-    device float* y_put_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const bool kind_is_add = ints[4];
-  const bool kind_is_max = ints[5];
-  const bool has_y_put_3 = ints[6];
-  const bool kind_is_min = ints[7];
-  const bool has_y_put_put = ints[8];
-  const bool kind_is_exchange = ints[9];
-  const bool has_y_put = ints[10];
-  const bool has_y_put_2 = ints[11];
-  const Ints A_axes = ints + ints[12];
-  const Ints p_a_strides = ints + ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float y_items[ITEMS];
-  float y_put_items[ITEMS];
-  float y_put_2_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !p_is_packed;
-  float y_scatter_items[ITEMS];
-  if (kind_is_add) load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
-  float y_put_3_items[ITEMS];
-  if (has_y_put_3) load_items(y_put_3_items, y_put_3_ptr, 0, 1, span, true);
-  float y_put_put_items[ITEMS];
-  if (has_y_put_put) load_items(y_put_put_items, y_put_put_ptr, 0, 1, span, true);
-  float y_put_4_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
-    load_items(y_put_4_items, y_put_4_ptr, 0, 1, span, true);
-  }
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, A_axes, p_a_strides);
-    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
-    const float y_put = has_y_put_3 ? y_put_3_items[i] : 0.0f;
-    const float y_put_put = has_y_put_put ? y_put_put_items[i] : 0.0f;
-    const float y_scatter = kind_is_add ? y_scatter_items[i] : 0.0f;
-    const float y_put_2 = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
-        y_put_4_items[i] : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    const float y_put_3 = -y_put_put;
-    const float y_choice = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put_2 : p)) : 0.0f;
-    const float y = kind_is_add ? p + y_scatter : (kind_is_max ? y_put : y_choice);
-    y_items[i] = y;
-    if (has_y_put) y_put_items[i] = y_put;
-    if (has_y_put_2) y_put_2_items[i] = y_put_3;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-  if (has_y_put) store_items(y_put_items, y_put_ptr, 0, 1, span, row_inside);
-  if (has_y_put_2) store_items(y_put_2_items, y_put_2_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename YPutPtr, typename Ints, typename Floats>
-inline void grad_p_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    YPutPtr y_put_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_p_scatter_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const bool place_at_least_zero = place >= 0;
-    const bool place_below_A = place < A;
-    const bool y_put_mask = place_at_least_zero && place_below_A && col_inside;
-    const float y_put_taken = y_put_mask ? float(y_put_ptr[place]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && place_at_least_zero &&
-        place_below_A) scatter_add(grad_p_scatter_ptr + place, v == y_put_taken ? 1.0f : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename YPut2Ptr, typename Ints, typename Floats>
-inline void grad_p_scatter_2_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    YPut2Ptr y_put_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_p_scatter_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const bool place_at_least_zero = place >= 0;
-    const bool place_below_A = place < A;
-    const bool y_put_2_mask = place_at_least_zero && place_below_A && col_inside;
-    const float y_put_2_taken = y_put_2_mask ? float(y_put_2_ptr[place]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && place_at_least_zero &&
-        place_below_A) scatter_add(grad_p_scatter_2_ptr + place, v == y_put_2_taken ? 1.0f : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_copy(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_p_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints grad_y_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float grad_p_put_items[ITEMS];
-  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool not_grad_y_is_packed = !grad_y_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
-    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
-    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    grad_p_put_items[i] = grad_y;
-  }
-  store_items(grad_p_put_items, grad_p_put_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void grad_p_put_scatter(
-    IdxPtr idx_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_p_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints mask_m_strides = ints + ints[7];
-  const Ints idx_m_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(grad_p_put_ptr + place,
-        0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename GradYPtr, typename YPutPtr,
-    typename YPut2Ptr, typename GradPScatterPtr, typename GradPScatter2Ptr, typename GradPPutPtr,
-    typename Ints, typename Floats>
-inline void grad_p(
-    PPtr p_ptr,
-    GradYPtr grad_y_ptr,
-    YPutPtr y_put_ptr,
-    YPut2Ptr y_put_2_ptr,
-    GradPScatterPtr grad_p_scatter_ptr,
-    GradPScatter2Ptr grad_p_scatter_2_ptr,
-    GradPPutPtr grad_p_put_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_p_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const bool kind_is_add = ints[4];
-  const bool kind_is_max = ints[5];
-  const bool kind_is_min = ints[6];
-  const bool kind_is_exchange = ints[7];
-  const Ints A_axes = ints + ints[8];
-  const Ints grad_y_a_strides = ints + ints[9];
-  const Ints p_a_strides = ints + ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float grad_p_items[ITEMS];
-  const bool A_is_one = A == 1;
-  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A_is_one;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool not_grad_y_is_packed = !grad_y_is_packed;
-  const bool p_is_packed = !kind_is_add ? sole_stride(p_a_strides) == 1 || A_is_one : false;
-  float p_items[ITEMS];
-  if (!kind_is_add) load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !kind_is_add ? !p_is_packed : false;
-  float y_put_items[ITEMS];
-  if (!kind_is_add && kind_is_max) load_items(y_put_items, y_put_ptr, 0, 1, span, true);
-  float grad_p_scatter_items[ITEMS];
-  if (!kind_is_add && kind_is_max) {
-    load_items(grad_p_scatter_items, grad_p_scatter_ptr, 0, 1, span, true);
-  }
-  float y_put_2_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && kind_is_min) {
-    load_items(y_put_2_items, y_put_2_ptr, 0, 1, span, true);
-  }
-  float grad_p_scatter_2_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && kind_is_min) {
-    load_items(grad_p_scatter_2_items, grad_p_scatter_2_ptr, 0, 1, span, true);
-  }
-  float grad_p_put_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
-    load_items(grad_p_put_items, grad_p_put_ptr, 0, 1, span, true);
-  }
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
-    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
-    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float p_packed = !kind_is_add ? p_items[i] : 0.0f;
-    const long p_offset = !kind_is_add ? strided_offset(col, A_axes, p_a_strides) : 0;
-    const float p_scattered = !kind_is_add ?
-        (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
-    const float y_put = !kind_is_add && kind_is_max ? y_put_items[i] : 0.0f;
-    const float grad_p_scatter = !kind_is_add && kind_is_max ? grad_p_scatter_items[i] : 0.0f;
-    const float y_put_2 = !kind_is_add && !kind_is_max && kind_is_min ? y_put_2_items[i] : 0.0f;
-    const float grad_p_scatter_2 = !kind_is_add && !kind_is_max && kind_is_min ?
-        grad_p_scatter_2_items[i] : 0.0f;
-    const float grad_p_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
-        grad_p_put_items[i] : 0.0f;
-    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const float p = !kind_is_add ? (p_is_packed ? p_packed : p_scattered) : 0.0f;
-    const bool p_is_y_put = !kind_is_add && kind_is_max ? p == y_put : false;
-    const bool p_is_y_put_2 = !kind_is_add && !kind_is_max && kind_is_min ? p == y_put_2 : false;
-    const float grad_p_ratio = !kind_is_add && kind_is_max ? grad_y /
-        ((p_is_y_put ? 1.0f : 0.0f) + grad_p_scatter) : 0.0f;
-    const float grad_p_ratio_2 = !kind_is_add && !kind_is_max && kind_is_min ? grad_y /
-        ((p_is_y_put_2 ? 1.0f : 0.0f) + grad_p_scatter_2) : 0.0f;
-    const float grad_p_choice = !kind_is_add && !kind_is_max && !kind_is_min ?
-        (kind_is_exchange ? grad_p_put : grad_y) : 0.0f;
-    const float grad_p_ratio_2_masked = !kind_is_add && !kind_is_max && kind_is_min ?
-        (p_is_y_put_2 ? grad_p_ratio_2 : 0.0f) : 0.0f;
-    const float grad_p_choice_2 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? grad_p_ratio_2_masked : grad_p_choice) : 0.0f;
-    const float grad_p_choice_3 = !kind_is_add ?
-        (kind_is_max ? (p_is_y_put ? grad_p_ratio : 0.0f) : grad_p_choice_2) : 0.0f;
-    const float grad_p = kind_is_add ? grad_y : grad_p_choice_3;
-    grad_p_items[i] = grad_p;
-  }
-  store_items(grad_p_items, grad_p_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename IdxPtr, typename VPtr,
-    typename MaskPtr, typename GradYPtr, typename YPutPtr, typename YPut2Ptr,
-    typename GradPScatterPtr, typename GradPScatter2Ptr, typename Ints, typename Floats>
-inline void grad_v(
-    PPtr p_ptr,
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    GradYPtr grad_y_ptr,
-    YPutPtr y_put_ptr,
-    YPut2Ptr y_put_2_ptr,
-    GradPScatterPtr grad_p_scatter_ptr,
-    GradPScatter2Ptr grad_p_scatter_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_v_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const bool kind_is_add = ints[6];
-  const bool kind_is_max = ints[7];
-  const bool kind_is_min = ints[8];
-  const bool kind_is_exchange = ints[9];
-  const Ints M_axes = ints + ints[10];
-  const Ints A_axes = ints + ints[11];
-  const Ints mask_m_strides = ints + ints[12];
-  const Ints idx_m_strides = ints + ints[13];
-  const Ints grad_y_a_strides = ints + ints[14];
-  const Ints v_m_strides = ints + ints[15];
-  const Ints p_a_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  float grad_v_items[ITEMS];
-  const bool M_is_one = M == 1;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  const bool v_is_packed = !kind_is_add ? sole_stride(v_m_strides) == 1 || M_is_one : false;
-  float v_items[ITEMS];
-  if (!kind_is_add) load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !kind_is_add ? !v_is_packed : false;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const long grad_y_offset = strided_offset(place, A_axes, grad_y_a_strides);
-    const bool in_range = place >= 0 && place < A;
-    const bool grad_y_mask = in_range && col_inside;
-    const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float v_packed = !kind_is_add ? v_items[i] : 0.0f;
-    const long v_offset = !kind_is_add ? strided_offset(col, M_axes, v_m_strides) : 0;
-    const float v_scattered = !kind_is_add ?
-        (col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f) : 0.0f;
-    const float y_put_taken = !kind_is_add && kind_is_max ?
-        (grad_y_mask ? float(y_put_ptr[place]) : 0.0f) : 0.0f;
-    const long p_offset = !kind_is_add ? strided_offset(place, A_axes, p_a_strides) : 0;
-    const float p_taken = !kind_is_add ? (grad_y_mask ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
-    const float grad_p_scatter_taken = !kind_is_add && kind_is_max ?
-        (grad_y_mask ? float(grad_p_scatter_ptr[place]) : 0.0f) : 0.0f;
-    const float y_put_2_taken = !kind_is_add && !kind_is_max && kind_is_min ?
-        (grad_y_mask ? float(y_put_2_ptr[place]) : 0.0f) : 0.0f;
-    const float grad_p_scatter_2_taken = !kind_is_add && !kind_is_max && kind_is_min ?
-        (grad_y_mask ? float(grad_p_scatter_2_ptr[place]) : 0.0f) : 0.0f;
-    const float v = !kind_is_add ? (v_is_packed ? v_packed : v_scattered) : 0.0f;
-    const float grad_v_sum = !kind_is_add && kind_is_max ? (p_taken == y_put_taken ? 1.0f : 0.0f) +
-        grad_p_scatter_taken : 0.0f;
-    const float grad_v_sum_2 = !kind_is_add && !kind_is_max && kind_is_min ?
-        (p_taken == y_put_2_taken ? 1.0f : 0.0f) + grad_p_scatter_2_taken : 0.0f;
-    const float grad_v_choice = !kind_is_add && !kind_is_max && kind_is_min ?
-        (v == y_put_2_taken ? grad_y_taken / grad_v_sum_2 : 0.0f) : 0.0f;
-    const float grad_y_taken_2 = !kind_is_add && !kind_is_max && !kind_is_min ?
-        (kind_is_exchange ? grad_y_taken : 0.0f) : 0.0f;
-    const float grad_v_choice_2 = !kind_is_add && kind_is_max ?
-        (v == y_put_taken ? grad_y_taken / grad_v_sum : 0.0f) : 0.0f;
-    const float grad_v_choice_3 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? grad_v_choice : grad_y_taken_2) : 0.0f;
-    const float grad_v_choice_4 = !kind_is_add ?
-        (kind_is_max ? grad_v_choice_2 : grad_v_choice_3) : 0.0f;
-    const float grad_v = in_range ? (kind_is_add ? grad_y_taken : grad_v_choice_4) : 0.0f;
-    grad_v_items[i] = grad_v;
-  }
-  store_items(grad_v_items, grad_v_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr,
-    typename TangentVPtr, typename Ints, typename Floats>
-inline void tangent_y_scatter(
-    IdxPtr idx_ptr,
-    MaskPtr mask_ptr,
-    TangentVPtr tangent_v_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_scatter_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_tangent_v = ints[5];
-  const bool has_mask = ints[6];
-  const Ints M_axes = ints + ints[7];
-  const Ints tangent_v_m_strides = ints + ints[8];
-  const Ints mask_m_strides = ints + ints[9];
-  const Ints idx_m_strides = ints + ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
-  float tangent_v_items[ITEMS];
-  load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
-  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float tangent_v_packed = tangent_v_items[i];
-    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
-    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
-    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
-        0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const float tangent_y_scatter_choice = tangent_v_is_packed ? tangent_v_packed :
-        tangent_v_scattered;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_add(tangent_y_scatter_ptr +
-        place, has_tangent_v ? tangent_y_scatter_choice : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void tangent_y_put_copy(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints p_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float tangent_y_put_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, A_axes, p_a_strides);
-    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    tangent_y_put_items[i] = p != p ? NAN : p;
-  }
-  store_items(tangent_y_put_items, tangent_y_put_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void tangent_y_put_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_put_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_ptr +
-        place, v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename TangentYPutPtr, typename Ints, typename Floats>
-inline void tangent_y_scatter_2_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    TangentYPutPtr tangent_y_put_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_scatter_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const bool place_at_least_zero = place >= 0;
-    const bool place_below_A = place < A;
-    const bool tangent_y_put_mask = place_at_least_zero && place_below_A && col_inside;
-    const float tangent_y_put_taken = tangent_y_put_mask ? float(tangent_y_put_ptr[place]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && place_at_least_zero &&
-        place_below_A) scatter_add(tangent_y_scatter_2_ptr + place, v == tangent_y_put_taken ?
-        1.0f : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename TangentVPtr, typename TangentYPutPtr, typename Ints, typename Floats>
-inline void tangent_y_scatter_3_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    TangentVPtr tangent_v_ptr,
-    TangentYPutPtr tangent_y_put_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_scatter_3_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_tangent_y_put = ints[5];
-  const bool has_mask = ints[6];
-  const bool has_tangent_v = ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints v_m_strides = ints + ints[9];
-  const Ints mask_m_strides = ints + ints[10];
-  const Ints idx_m_strides = ints + ints[11];
-  const Ints tangent_v_m_strides = ints + ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
-  float tangent_v_items[ITEMS];
-  load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
-  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const bool place_at_least_zero = place >= 0;
-    const bool place_below_A = place < A;
-    const bool tangent_y_put_mask = has_tangent_y_put ? place_at_least_zero && place_below_A &&
-        col_inside : false;
-    const float tangent_y_put_taken = has_tangent_y_put ?
-        (tangent_y_put_mask ? float(tangent_y_put_ptr[place]) : 0.0f) : 0.0f;
-    const float tangent_v_packed = tangent_v_items[i];
-    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
-    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
-    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
-        0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const float tangent_y_scatter_3_choice = tangent_v_is_packed ? tangent_v_packed :
-        tangent_v_scattered;
-    const float tangent_y_scatter_3_masked = has_tangent_v ? tangent_y_scatter_3_choice : 0.0f;
-    if (row_inside && col_inside && place_at_least_zero &&
-        place_below_A) scatter_add(tangent_y_scatter_3_ptr + place, v == tangent_y_put_taken ?
-        tangent_y_scatter_3_masked : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename Ints, typename Floats>
-inline void tangent_y_put_2_copy(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_put_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints p_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float tangent_y_put_2_items[ITEMS];
-  const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  const bool not_p_is_packed = !p_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float p_packed = p_items[i];
-    const long p_offset = strided_offset(col, A_axes, p_a_strides);
-    const float p_scattered = col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
-    const float negative_p = -p;
-    tangent_y_put_2_items[i] = negative_p != negative_p ? NAN : negative_p;
-  }
-  store_items(tangent_y_put_2_items, tangent_y_put_2_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename Ints, typename Floats>
-inline void tangent_y_put_2_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_put_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_2_ptr +
-        place, -v);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename TangentYPut2Ptr, typename Ints, typename Floats>
-inline void tangent_y_scatter_4_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    TangentYPut2Ptr tangent_y_put_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_scatter_4_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_mask = ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints v_m_strides = ints + ints[7];
-  const Ints mask_m_strides = ints + ints[8];
-  const Ints idx_m_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const bool place_at_least_zero = place >= 0;
-    const bool place_below_A = place < A;
-    const bool tangent_y_put_2_mask = place_at_least_zero && place_below_A && col_inside;
-    const float tangent_y_put_2_taken = tangent_y_put_2_mask ? float(tangent_y_put_2_ptr[place]) :
-        0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    if (row_inside && col_inside && place_at_least_zero &&
-        place_below_A) scatter_add(tangent_y_scatter_4_ptr + place, v == -tangent_y_put_2_taken ?
-        1.0f : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename VPtr, typename MaskPtr,
-    typename TangentVPtr, typename TangentYPut2Ptr, typename Ints, typename Floats>
-inline void tangent_y_scatter_5_scatter(
-    IdxPtr idx_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    TangentVPtr tangent_v_ptr,
-    TangentYPut2Ptr tangent_y_put_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_scatter_5_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_tangent_y_put_2 = ints[5];
-  const bool has_mask = ints[6];
-  const bool has_tangent_v = ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints v_m_strides = ints + ints[9];
-  const Ints mask_m_strides = ints + ints[10];
-  const Ints idx_m_strides = ints + ints[11];
-  const Ints tangent_v_m_strides = ints + ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool v_is_packed = sole_stride(v_m_strides) == 1 || M_is_one;
-  float v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  const bool not_v_is_packed = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || M_is_one;
-  float tangent_v_items[ITEMS];
-  load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
-  const bool not_tangent_v_is_packed = !tangent_v_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const float v_packed = v_items[i];
-    const long v_offset = strided_offset(col, M_axes, v_m_strides);
-    const float v_scattered = col_inside && not_v_is_packed ? float(v_ptr[v_offset]) : 0.0f;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const bool place_at_least_zero = place >= 0;
-    const bool place_below_A = place < A;
-    const bool tangent_y_put_2_mask = has_tangent_y_put_2 ? place_at_least_zero && place_below_A &&
-        col_inside : false;
-    const float tangent_y_put_2_taken = has_tangent_y_put_2 ?
-        (tangent_y_put_2_mask ? float(tangent_y_put_2_ptr[place]) : 0.0f) : 0.0f;
-    const float tangent_v_packed = tangent_v_items[i];
-    const long tangent_v_offset = strided_offset(col, M_axes, tangent_v_m_strides);
-    const bool tangent_v_mask = col_inside && not_tangent_v_is_packed;
-    const float tangent_v_scattered = tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) :
-        0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
-    const float tangent_y_scatter_5_choice = tangent_v_is_packed ? tangent_v_packed :
-        tangent_v_scattered;
-    const float tangent_y_scatter_5_masked = has_tangent_v ? tangent_y_scatter_5_choice : 0.0f;
-    if (row_inside && col_inside && place_at_least_zero &&
-        place_below_A) scatter_add(tangent_y_scatter_5_ptr + place, v == -tangent_y_put_2_taken ?
-        tangent_y_scatter_5_masked : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename TangentPPtr, typename Ints, typename Floats>
-inline void tangent_y_put_3_copy(
-    TangentPPtr tangent_p_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_put_3_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const bool has_tangent_p = ints[4];
-  const Ints A_axes = ints + ints[5];
-  const Ints tangent_p_a_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float tangent_y_put_3_items[ITEMS];
-  const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 ||
-      A == 1 : false;
-  float tangent_p_items[ITEMS];
-  if (has_tangent_p) {
-    load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
-  }
-  const bool not_tangent_p_is_packed = has_tangent_p ? !tangent_p_is_packed : false;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
-    const long tangent_p_offset = has_tangent_p ?
-        strided_offset(col, A_axes, tangent_p_a_strides) : 0;
-    const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
-    const float tangent_p_scattered = has_tangent_p ?
-        (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
-    const float total_choice = has_tangent_p ?
-        (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
-    tangent_y_put_3_items[i] = has_tangent_p ? total_choice : 0.0f;
-  }
-  store_items(tangent_y_put_3_items, tangent_y_put_3_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename MaskPtr,
-    typename TangentVPtr, typename Ints, typename Floats>
-inline void tangent_y_put_3_scatter(
-    IdxPtr idx_ptr,
-    MaskPtr mask_ptr,
-    TangentVPtr tangent_v_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_put_3_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long A = ints[4];
-  const bool has_tangent_v = ints[5];
-  const bool has_mask = ints[6];
-  const Ints M_axes = ints + ints[7];
-  const Ints tangent_v_m_strides = ints + ints[8];
-  const Ints mask_m_strides = ints + ints[9];
-  const Ints idx_m_strides = ints + ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const bool M_is_one = M == 1;
-  const bool tangent_v_is_packed = has_tangent_v ? sole_stride(tangent_v_m_strides) == 1 ||
-      M_is_one : false;
-  float tangent_v_items[ITEMS];
-  if (has_tangent_v) {
-    load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
-  }
-  const bool not_tangent_v_is_packed = has_tangent_v ? !tangent_v_is_packed : false;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || M_is_one : false;
-  bool mask_items[ITEMS];
-  if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || M_is_one;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
-  const bool not_idx_is_packed = !idx_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, M_axes, idx_m_strides);
-    const I idx_scattered = col_inside && not_idx_is_packed ? I(idx_ptr[idx_offset]) : I(0);
-    const float tangent_v_packed = has_tangent_v ? tangent_v_items[i] : 0.0f;
-    const long tangent_v_offset = has_tangent_v ?
-        strided_offset(col, M_axes, tangent_v_m_strides) : 0;
-    const bool tangent_v_mask = has_tangent_v ? col_inside && not_tangent_v_is_packed : false;
-    const float tangent_v_scattered = has_tangent_v ?
-        (tangent_v_mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
-    const bool mask_packed = has_mask ? mask_items[i] : false;
-    const long mask_offset = has_mask ? strided_offset(col, M_axes, mask_m_strides) : 0;
-    const bool mask_mask = has_mask ? col_inside && not_mask_is_packed : false;
-    const bool mask_scattered = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) :
-        false;
-    const bool mask_mask_2 = has_mask ? not_mask_is_packed && mask_scattered : false;
-    const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
-    const I idx = idx_is_packed ? idx_packed : idx_scattered;
-    const long place = mask ? long(idx) : -1;
-    const float tangent_y_put_3_choice = has_tangent_v ?
-        (tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered) : 0.0f;
-    if (row_inside && col_inside && place >= 0 && place < A) scatter_set(tangent_y_put_3_ptr +
-        place, has_tangent_v ? tangent_y_put_3_choice : 0.0f);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename PPtr, typename TangentPPtr,
-    typename TangentYScatterPtr, typename TangentYPutPtr, typename TangentYScatter2Ptr,
-    typename TangentYScatter3Ptr, typename TangentYPut2Ptr, typename TangentYScatter4Ptr,
-    typename TangentYScatter5Ptr, typename TangentYPut3Ptr, typename Ints, typename Floats>
-inline void jvp(
-    PPtr p_ptr,
-    TangentPPtr tangent_p_ptr,
-    TangentYScatterPtr tangent_y_scatter_ptr,
-    TangentYPutPtr tangent_y_put_ptr,
-    TangentYScatter2Ptr tangent_y_scatter_2_ptr,
-    TangentYScatter3Ptr tangent_y_scatter_3_ptr,
-    TangentYPut2Ptr tangent_y_put_2_ptr,
-    TangentYScatter4Ptr tangent_y_scatter_4_ptr,
-    TangentYScatter5Ptr tangent_y_scatter_5_ptr,
-    TangentYPut3Ptr tangent_y_put_3_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const bool kind_is_add = ints[4];
-  const bool has_tangent_p = ints[5];
-  const bool has_tangent_v = ints[6];
-  const bool kind_is_max = ints[7];
-  const bool kind_is_min = ints[8];
-  const bool kind_is_exchange = ints[9];
-  const Ints A_axes = ints + ints[10];
-  const Ints tangent_p_a_strides = ints + ints[11];
-  const Ints p_a_strides = ints + ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float tangent_y_items[ITEMS];
-  const bool A_is_one = A == 1;
-  const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 ||
-      A_is_one : false;
-  float tangent_p_items[ITEMS];
-  if (has_tangent_p) {
-    load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
-  }
-  const bool not_tangent_p_is_packed = has_tangent_p ? !tangent_p_is_packed : false;
-  float tangent_y_scatter_items[ITEMS];
-  if (kind_is_add && has_tangent_v) {
-    load_items(tangent_y_scatter_items, tangent_y_scatter_ptr, 0, 1, span, true);
-  }
-  const bool p_is_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-      sole_stride(p_a_strides) == 1 || A_is_one : false;
-  float p_items[ITEMS];
-  if (!kind_is_add && (has_tangent_p || has_tangent_v)) {
-    load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  }
-  const bool not_p_is_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ? !p_is_packed :
-      false;
-  float tangent_y_put_items[ITEMS];
-  if (!kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v)) {
-    load_items(tangent_y_put_items, tangent_y_put_ptr, 0, 1, span, true);
-  }
-  float tangent_y_scatter_2_items[ITEMS];
-  if (!kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v)) {
-    load_items(tangent_y_scatter_2_items, tangent_y_scatter_2_ptr, 0, 1, span, true);
-  }
-  float tangent_y_scatter_3_items[ITEMS];
-  if (!kind_is_add && kind_is_max && has_tangent_v) {
-    load_items(tangent_y_scatter_3_items, tangent_y_scatter_3_ptr, 0, 1, span, true);
-  }
-  float tangent_y_put_2_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && kind_is_min && (has_tangent_p || has_tangent_v)) {
-    load_items(tangent_y_put_2_items, tangent_y_put_2_ptr, 0, 1, span, true);
-  }
-  float tangent_y_scatter_4_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && kind_is_min && (has_tangent_p || has_tangent_v)) {
-    load_items(tangent_y_scatter_4_items, tangent_y_scatter_4_ptr, 0, 1, span, true);
-  }
-  float tangent_y_scatter_5_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && kind_is_min && has_tangent_v) {
-    load_items(tangent_y_scatter_5_items, tangent_y_scatter_5_ptr, 0, 1, span, true);
-  }
-  float tangent_y_put_3_items[ITEMS];
-  if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
-    load_items(tangent_y_put_3_items, tangent_y_put_3_ptr, 0, 1, span, true);
-  }
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float tangent_p_packed = has_tangent_p ? tangent_p_items[i] : 0.0f;
-    const long tangent_p_offset = has_tangent_p ?
-        strided_offset(col, A_axes, tangent_p_a_strides) : 0;
-    const bool tangent_p_mask = has_tangent_p ? col_inside && not_tangent_p_is_packed : false;
-    const float tangent_p_scattered = has_tangent_p ?
-        (tangent_p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
-    const float tangent_y_scatter = kind_is_add ?
-        (has_tangent_v ? tangent_y_scatter_items[i] : 0.0f) : 0.0f;
-    const float p_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ? p_items[i] : 0.0f;
-    const long p_offset = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-        strided_offset(col, A_axes, p_a_strides) : 0;
-    const float p_scattered = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-        (col_inside && not_p_is_packed ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
-    const float tangent_y_put = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        tangent_y_put_items[i] : 0.0f;
-    const float tangent_y_scatter_2 = !kind_is_add && kind_is_max &&
-        (has_tangent_p || has_tangent_v) ? tangent_y_scatter_2_items[i] : 0.0f;
-    const float tangent_y_scatter_3 = !kind_is_add && kind_is_max &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_v ? tangent_y_scatter_3_items[i] : 0.0f) :
-        0.0f;
-    const float tangent_y_put_2 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? tangent_y_put_2_items[i] : 0.0f;
-    const float tangent_y_scatter_4 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? tangent_y_scatter_4_items[i] : 0.0f;
-    const float tangent_y_scatter_5 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_v ? tangent_y_scatter_5_items[i] : 0.0f) :
-        0.0f;
-    const float tangent_y_put_3 = !kind_is_add && !kind_is_max && !kind_is_min &&
-        kind_is_exchange ? tangent_y_put_3_items[i] : 0.0f;
-    const float tangent_y_choice = has_tangent_p ?
-        (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
-    const float tangent_y_masked = has_tangent_p ? tangent_y_choice : 0.0f;
-    const float p = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-        (p_is_packed ? p_packed : p_scattered) : 0.0f;
-    const bool p_is_tangent_y_put = !kind_is_add && kind_is_max &&
-        (has_tangent_p || has_tangent_v) ? p == tangent_y_put : false;
-    const bool tangent_y_test = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? p == -tangent_y_put_2 : false;
-    const bool tangent_y_mask = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        has_tangent_v && tangent_y_scatter_2 > 0.0f : false;
-    const float tangent_y_masked_2 = !kind_is_add && kind_is_max && has_tangent_p ?
-        (p_is_tangent_y_put ? tangent_y_choice : 0.0f) : 0.0f;
-    const float tangent_y_sum = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (has_tangent_p ? tangent_y_masked_2 : 0.0f) + tangent_y_scatter_3 : 0.0f;
-    const float tangent_y_sum_2 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (p_is_tangent_y_put ? 1.0f : 0.0f) + tangent_y_scatter_2 : 0.0f;
-    const bool tangent_y_test_2 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (has_tangent_p && p_is_tangent_y_put) || tangent_y_mask : false;
-    const float tangent_y_choice_2 = !kind_is_add && kind_is_max &&
-        (has_tangent_p || has_tangent_v) ?
-        (tangent_y_test_2 ? tangent_y_sum / tangent_y_sum_2 : 0.0f) : 0.0f;
-    const bool tangent_y_mask_2 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? has_tangent_v && tangent_y_scatter_4 > 0.0f : false;
-    const float tangent_y_choice_3 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ?
-        (has_tangent_p ? (tangent_y_test ? tangent_y_choice : 0.0f) : 0.0f) : 0.0f;
-    const float tangent_y_sum_3 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (tangent_y_test ? 1.0f : 0.0f) + tangent_y_scatter_4 :
-        0.0f;
-    const float tangent_y_ratio = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (tangent_y_choice_3 + tangent_y_scatter_5) /
-        tangent_y_sum_3 : 0.0f;
-    const bool tangent_y_test_3 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_p && tangent_y_test) || tangent_y_mask_2 :
-        false;
-    const float tangent_y_ratio_masked = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (tangent_y_test_3 ? tangent_y_ratio : 0.0f) : 0.0f;
-    const float tangent_y_ratio_masked_masked = !kind_is_add && !kind_is_max && kind_is_min ?
-        (has_tangent_p || has_tangent_v ? tangent_y_ratio_masked : 0.0f) : 0.0f;
-    const float tangent_y_choice_4 = !kind_is_add && !kind_is_max && !kind_is_min ?
-        (kind_is_exchange ? tangent_y_put_3 : tangent_y_masked) : 0.0f;
-    const float tangent_y_choice_5 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? tangent_y_ratio_masked_masked : tangent_y_choice_4) : 0.0f;
-    const float tangent_y_choice_2_masked = !kind_is_add && kind_is_max ?
-        (has_tangent_p || has_tangent_v ? tangent_y_choice_2 : 0.0f) : 0.0f;
-    const float tangent_y_choice_6 = !kind_is_add ?
-        (kind_is_max ? tangent_y_choice_2_masked : tangent_y_choice_5) : 0.0f;
-    const float tangent_y_sum_4 = kind_is_add ? tangent_y_masked + tangent_y_scatter : 0.0f;
-    const float tangent_y = kind_is_add ? tangent_y_sum_4 : tangent_y_choice_6;
-    tangent_y_items[i] = tangent_y;
-  }
-  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device long* y_scatter_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_scatter_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device int* y_put_put_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device int* y_put_put_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_2_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const int* y_put_put_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device int* y_put_put_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_2_copy<ITEMS, T,
-      I>(p_ptr, y_put_put_ptr, ints, floats, y_put_put_2_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_2_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    device const int* y_put_put_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device int* y_put_put_2_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_2_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, y_put_put_ptr, ints, floats, y_put_put_2_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_3_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device int* y_put_put_3_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_3_copy<ITEMS, T,
-      I>(p_ptr, ints, floats, y_put_put_3_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_3_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device int* y_put_put_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_3_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_3_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_4_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const int* y_put_put_3_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device int* y_put_put_4_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_4_copy<ITEMS, T,
-      I>(p_ptr, y_put_put_3_ptr, ints, floats, y_put_put_4_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_4_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    device const int* y_put_put_3_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device int* y_put_put_4_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_4_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, y_put_put_3_ptr, ints, floats, y_put_put_4_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_put_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* y_put_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_5_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_put_put_5_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_5_copy<ITEMS, T,
-      I>(p_ptr, ints, floats, y_put_put_5_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_5_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device long* y_put_put_5_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_5_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_5_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_6_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_put_put_6_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_6_copy<ITEMS, T,
-      I>(p_ptr, ints, floats, y_put_put_6_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_6_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device long* y_put_put_6_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_6_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_6_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_7_copy_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_put_put_7_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_7_copy<ITEMS, T,
-      I>(p_ptr, ints, floats, y_put_put_7_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_y_put_put_7_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* v_ptr [[buffer(1)]],
-    device const bool* mask_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device long* y_put_put_7_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_y_put_put_7_scatter<ITEMS, T,
-      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_7_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const long* y_scatter_ptr [[buffer(1)]],
-    device const int* y_put_put_ptr [[buffer(2)]],
-    device const int* y_put_put_2_ptr [[buffer(3)]],
-    device const int* y_put_put_3_ptr [[buffer(4)]],
-    device const int* y_put_put_4_ptr [[buffer(5)]],
-    device const T* y_put_ptr [[buffer(6)]],
-    device const long* y_put_put_5_ptr [[buffer(7)]],
-    device const long* y_put_put_6_ptr [[buffer(8)]],
-    device const long* y_put_put_7_ptr [[buffer(9)]],
-    constant long* ints [[buffer(10)]],
-    constant float* floats [[buffer(11)]],
-    device T* y_ptr [[buffer(12)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(p_ptr, y_scatter_ptr, y_put_put_ptr, y_put_put_2_ptr, y_put_put_3_ptr,
-      y_put_put_4_ptr, y_put_ptr, y_put_put_5_ptr, y_put_put_6_ptr, y_put_put_7_ptr, ints, floats,
-      y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_y_scatter_entry(
@@ -3753,9 +3500,311 @@ template <int ITEMS, typename T, typename I>
       tangent_y_ptr, group, thread_index);
 }
 
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device long* y_scatter_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_scatter_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device int* y_put_put_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device int* y_put_put_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_2_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const int* y_put_put_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device int* y_put_put_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_2_copy<ITEMS, T,
+      I>(p_ptr, y_put_put_ptr, ints, floats, y_put_put_2_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_2_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    device const int* y_put_put_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device int* y_put_put_2_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_2_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, y_put_put_ptr, ints, floats, y_put_put_2_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_3_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device int* y_put_put_3_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_3_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_3_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_3_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device int* y_put_put_3_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_3_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_3_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_4_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const int* y_put_put_3_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device int* y_put_put_4_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_4_copy<ITEMS, T,
+      I>(p_ptr, y_put_put_3_ptr, ints, floats, y_put_put_4_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_4_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    device const int* y_put_put_3_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device int* y_put_put_4_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_4_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, y_put_put_3_ptr, ints, floats, y_put_put_4_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_put_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_copy<ITEMS, T, I>(p_ptr, ints, floats, y_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device T* y_put_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_5_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* y_put_put_5_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_5_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_5_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_5_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device long* y_put_put_5_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_5_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_5_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_6_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* y_put_put_6_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_6_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_6_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_6_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device long* y_put_put_6_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_6_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_6_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_7_copy_entry(
+    device const T* p_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* y_put_put_7_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_7_copy<ITEMS, T,
+      I>(p_ptr, ints, floats, y_put_put_7_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_y_put_put_7_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* v_ptr [[buffer(1)]],
+    device const bool* mask_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device long* y_put_put_7_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_y_put_put_7_scatter<ITEMS, T,
+      I>(idx_ptr, v_ptr, mask_ptr, ints, floats, y_put_put_7_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* p_ptr [[buffer(0)]],
+    device const long* y_scatter_ptr [[buffer(1)]],
+    device const int* y_put_put_ptr [[buffer(2)]],
+    device const int* y_put_put_2_ptr [[buffer(3)]],
+    device const int* y_put_put_3_ptr [[buffer(4)]],
+    device const int* y_put_put_4_ptr [[buffer(5)]],
+    device const T* y_put_ptr [[buffer(6)]],
+    device const long* y_put_put_5_ptr [[buffer(7)]],
+    device const long* y_put_put_6_ptr [[buffer(8)]],
+    device const long* y_put_put_7_ptr [[buffer(9)]],
+    constant long* ints [[buffer(10)]],
+    constant float* floats [[buffer(11)]],
+    device T* y_ptr [[buffer(12)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T, I>(p_ptr, y_scatter_ptr, y_put_put_ptr, y_put_put_2_ptr, y_put_put_3_ptr,
+      y_put_put_4_ptr, y_put_ptr, y_put_put_5_ptr, y_put_put_6_ptr, y_put_put_7_ptr, ints, floats,
+      y_ptr, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("atomic_rmw_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_y_scatter_8" dtypes, forward_y_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_3_copy_8" dtypes, forward_y_put_3_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_3_scatter_8" dtypes, forward_y_put_3_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_put_copy_8" dtypes, forward_y_put_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_put_scatter_8" dtypes, forward_y_put_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_4_copy_8" dtypes, forward_y_put_4_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_y_put_4_scatter_8" dtypes, forward_y_put_4_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_scatter_8" dtypes, grad_p_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_scatter_2_scatter_8" dtypes, grad_p_scatter_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_copy_8" dtypes, vjp_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_put_scatter_8" dtypes, grad_p_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_p_8" dtypes, grad_p_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_v_8" dtypes, grad_v_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_8" dtypes, tangent_y_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_copy_8" dtypes, tangent_y_put_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_scatter_8" dtypes, tangent_y_put_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_2_scatter_8" dtypes, tangent_y_scatter_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_3_scatter_8" dtypes, tangent_y_scatter_3_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_2_copy_8" dtypes, tangent_y_put_2_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_2_scatter_8" dtypes, tangent_y_put_2_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_4_scatter_8" dtypes, tangent_y_scatter_4_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_scatter_5_scatter_8" dtypes, tangent_y_scatter_5_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_3_copy_8" dtypes, tangent_y_put_3_copy_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_put_3_scatter_8" dtypes, tangent_y_put_3_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int8", half, char)
+INSTANTIATE("_float16_int16", half, short)
+INSTANTIATE("_float16_int32", half, int)
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint8", half, uchar)
+INSTANTIATE("_float16_uint16", half, ushort)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_float16_uint64", half, ulong)
+INSTANTIATE("_bfloat16_int8", bfloat, char)
+INSTANTIATE("_bfloat16_int16", bfloat, short)
+INSTANTIATE("_bfloat16_int32", bfloat, int)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
+INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
+INSTANTIATE("_float32_int8", float, char)
+INSTANTIATE("_float32_int16", float, short)
+INSTANTIATE("_float32_int32", float, int)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint8", float, uchar)
+INSTANTIATE("_float32_uint16", float, ushort)
+INSTANTIATE("_float32_uint32", float, uint)
+INSTANTIATE("_float32_uint64", float, ulong)
+#undef INSTANTIATE
 
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_y_scatter_8" dtypes, int_forward_y_scatter_entry, 8, __VA_ARGS__) \
@@ -3842,60 +3891,6 @@ INSTANTIATE_INT("_uint64_uint16", ulong, ushort)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_y_scatter_8" dtypes, forward_y_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_3_copy_8" dtypes, forward_y_put_3_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_3_scatter_8" dtypes, forward_y_put_3_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_put_copy_8" dtypes, forward_y_put_put_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_put_scatter_8" dtypes, forward_y_put_put_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_4_copy_8" dtypes, forward_y_put_4_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_y_put_4_scatter_8" dtypes, forward_y_put_4_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_p_scatter_8" dtypes, grad_p_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_p_scatter_2_scatter_8" dtypes, grad_p_scatter_2_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_copy_8" dtypes, vjp_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_p_put_scatter_8" dtypes, grad_p_put_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_p_8" dtypes, grad_p_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_v_8" dtypes, grad_v_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_scatter_8" dtypes, tangent_y_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_put_copy_8" dtypes, tangent_y_put_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_put_scatter_8" dtypes, tangent_y_put_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_scatter_2_scatter_8" dtypes, tangent_y_scatter_2_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_scatter_3_scatter_8" dtypes, tangent_y_scatter_3_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_put_2_copy_8" dtypes, tangent_y_put_2_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_put_2_scatter_8" dtypes, tangent_y_put_2_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_scatter_4_scatter_8" dtypes, tangent_y_scatter_4_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_scatter_5_scatter_8" dtypes, tangent_y_scatter_5_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_put_3_copy_8" dtypes, tangent_y_put_3_copy_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_put_3_scatter_8" dtypes, tangent_y_put_3_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int8", half, char)
-INSTANTIATE("_float16_int16", half, short)
-INSTANTIATE("_float16_int32", half, int)
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint8", half, uchar)
-INSTANTIATE("_float16_uint16", half, ushort)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_float16_uint64", half, ulong)
-INSTANTIATE("_bfloat16_int8", bfloat, char)
-INSTANTIATE("_bfloat16_int16", bfloat, short)
-INSTANTIATE("_bfloat16_int32", bfloat, int)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
-INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
-INSTANTIATE("_float32_int8", float, char)
-INSTANTIATE("_float32_int16", float, short)
-INSTANTIATE("_float32_int32", float, int)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint8", float, uchar)
-INSTANTIATE("_float32_uint16", float, ushort)
-INSTANTIATE("_float32_uint32", float, uint)
-INSTANTIATE("_float32_uint64", float, ulong)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

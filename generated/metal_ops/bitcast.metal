@@ -206,6 +206,41 @@ inline To same_bits(From value) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device U* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints x_outer_strides = ints + ints[5];
+  const long x_inner_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  U y_items[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const T x = x_items[i];
+    y_items[i] = same_bits<U>(x);
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
 inline void int_int_forward(
     XPtr x_ptr,
     Ints ints,
@@ -240,147 +275,8 @@ inline void int_int_forward(
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 }
 
-// One tile per team.
-template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
-inline void int_float_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device U* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints x_outer_strides = ints + ints[5];
-  const long x_inner_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  U y_items[ITEMS];
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T x = x_items[i];
-    y_items[i] = same_bits<U>(x);
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
-inline void float_int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device U* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints x_outer_strides = ints + ints[5];
-  const long x_inner_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  U y_items[ITEMS];
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T x = x_items[i];
-    const U y = same_bits<U>(x);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device U* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints x_outer_strides = ints + ints[5];
-  const long x_inner_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  U y_items[ITEMS];
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T x = x_items[i];
-    y_items[i] = same_bits<U>(x);
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T, typename U>
-[[kernel]] void int_int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device U* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_int_forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename U>
-[[kernel]] void int_float_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device U* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_float_forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename U>
-[[kernel]] void float_int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device U* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  float_int_forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T, typename U>
 [[kernel]] void forward_entry(
@@ -393,9 +289,34 @@ template <int ITEMS, typename T, typename U>
   forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
+template <int ITEMS, typename T, typename U>
+[[kernel]] void int_int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device U* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_int_forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("bitcast_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float8_e4m3fn_float8_e4m3fn", Float8<3>, Float8<3>)
+INSTANTIATE("_float8_e4m3fn_float8_e5m2", Float8<3>, Float8<2>)
+INSTANTIATE("_float8_e5m2_float8_e4m3fn", Float8<2>, Float8<3>)
+INSTANTIATE("_float8_e5m2_float8_e5m2", Float8<2>, Float8<2>)
+INSTANTIATE("_float16_float16", half, half)
+INSTANTIATE("_float16_bfloat16", half, bfloat)
+INSTANTIATE("_bfloat16_float16", bfloat, half)
+INSTANTIATE("_bfloat16_bfloat16", bfloat, bfloat)
+INSTANTIATE("_float32_float32", float, float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_INT_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_int_forward_8" dtypes, int_int_forward_entry, 8, __VA_ARGS__)
@@ -419,7 +340,7 @@ INSTANTIATE_INT_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT_INT
 
 #define INSTANTIATE_INT_FLOAT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_float_forward_8" dtypes, int_float_forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT_FLOAT("_int8_float8_e4m3fn", char, Float8<3>)
 INSTANTIATE_INT_FLOAT("_int8_float8_e5m2", char, Float8<2>)
@@ -434,7 +355,7 @@ INSTANTIATE_INT_FLOAT("_uint32_float32", uint, float)
 #undef INSTANTIATE_INT_FLOAT
 
 #define INSTANTIATE_FLOAT_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("float_int_forward_8" dtypes, float_int_forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("int_int_forward_8" dtypes, int_int_forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_FLOAT_INT("_float8_e4m3fn_int8", Float8<3>, char)
 INSTANTIATE_FLOAT_INT("_float8_e4m3fn_uint8", Float8<3>, uchar)
@@ -447,20 +368,6 @@ INSTANTIATE_FLOAT_INT("_bfloat16_uint16", bfloat, ushort)
 INSTANTIATE_FLOAT_INT("_float32_int32", float, int)
 INSTANTIATE_FLOAT_INT("_float32_uint32", float, uint)
 #undef INSTANTIATE_FLOAT_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float8_e4m3fn_float8_e4m3fn", Float8<3>, Float8<3>)
-INSTANTIATE("_float8_e4m3fn_float8_e5m2", Float8<3>, Float8<2>)
-INSTANTIATE("_float8_e5m2_float8_e4m3fn", Float8<2>, Float8<3>)
-INSTANTIATE("_float8_e5m2_float8_e5m2", Float8<2>, Float8<2>)
-INSTANTIATE("_float16_float16", half, half)
-INSTANTIATE("_float16_bfloat16", half, bfloat)
-INSTANTIATE("_bfloat16_float16", bfloat, half)
-INSTANTIATE("_bfloat16_bfloat16", bfloat, bfloat)
-INSTANTIATE("_float32_float32", float, float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

@@ -195,86 +195,6 @@ struct Sum {
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints x_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  bool y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  bool x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
-    const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * A, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints x_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  T y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
-    const T y = x_is_packed ? x_packed : x_scattered;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * A, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -314,65 +234,13 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
 inline void vjp(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const bool x_is_stretched = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_a_strides = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_x = 0.0f;
-  const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
-  const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
-  const bool grad_y_mask = row_inside && grad_y_is_packed;
-  const bool not_grad_y_is_packed = !grad_y_is_packed;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_y_packed = grad_y_items[i];
-      const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
-      const bool grad_y_mask_2 = row_inside && col_inside && not_grad_y_is_packed;
-      const long grad_y_offset_2 = grad_y_row + grad_y_offset;
-      const float grad_y_scattered = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-      const float grad_x_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      lane_grad_x += col_inside ? grad_x_choice : 0.0f;
-    }
-  }
-
-  const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
-  if (x_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_x_ptr)[row] = grad_x;
-  } else {
-    if (row_inside && team.lane == 0) grad_x_ptr[row] = T(grad_x);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_x_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -382,10 +250,12 @@ inline void vjp_pieces(
   const long cols = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints A_axes = ints + ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_a_strides = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const bool x_is_stretched = ints[6];
+  const Ints A_axes = ints + ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints grad_y_a_strides = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -393,20 +263,20 @@ inline void vjp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_grad_x = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, cols) : cols;
   const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
   const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
   const bool grad_y_mask = row_inside && grad_y_is_packed;
   const bool not_grad_y_is_packed = !grad_y_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_y_packed = grad_y_items[i];
       const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
       const bool grad_y_mask_2 = row_inside && col_inside && not_grad_y_is_packed;
@@ -418,7 +288,16 @@ inline void vjp_pieces(
   }
 
   const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
-  if (row_inside && team.lane == 0) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
+  const bool grad_x_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_x_pieces_mask) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
+  } else {
+    if (x_is_stretched) {
+      if (grad_x_pieces_mask) reinterpret_cast<device float*>(grad_x_ptr)[row] = grad_x;
+    } else {
+      if (grad_x_pieces_mask) grad_x_ptr[row] = T(grad_x);
+    }
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -506,6 +385,86 @@ inline void jvp(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints x_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  bool y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  bool x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const bool x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * A, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints x_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  T y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
+    const T y = x_is_packed ? x_packed : x_scattered;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * A, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void complex_forward(
     XPtr x_ptr,
     Ints ints,
@@ -546,69 +505,13 @@ inline void complex_forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
 inline void complex_vjp(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const bool x_is_stretched = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_a_strides = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_x_imag = 0.0f;
-  float lane_grad_x_real = 0.0f;
-  const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
-      const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
-      const bool inside = row_inside && col_inside;
-      const float grad_y_imag = inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      const float grad_y_real = inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-      lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
-      lane_grad_x_real += col_inside ? grad_y_real : 0.0f;
-    }
-  }
-
-  const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const long row_offset = row * 2;
-  const bool grad_x_mask = row_inside && team.lane == 0;
-  if (x_is_stretched) {
-    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] = grad_x_real;
-  } else {
-    if (grad_x_mask) grad_x_ptr[row_offset] = T(grad_x_real);
-  }
-  const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
-  if (x_is_stretched) {
-    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] = grad_x_imag;
-  } else {
-    if (grad_x_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_x_real_pieces_ptr,
     device float* grad_x_imag_pieces_ptr,
     threadgroup long* shared,
@@ -619,10 +522,12 @@ inline void complex_vjp_pieces(
   const long cols = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints A_axes = ints + ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_a_strides = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const bool x_is_stretched = ints[6];
+  const Ints A_axes = ints + ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints grad_y_a_strides = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -631,15 +536,15 @@ inline void complex_vjp_pieces(
 
   float lane_grad_x_imag = 0.0f;
   float lane_grad_x_real = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, cols) : cols;
   const long grad_y_row = strided_offset(row, A_axes, grad_y_a_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
       const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
       const bool inside = row_inside && col_inside;
@@ -651,11 +556,27 @@ inline void complex_vjp_pieces(
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool grad_x_real_pieces_mask = row_inside && team.lane == 0;
-  if (grad_x_real_pieces_mask) grad_x_real_pieces_ptr[row_offset] = grad_x_real;
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
-  if (grad_x_real_pieces_mask) grad_x_imag_pieces_ptr[row_offset] = grad_x_imag;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (grad_x_real_pieces_mask) grad_x_real_pieces_ptr[piece_offset] = grad_x_real;
+    if (grad_x_real_pieces_mask) grad_x_imag_pieces_ptr[piece_offset] = grad_x_imag;
+  } else {
+    const long row_offset = row * 2;
+    if (x_is_stretched) {
+      if (grad_x_real_pieces_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] =
+          grad_x_real;
+    } else {
+      if (grad_x_real_pieces_mask) grad_x_ptr[row_offset] = T(grad_x_real);
+    }
+    if (x_is_stretched) {
+      if (grad_x_real_pieces_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] =
+          grad_x_imag;
+    } else {
+      if (grad_x_real_pieces_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
+    }
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -759,28 +680,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -797,22 +696,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
+    device float* grad_x_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_x_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_pieces_ptr, shared, group, thread_index);
+  vjp<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, grad_x_pieces_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -839,6 +728,28 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
 [[kernel]] void complex_forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -855,23 +766,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_x_ptr [[buffer(3)]],
+    device float* grad_x_real_pieces_ptr [[buffer(4)]],
+    device float* grad_x_imag_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_x_real_pieces_ptr [[buffer(3)]],
-    device float* grad_x_imag_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  complex_vjp_pieces<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_real_pieces_ptr,
+  complex_vjp<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, grad_x_real_pieces_ptr,
       grad_x_imag_pieces_ptr, shared, group, thread_index);
 }
 
@@ -904,6 +804,17 @@ template <int ITEMS, typename T>
   template [[host_name("broadcast_to_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -923,22 +834,9 @@ INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
-
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_8" dtypes, complex_vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_8" dtypes, complex_vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_join_8" dtypes, complex_vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 

@@ -272,8 +272,8 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float x_masked = visible_2 ? x : -INFINITY;
+    const bool visible_for_peak = col <= visible_mod + visible_difference;
+    const float x_masked = visible_for_peak ? x : -INFINITY;
     if (col_inside) lane_peak = maximum(lane_peak, x_masked);
   }
 
@@ -284,8 +284,8 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float x_masked = visible_2 ? x : -INFINITY;
+    const bool visible_for_peak = col <= visible_mod + visible_difference;
+    const float x_masked = visible_for_peak ? x : -INFINITY;
     const float weight = precise::exp(x_masked - peak);
     lane_total += col_inside ? weight : 0.0f;
   }
@@ -297,8 +297,8 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float x_masked = visible_2 ? x : -INFINITY;
+    const bool visible_for_peak = col <= visible_mod + visible_difference;
+    const float x_masked = visible_for_peak ? x : -INFINITY;
     const float weight = precise::exp(x_masked - peak);
     const float y = weight * y_input;
     y_items[i] = y;
@@ -315,161 +315,11 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_wide(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* peak_ptr,
-    device float* y_input_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long L = ints[2];
-  const long R = ints[3];
-  const long rows_2 = ints[4];
-  const bool has_peak = ints[5];
-  const bool has_y_input = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_r_stride = ints[9];
-  const long x_l_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
-  const long visible_difference = L - rows_2;
-  const long batch = index_quotient(row, R);
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, L);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < L;
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float x_masked = visible_2 ? x : -INFINITY;
-      const float decay_negative = -precise::fabs(x_masked - lane_peak);
-      const float decay = precise::exp(x_masked == lane_peak ? 0.0f : decay_negative);
-      const float rescaled_sum = lane_total * decay + 1.0f;
-      const float rescaled = x_masked > lane_peak ? rescaled_sum : lane_total + decay;
-      if (col_inside) lane_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, x_masked);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float total_term = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(total_term, team, shared);
-  const float y_input = 1.0f / total;
-  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, L);
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float x_masked = visible_2 ? x : -INFINITY;
-      const float weight = precise::exp(x_masked - peak);
-      const float y = weight * y_input;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, row * L, 1, span, row_inside);
-  }
-
-  const bool peak_mask = row_inside && team.lane == 0;
-  if (has_peak) {
-    if (peak_mask) peak_ptr[row] = peak;
-  }
-  if (has_y_input) {
-    if (peak_mask) y_input_ptr[row] = y_input;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* peak_pieces_ptr,
-    device float* total_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long L = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long R = ints[5];
-  const long rows_2 = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_r_stride = ints[9];
-  const long x_l_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_piece_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
-  const long visible_difference = L - rows_2;
-  const long batch = index_quotient(row, R);
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float x_masked = visible_2 ? x : -INFINITY;
-      const float decay_negative = -precise::fabs(x_masked - lane_peak);
-      const float decay = precise::exp(x_masked == lane_peak ? 0.0f : decay_negative);
-      const float rescaled_sum = lane_piece_total * decay + 1.0f;
-      const float rescaled = x_masked > lane_peak ? rescaled_sum : lane_piece_total + decay;
-      if (col_inside) lane_piece_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, x_masked);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long row_offset = row * pieces + piece;
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
-  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
-  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
-  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename XPtr, typename PeakPiecesPtr, typename TotalPiecesPtr,
     typename Ints, typename Floats>
-inline void forward_join(
+inline void forward_wide(
     XPtr x_ptr,
     PeakPiecesPtr peak_pieces_ptr,
     TotalPiecesPtr total_pieces_ptr,
@@ -478,6 +328,8 @@ inline void forward_join(
     device T* y_ptr,
     device float* peak_ptr,
     device float* y_input_ptr,
+    device float* peak_piece_ptr,
+    device float* total_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -488,12 +340,14 @@ inline void forward_join(
   const long width = ints[4];
   const long R = ints[5];
   const long rows_2 = ints[6];
-  const bool has_peak = ints[7];
-  const bool has_y_input = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_r_stride = ints[11];
-  const long x_l_stride = ints[12];
+  const bool joins = ints[7];
+  const bool splits = ints[8];
+  const bool has_peak = ints[9];
+  const bool has_y_input = ints[10];
+  const Ints batch_axes = ints + ints[11];
+  const Ints x_batch_strides = ints + ints[12];
+  const long x_r_stride = ints[13];
+  const long x_l_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -502,61 +356,101 @@ inline void forward_join(
 
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, row * pieces, 1, span, row_inside);
-    float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float peak_pieces = peak_pieces_items[i];
-      const float total_pieces = total_pieces_items[i];
-      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
-      const float rescaled_sum = lane_total * decay + total_pieces;
-      const float rescaled_sum_2 = lane_total + total_pieces * decay;
-      const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
-      if (col_inside) lane_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float peak_pieces_items[ITEMS];
+      load_items(peak_pieces_items, peak_pieces_ptr, row_offset, 1, span, row_inside);
+      float total_pieces_items[ITEMS];
+      load_items(total_pieces_items, total_pieces_ptr, row_offset, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float peak_pieces = peak_pieces_items[i];
+        const float total_pieces = total_pieces_items[i];
+        const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+        const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+        const float rescaled_sum = lane_total * decay + total_pieces;
+        const float rescaled_sum_2 = lane_total + total_pieces * decay;
+        const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
+        if (col_inside) lane_total = rescaled;
+        if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, L) : L;
   const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
-  const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float total_term = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(total_term, team, shared);
-  const float y_input = 1.0f / total;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-      const float y = weight * y_input;
-      y_items[i] = y;
+  if (!joins) {
+    const long visible_mod = integer_mod(r, rows_2);
+    const long visible_difference = L - rows_2;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x = x_items[i];
+        const bool visible_for_rescaled = col <= visible_mod + visible_difference;
+        const float x_masked = visible_for_rescaled ? x : -INFINITY;
+        const float decay_negative = -precise::fabs(x_masked - lane_peak);
+        const float decay = precise::exp(x_masked == lane_peak ? 0.0f : decay_negative);
+        const float rescaled_sum = lane_total * decay + 1.0f;
+        const float rescaled = x_masked > lane_peak ? rescaled_sum : lane_total + decay;
+        if (col_inside) lane_total = rescaled;
+        if (col_inside) lane_peak = maximum(lane_peak, x_masked);
+      }
     }
-    store_items(y_items, y_ptr, row * L, 1, span, row_inside);
   }
 
-  const bool peak_mask = row_inside && piece == 0 && team.lane == 0;
-  if (has_peak) {
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool peak_piece_mask = row_inside && team.lane == 0;
+    if (peak_piece_mask) peak_piece_ptr[piece_offset] = peak;
+    const float piece_total_term = lane_total *
+        precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+    const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+    if (peak_piece_mask) total_piece_ptr[piece_offset] = piece_total;
+  }
+  const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
+  const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
+  const float y_input = !splits ? 1.0f / total : 0.0f;
+  if (!splits) {
+    const long visible_mod_2 = integer_mod(r, rows_2);
+    const long visible_difference_2 = L - rows_2;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float y_items[ITEMS];
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const float x = x_items[i];
+        const bool visible_for_rescaled = col <= visible_mod_2 + visible_difference_2;
+        const float x_masked = visible_for_rescaled ? x : -INFINITY;
+        const float weight = precise::exp(x_masked - peak);
+        const float y = weight * y_input;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, row * L, 1, span, row_inside);
+    }
+  }
+
+  const bool peak_mask = !splits ? (joins ? row_inside && piece == 0 : row_inside) &&
+      team.lane == 0 : false;
+  if (!splits && has_peak) {
     if (peak_mask) peak_ptr[row] = peak;
   }
-  if (has_y_input) {
+  if (!splits && has_y_input) {
     if (peak_mask) y_input_ptr[row] = y_input;
   }
 }
@@ -613,8 +507,8 @@ inline void vjp(
     const bool col_inside = col < L;
     const float grad_y = grad_y_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
+    const bool visible_for_weight = col <= visible_mod + visible_difference;
+    const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
     const float grad_x_sum_term = weight * y_input;
     lane_grad_x_sum += col_inside ? grad_y * grad_x_sum_term : 0.0f;
   }
@@ -626,171 +520,21 @@ inline void vjp(
     const long col = column(span, i);
     const float grad_y = grad_y_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
+    const bool visible_for_weight = col <= visible_mod + visible_difference;
+    const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
     const float grad_x_sum_term = weight * y_input;
-    const float grad_x = visible_2 ? (grad_y - grad_x_sum) * grad_x_sum_term : 0.0f;
+    const float grad_x = visible_for_weight ? (grad_y - grad_x_sum) * grad_x_sum_term : 0.0f;
     grad_x_items[i] = grad_x;
   }
   store_items(grad_x_items, grad_x_ptr, row * L, 1, span, row_inside);
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename PeakPtr,
-    typename YInputPtr, typename Ints, typename Floats>
-inline void vjp_wide(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    PeakPtr peak_ptr,
-    YInputPtr y_input_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long L = ints[2];
-  const long R = ints[3];
-  const long rows_2 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_r_stride = ints[7];
-  const long grad_y_l_stride = ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_r_stride = ints[10];
-  const long x_l_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_x_sum = 0.0f;
-  const long batch = index_quotient(row, R);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
-  const long visible_difference = L - rows_2;
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
-  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, L);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
-        row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < L;
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-      const float grad_x_sum_term = weight * y_input;
-      lane_grad_x_sum += col_inside ? grad_y * grad_x_sum_term : 0.0f;
-    }
-  }
-
-  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, L);
-    float grad_x_items[ITEMS];
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
-        row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-      const float grad_x_sum_term = weight * y_input;
-      const float grad_x = visible_2 ? (grad_y - grad_x_sum) * grad_x_sum_term : 0.0f;
-      grad_x_items[i] = grad_x;
-    }
-    store_items(grad_x_items, grad_x_ptr, row * L, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename PeakPtr,
-    typename YInputPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    PeakPtr peak_ptr,
-    YInputPtr y_input_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_x_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long L = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long R = ints[5];
-  const long rows_2 = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_r_stride = ints[9];
-  const long grad_y_l_stride = ints[10];
-  const Ints x_batch_strides = ints + ints[11];
-  const long x_r_stride = ints[12];
-  const long x_l_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_grad_x_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
-  const long batch = index_quotient(row, R);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
-  const long visible_difference = L - rows_2;
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
-        row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-      lane_grad_x_sum += col_inside ? grad_y * (weight * y_input) : 0.0f;
-    }
-  }
-
-  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_x_sum_pieces_ptr[row * pieces + piece] = grad_x_sum;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename PeakPtr,
     typename YInputPtr, typename GradXSumPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join(
+inline void vjp_wide(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     PeakPtr peak_ptr,
@@ -799,6 +543,7 @@ inline void vjp_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* grad_x_sum_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -809,13 +554,15 @@ inline void vjp_join(
   const long width = ints[4];
   const long R = ints[5];
   const long rows_2 = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_r_stride = ints[9];
-  const long grad_y_l_stride = ints[10];
-  const Ints x_batch_strides = ints + ints[11];
-  const long x_r_stride = ints[12];
-  const long x_l_stride = ints[13];
+  const bool joins = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_r_stride = ints[11];
+  const long grad_y_l_stride = ints[12];
+  const Ints x_batch_strides = ints + ints[13];
+  const long x_r_stride = ints[14];
+  const long x_l_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -823,49 +570,82 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_grad_x_sum = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float grad_x_sum_pieces_items[ITEMS];
-    load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float grad_x_sum_pieces = grad_x_sum_pieces_items[i];
-      lane_grad_x_sum += col_inside ? grad_x_sum_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float grad_x_sum_pieces_items[ITEMS];
+      load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, row_offset, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float grad_x_sum_pieces = grad_x_sum_pieces_items[i];
+        lane_grad_x_sum += col_inside ? grad_x_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
-  const long visible_difference = L - rows_2;
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, L) : L;
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
+  const long r = index_remainder(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float grad_x_items[ITEMS];
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
-        row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
-      const float grad_x = visible_2 ? (grad_y - grad_x_sum) * (weight * y_input) : 0.0f;
-      grad_x_items[i] = grad_x;
+  if (!joins) {
+    const long visible_mod = integer_mod(r, rows_2);
+    const long visible_difference = L - rows_2;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float grad_y_items[ITEMS];
+      load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
+          row_inside);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float grad_y = grad_y_items[i];
+        const float x = x_items[i];
+        const bool visible_for_weight = col <= visible_mod + visible_difference;
+        const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
+        const float grad_x_sum_term = weight * y_input;
+        lane_grad_x_sum += col_inside ? grad_y * grad_x_sum_term : 0.0f;
+      }
     }
-    store_items(grad_x_items, grad_x_ptr, row * L, 1, span, row_inside);
+  }
+
+  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
+  if (splits) {
+    if (row_inside && team.lane == 0) grad_x_sum_piece_ptr[row_offset + piece] = grad_x_sum;
+  } else {
+    const long visible_mod_2 = integer_mod(r, rows_2);
+    const long visible_difference_2 = L - rows_2;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float grad_x_items[ITEMS];
+      float grad_y_items[ITEMS];
+      load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
+          row_inside);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const float grad_y = grad_y_items[i];
+        const float x = x_items[i];
+        const bool visible_for_weight = col <= visible_mod_2 + visible_difference_2;
+        const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
+        const float grad_x_sum_term = weight * y_input;
+        const float grad_x_term = (grad_y - grad_x_sum) * grad_x_sum_term;
+        const float grad_x = visible_for_weight ? grad_x_term : 0.0f;
+        grad_x_items[i] = grad_x;
+      }
+      store_items(grad_x_items, grad_x_ptr, row * L, 1, span, row_inside);
+    }
   }
 }
 
@@ -912,8 +692,8 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float x_masked = visible_2 ? x : -INFINITY;
+    const bool visible_for_peak = col <= visible_mod + visible_difference;
+    const float x_masked = visible_for_peak ? x : -INFINITY;
     if (col_inside) lane_peak = maximum(lane_peak, x_masked);
   }
 
@@ -924,8 +704,8 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float x_masked = visible_2 ? x : -INFINITY;
+    const bool visible_for_peak = col <= visible_mod + visible_difference;
+    const float x_masked = visible_for_peak ? x : -INFINITY;
     const float weight = precise::exp(x_masked - peak);
     lane_total += col_inside ? weight : 0.0f;
   }
@@ -943,11 +723,11 @@ inline void jvp(
     const bool col_inside = col < L;
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float x_masked = visible_2 ? x : -INFINITY;
+    const bool visible_for_peak = col <= visible_mod + visible_difference;
+    const float x_masked = visible_for_peak ? x : -INFINITY;
     const float weight = precise::exp(x_masked - peak);
     const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
-    const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
+    const float tangent_y_sum_choice = visible_for_peak ? tangent_x * tangent_y_sum_term : 0.0f;
     lane_tangent_y_sum += col_inside ? tangent_y_sum_choice : 0.0f;
   }
 
@@ -962,11 +742,11 @@ inline void jvp(
     const long col = column(span, i);
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
-    const bool visible_2 = col <= visible_mod + visible_difference;
-    const float x_masked = visible_2 ? x : -INFINITY;
+    const bool visible_for_peak = col <= visible_mod + visible_difference;
+    const float x_masked = visible_for_peak ? x : -INFINITY;
     const float weight = precise::exp(x_masked - peak);
     const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
-    const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
+    const float tangent_y_sum_choice = visible_for_peak ? tangent_x * tangent_y_sum_term : 0.0f;
     const float tangent_y_choice = tangent_y_test_2 ? tangent_y_sum * tangent_y_sum_term : 0.0f;
     const float tangent_y = tangent_y_sum_choice - tangent_y_choice;
     tangent_y_items[i] = tangent_y;
@@ -1019,8 +799,8 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < L;
       const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float x_masked = visible_2 ? x : -INFINITY;
+      const bool visible_for_rescaled = col <= visible_mod + visible_difference;
+      const float x_masked = visible_for_rescaled ? x : -INFINITY;
       const float decay_negative = -precise::fabs(x_masked - lane_peak);
       const float decay = precise::exp(x_masked == lane_peak ? 0.0f : decay_negative);
       const float rescaled_sum = lane_total * decay + 1.0f;
@@ -1049,12 +829,13 @@ inline void jvp_wide(
       const bool col_inside = col < L;
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float x_masked = visible_2 ? x : -INFINITY;
+      const bool visible_for_rescaled = col <= visible_mod + visible_difference;
+      const float x_masked = visible_for_rescaled ? x : -INFINITY;
       const float weight = precise::exp(x_masked - peak);
       const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
-      const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
-      lane_tangent_y_sum += col_inside ? tangent_y_sum_choice : 0.0f;
+      const float tangent_y_sum_term_2 = tangent_x * tangent_y_sum_term;
+      const float tangent_y_sum_term_2_masked = visible_for_rescaled ? tangent_y_sum_term_2 : 0.0f;
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_term_2_masked : 0.0f;
     }
   }
 
@@ -1076,13 +857,14 @@ inline void jvp_wide(
       const long col = column(span, i);
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
-      const bool visible_2 = col <= visible_mod + visible_difference;
-      const float x_masked = visible_2 ? x : -INFINITY;
+      const bool visible_for_rescaled = col <= visible_mod + visible_difference;
+      const float x_masked = visible_for_rescaled ? x : -INFINITY;
       const float weight = precise::exp(x_masked - peak);
       const float tangent_y_sum_term = weight * tangent_y_sum_ratio;
-      const float tangent_y_sum_choice = visible_2 ? tangent_x * tangent_y_sum_term : 0.0f;
+      const float tangent_y_sum_term_2 = tangent_x * tangent_y_sum_term;
+      const float tangent_y_sum_term_2_masked = visible_for_rescaled ? tangent_y_sum_term_2 : 0.0f;
       const float tangent_y_choice = tangent_y_test_2 ? tangent_y_sum * tangent_y_sum_term : 0.0f;
-      const float tangent_y = tangent_y_sum_choice - tangent_y_choice;
+      const float tangent_y = tangent_y_sum_term_2_masked - tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, row * L, 1, span, row_inside);
@@ -1109,35 +891,6 @@ template <int ITEMS, typename T>
 template <int ITEMS, typename T>
 [[kernel]] void forward_wide_entry(
     device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    device float* peak_ptr [[buffer(4)]],
-    device float* y_input_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, peak_ptr, y_input_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* peak_pieces_ptr [[buffer(3)]],
-    device float* total_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, peak_pieces_ptr, total_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
     device const float* peak_pieces_ptr [[buffer(1)]],
     device const float* total_pieces_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
@@ -1145,11 +898,13 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(5)]],
     device float* peak_ptr [[buffer(6)]],
     device float* y_input_ptr [[buffer(7)]],
+    device float* peak_piece_ptr [[buffer(8)]],
+    device float* total_piece_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join<ITEMS, T>(x_ptr, peak_pieces_ptr, total_pieces_ptr, ints, floats, y_ptr, peak_ptr,
-      y_input_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, peak_pieces_ptr, total_pieces_ptr, ints, floats, y_ptr, peak_ptr,
+      y_input_ptr, peak_piece_ptr, total_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1174,47 +929,16 @@ template <int ITEMS, typename T>
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
     device const float* y_input_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* grad_x_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, y_input_ptr, ints, floats, grad_x_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* peak_ptr [[buffer(2)]],
-    device const float* y_input_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* grad_x_sum_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, y_input_ptr, ints, floats,
-      grad_x_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* peak_ptr [[buffer(2)]],
-    device const float* y_input_ptr [[buffer(3)]],
     device const float* grad_x_sum_pieces_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* grad_x_ptr [[buffer(7)]],
+    device float* grad_x_sum_piece_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, y_input_ptr, grad_x_sum_pieces_ptr, ints, floats,
-      grad_x_ptr, shared, group, thread_index);
+  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, y_input_ptr, grad_x_sum_pieces_ptr, ints, floats,
+      grad_x_ptr, grad_x_sum_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1252,13 +976,9 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)

@@ -166,58 +166,6 @@ inline float minimum(float a, float b) {
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename LoPtr, typename HiPtr, typename Ints,
     typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    LoPtr lo_ptr,
-    HiPtr hi_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints x_outer_strides = ints + ints[5];
-  const long x_inner_stride = ints[6];
-  const Ints lo_outer_strides = ints + ints[7];
-  const long lo_inner_stride = ints[8];
-  const Ints hi_outer_strides = ints + ints[9];
-  const long hi_inner_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  T y_items[ITEMS];
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
-  T lo_items[ITEMS];
-  load_items(lo_items, lo_ptr, lo_row, lo_inner_stride, span, row_inside);
-  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
-  T hi_items[ITEMS];
-  load_items(hi_items, hi_ptr, hi_row, hi_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T x = x_items[i];
-    const T lo = lo_items[i];
-    const T hi = hi_items[i];
-    const T raised = max(x, lo);
-    const T y = min(raised, hi);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename LoPtr, typename HiPtr, typename Ints,
-    typename Floats>
 inline void forward(
     XPtr x_ptr,
     LoPtr lo_ptr,
@@ -461,21 +409,60 @@ inline void jvp(
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
 }
 
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename LoPtr, typename HiPtr, typename Ints,
+    typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    LoPtr lo_ptr,
+    HiPtr hi_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints x_outer_strides = ints + ints[5];
+  const long x_inner_stride = ints[6];
+  const Ints lo_outer_strides = ints + ints[7];
+  const long lo_inner_stride = ints[8];
+  const Ints hi_outer_strides = ints + ints[9];
+  const long hi_inner_stride = ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  T y_items[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
+  T lo_items[ITEMS];
+  load_items(lo_items, lo_ptr, lo_row, lo_inner_stride, span, row_inside);
+  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
+  T hi_items[ITEMS];
+  load_items(hi_items, hi_ptr, hi_row, hi_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const T x = x_items[i];
+    const T lo = lo_items[i];
+    const T hi = hi_items[i];
+    const T raised = max(x, lo);
+    const T y = min(raised, hi);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
+}
+
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* lo_ptr [[buffer(1)]],
-    device const T* hi_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, lo_ptr, hi_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -524,9 +511,32 @@ template <int ITEMS, typename T>
       tangent_y_ptr, group, thread_index);
 }
 
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* lo_ptr [[buffer(1)]],
+    device const T* hi_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device T* y_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, lo_ptr, hi_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("clamp_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
@@ -540,16 +550,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

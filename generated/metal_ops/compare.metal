@@ -176,6 +176,86 @@ inline I integer_floor_divide(I a, I b) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+inline void forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    Ints ints,
+    Floats floats,
+    device bool* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const bool predicate_is_ne = ints[4];
+  const bool predicate_is_one = ints[5];
+  const bool predicate_is_une = ints[6];
+  const bool predicate_is_ord = ints[7];
+  const bool predicate_is_always = ints[8];
+  const bool predicate_is_slt = ints[9];
+  const bool predicate_is_sle = ints[10];
+  const bool predicate_is_ult = ints[11];
+  const bool predicate_is_ule = ints[12];
+  const bool predicate_is_olt = ints[13];
+  const bool predicate_is_ole = ints[14];
+  const bool predicate_is_sgt = ints[15];
+  const bool predicate_is_sge = ints[16];
+  const bool predicate_is_ugt = ints[17];
+  const bool predicate_is_uge = ints[18];
+  const bool predicate_is_ogt = ints[19];
+  const bool predicate_is_oge = ints[20];
+  const bool predicate_is_eq = ints[21];
+  const bool predicate_is_oeq = ints[22];
+  const bool predicate_is_ueq = ints[23];
+  const bool predicate_is_uno = ints[24];
+  const Ints outer_axes = ints + ints[25];
+  const Ints a_outer_strides = ints + ints[26];
+  const long a_inner_stride = ints[27];
+  const Ints b_outer_strides = ints + ints[28];
+  const long b_inner_stride = ints[29];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  bool y_items[ITEMS];
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  float a_items[ITEMS];
+  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  float b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float a = a_items[i];
+    const float b = b_items[i];
+    const bool a_below_b = a < b;
+    const bool as_less = (predicate_is_ne || predicate_is_one || predicate_is_une ||
+        predicate_is_ord || predicate_is_always || predicate_is_slt || predicate_is_sle ||
+        predicate_is_ult || predicate_is_ule || predicate_is_olt || predicate_is_ole) && a_below_b;
+    const bool a_above_b = a > b;
+    const bool as_greater = (predicate_is_ne || predicate_is_one || predicate_is_une ||
+        predicate_is_ord || predicate_is_always || predicate_is_sgt || predicate_is_sge ||
+        predicate_is_ugt || predicate_is_uge || predicate_is_ogt || predicate_is_oge) && a_above_b;
+    const bool a_is_b = a == b;
+    const bool as_equal = (predicate_is_eq || predicate_is_oeq || predicate_is_ueq ||
+        predicate_is_sle || predicate_is_sge || predicate_is_ule || predicate_is_uge ||
+        predicate_is_ole || predicate_is_oge || predicate_is_ord || predicate_is_always) && a_is_b;
+    const bool has_nan = a != a || b != b;
+    const bool y_mask = (predicate_is_ult || predicate_is_ule || predicate_is_ugt ||
+        predicate_is_uge || predicate_is_ne || predicate_is_ueq || predicate_is_une ||
+        predicate_is_uno || predicate_is_always) && has_nan;
+    const bool y = as_less || as_greater || as_equal || y_mask;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void int_forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -260,100 +340,8 @@ inline void int_forward(
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 }
 
-// One tile per team.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device bool* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const bool predicate_is_ne = ints[4];
-  const bool predicate_is_one = ints[5];
-  const bool predicate_is_une = ints[6];
-  const bool predicate_is_ord = ints[7];
-  const bool predicate_is_always = ints[8];
-  const bool predicate_is_slt = ints[9];
-  const bool predicate_is_sle = ints[10];
-  const bool predicate_is_ult = ints[11];
-  const bool predicate_is_ule = ints[12];
-  const bool predicate_is_olt = ints[13];
-  const bool predicate_is_ole = ints[14];
-  const bool predicate_is_sgt = ints[15];
-  const bool predicate_is_sge = ints[16];
-  const bool predicate_is_ugt = ints[17];
-  const bool predicate_is_uge = ints[18];
-  const bool predicate_is_ogt = ints[19];
-  const bool predicate_is_oge = ints[20];
-  const bool predicate_is_eq = ints[21];
-  const bool predicate_is_oeq = ints[22];
-  const bool predicate_is_ueq = ints[23];
-  const bool predicate_is_uno = ints[24];
-  const Ints outer_axes = ints + ints[25];
-  const Ints a_outer_strides = ints + ints[26];
-  const long a_inner_stride = ints[27];
-  const Ints b_outer_strides = ints + ints[28];
-  const long b_inner_stride = ints[29];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  bool y_items[ITEMS];
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float a = a_items[i];
-    const float b = b_items[i];
-    const bool a_below_b = a < b;
-    const bool as_less = (predicate_is_ne || predicate_is_one || predicate_is_une ||
-        predicate_is_ord || predicate_is_always || predicate_is_slt || predicate_is_sle ||
-        predicate_is_ult || predicate_is_ule || predicate_is_olt || predicate_is_ole) && a_below_b;
-    const bool a_above_b = a > b;
-    const bool as_greater = (predicate_is_ne || predicate_is_one || predicate_is_une ||
-        predicate_is_ord || predicate_is_always || predicate_is_sgt || predicate_is_sge ||
-        predicate_is_ugt || predicate_is_uge || predicate_is_ogt || predicate_is_oge) && a_above_b;
-    const bool a_is_b = a == b;
-    const bool as_equal = (predicate_is_eq || predicate_is_oeq || predicate_is_ueq ||
-        predicate_is_sle || predicate_is_sge || predicate_is_ule || predicate_is_uge ||
-        predicate_is_ole || predicate_is_oge || predicate_is_ord || predicate_is_always) && a_is_b;
-    const bool has_nan = a != a || b != b;
-    const bool y_mask = (predicate_is_ult || predicate_is_ule || predicate_is_ugt ||
-        predicate_is_uge || predicate_is_ne || predicate_is_ueq || predicate_is_une ||
-        predicate_is_uno || predicate_is_always) && has_nan;
-    const bool y = as_less || as_greater || as_equal || y_mask;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device bool* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -367,9 +355,29 @@ template <int ITEMS, typename T>
   forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device bool* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("compare_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
@@ -383,14 +391,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

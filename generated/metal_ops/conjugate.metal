@@ -144,41 +144,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints x_outer_strides = ints + ints[5];
-  const long x_inner_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  T y_items[ITEMS];
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T y = x_items[i];
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -281,6 +246,41 @@ inline void jvp(
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints x_outer_strides = ints + ints[5];
+  const long x_inner_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  T y_items[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const T y = x_items[i];
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -426,17 +426,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -467,6 +456,17 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -506,6 +506,16 @@ template <int ITEMS, typename T>
   template [[host_name("conjugate_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
 
@@ -518,16 +528,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

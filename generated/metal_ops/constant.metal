@@ -89,6 +89,39 @@ inline I to_integer(float x) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void forward(
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long Whole = ints[4];
+  const bool use_Whole = ints[5];
+  const bool Whole_value_condition = ints[6];
+  const bool use_value = ints[7];
+  const float value = floats[0];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  const long whole = use_Whole && Whole_value_condition ? (use_value ? Whole : -Whole) : 0;
+  const float y = use_Whole && Whole_value_condition ? float(whole) : value;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    if (row_inside && col_inside) y_ptr[0] = T(y);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename Ints, typename Floats>
 inline void bool_forward(
     Ints ints,
     Floats floats,
@@ -101,7 +134,7 @@ inline void bool_forward(
   const long cols = ints[3];
   const long Whole = ints[4];
   const bool use_Whole = ints[5];
-  const bool condition = ints[6];
+  const bool Whole_value_condition = ints[6];
   const bool use_value = ints[7];
   const float value = floats[0];
 
@@ -110,8 +143,8 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long whole = use_Whole && condition ? (use_value ? Whole : -Whole) : 0;
-  const bool y = use_Whole && condition ? whole != 0 : value != 0.0f;
+  const long whole = use_Whole && Whole_value_condition ? (use_value ? Whole : -Whole) : 0;
+  const bool y = use_Whole && Whole_value_condition ? whole != 0 : value != 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -134,7 +167,7 @@ inline void int_forward(
   const long cols = ints[3];
   const long Whole = ints[4];
   const bool use_Whole = ints[5];
-  const bool condition = ints[6];
+  const bool Whole_value_condition = ints[6];
   const bool use_value = ints[7];
   const float value = floats[0];
 
@@ -143,46 +176,13 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long whole = use_Whole && condition ? (use_value ? Whole : -Whole) : 0;
-  const T y = use_Whole && condition ? T(whole) : to_integer<T>(value);
+  const long whole = use_Whole && Whole_value_condition ? (use_value ? Whole : -Whole) : 0;
+  const T y = use_Whole && Whole_value_condition ? T(whole) : to_integer<T>(value);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
     if (row_inside && col_inside) y_ptr[0] = y;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void forward(
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long Whole = ints[4];
-  const bool use_Whole = ints[5];
-  const bool condition = ints[6];
-  const bool use_value = ints[7];
-  const float value = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  const long whole = use_Whole && condition ? (use_value ? Whole : -Whole) : 0;
-  const float y = use_Whole && condition ? float(whole) : value;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    if (row_inside && col_inside) y_ptr[0] = T(y);
   }
 }
 
@@ -200,7 +200,7 @@ inline void complex_forward(
   const long cols = ints[3];
   const long Whole = ints[4];
   const bool use_Whole = ints[5];
-  const bool condition = ints[6];
+  const bool Whole_value_condition = ints[6];
   const bool use_value = ints[7];
   const float value = floats[0];
 
@@ -209,8 +209,9 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long whole = use_Whole && condition ? (use_value ? Whole : -Whole) : 0;
-  const float y_real = use_Whole && condition ? float(T(float(whole))) : float(T(value));
+  const long whole = use_Whole && Whole_value_condition ? (use_value ? Whole : -Whole) : 0;
+  const float y_real_round = use_Whole && Whole_value_condition ? float(T(float(whole))) : 0.0f;
+  const float y_real = use_Whole && Whole_value_condition ? y_real_round : float(T(value));
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -223,6 +224,16 @@ inline void complex_forward(
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device T* y_ptr [[buffer(2)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
+}
 
 template <int ITEMS, typename T>
 [[kernel]] void bool_forward_entry(
@@ -245,16 +256,6 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void forward_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device T* y_ptr [[buffer(2)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void complex_forward_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
@@ -267,6 +268,14 @@ template <int ITEMS, typename T>
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("constant_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
@@ -286,14 +295,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__)

@@ -244,6 +244,114 @@ inline float toward_zero(I x) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device U* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const bool rounding_is_toward_zero = ints[4];
+  const Ints outer_axes = ints + ints[5];
+  const Ints x_outer_strides = ints + ints[6];
+  const long x_inner_stride = ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float y_items[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float x = x_items[i];
+    const float y = rounding_is_toward_zero ? toward_zero<U>(x) : x;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename U, typename GradYPtr, typename Ints, typename Floats>
+inline void vjp(
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints grad_y_outer_strides = ints + ints[5];
+  const long grad_y_inner_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float grad_x_items[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_x = grad_y_items[i];
+    grad_x_items[i] = grad_x;
+  }
+  store_items(grad_x_items, grad_x_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename U, typename TangentXPtr, typename Ints, typename Floats>
+inline void jvp(
+    TangentXPtr tangent_x_ptr,
+    Ints ints,
+    Floats floats,
+    device U* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints tangent_x_outer_strides = ints + ints[5];
+  const long tangent_x_inner_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float tangent_y_items[ITEMS];
+  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
+  float tangent_x_items[ITEMS];
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
+      row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float tangent_y = tangent_x_items[i];
+    tangent_y_items[i] = tangent_y;
+  }
+  store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
 inline void bool_bool_forward(
     XPtr x_ptr,
     Ints ints,
@@ -615,114 +723,6 @@ inline void float_int_forward(
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename U, typename XPtr, typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device U* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const bool rounding_is_toward_zero = ints[4];
-  const Ints outer_axes = ints + ints[5];
-  const Ints x_outer_strides = ints + ints[6];
-  const long x_inner_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  float y_items[ITEMS];
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float x = x_items[i];
-    const float y = rounding_is_toward_zero ? toward_zero<U>(x) : x;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename U, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints grad_y_outer_strides = ints + ints[5];
-  const long grad_y_inner_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  float grad_x_items[ITEMS];
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_x = grad_y_items[i];
-    grad_x_items[i] = grad_x;
-  }
-  store_items(grad_x_items, grad_x_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename U, typename TangentXPtr, typename Ints, typename Floats>
-inline void jvp(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device U* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints tangent_x_outer_strides = ints + ints[5];
-  const long tangent_x_inner_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  float tangent_y_items[ITEMS];
-  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float tangent_y = tangent_x_items[i];
-    tangent_y_items[i] = tangent_y;
-  }
-  store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -1175,6 +1175,39 @@ inline void complex_complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename U>
+[[kernel]] void forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device U* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename U>
+[[kernel]] void vjp_entry(
+    device const U* grad_y_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* grad_x_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  vjp<ITEMS, T, U>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename U>
+[[kernel]] void jvp_entry(
+    device const T* tangent_x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device U* tangent_y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  jvp<ITEMS, T, U>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename U>
 [[kernel]] void bool_bool_forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -1282,39 +1315,6 @@ template <int ITEMS, typename T, typename U>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   float_int_forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename U>
-[[kernel]] void forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device U* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward<ITEMS, T, U>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename U>
-[[kernel]] void vjp_entry(
-    device const U* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* grad_x_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp<ITEMS, T, U>(grad_y_ptr, ints, floats, grad_x_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename U>
-[[kernel]] void jvp_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device U* tangent_y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp<ITEMS, T, U>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename U>
@@ -1441,6 +1441,38 @@ template <int ITEMS, typename T, typename U>
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("convert_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float8_e4m3fn_float8_e4m3fn", Float8<3>, Float8<3>)
+INSTANTIATE("_float8_e4m3fn_float8_e5m2", Float8<3>, Float8<2>)
+INSTANTIATE("_float8_e4m3fn_float16", Float8<3>, half)
+INSTANTIATE("_float8_e4m3fn_bfloat16", Float8<3>, bfloat)
+INSTANTIATE("_float8_e4m3fn_float32", Float8<3>, float)
+INSTANTIATE("_float8_e5m2_float8_e4m3fn", Float8<2>, Float8<3>)
+INSTANTIATE("_float8_e5m2_float8_e5m2", Float8<2>, Float8<2>)
+INSTANTIATE("_float8_e5m2_float16", Float8<2>, half)
+INSTANTIATE("_float8_e5m2_bfloat16", Float8<2>, bfloat)
+INSTANTIATE("_float8_e5m2_float32", Float8<2>, float)
+INSTANTIATE("_float16_float8_e4m3fn", half, Float8<3>)
+INSTANTIATE("_float16_float8_e5m2", half, Float8<2>)
+INSTANTIATE("_float16_float16", half, half)
+INSTANTIATE("_float16_bfloat16", half, bfloat)
+INSTANTIATE("_float16_float32", half, float)
+INSTANTIATE("_bfloat16_float8_e4m3fn", bfloat, Float8<3>)
+INSTANTIATE("_bfloat16_float8_e5m2", bfloat, Float8<2>)
+INSTANTIATE("_bfloat16_float16", bfloat, half)
+INSTANTIATE("_bfloat16_bfloat16", bfloat, bfloat)
+INSTANTIATE("_bfloat16_float32", bfloat, float)
+INSTANTIATE("_float32_float8_e4m3fn", float, Float8<3>)
+INSTANTIATE("_float32_float8_e5m2", float, Float8<2>)
+INSTANTIATE("_float32_float16", float, half)
+INSTANTIATE("_float32_bfloat16", float, bfloat)
+INSTANTIATE("_float32_float32", float, float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_bool_forward_8" dtypes, bool_bool_forward_entry, 8, __VA_ARGS__)
@@ -1671,38 +1703,6 @@ INSTANTIATE_FLOAT_INT("_float32_uint16", float, ushort)
 INSTANTIATE_FLOAT_INT("_float32_uint32", float, uint)
 INSTANTIATE_FLOAT_INT("_float32_uint64", float, ulong)
 #undef INSTANTIATE_FLOAT_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float8_e4m3fn_float8_e4m3fn", Float8<3>, Float8<3>)
-INSTANTIATE("_float8_e4m3fn_float8_e5m2", Float8<3>, Float8<2>)
-INSTANTIATE("_float8_e4m3fn_float16", Float8<3>, half)
-INSTANTIATE("_float8_e4m3fn_bfloat16", Float8<3>, bfloat)
-INSTANTIATE("_float8_e4m3fn_float32", Float8<3>, float)
-INSTANTIATE("_float8_e5m2_float8_e4m3fn", Float8<2>, Float8<3>)
-INSTANTIATE("_float8_e5m2_float8_e5m2", Float8<2>, Float8<2>)
-INSTANTIATE("_float8_e5m2_float16", Float8<2>, half)
-INSTANTIATE("_float8_e5m2_bfloat16", Float8<2>, bfloat)
-INSTANTIATE("_float8_e5m2_float32", Float8<2>, float)
-INSTANTIATE("_float16_float8_e4m3fn", half, Float8<3>)
-INSTANTIATE("_float16_float8_e5m2", half, Float8<2>)
-INSTANTIATE("_float16_float16", half, half)
-INSTANTIATE("_float16_bfloat16", half, bfloat)
-INSTANTIATE("_float16_float32", half, float)
-INSTANTIATE("_bfloat16_float8_e4m3fn", bfloat, Float8<3>)
-INSTANTIATE("_bfloat16_float8_e5m2", bfloat, Float8<2>)
-INSTANTIATE("_bfloat16_float16", bfloat, half)
-INSTANTIATE("_bfloat16_bfloat16", bfloat, bfloat)
-INSTANTIATE("_bfloat16_float32", bfloat, float)
-INSTANTIATE("_float32_float8_e4m3fn", float, Float8<3>)
-INSTANTIATE("_float32_float8_e5m2", float, Float8<2>)
-INSTANTIATE("_float32_float16", float, half)
-INSTANTIATE("_float32_bfloat16", float, bfloat)
-INSTANTIATE("_float32_float32", float, float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_FLOAT_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("float_complex_forward_8" dtypes, float_complex_forward_entry, 8, __VA_ARGS__) \

@@ -298,8 +298,8 @@ inline void jvp(
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float b = b_items[i];
     const float tangent_y = tangent_a * (sign_of(a) * copysign(1.0f, b));
-    const float tangent_y_2 = a != 0.0f ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = a != 0.0f ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
 }

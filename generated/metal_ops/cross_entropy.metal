@@ -330,6 +330,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename I, typename LogitsPtr, typename TargetPtr, typename Ints,
     typename Floats>
 inline void forward_wide(
@@ -340,92 +341,6 @@ inline void forward_wide(
     device float* loss_ptr,
     device float* peak_ptr,
     device float* total_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long V = ints[2];
-  const long ignore_index = ints[3];
-  const bool use_softcap = ints[4];
-  const bool use_label_smoothing = ints[5];
-  const bool use_z_loss = ints[6];
-  const bool has_peak = ints[7];
-  const bool has_total = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints logits_batch_strides = ints + ints[10];
-  const long logits_v_stride = ints[11];
-  const Ints target_batch_strides = ints + ints[12];
-  const float softcap = floats[0];
-  const float label_smoothing = floats[1];
-  const float z_loss = floats[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_total = 0.0f;
-  float lane_sum_z = 0.0f;
-  float lane_peak = -INFINITY;
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
-  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, V);
-    float logits_items[ITEMS];
-    load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < V;
-      const float logits = logits_items[i];
-      const float z = use_softcap ? softcap * precise::tanh(logits / softcap) : logits;
-      const float decay_choice = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled = z > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
-      if (col_inside) lane_total = rescaled;
-      if (use_label_smoothing) lane_sum_z += col_inside ? z : 0.0f;
-      if (col_inside) lane_peak = maximum(lane_peak, z);
-    }
-  }
-
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const bool in_range = target >= 0 && target < V;
-  const long logits_row_2 = logits_row + target * logits_v_stride;
-  const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_row_2]) : 0.0f;
-  const float z_term = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
-  const float z = use_softcap ? z_term : logits_taken;
-  const float picked = in_range ? z : NAN;
-  const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
-  const float smoothed_term = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
-  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + smoothed_term :
-      0.0f;
-  const float expected = use_label_smoothing ? smoothed : picked;
-  const float total_term = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(total_term, team, shared);
-  const float log_total = precise::log(total);
-  const float surprise = peak - expected + log_total;
-  const float penalised_sum = use_z_loss ? peak + log_total : 0.0f;
-  const float penalised_sum_2 = use_z_loss ? surprise + z_loss * (penalised_sum * penalised_sum) :
-      0.0f;
-  const float penalised = use_z_loss ? penalised_sum_2 : surprise;
-  const float loss = target == ignore_index ? 0.0f : penalised;
-  const bool loss_mask = row_inside && team.lane == 0;
-  if (loss_mask) loss_ptr[row] = loss;
-  if (has_peak) {
-    if (loss_mask) peak_ptr[row] = peak;
-  }
-  if (has_total) {
-    if (loss_mask) total_ptr[row] = total;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename I, typename LogitsPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    LogitsPtr logits_ptr,
-    Ints ints,
-    Floats floats,
     device float* peak_pieces_ptr,
     device float* sum_z_pieces_ptr,
     device float* total_pieces_ptr,
@@ -437,55 +352,97 @@ inline void forward_pieces(
   const long V = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool use_softcap = ints[5];
-  const bool has_sum_z_pieces = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints logits_batch_strides = ints + ints[8];
-  const long logits_v_stride = ints[9];
+  const long ignore_index = ints[5];
+  const bool splits = ints[6];
+  const bool use_softcap = ints[7];
+  const bool use_label_smoothing = ints[8];
+  const bool use_z_loss = ints[9];
+  const bool has_peak = ints[10];
+  const bool has_total = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints logits_batch_strides = ints + ints[13];
+  const long logits_v_stride = ints[14];
+  const Ints target_batch_strides = ints + ints[15];
   const float softcap = floats[0];
+  const float label_smoothing = floats[1];
+  const float z_loss = floats[2];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_piece_total = 0.0f;
+  float lane_total = 0.0f;
   float lane_sum_z = 0.0f;
   float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, V);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, V) : V;
   const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float logits_items[ITEMS];
     load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float logits = logits_items[i];
       const float z = use_softcap ? softcap * precise::tanh(logits / softcap) : logits;
       const float decay_choice = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
       const float decay = precise::exp(decay_choice);
-      const float rescaled_sum = lane_piece_total * decay + 1.0f;
-      const float rescaled = z > lane_peak ? rescaled_sum : lane_piece_total + decay;
-      if (col_inside) lane_piece_total = rescaled;
-      if (has_sum_z_pieces) lane_sum_z += col_inside ? z : 0.0f;
+      const float rescaled = z > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
+      if (col_inside) lane_total = rescaled;
+      if (use_label_smoothing) lane_sum_z += col_inside ? z : 0.0f;
       if (col_inside) lane_peak = maximum(lane_peak, z);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long row_offset = row * pieces + piece;
+  const long piece_offset = splits ? row * pieces + piece : 0;
   const bool peak_pieces_mask = row_inside && team.lane == 0;
-  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
-  if (has_sum_z_pieces) {
-    const float sum_z = team_reduce<Sum>(lane_sum_z, team, shared);
-    if (peak_pieces_mask) sum_z_pieces_ptr[row_offset] = sum_z;
+  if (splits) {
+    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
   }
-  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
-  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
+  const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
+  if (splits && use_label_smoothing) {
+    if (peak_pieces_mask) sum_z_pieces_ptr[piece_offset] = sum_z;
+  }
+  if (splits) {
+    const float piece_total_term = lane_total *
+        precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+    const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+  }
+  const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
+  const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
+  if (!splits) {
+    const long target_row = strided_offset(row, batch_axes, target_batch_strides);
+    const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
+    const bool in_range = target >= 0 && target < V;
+    const long logits_row_2 = logits_row + target * logits_v_stride;
+    const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_row_2]) : 0.0f;
+    const float z_term = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
+    const float z = use_softcap ? z_term : logits_taken;
+    const float picked = in_range ? z : NAN;
+    const float smoothed_term = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
+    const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked +
+        smoothed_term : 0.0f;
+    const float expected = use_label_smoothing ? smoothed : picked;
+    const float log_total = precise::log(total);
+    const float surprise = peak - expected + log_total;
+    const float penalised_sum = use_z_loss ? peak + log_total : 0.0f;
+    const float penalised_sum_2 = use_z_loss ? surprise + z_loss *
+        (penalised_sum * penalised_sum) : 0.0f;
+    const float penalised = use_z_loss ? penalised_sum_2 : surprise;
+    const float loss = target == ignore_index ? 0.0f : penalised;
+    if (peak_pieces_mask) loss_ptr[row] = loss;
+  }
+  if (!splits && has_peak) {
+    if (peak_pieces_mask) peak_ptr[row] = peak;
+  }
+  if (!splits && has_total) {
+    if (peak_pieces_mask) total_ptr[row] = total;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -656,12 +613,11 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float logits = logits_items[i];
-    const float grad_picked_masked_masked = col == target ? grad_picked_masked : 0.0f;
+    const float grad_picked_padded = col == target ? grad_picked_masked : 0.0f;
     const float z_ratio = use_softcap ? logits / softcap : 0.0f;
     const float z = use_softcap ? softcap * precise::tanh(z_ratio) : logits;
-    const float grad_z_difference = use_label_smoothing ? grad_picked_masked_masked - grad_z_term :
-        0.0f;
-    const float grad_z_choice = use_label_smoothing ? grad_z_difference : grad_picked_masked_masked;
+    const float grad_z_difference = use_label_smoothing ? grad_picked_padded - grad_z_term : 0.0f;
+    const float grad_z_choice = use_label_smoothing ? grad_z_difference : grad_picked_padded;
     const float grad_z = grad_z_choice + grad_total * precise::exp(z - peak);
     const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * z_ratio)) : 0.0f;
     const float grad_logits_choice = use_softcap ? 4.0f * grad_z * lower * (1.0f - lower) : grad_z;
@@ -791,6 +747,7 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename I, typename LogitsPtr, typename TargetPtr,
     typename TangentLogitsPtr, typename Ints, typename Floats>
 inline void jvp_wide(
@@ -800,38 +757,48 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_loss_ptr,
+    device float* peak_pieces_ptr,
+    device float* tangent_total_pieces_ptr,
+    device float* total_pieces_ptr,
+    device float* sum_tangent_z_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long V = ints[2];
-  const long ignore_index = ints[3];
-  const bool use_label_smoothing = ints[4];
-  const bool use_softcap = ints[5];
-  const bool use_z_loss = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints tangent_logits_batch_strides = ints + ints[8];
-  const long tangent_logits_v_stride = ints[9];
-  const Ints logits_batch_strides = ints + ints[10];
-  const long logits_v_stride = ints[11];
-  const Ints target_batch_strides = ints + ints[12];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long ignore_index = ints[5];
+  const bool splits = ints[6];
+  const bool use_label_smoothing = ints[7];
+  const bool use_softcap = ints[8];
+  const bool use_z_loss = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints tangent_logits_batch_strides = ints + ints[11];
+  const long tangent_logits_v_stride = ints[12];
+  const Ints logits_batch_strides = ints + ints[13];
+  const long logits_v_stride = ints[14];
+  const Ints target_batch_strides = ints + ints[15];
   const float softcap = floats[0];
   const float label_smoothing = floats[1];
   const float z_loss = floats[2];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
 
   float lane_sum_tangent_z = 0.0f;
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, V) : V;
   const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
   const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
-  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, V);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float tangent_logits_items[ITEMS];
     load_items(tangent_logits_items, tangent_logits_ptr, tangent_logits_row,
         tangent_logits_v_stride, span, row_inside);
@@ -840,7 +807,7 @@ inline void jvp_wide(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < V;
+      const bool col_inside = col < end;
       const float tangent_logits = tangent_logits_items[i];
       const float logits = logits_items[i];
       const float lower_ratio = use_softcap ? logits / softcap : 0.0f;
@@ -863,136 +830,62 @@ inline void jvp_wide(
     }
   }
 
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float tangent_total_exp = precise::exp(lane_peak - peak);
-  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
-  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
-  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
-  const float tangent_log_total = tangent_total / total;
-  const bool in_range = target >= 0 && target < V;
-  const bool tangent_logits_mask = in_range && row_inside;
-  const long tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_v_stride;
-  const float tangent_logits_taken = tangent_logits_mask ?
-      float(tangent_logits_ptr[tangent_logits_row_2]) : 0.0f;
-  const long logits_row_2 = use_softcap ? logits_row + target * logits_v_stride : 0;
-  const float logits_taken = use_softcap ?
-      (tangent_logits_mask ? float(logits_ptr[logits_row_2]) : 0.0f) : 0.0f;
-  const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) : 0.0f;
-  const float tangent_z_term = use_softcap ? 4.0f * tangent_logits_taken * lower * (1.0f - lower) :
-      0.0f;
-  const float tangent_z = use_softcap ? tangent_z_term : tangent_logits_taken;
+  const long piece_offset = splits ? row * pieces + piece : 0;
+  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
+    const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+    const float piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp;
+    const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
+    if (peak_pieces_mask) tangent_total_pieces_ptr[piece_offset] = piece_tangent_total;
+    const float piece_total_term = lane_total * piece_tangent_total_exp;
+    const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+  }
   const float sum_tangent_z = use_label_smoothing ?
       team_reduce<Sum>(lane_sum_tangent_z, team, shared) : 0.0f;
-  const float tangent_smoothed_choice = use_label_smoothing ?
-      (in_range ? (1.0f - label_smoothing) * tangent_z : 0.0f) : 0.0f;
-  const float tangent_smoothed_term = use_label_smoothing ? label_smoothing / float(V) *
-      sum_tangent_z : 0.0f;
-  const float tangent_smoothed = use_label_smoothing ? tangent_smoothed_choice +
-      tangent_smoothed_term : 0.0f;
-  const float tangent_z_masked = !use_label_smoothing ? (in_range ? tangent_z : 0.0f) : 0.0f;
-  const float tangent_expected = use_label_smoothing ? tangent_smoothed : tangent_z_masked;
-  const float tangent_surprise = tangent_log_total - tangent_expected;
-  const float log_total = use_z_loss ? precise::log(total) : 0.0f;
-  const float tangent_penalised_term = use_z_loss ? 2.0f * z_loss * tangent_log_total *
-      (peak + log_total) : 0.0f;
-  const float tangent_penalised_sum = use_z_loss ? tangent_surprise + tangent_penalised_term : 0.0f;
-  const float tangent_penalised = use_z_loss ? tangent_penalised_sum : tangent_surprise;
-  const float tangent_loss = target != ignore_index ? tangent_penalised : 0.0f;
-  if (row_inside && team.lane == 0) tangent_loss_ptr[row] = tangent_loss;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename I, typename LogitsPtr, typename TangentLogitsPtr,
-    typename Ints, typename Floats>
-inline void jvp_pieces(
-    LogitsPtr logits_ptr,
-    TangentLogitsPtr tangent_logits_ptr,
-    Ints ints,
-    Floats floats,
-    device float* peak_pieces_ptr,
-    device float* tangent_total_pieces_ptr,
-    device float* total_pieces_ptr,
-    device float* sum_tangent_z_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long V = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool has_sum_tangent_z_pieces = ints[5];
-  const bool use_softcap = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints tangent_logits_batch_strides = ints + ints[8];
-  const long tangent_logits_v_stride = ints[9];
-  const Ints logits_batch_strides = ints + ints[10];
-  const long logits_v_stride = ints[11];
-  const float softcap = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_sum_tangent_z = 0.0f;
-  float lane_piece_total = 0.0f;
-  float lane_piece_tangent_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, V);
-  const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float tangent_logits_items[ITEMS];
-    load_items(tangent_logits_items, tangent_logits_ptr, tangent_logits_row,
-        tangent_logits_v_stride, span, row_inside);
-    float logits_items[ITEMS];
-    load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float tangent_logits = tangent_logits_items[i];
-      const float logits = logits_items[i];
-      const float lower_ratio = use_softcap ? logits / softcap : 0.0f;
-      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * lower_ratio)) : 0.0f;
-      const float tangent_z_term = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) :
-          0.0f;
-      const float tangent_z = use_softcap ? tangent_z_term : tangent_logits;
-      if (has_sum_tangent_z_pieces) lane_sum_tangent_z += col_inside ? tangent_z : 0.0f;
-      const float z = use_softcap ? softcap * precise::tanh(lower_ratio) : logits;
-      const bool z_above_lane_peak = z > lane_peak;
-      const float decay_choice = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled_sum = lane_piece_total * decay + 1.0f;
-      const float rescaled = z_above_lane_peak ? rescaled_sum : lane_piece_total + decay;
-      if (col_inside) lane_piece_total = rescaled;
-      const float rescaled_sum_2 = lane_piece_tangent_total * decay + tangent_z;
-      const float rescaled_sum_3 = lane_piece_tangent_total + tangent_z * decay;
-      const float rescaled_2 = z_above_lane_peak ? rescaled_sum_2 : rescaled_sum_3;
-      if (col_inside) lane_piece_tangent_total = rescaled_2;
-      if (col_inside) lane_peak = maximum(lane_peak, z);
-    }
+  if (splits && use_label_smoothing) {
+    if (peak_pieces_mask) sum_tangent_z_pieces_ptr[piece_offset] = sum_tangent_z;
   }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long row_offset = row * pieces + piece;
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
-  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
-  const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp;
-  const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
-  if (peak_pieces_mask) tangent_total_pieces_ptr[row_offset] = piece_tangent_total;
-  const float piece_total_term = lane_piece_total * piece_tangent_total_exp;
-  const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
-  if (has_sum_tangent_z_pieces) {
-    const float sum_tangent_z = team_reduce<Sum>(lane_sum_tangent_z, team, shared);
-    if (peak_pieces_mask) sum_tangent_z_pieces_ptr[row_offset] = sum_tangent_z;
+  if (!splits) {
+    const long target_row = strided_offset(row, batch_axes, target_batch_strides);
+    const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
+    const float tangent_total_exp = precise::exp(lane_peak - peak);
+    const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+    const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+    const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
+    const float tangent_log_total = tangent_total / total;
+    const bool in_range = target >= 0 && target < V;
+    const bool tangent_logits_mask = in_range && row_inside;
+    const long tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_v_stride;
+    const float tangent_logits_taken = tangent_logits_mask ?
+        float(tangent_logits_ptr[tangent_logits_row_2]) : 0.0f;
+    const long logits_row_2 = use_softcap ? logits_row + target * logits_v_stride : 0;
+    const float logits_taken = use_softcap ?
+        (tangent_logits_mask ? float(logits_ptr[logits_row_2]) : 0.0f) : 0.0f;
+    const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * (logits_taken / softcap))) :
+        0.0f;
+    const float tangent_z_term = use_softcap ? 4.0f * tangent_logits_taken * lower *
+        (1.0f - lower) : 0.0f;
+    const float tangent_z = use_softcap ? tangent_z_term : tangent_logits_taken;
+    const float tangent_smoothed_choice = use_label_smoothing ?
+        (in_range ? (1.0f - label_smoothing) * tangent_z : 0.0f) : 0.0f;
+    const float tangent_smoothed_term = use_label_smoothing ? label_smoothing / float(V) *
+        sum_tangent_z : 0.0f;
+    const float tangent_smoothed = use_label_smoothing ? tangent_smoothed_choice +
+        tangent_smoothed_term : 0.0f;
+    const float tangent_z_masked = !use_label_smoothing ? (in_range ? tangent_z : 0.0f) : 0.0f;
+    const float tangent_expected = use_label_smoothing ? tangent_smoothed : tangent_z_masked;
+    const float tangent_surprise = tangent_log_total - tangent_expected;
+    const float log_total = use_z_loss ? precise::log(total) : 0.0f;
+    const float tangent_penalised_term = use_z_loss ? 2.0f * z_loss * tangent_log_total *
+        (peak + log_total) : 0.0f;
+    const float tangent_penalised_sum = use_z_loss ? tangent_surprise + tangent_penalised_term :
+        0.0f;
+    const float tangent_penalised = use_z_loss ? tangent_penalised_sum : tangent_surprise;
+    const float tangent_loss = target != ignore_index ? tangent_penalised : 0.0f;
+    if (peak_pieces_mask) tangent_loss_ptr[row] = tangent_loss;
   }
 }
 
@@ -1148,26 +1041,14 @@ template <int ITEMS, typename T, typename I>
     device float* loss_ptr [[buffer(4)]],
     device float* peak_ptr [[buffer(5)]],
     device float* total_ptr [[buffer(6)]],
+    device float* peak_pieces_ptr [[buffer(7)]],
+    device float* sum_z_pieces_ptr [[buffer(8)]],
+    device float* total_pieces_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   forward_wide<ITEMS, T, I>(logits_ptr, target_ptr, ints, floats, loss_ptr, peak_ptr, total_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void forward_pieces_entry(
-    device const T* logits_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* peak_pieces_ptr [[buffer(3)]],
-    device float* sum_z_pieces_ptr [[buffer(4)]],
-    device float* total_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T, I>(logits_ptr, ints, floats, peak_pieces_ptr, sum_z_pieces_ptr,
-      total_pieces_ptr, shared, group, thread_index);
+      peak_pieces_ptr, sum_z_pieces_ptr, total_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1228,29 +1109,16 @@ template <int ITEMS, typename T, typename I>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device float* tangent_loss_ptr [[buffer(5)]],
+    device float* peak_pieces_ptr [[buffer(6)]],
+    device float* tangent_total_pieces_ptr [[buffer(7)]],
+    device float* total_pieces_ptr [[buffer(8)]],
+    device float* sum_tangent_z_pieces_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   jvp_wide<ITEMS, T, I>(logits_ptr, target_ptr, tangent_logits_ptr, ints, floats, tangent_loss_ptr,
+      peak_pieces_ptr, tangent_total_pieces_ptr, total_pieces_ptr, sum_tangent_z_pieces_ptr,
       shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void jvp_pieces_entry(
-    device const T* logits_ptr [[buffer(0)]],
-    device const T* tangent_logits_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* peak_pieces_ptr [[buffer(4)]],
-    device float* tangent_total_pieces_ptr [[buffer(5)]],
-    device float* total_pieces_ptr [[buffer(6)]],
-    device float* sum_tangent_z_pieces_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T, I>(logits_ptr, tangent_logits_ptr, ints, floats, peak_pieces_ptr,
-      tangent_total_pieces_ptr, total_pieces_ptr, sum_tangent_z_pieces_ptr, shared, group,
-      thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1281,13 +1149,11 @@ template <int ITEMS, typename T, typename I>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_int32", half, int)

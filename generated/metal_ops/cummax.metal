@@ -245,6 +245,56 @@ inline float maximum(float a, float b) {
   return a > b || is_nan(a) ? a : b;
 }
 
+struct MaximumOfFloat {
+  float v0;
+
+  static MaximumOfFloat join(MaximumOfFloat a, MaximumOfFloat b) {
+    return MaximumOfFloat{maximum(a.v0, b.v0)};
+  }
+
+  static MaximumOfFloat exchanged(MaximumOfFloat a, uint distance) {
+    return MaximumOfFloat{exchange(a.v0, distance)};
+  }
+};
+
+struct MaximumExclusiveOfFloat {
+  float v0;
+  float v1;
+
+  static MaximumExclusiveOfFloat join(MaximumExclusiveOfFloat a, MaximumExclusiveOfFloat b) {
+    return MaximumExclusiveOfFloat{maximum(a.v0, b.v0), maximum(a.v0, b.v1)};
+  }
+
+  static MaximumExclusiveOfFloat exchanged(MaximumExclusiveOfFloat a, uint distance) {
+    return MaximumExclusiveOfFloat{exchange(a.v0, distance), exchange(a.v1, distance)};
+  }
+};
+
+struct MaximumOfInt64 {
+  long v0;
+
+  static MaximumOfInt64 join(MaximumOfInt64 a, MaximumOfInt64 b) {
+    return MaximumOfInt64{max(a.v0, b.v0)};
+  }
+
+  static MaximumOfInt64 exchanged(MaximumOfInt64 a, uint distance) {
+    return MaximumOfInt64{exchange(a.v0, distance)};
+  }
+};
+
+struct MaximumExclusiveOfInt64 {
+  long v0;
+  long v1;
+
+  static MaximumExclusiveOfInt64 join(MaximumExclusiveOfInt64 a, MaximumExclusiveOfInt64 b) {
+    return MaximumExclusiveOfInt64{max(a.v0, b.v0), max(a.v0, b.v1)};
+  }
+
+  static MaximumExclusiveOfInt64 exchanged(MaximumExclusiveOfInt64 a, uint distance) {
+    return MaximumExclusiveOfInt64{exchange(a.v0, distance), exchange(a.v1, distance)};
+  }
+};
+
 struct MaximumBoolOfInt64 {
   long v0;
 
@@ -300,753 +350,12 @@ struct MaximumExclusiveOfT {
   }
 };
 
-struct MaximumOfFloat {
-  float v0;
-
-  static MaximumOfFloat join(MaximumOfFloat a, MaximumOfFloat b) {
-    return MaximumOfFloat{maximum(a.v0, b.v0)};
-  }
-
-  static MaximumOfFloat exchanged(MaximumOfFloat a, uint distance) {
-    return MaximumOfFloat{exchange(a.v0, distance)};
-  }
-};
-
-struct MaximumExclusiveOfFloat {
-  float v0;
-  float v1;
-
-  static MaximumExclusiveOfFloat join(MaximumExclusiveOfFloat a, MaximumExclusiveOfFloat b) {
-    return MaximumExclusiveOfFloat{maximum(a.v0, b.v0), maximum(a.v0, b.v1)};
-  }
-
-  static MaximumExclusiveOfFloat exchanged(MaximumExclusiveOfFloat a, uint distance) {
-    return MaximumExclusiveOfFloat{exchange(a.v0, distance), exchange(a.v1, distance)};
-  }
-};
-
-struct MaximumOfInt64 {
-  long v0;
-
-  static MaximumOfInt64 join(MaximumOfInt64 a, MaximumOfInt64 b) {
-    return MaximumOfInt64{max(a.v0, b.v0)};
-  }
-
-  static MaximumOfInt64 exchanged(MaximumOfInt64 a, uint distance) {
-    return MaximumOfInt64{exchange(a.v0, distance)};
-  }
-};
-
-struct MaximumExclusiveOfInt64 {
-  long v0;
-  long v1;
-
-  static MaximumExclusiveOfInt64 join(MaximumExclusiveOfInt64 a, MaximumExclusiveOfInt64 b) {
-    return MaximumExclusiveOfInt64{max(a.v0, b.v0), max(a.v0, b.v1)};
-  }
-
-  static MaximumExclusiveOfInt64 exchanged(MaximumExclusiveOfInt64 a, uint distance) {
-    return MaximumExclusiveOfInt64{exchange(a.v0, distance), exchange(a.v1, distance)};
-  }
-};
-
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MaximumBoolOfInt64 y_scan_so_far = MaximumBoolOfInt64{0};
-  MaximumBoolExclusiveOfInt64 y_scan_so_far_2 = MaximumBoolExclusiveOfInt64{0, 0};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    MaximumBoolOfInt64 y_scan_items[ITEMS];
-    bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const bool x = x_items[i];
-        const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-        y_scan_items[i] = MaximumBoolOfInt64{total_choice};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    MaximumBoolExclusiveOfInt64 y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const bool x = x_items[i];
-        const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-        y_scan_items_2[i] = MaximumBoolExclusiveOfInt64{total_choice, 0};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    bool y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const long y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0) : 0;
-      const bool y = (inclusive ? y_scan_items[i].v0 : y_choice) != 0;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_scan_pieces_ptr,
-    device long* y_scan_pieces_2_ptr,
-    device long* y_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces = ints[6];
-  const bool has_y_scan_pieces_2 = ints[7];
-  const bool has_y_scan_pieces_3 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MaximumBoolOfInt64 scan_so_far = MaximumBoolOfInt64{0};
-  MaximumBoolExclusiveOfInt64 scan_so_far_2 = MaximumBoolExclusiveOfInt64{0, 0};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MaximumBoolOfInt64 scan_items[ITEMS];
-    bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (has_y_scan_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const bool x = x_items[i];
-        const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-        scan_items[i] = MaximumBoolOfInt64{total_choice};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    MaximumBoolExclusiveOfInt64 scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const bool x = x_items[i];
-      const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-      scan_items_2[i] = MaximumBoolExclusiveOfInt64{total_choice, 0};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_y_scan_pieces) {
-    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_y_scan_pieces_2) {
-    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_3) {
-    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
-template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
-    typename YScanPieces3Ptr, typename Ints, typename Floats>
-inline void bool_forward_join(
-    XPtr x_ptr,
-    YScanPiecesPtr y_scan_pieces_ptr,
-    YScanPieces2Ptr y_scan_pieces_2_ptr,
-    YScanPieces3Ptr y_scan_pieces_3_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MaximumBoolOfInt64 y_scan_so_far = MaximumBoolOfInt64{0};
-  MaximumBoolExclusiveOfInt64 y_scan_so_far_2 = MaximumBoolExclusiveOfInt64{0, 0};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    MaximumBoolOfInt64 y_scan_past_items[ITEMS];
-    if (inclusive) {
-      long y_scan_pieces_items[ITEMS];
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const long y_scan_pieces = y_scan_pieces_items[i];
-        y_scan_past_items[i] = MaximumBoolOfInt64{col_inside ? y_scan_pieces : 0};
-      }
-      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    }
-    MaximumBoolExclusiveOfInt64 y_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      long y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
-      long y_scan_pieces_3_items[ITEMS];
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const long y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const long y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const long y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 0;
-        const long y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 0;
-        y_scan_past_items_2[i] = MaximumBoolExclusiveOfInt64{y_scan_pieces_2_masked,
-            y_scan_pieces_3_masked};
-      }
-      team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-  }
-
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MaximumBoolOfInt64 y_scan_items[ITEMS];
-    bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const bool x = x_items[i];
-        const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-        y_scan_items[i] = MaximumBoolOfInt64{total_choice};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    MaximumBoolExclusiveOfInt64 y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const bool x = x_items[i];
-        const long total_choice = col_inside ? (x ? 1 : 0) : 0;
-        y_scan_items_2[i] = MaximumBoolExclusiveOfInt64{total_choice, 0};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    bool y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const long y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0) : 0;
-      const bool y = (inclusive ? y_scan_items[i].v0 : y_choice) != 0;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MaximumOfT<T> y_scan_so_far = MaximumOfT<T>{numeric_limits<T>::min()};
-  MaximumExclusiveOfT<T> y_scan_so_far_2 =
-      MaximumExclusiveOfT<T>{numeric_limits<T>::min(), numeric_limits<T>::min()};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    MaximumOfT<T> y_scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const T x = x_items[i];
-        const T total_choice = col_inside ? x : numeric_limits<T>::min();
-        y_scan_items[i] = MaximumOfT<T>{total_choice};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    MaximumExclusiveOfT<T> y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const T x = x_items[i];
-        const T total_choice = col_inside ? x : numeric_limits<T>::min();
-        y_scan_items_2[i] = MaximumExclusiveOfT<T>{total_choice, numeric_limits<T>::min()};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    T y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const T y_choice = !inclusive ?
-          (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::min()) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_scan_pieces_ptr,
-    device T* y_scan_pieces_2_ptr,
-    device T* y_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces = ints[6];
-  const bool has_y_scan_pieces_2 = ints[7];
-  const bool has_y_scan_pieces_3 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MaximumOfT<T> scan_so_far = MaximumOfT<T>{numeric_limits<T>::min()};
-  MaximumExclusiveOfT<T> scan_so_far_2 =
-      MaximumExclusiveOfT<T>{numeric_limits<T>::min(), numeric_limits<T>::min()};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MaximumOfT<T> scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (has_y_scan_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T total_choice = col_inside ? x : numeric_limits<T>::min();
-        scan_items[i] = MaximumOfT<T>{total_choice};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    MaximumExclusiveOfT<T> scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const T x = x_items[i];
-      const T total_choice = col_inside ? x : numeric_limits<T>::min();
-      scan_items_2[i] = MaximumExclusiveOfT<T>{total_choice, numeric_limits<T>::min()};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_y_scan_pieces) {
-    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_y_scan_pieces_2) {
-    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_3) {
-    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
-template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
-    typename YScanPieces3Ptr, typename Ints, typename Floats>
-inline void int_forward_join(
-    XPtr x_ptr,
-    YScanPiecesPtr y_scan_pieces_ptr,
-    YScanPieces2Ptr y_scan_pieces_2_ptr,
-    YScanPieces3Ptr y_scan_pieces_3_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MaximumOfT<T> y_scan_so_far = MaximumOfT<T>{numeric_limits<T>::min()};
-  MaximumExclusiveOfT<T> y_scan_so_far_2 =
-      MaximumExclusiveOfT<T>{numeric_limits<T>::min(), numeric_limits<T>::min()};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    MaximumOfT<T> y_scan_past_items[ITEMS];
-    if (inclusive) {
-      T y_scan_pieces_items[ITEMS];
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const T y_scan_pieces = y_scan_pieces_items[i];
-        const T total_choice = col_inside ? y_scan_pieces : numeric_limits<T>::min();
-        y_scan_past_items[i] = MaximumOfT<T>{total_choice};
-      }
-      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    }
-    MaximumExclusiveOfT<T> y_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      T y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
-      T y_scan_pieces_3_items[ITEMS];
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const T total_choice = col_inside ? y_scan_pieces_2 : numeric_limits<T>::min();
-        const T total_choice_2 = col_inside ? y_scan_pieces_3 : numeric_limits<T>::min();
-        y_scan_past_items_2[i] = MaximumExclusiveOfT<T>{total_choice, total_choice_2};
-      }
-      team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-  }
-
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MaximumOfT<T> y_scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T total_choice = col_inside ? x : numeric_limits<T>::min();
-        y_scan_items[i] = MaximumOfT<T>{total_choice};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    MaximumExclusiveOfT<T> y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T total_choice = col_inside ? x : numeric_limits<T>::min();
-        y_scan_items_2[i] = MaximumExclusiveOfT<T>{total_choice, numeric_limits<T>::min()};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    T y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const T y_choice = !inclusive ?
-          (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::min()) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* best_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const bool has_best = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const long x_n_stride = ints[8];
-  const Ints y_batch_strides = ints + ints[9];
-  const long y_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MaximumOfFloat best_so_far = MaximumOfFloat{-INFINITY};
-  MaximumExclusiveOfFloat y_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    MaximumOfFloat best_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : -INFINITY;
-      best_items[i] = MaximumOfFloat{x_masked};
-    }
-    team_scan(best_items, best_so_far, reverse, team, shared);
-    MaximumExclusiveOfFloat y_scan_items[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : -INFINITY;
-        y_scan_items[i] = MaximumExclusiveOfFloat{x_masked, -INFINITY};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    float y_items[ITEMS];
-    float best_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? best_items[i].v0 : y_choice;
-      y_items[i] = y;
-      if (has_best) best_items_2[i] = best_items[i].v0;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-    if (has_best) store_items(best_items_2, best_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* best_pieces_ptr,
-    device float* y_scan_pieces_ptr,
-    device float* y_scan_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces = ints[6];
-  const bool has_y_scan_pieces_2 = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MaximumOfFloat scan_so_far = MaximumOfFloat{-INFINITY};
-  MaximumExclusiveOfFloat scan_so_far_2 = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MaximumOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : -INFINITY;
-      scan_items[i] = MaximumOfFloat{x_masked};
-    }
-    team_scan(scan_items, scan_so_far, reverse, team, shared);
-    MaximumExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : -INFINITY;
-      scan_items_2[i] = MaximumExclusiveOfFloat{x_masked, -INFINITY};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool best_pieces_mask = row_inside && team.lane == 0;
-  if (best_pieces_mask) best_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (has_y_scan_pieces) {
-    if (best_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_2) {
-    if (best_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename BestPiecesPtr, typename YScanPiecesPtr,
     typename YScanPieces2Ptr, typename Ints, typename Floats>
-inline void forward_join(
+inline void forward_scan(
     XPtr x_ptr,
     BestPiecesPtr best_pieces_ptr,
     YScanPiecesPtr y_scan_pieces_ptr,
@@ -1055,6 +364,9 @@ inline void forward_join(
     Floats floats,
     device T* y_ptr,
     device float* best_ptr,
+    device float* best_piece_ptr,
+    device float* y_scan_piece_ptr,
+    device float* y_scan_piece_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1063,14 +375,16 @@ inline void forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const bool has_best = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_n_stride = ints[10];
-  const Ints y_batch_strides = ints + ints[11];
-  const long y_n_stride = ints[12];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const bool has_best = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints x_batch_strides = ints + ints[11];
+  const long x_n_stride = ints[12];
+  const Ints y_batch_strides = ints + ints[13];
+  const long y_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1079,58 +393,62 @@ inline void forward_join(
 
   MaximumOfFloat best_so_far = MaximumOfFloat{-INFINITY};
   MaximumExclusiveOfFloat y_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    MaximumOfFloat best_past_items[ITEMS];
-    float best_pieces_items[ITEMS];
-    load_items(best_pieces_items, best_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float best_pieces = best_pieces_items[i];
-      best_past_items[i] = MaximumOfFloat{col_inside ? best_pieces : -INFINITY};
-    }
-    team_scan(best_past_items, best_so_far, reverse, team, shared);
-    MaximumExclusiveOfFloat y_scan_past_items[ITEMS];
-    if (!inclusive) {
-      float y_scan_pieces_items[ITEMS];
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-      float y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      MaximumOfFloat best_past_items[ITEMS];
+      float best_pieces_items[ITEMS];
+      load_items(best_pieces_items, best_pieces_ptr, row_offset, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end_piece;
-        const float y_scan_pieces = y_scan_pieces_items[i];
-        const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : -INFINITY;
-        const float y_scan_pieces_masked = col_inside ? y_scan_pieces : -INFINITY;
-        y_scan_past_items[i] = MaximumExclusiveOfFloat{y_scan_pieces_masked,
-            y_scan_pieces_2_masked};
+        const float best_pieces = best_pieces_items[i];
+        best_past_items[i] = MaximumOfFloat{col_inside ? best_pieces : -INFINITY};
       }
-      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
+      team_scan(best_past_items, best_so_far, reverse, team, shared);
+      MaximumExclusiveOfFloat y_scan_past_items[ITEMS];
+      if (!inclusive) {
+        float y_scan_pieces_items[ITEMS];
+        load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
+        float y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_scan_pieces = y_scan_pieces_items[i];
+          const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : -INFINITY;
+          const float y_scan_pieces_masked = col_inside ? y_scan_pieces : -INFINITY;
+          y_scan_past_items[i] = MaximumExclusiveOfFloat{y_scan_pieces_masked,
+              y_scan_pieces_2_masked};
+        }
+        team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     MaximumOfFloat best_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x = x_items[i];
       const float x_masked = col_inside ? x : -INFINITY;
       best_items[i] = MaximumOfFloat{x_masked};
@@ -1141,7 +459,7 @@ inline void forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float x_masked = col_inside ? x : -INFINITY;
         y_scan_items[i] = MaximumExclusiveOfFloat{x_masked, -INFINITY};
@@ -1150,195 +468,39 @@ inline void forward_join(
     }
     float y_items[ITEMS];
     float best_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? best_items[i].v0 : y_choice;
-      y_items[i] = y;
-      if (has_best) best_items_2[i] = best_items[i].v0;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const float y_choice = !inclusive ?
+            (offset >= 0 && offset < N ? y_scan_items[i].v1 : -INFINITY) : 0.0f;
+        const float y = inclusive ? best_items[i].v0 : y_choice;
+        y_items[i] = y;
+        if (has_best) best_items_2[i] = best_items[i].v0;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
     }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-    if (has_best) store_items(best_items_2, best_ptr, row * N, 1, span, row_inside);
+    if (!splits && has_best) store_items(best_items_2, best_ptr, row * N, 1, span, row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool best_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits) {
+    if (best_piece_mask) best_piece_ptr[piece_offset] = best_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (best_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (best_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename BestPtr, typename Ints, typename Floats>
-inline void vjp_scan(
-    XPtr x_ptr,
-    BestPtr best_ptr,
-    Ints ints,
-    Floats floats,
-    device long* latest_scan_ptr,
-    device long* latest_scan_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool has_latest_scan = ints[4];
-  const bool has_latest_scan_2 = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const long x_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MaximumOfInt64 latest_scan_so_far = MaximumOfInt64{-1};
-  MaximumExclusiveOfInt64 latest_scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long turn_difference = reverse ? N - 1 : 0;
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    MaximumOfInt64 latest_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float best_items[ITEMS];
-    load_items(best_items, best_ptr, row * N, 1, span, row_inside);
-    if (has_latest_scan) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float best = best_items[i];
-        const long turn = reverse ? turn_difference - col : col;
-        const long leads = x == best || is_nan(x) ? turn : -1;
-        const long leads_masked = col_inside ? leads : -1;
-        latest_scan_items[i] = MaximumOfInt64{leads_masked};
-      }
-      team_scan(latest_scan_items, latest_scan_so_far, reverse, team, shared);
-    }
-    MaximumExclusiveOfInt64 latest_scan_items_2[ITEMS];
-    if (has_latest_scan_2) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float best = best_items[i];
-        const long turn = reverse ? turn_difference - col : col;
-        const long leads = x == best || is_nan(x) ? turn : -1;
-        const long leads_masked = col_inside ? leads : -1;
-        latest_scan_items_2[i] = MaximumExclusiveOfInt64{leads_masked, -1};
-      }
-      team_scan(latest_scan_items_2, latest_scan_so_far_2, reverse, team, shared);
-    }
-    long latest_scan_items_3[ITEMS];
-    long latest_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      if (has_latest_scan) latest_scan_items_3[i] = latest_scan_items[i].v0;
-      if (has_latest_scan_2) latest_scan_2_items[i] = latest_scan_items_2[i].v1;
-    }
-    if (has_latest_scan) {
-      store_items(latest_scan_items_3, latest_scan_ptr, row * N, 1, span, row_inside);
-    }
-    if (has_latest_scan_2) {
-      store_items(latest_scan_2_items, latest_scan_2_ptr, row * N, 1, span, row_inside);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename BestPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    BestPtr best_ptr,
-    Ints ints,
-    Floats floats,
-    device long* latest_scan_pieces_ptr,
-    device long* latest_scan_pieces_2_ptr,
-    device long* latest_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_latest_scan_pieces = ints[6];
-  const bool has_latest_scan_pieces_2 = ints[7];
-  const bool has_latest_scan_pieces_3 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MaximumOfInt64 scan_so_far = MaximumOfInt64{-1};
-  MaximumExclusiveOfInt64 scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long turn_difference = reverse ? N - 1 : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MaximumOfInt64 scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float best_items[ITEMS];
-    load_items(best_items, best_ptr, row * N, 1, span, row_inside);
-    if (has_latest_scan_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const float x = x_items[i];
-        const float best = best_items[i];
-        const long turn = reverse ? turn_difference - col : col;
-        const long leads = x == best || is_nan(x) ? turn : -1;
-        const long leads_masked = col_inside ? leads : -1;
-        scan_items[i] = MaximumOfInt64{leads_masked};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    MaximumExclusiveOfInt64 scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float best = best_items[i];
-      const long turn = reverse ? turn_difference - col : col;
-      const long leads = x == best || is_nan(x) ? turn : -1;
-      const long leads_masked = col_inside ? leads : -1;
-      scan_items_2[i] = MaximumExclusiveOfInt64{leads_masked, -1};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool latest_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_latest_scan_pieces) {
-    if (latest_scan_pieces_mask) latest_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_latest_scan_pieces_2) {
-    if (latest_scan_pieces_mask) latest_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_latest_scan_pieces_3) {
-    if (latest_scan_pieces_mask) latest_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename BestPtr, typename LatestScanPiecesPtr,
     typename LatestScanPieces2Ptr, typename LatestScanPieces3Ptr, typename Ints, typename Floats>
-inline void vjp_join(
+inline void vjp_scan(
     XPtr x_ptr,
     BestPtr best_ptr,
     LatestScanPiecesPtr latest_scan_pieces_ptr,
@@ -1348,6 +510,9 @@ inline void vjp_join(
     Floats floats,
     device long* latest_scan_ptr,
     device long* latest_scan_2_ptr,
+    device long* latest_scan_piece_ptr,
+    device long* latest_scan_piece_2_ptr,
+    device long* latest_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1356,12 +521,14 @@ inline void vjp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_latest_scan = ints[6];
-  const bool has_latest_scan_2 = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_n_stride = ints[10];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool has_latest_scan = ints[7];
+  const bool has_latest_scan_2 = ints[8];
+  const bool splits = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints x_batch_strides = ints + ints[11];
+  const long x_n_stride = ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1370,55 +537,59 @@ inline void vjp_join(
 
   MaximumOfInt64 latest_scan_so_far = MaximumOfInt64{-1};
   MaximumExclusiveOfInt64 latest_scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    MaximumOfInt64 latest_scan_past_items[ITEMS];
-    if (has_latest_scan) {
-      long latest_scan_pieces_items[ITEMS];
-      load_items(latest_scan_pieces_items, latest_scan_pieces_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const long latest_scan_pieces = latest_scan_pieces_items[i];
-        latest_scan_past_items[i] = MaximumOfInt64{col_inside ? latest_scan_pieces : -1};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      MaximumOfInt64 latest_scan_past_items[ITEMS];
+      if (has_latest_scan) {
+        long latest_scan_pieces_items[ITEMS];
+        load_items(latest_scan_pieces_items, latest_scan_pieces_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const long latest_scan_pieces = latest_scan_pieces_items[i];
+          latest_scan_past_items[i] = MaximumOfInt64{col_inside ? latest_scan_pieces : -1};
+        }
+        team_scan(latest_scan_past_items, latest_scan_so_far, reverse, team, shared);
       }
-      team_scan(latest_scan_past_items, latest_scan_so_far, reverse, team, shared);
-    }
-    MaximumExclusiveOfInt64 latest_scan_past_items_2[ITEMS];
-    if (has_latest_scan_2) {
-      long latest_scan_pieces_2_items[ITEMS];
-      load_items(latest_scan_pieces_2_items, latest_scan_pieces_2_ptr, row * pieces, 1, span,
-          row_inside);
-      long latest_scan_pieces_3_items[ITEMS];
-      load_items(latest_scan_pieces_3_items, latest_scan_pieces_3_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const long latest_scan_pieces_2 = latest_scan_pieces_2_items[i];
-        const long latest_scan_pieces_3 = latest_scan_pieces_3_items[i];
-        const long latest_scan_pieces_2_masked = col_inside ? latest_scan_pieces_2 : -1;
-        const long latest_scan_pieces_3_masked = col_inside ? latest_scan_pieces_3 : -1;
-        latest_scan_past_items_2[i] =
-            MaximumExclusiveOfInt64{latest_scan_pieces_2_masked, latest_scan_pieces_3_masked};
+      MaximumExclusiveOfInt64 latest_scan_past_items_2[ITEMS];
+      if (has_latest_scan_2) {
+        long latest_scan_pieces_2_items[ITEMS];
+        load_items(latest_scan_pieces_2_items, latest_scan_pieces_2_ptr, row_offset, 1, span,
+            row_inside);
+        long latest_scan_pieces_3_items[ITEMS];
+        load_items(latest_scan_pieces_3_items, latest_scan_pieces_3_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const long latest_scan_pieces_2 = latest_scan_pieces_2_items[i];
+          const long latest_scan_pieces_3 = latest_scan_pieces_3_items[i];
+          const long latest_scan_pieces_2_masked = col_inside ? latest_scan_pieces_2 : -1;
+          const long latest_scan_pieces_3_masked = col_inside ? latest_scan_pieces_3 : -1;
+          latest_scan_past_items_2[i] =
+              MaximumExclusiveOfInt64{latest_scan_pieces_2_masked, latest_scan_pieces_3_masked};
+        }
+        team_scan(latest_scan_past_items_2, latest_scan_so_far_2, reverse, team, shared);
       }
-      team_scan(latest_scan_past_items_2, latest_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long turn_difference = reverse ? N - 1 : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     MaximumOfInt64 latest_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -1428,7 +599,7 @@ inline void vjp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float best = best_items[i];
         const long turn = reverse ? turn_difference - col : col;
@@ -1443,7 +614,7 @@ inline void vjp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float best = best_items[i];
         const long turn = reverse ? turn_difference - col : col;
@@ -1455,17 +626,29 @@ inline void vjp_join(
     }
     long latest_scan_items_3[ITEMS];
     long latest_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      if (has_latest_scan) latest_scan_items_3[i] = latest_scan_items[i].v0;
-      if (has_latest_scan_2) latest_scan_2_items[i] = latest_scan_items_2[i].v1;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        if (has_latest_scan) latest_scan_items_3[i] = latest_scan_items[i].v0;
+        if (has_latest_scan_2) latest_scan_2_items[i] = latest_scan_items_2[i].v1;
+      }
     }
-    if (has_latest_scan) {
+    if (!splits && has_latest_scan) {
       store_items(latest_scan_items_3, latest_scan_ptr, row * N, 1, span, row_inside);
     }
-    if (has_latest_scan_2) {
+    if (!splits && has_latest_scan_2) {
       store_items(latest_scan_2_items, latest_scan_2_ptr, row * N, 1, span, row_inside);
     }
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool latest_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && has_latest_scan) {
+    if (latest_scan_piece_mask) latest_scan_piece_ptr[piece_offset] = latest_scan_so_far.v0;
+  }
+  if (splits && has_latest_scan_2) {
+    if (latest_scan_piece_mask) latest_scan_piece_2_ptr[piece_offset] = latest_scan_so_far_2.v0;
+    if (latest_scan_piece_mask) latest_scan_piece_3_ptr[piece_offset] = latest_scan_so_far_2.v1;
   }
 }
 
@@ -1661,11 +844,301 @@ inline void jvp_scan(
       const long tangent_x_offset = tangent_x_row + tangent_x_choice * tangent_x_n_stride;
       const bool tangent_x_mask = in_range && row_inside && col_inside;
       const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-      const float tangent_y_2 = in_range ? tangent_y : 0.0f;
-      tangent_y_items[i] = tangent_y_2;
+      const float tangent_y_for_total = in_range ? tangent_y : 0.0f;
+      tangent_y_items[i] = tangent_y_for_total;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
         row_inside);
+  }
+}
+
+// A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
+template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
+    typename YScanPieces3Ptr, typename Ints, typename Floats>
+inline void bool_forward_scan(
+    XPtr x_ptr,
+    YScanPiecesPtr y_scan_pieces_ptr,
+    YScanPieces2Ptr y_scan_pieces_2_ptr,
+    YScanPieces3Ptr y_scan_pieces_3_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device long* y_scan_piece_ptr,
+    device long* y_scan_piece_2_ptr,
+    device long* y_scan_piece_3_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  MaximumBoolOfInt64 y_scan_so_far = MaximumBoolOfInt64{0};
+  MaximumBoolExclusiveOfInt64 y_scan_so_far_2 = MaximumBoolExclusiveOfInt64{0, 0};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      MaximumBoolOfInt64 y_scan_past_items[ITEMS];
+      if (inclusive) {
+        long y_scan_pieces_items[ITEMS];
+        load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const long y_scan_pieces = y_scan_pieces_items[i];
+          y_scan_past_items[i] = MaximumBoolOfInt64{col_inside ? y_scan_pieces : 0};
+        }
+        team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
+      }
+      MaximumBoolExclusiveOfInt64 y_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        long y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        long y_scan_pieces_3_items[ITEMS];
+        load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const long y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const long y_scan_pieces_3 = y_scan_pieces_3_items[i];
+          const long y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 0;
+          const long y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 0;
+          y_scan_past_items_2[i] =
+              MaximumBoolExclusiveOfInt64{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
+        }
+        team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
+      }
+    }
+  }
+
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
+    MaximumBoolOfInt64 y_scan_items[ITEMS];
+    bool x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    if (inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const bool x = x_items[i];
+        const long total_choice = col_inside ? (x ? 1 : 0) : 0;
+        y_scan_items[i] = MaximumBoolOfInt64{total_choice};
+      }
+      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
+    }
+    MaximumBoolExclusiveOfInt64 y_scan_items_2[ITEMS];
+    if (!inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const bool x = x_items[i];
+        const long total_choice = col_inside ? (x ? 1 : 0) : 0;
+        y_scan_items_2[i] = MaximumBoolExclusiveOfInt64{total_choice, 0};
+      }
+      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
+    }
+    bool y_items[ITEMS];
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const long y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0) :
+            0;
+        const bool y = (inclusive ? y_scan_items[i].v0 : y_choice) != 0;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+    }
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+  }
+}
+
+// A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
+template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
+    typename YScanPieces3Ptr, typename Ints, typename Floats>
+inline void int_forward_scan(
+    XPtr x_ptr,
+    YScanPiecesPtr y_scan_pieces_ptr,
+    YScanPieces2Ptr y_scan_pieces_2_ptr,
+    YScanPieces3Ptr y_scan_pieces_3_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device T* y_scan_piece_ptr,
+    device T* y_scan_piece_2_ptr,
+    device T* y_scan_piece_3_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  MaximumOfT<T> y_scan_so_far = MaximumOfT<T>{numeric_limits<T>::min()};
+  MaximumExclusiveOfT<T> y_scan_so_far_2 =
+      MaximumExclusiveOfT<T>{numeric_limits<T>::min(), numeric_limits<T>::min()};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      MaximumOfT<T> y_scan_past_items[ITEMS];
+      if (inclusive) {
+        T y_scan_pieces_items[ITEMS];
+        load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const T y_scan_pieces = y_scan_pieces_items[i];
+          const T total_choice = col_inside ? y_scan_pieces : numeric_limits<T>::min();
+          y_scan_past_items[i] = MaximumOfT<T>{total_choice};
+        }
+        team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
+      }
+      MaximumExclusiveOfT<T> y_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        T y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        T y_scan_pieces_3_items[ITEMS];
+        load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
+          const T total_choice = col_inside ? y_scan_pieces_2 : numeric_limits<T>::min();
+          const T total_choice_2 = col_inside ? y_scan_pieces_3 : numeric_limits<T>::min();
+          y_scan_past_items_2[i] = MaximumExclusiveOfT<T>{total_choice, total_choice_2};
+        }
+        team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
+      }
+    }
+  }
+
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
+    MaximumOfT<T> y_scan_items[ITEMS];
+    T x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    if (inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const T x = x_items[i];
+        const T total_choice = col_inside ? x : numeric_limits<T>::min();
+        y_scan_items[i] = MaximumOfT<T>{total_choice};
+      }
+      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
+    }
+    MaximumExclusiveOfT<T> y_scan_items_2[ITEMS];
+    if (!inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const T x = x_items[i];
+        const T total_choice = col_inside ? x : numeric_limits<T>::min();
+        y_scan_items_2[i] = MaximumExclusiveOfT<T>{total_choice, numeric_limits<T>::min()};
+      }
+      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
+    }
+    T y_items[ITEMS];
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+        const T y_choice = !inclusive ?
+            (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::min()) : T(0);
+        const T y = inclusive ? y_scan_items[i].v0 : y_choice;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+    }
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
@@ -1673,121 +1146,7 @@ inline void jvp_scan(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  bool_forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_scan_pieces_ptr [[buffer(3)]],
-    device long* y_scan_pieces_2_ptr [[buffer(4)]],
-    device long* y_scan_pieces_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  bool_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_scan_pieces_ptr, y_scan_pieces_2_ptr,
-      y_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const long* y_scan_pieces_ptr [[buffer(1)]],
-    device const long* y_scan_pieces_2_ptr [[buffer(2)]],
-    device const long* y_scan_pieces_3_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* y_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  bool_forward_join<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
-      ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_scan_pieces_ptr [[buffer(3)]],
-    device T* y_scan_pieces_2_ptr [[buffer(4)]],
-    device T* y_scan_pieces_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_scan_pieces_ptr, y_scan_pieces_2_ptr,
-      y_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* y_scan_pieces_ptr [[buffer(1)]],
-    device const T* y_scan_pieces_2_ptr [[buffer(2)]],
-    device const T* y_scan_pieces_3_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* y_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_join<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
-      ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    device float* best_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, best_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* best_pieces_ptr [[buffer(3)]],
-    device float* y_scan_pieces_ptr [[buffer(4)]],
-    device float* y_scan_pieces_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, best_pieces_ptr, y_scan_pieces_ptr,
-      y_scan_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* best_pieces_ptr [[buffer(1)]],
     device const float* y_scan_pieces_ptr [[buffer(2)]],
@@ -1796,46 +1155,19 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(5)]],
     device T* y_ptr [[buffer(6)]],
     device float* best_ptr [[buffer(7)]],
+    device float* best_piece_ptr [[buffer(8)]],
+    device float* y_scan_piece_ptr [[buffer(9)]],
+    device float* y_scan_piece_2_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  forward_join<ITEMS, T>(x_ptr, best_pieces_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, ints,
-      floats, y_ptr, best_ptr, shared, group, thread_index);
+  forward_scan<ITEMS, T>(x_ptr, best_pieces_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, ints,
+      floats, y_ptr, best_ptr, best_piece_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void vjp_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const float* best_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* latest_scan_ptr [[buffer(4)]],
-    device long* latest_scan_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  vjp_scan<ITEMS, T>(x_ptr, best_ptr, ints, floats, latest_scan_ptr, latest_scan_2_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const float* best_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* latest_scan_pieces_ptr [[buffer(4)]],
-    device long* latest_scan_pieces_2_ptr [[buffer(5)]],
-    device long* latest_scan_pieces_3_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  vjp_pieces<ITEMS, T>(x_ptr, best_ptr, ints, floats, latest_scan_pieces_ptr,
-      latest_scan_pieces_2_ptr, latest_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* best_ptr [[buffer(1)]],
     device const long* latest_scan_pieces_ptr [[buffer(2)]],
@@ -1845,11 +1177,15 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(6)]],
     device long* latest_scan_ptr [[buffer(7)]],
     device long* latest_scan_2_ptr [[buffer(8)]],
+    device long* latest_scan_piece_ptr [[buffer(9)]],
+    device long* latest_scan_piece_2_ptr [[buffer(10)]],
+    device long* latest_scan_piece_3_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join<ITEMS, T>(x_ptr, best_ptr, latest_scan_pieces_ptr, latest_scan_pieces_2_ptr,
-      latest_scan_pieces_3_ptr, ints, floats, latest_scan_ptr, latest_scan_2_ptr, shared, group,
+  vjp_scan<ITEMS, T>(x_ptr, best_ptr, latest_scan_pieces_ptr, latest_scan_pieces_2_ptr,
+      latest_scan_pieces_3_ptr, ints, floats, latest_scan_ptr, latest_scan_2_ptr,
+      latest_scan_piece_ptr, latest_scan_piece_2_ptr, latest_scan_piece_3_ptr, shared, group,
       thread_index);
 }
 
@@ -1892,22 +1228,70 @@ template <int ITEMS, typename T>
       thread_index);
 }
 
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_scan_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const long* y_scan_pieces_ptr [[buffer(1)]],
+    device const long* y_scan_pieces_2_ptr [[buffer(2)]],
+    device const long* y_scan_pieces_3_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device T* y_ptr [[buffer(6)]],
+    device long* y_scan_piece_ptr [[buffer(7)]],
+    device long* y_scan_piece_2_ptr [[buffer(8)]],
+    device long* y_scan_piece_3_ptr [[buffer(9)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[16];
+  bool_forward_scan<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
+      ints, floats, y_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, y_scan_piece_3_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_scan_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* y_scan_pieces_ptr [[buffer(1)]],
+    device const T* y_scan_pieces_2_ptr [[buffer(2)]],
+    device const T* y_scan_pieces_3_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device T* y_ptr [[buffer(6)]],
+    device T* y_scan_piece_ptr [[buffer(7)]],
+    device T* y_scan_piece_2_ptr [[buffer(8)]],
+    device T* y_scan_piece_3_ptr [[buffer(9)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[16];
+  int_forward_scan<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
+      ints, floats, y_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, y_scan_piece_3_ptr, shared, group,
+      thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("cummax_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_scan_8" dtypes, vjp_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
-  INSTANTIATE_ENTRY("bool_forward_scan_8" dtypes, bool_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_pieces_8" dtypes, bool_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("bool_forward_scan_8" dtypes, bool_forward_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_bool", bool)
 #undef INSTANTIATE_BOOL
 
 #define INSTANTIATE_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_forward_scan_8" dtypes, int_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("int_forward_scan_8" dtypes, int_forward_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
 INSTANTIATE_INT("_int16", short)
@@ -1918,22 +1302,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_8" dtypes, vjp_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

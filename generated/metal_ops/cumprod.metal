@@ -226,33 +226,6 @@ inline bool is_inf(float x) {
   return (as_type<uint>(x) & 0x7fffffffu) == 0x7f800000u;
 }
 
-template <typename T>
-struct MultiplyOfT {
-  T v0;
-
-  static MultiplyOfT join(MultiplyOfT a, MultiplyOfT b) {
-    return MultiplyOfT{T(a.v0 * b.v0)};
-  }
-
-  static MultiplyOfT exchanged(MultiplyOfT a, uint distance) {
-    return MultiplyOfT{exchange(a.v0, distance)};
-  }
-};
-
-template <typename T>
-struct MultiplyExclusiveOfT {
-  T v0;
-  T v1;
-
-  static MultiplyExclusiveOfT join(MultiplyExclusiveOfT a, MultiplyExclusiveOfT b) {
-    return MultiplyExclusiveOfT{T(a.v0 * b.v0), T(a.v0 * b.v1)};
-  }
-
-  static MultiplyExclusiveOfT exchanged(MultiplyExclusiveOfT a, uint distance) {
-    return MultiplyExclusiveOfT{exchange(a.v0, distance), exchange(a.v1, distance)};
-  }
-};
-
 struct MultiplyOfFloat {
   float v0;
 
@@ -334,6 +307,33 @@ struct AffineExclusiveOfFloat {
   }
 };
 
+template <typename T>
+struct MultiplyOfT {
+  T v0;
+
+  static MultiplyOfT join(MultiplyOfT a, MultiplyOfT b) {
+    return MultiplyOfT{T(a.v0 * b.v0)};
+  }
+
+  static MultiplyOfT exchanged(MultiplyOfT a, uint distance) {
+    return MultiplyOfT{exchange(a.v0, distance)};
+  }
+};
+
+template <typename T>
+struct MultiplyExclusiveOfT {
+  T v0;
+  T v1;
+
+  static MultiplyExclusiveOfT join(MultiplyExclusiveOfT a, MultiplyExclusiveOfT b) {
+    return MultiplyExclusiveOfT{T(a.v0 * b.v0), T(a.v0 * b.v1)};
+  }
+
+  static MultiplyExclusiveOfT exchanged(MultiplyExclusiveOfT a, uint distance) {
+    return MultiplyExclusiveOfT{exchange(a.v0, distance), exchange(a.v1, distance)};
+  }
+};
+
 struct MultiplyComplexOfFloat {
   float v0;
   float v1;
@@ -409,429 +409,12 @@ struct AffineComplexExclusiveOfFloat {
 };
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MultiplyOfT<T> y_scan_so_far = MultiplyOfT<T>{T(1)};
-  MultiplyExclusiveOfT<T> y_scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    MultiplyOfT<T> y_scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(1);
-        y_scan_items[i] = MultiplyOfT<T>{x_masked};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    MultiplyExclusiveOfT<T> y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(1);
-        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{x_masked, T(1)};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    T y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(1)) :
-          T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_scan_pieces_ptr,
-    device T* y_scan_pieces_2_ptr,
-    device T* y_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces = ints[6];
-  const bool has_y_scan_pieces_2 = ints[7];
-  const bool has_y_scan_pieces_3 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyOfT<T> scan_so_far = MultiplyOfT<T>{T(1)};
-  MultiplyExclusiveOfT<T> scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyOfT<T> scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (has_y_scan_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(1);
-        scan_items[i] = MultiplyOfT<T>{x_masked};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    MultiplyExclusiveOfT<T> scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const T x = x_items[i];
-      const T x_masked = col_inside ? x : T(1);
-      scan_items_2[i] = MultiplyExclusiveOfT<T>{x_masked, T(1)};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_y_scan_pieces) {
-    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_y_scan_pieces_2) {
-    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_3) {
-    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
     typename YScanPieces3Ptr, typename Ints, typename Floats>
-inline void int_forward_join(
-    XPtr x_ptr,
-    YScanPiecesPtr y_scan_pieces_ptr,
-    YScanPieces2Ptr y_scan_pieces_2_ptr,
-    YScanPieces3Ptr y_scan_pieces_3_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyOfT<T> y_scan_so_far = MultiplyOfT<T>{T(1)};
-  MultiplyExclusiveOfT<T> y_scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    MultiplyOfT<T> y_scan_past_items[ITEMS];
-    if (inclusive) {
-      T y_scan_pieces_items[ITEMS];
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const T y_scan_pieces = y_scan_pieces_items[i];
-        y_scan_past_items[i] = MultiplyOfT<T>{col_inside ? y_scan_pieces : T(1)};
-      }
-      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    }
-    MultiplyExclusiveOfT<T> y_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      T y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
-      T y_scan_pieces_3_items[ITEMS];
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const T y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : T(1);
-        const T y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : T(1);
-        y_scan_past_items_2[i] = MultiplyExclusiveOfT<T>{y_scan_pieces_2_masked,
-            y_scan_pieces_3_masked};
-      }
-      team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-  }
-
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyOfT<T> y_scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(1);
-        y_scan_items[i] = MultiplyOfT<T>{x_masked};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    MultiplyExclusiveOfT<T> y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(1);
-        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{x_masked, T(1)};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    T y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(1)) :
-          T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_scan(
     XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* y_scan_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const bool has_y_scan = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const long x_n_stride = ints[8];
-  const Ints y_batch_strides = ints + ints[9];
-  const long y_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MultiplyOfFloat y_scan_so_far = MultiplyOfFloat{1.0f};
-  MultiplyExclusiveOfFloat y_scan_so_far_2 = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    MultiplyOfFloat y_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : 1.0f;
-      y_scan_items[i] = MultiplyOfFloat{x_masked};
-    }
-    team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    MultiplyExclusiveOfFloat y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : 1.0f;
-        y_scan_items_2[i] = MultiplyExclusiveOfFloat{x_masked, 1.0f};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    float y_items[ITEMS];
-    float y_scan_items_3[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 1.0f) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-      if (has_y_scan) y_scan_items_3[i] = y_scan_items[i].v0;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-    if (has_y_scan) store_items(y_scan_items_3, y_scan_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_scan_pieces_ptr,
-    device float* y_scan_pieces_2_ptr,
-    device float* y_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces_2 = ints[6];
-  const bool has_y_scan_pieces_3 = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyOfFloat scan_so_far = MultiplyOfFloat{1.0f};
-  MultiplyExclusiveOfFloat scan_so_far_2 = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : 1.0f;
-      scan_items[i] = MultiplyOfFloat{x_masked};
-    }
-    team_scan(scan_items, scan_so_far, reverse, team, shared);
-    MultiplyExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : 1.0f;
-      scan_items_2[i] = MultiplyExclusiveOfFloat{x_masked, 1.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
-  if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (has_y_scan_pieces_2) {
-    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_3) {
-    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
-template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
-    typename YScanPieces3Ptr, typename Ints, typename Floats>
-inline void forward_join(
-    XPtr x_ptr,
     YScanPiecesPtr y_scan_pieces_ptr,
     YScanPieces2Ptr y_scan_pieces_2_ptr,
     YScanPieces3Ptr y_scan_pieces_3_ptr,
@@ -839,6 +422,9 @@ inline void forward_join(
     Floats floats,
     device T* y_ptr,
     device float* y_scan_ptr,
+    device float* y_scan_piece_ptr,
+    device float* y_scan_piece_2_ptr,
+    device float* y_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -847,14 +433,16 @@ inline void forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const bool has_y_scan = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_n_stride = ints[10];
-  const Ints y_batch_strides = ints + ints[11];
-  const long y_n_stride = ints[12];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const bool has_y_scan = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints x_batch_strides = ints + ints[11];
+  const long x_n_stride = ints[12];
+  const Ints y_batch_strides = ints + ints[13];
+  const long y_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -863,58 +451,62 @@ inline void forward_join(
 
   MultiplyOfFloat y_scan_so_far = MultiplyOfFloat{1.0f};
   MultiplyExclusiveOfFloat y_scan_so_far_2 = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    MultiplyOfFloat y_scan_past_items[ITEMS];
-    float y_scan_pieces_items[ITEMS];
-    load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float y_scan_pieces = y_scan_pieces_items[i];
-      y_scan_past_items[i] = MultiplyOfFloat{col_inside ? y_scan_pieces : 1.0f};
-    }
-    team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    MultiplyExclusiveOfFloat y_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      float y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
-      float y_scan_pieces_3_items[ITEMS];
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      MultiplyOfFloat y_scan_past_items[ITEMS];
+      float y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end_piece;
-        const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 1.0f;
-        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 1.0f;
-        y_scan_past_items_2[i] = MultiplyExclusiveOfFloat{y_scan_pieces_2_masked,
-            y_scan_pieces_3_masked};
+        const float y_scan_pieces = y_scan_pieces_items[i];
+        y_scan_past_items[i] = MultiplyOfFloat{col_inside ? y_scan_pieces : 1.0f};
       }
-      team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
+      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
+      MultiplyExclusiveOfFloat y_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        float y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        float y_scan_pieces_3_items[ITEMS];
+        load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
+          const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 1.0f;
+          const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 1.0f;
+          y_scan_past_items_2[i] =
+              MultiplyExclusiveOfFloat{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
+        }
+        team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     MultiplyOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x = x_items[i];
       const float x_masked = col_inside ? x : 1.0f;
       y_scan_items[i] = MultiplyOfFloat{x_masked};
@@ -925,7 +517,7 @@ inline void forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float x_masked = col_inside ? x : 1.0f;
         y_scan_items_2[i] = MultiplyExclusiveOfFloat{x_masked, 1.0f};
@@ -934,154 +526,41 @@ inline void forward_join(
     }
     float y_items[ITEMS];
     float y_scan_items_3[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 1.0f) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-      if (has_y_scan) y_scan_items_3[i] = y_scan_items[i].v0;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const float y_choice = !inclusive ?
+            (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 1.0f) : 0.0f;
+        const float y = inclusive ? y_scan_items[i].v0 : y_choice;
+        y_items[i] = y;
+        if (has_y_scan) y_scan_items_3[i] = y_scan_items[i].v0;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
     }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-    if (has_y_scan) store_items(y_scan_items_3, y_scan_ptr, row * N, 1, span, row_inside);
+    if (!splits && has_y_scan) {
+      store_items(y_scan_items_3, y_scan_ptr, row * N, 1, span, row_inside);
+    }
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits) {
+    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void grad_x_scan(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_scan_ptr,
-    device float* grad_x_scan_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AddOfFloat grad_x_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
-    float grad_x_scan_items_3[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
-      grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
-    }
-    store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void grad_x_scan_pieces(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_scan_pieces_ptr,
-    device float* grad_x_scan_pieces_2_ptr,
-    device float* grad_x_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const bool row_inside = piece < pieces;
-
-  AddOfFloat scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(scan_items, scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
-  }
-
-  const bool grad_x_scan_pieces_mask = row_inside && team.lane == 0;
-  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXScanPiecesPtr, typename GradXScanPieces2Ptr,
     typename GradXScanPieces3Ptr, typename Ints, typename Floats>
-inline void grad_x_scan_join(
+inline void grad_x_scan(
     GradXScanPiecesPtr grad_x_scan_pieces_ptr,
     GradXScanPieces2Ptr grad_x_scan_pieces_2_ptr,
     GradXScanPieces3Ptr grad_x_scan_pieces_3_ptr,
@@ -1089,6 +568,9 @@ inline void grad_x_scan_join(
     Floats floats,
     device float* grad_x_scan_ptr,
     device float* grad_x_scan_2_ptr,
+    device float* grad_x_scan_piece_ptr,
+    device float* grad_x_scan_piece_2_ptr,
+    device float* grad_x_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1097,8 +579,10 @@ inline void grad_x_scan_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1106,281 +590,188 @@ inline void grad_x_scan_join(
 
   AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddOfFloat grad_x_scan_past_items[ITEMS];
-    float grad_x_scan_pieces_items[ITEMS];
-    load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
-      grad_x_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_scan_pieces : 0.0f};
+  const long next_piece = piece + 1;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddOfFloat grad_x_scan_past_items[ITEMS];
+      float grad_x_scan_pieces_items[ITEMS];
+      load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
+        grad_x_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_scan_pieces : 0.0f};
+      }
+      team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
+      float grad_x_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, 0, 1, span, true);
+      float grad_x_scan_pieces_3_items[ITEMS];
+      load_items(grad_x_scan_pieces_3_items, grad_x_scan_pieces_3_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
+        const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
+        const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+        const float grad_x_scan_pieces_3_masked = col_inside ? grad_x_scan_pieces_3 : 0.0f;
+        grad_x_scan_past_items_2[i] =
+            AddExclusiveOfFloat{grad_x_scan_pieces_2_masked, grad_x_scan_pieces_3_masked};
+      }
+      team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     }
-    team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
-    float grad_x_scan_pieces_2_items[ITEMS];
-    load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, 0, 1, span, true);
-    float grad_x_scan_pieces_3_items[ITEMS];
-    load_items(grad_x_scan_pieces_3_items, grad_x_scan_pieces_3_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
-      const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
-      const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
-      const float grad_x_scan_pieces_3_masked = col_inside ? grad_x_scan_pieces_3 : 0.0f;
-      grad_x_scan_past_items_2[i] =
-          AddExclusiveOfFloat{grad_x_scan_pieces_2_masked, grad_x_scan_pieces_3_masked};
-    }
-    team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = piece * width;
+  const long end = min(next_piece * width, N);
   const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat grad_x_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{total_choice};
+  if (joins) {
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
+      float grad_x_scan_items_3[ITEMS];
+      float grad_x_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
+        grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
+      }
+      store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
     }
-    team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
+  }
+
+  if (splits) {
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     }
-    team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
-    float grad_x_scan_items_3[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
-      grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
+    const bool grad_x_scan_piece_mask = row_inside && team.lane == 0;
+    if (grad_x_scan_piece_mask) grad_x_scan_piece_ptr[piece] = grad_x_scan_so_far.v0;
+    if (grad_x_scan_piece_mask) grad_x_scan_piece_2_ptr[piece] = grad_x_scan_so_far_2.v0;
+    if (grad_x_scan_piece_mask) grad_x_scan_piece_3_ptr[piece] = grad_x_scan_so_far_2.v1;
+  }
+
+  if (!splits && !joins) {
+    for (long done = 0; done < N; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, N);
+      AddOfFloat grad_x_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
+      float grad_x_scan_items_3[ITEMS];
+      float grad_x_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
+        grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
+      }
+      store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
     }
-    store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YScanPtr,
-    typename GradXScanPtr, typename GradXScan2Ptr, typename Ints, typename Floats>
-inline void grad_x_scan_2(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    YScanPtr y_scan_ptr,
-    GradXScanPtr grad_x_scan_ptr,
-    GradXScan2Ptr grad_x_scan_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_n_stride = ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const long grad_x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long total_choice = reverse ? 0 : N - 1;
-  const long total_choice_2 = reverse ? -1 : 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long one_masked = reverse ? 1 : -1;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AffineOfFloat grad_x_scan_items[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
-    float grad_y_items[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_x_scan = grad_x_scan_2_items[i];
-      const long offset = col + total_choice_2;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_taken = x_mask ? float(x_ptr[x_row + offset * x_n_stride]) : 0.0f;
-      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
-      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
-      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
-          total_difference_below_N : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
-      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
-      const float grad_y_taken = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
-      const long total_offset = !inclusive ? total_difference + one_masked : 0;
-      const bool total_mask = in_range && grad_x_scan > 0.0f;
-      const float total_choice_3 = total_mask ? (in_range ? x_taken : 0.0f) : 0.0f;
-      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
-      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
-      const float grad_y_taken_masked = !inclusive ?
-          (in_range_2 && total_difference_below_N ? grad_y_taken : 0.0f) : 0.0f;
-      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
-          1.0f;
-      const float total_choice_5 = col_inside ? (inclusive ? grad_y : grad_y_taken_masked) : 0.0f;
-      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_choice_5};
-    }
-    team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
-    float grad_x_items[ITEMS];
-    float grad_x_scan_items_2[ITEMS];
-    load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_x_scan = grad_x_scan_items_2[i];
-      const long offset = col + one_masked;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool y_scan_mask = in_range && row_inside && col_inside;
-      const float y_scan_taken = y_scan_mask ? float(y_scan_ptr[row * N + offset]) : 0.0f;
-      const float grad_x_term = grad_x_scan_items[i].v1 * (in_range ? y_scan_taken : 1.0f);
-      const float grad_x = grad_x_scan > 0.0f ? grad_x_term : 0.0f;
-      grad_x_items[i] = grad_x;
-    }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScan2Ptr,
-    typename Ints, typename Floats>
-inline void grad_x_scan_pieces_4_pieces(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    GradXScan2Ptr grad_x_scan_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_x_scan_pieces_4_ptr,
-    device float* grad_x_scan_pieces_5_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints grad_y_batch_strides = ints + ints[10];
-  const long grad_y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AffineOfFloat scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  const long total_choice = reverse ? 0 : N - 1;
-  const long total_choice_2 = reverse ? -1 : 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AffineOfFloat scan_items[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
-    float grad_y_items[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_x_scan = grad_x_scan_2_items[i];
-      const long offset = col + total_choice_2;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_taken = x_mask ? float(x_ptr[x_row + offset * x_n_stride]) : 0.0f;
-      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
-      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
-      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
-          total_difference_below_N : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
-      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
-      const float grad_y_taken = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
-      const long total_offset = !inclusive ? total_difference + one_masked : 0;
-      const bool total_mask = in_range && grad_x_scan > 0.0f;
-      const float total_choice_3 = total_mask ? (in_range ? x_taken : 0.0f) : 0.0f;
-      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
-      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
-      const float grad_y_taken_masked = !inclusive ?
-          (in_range_2 && total_difference_below_N ? grad_y_taken : 0.0f) : 0.0f;
-      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
-          1.0f;
-      const float total_choice_5 = col_inside ? (inclusive ? grad_y : grad_y_taken_masked) : 0.0f;
-      scan_items[i] = AffineOfFloat{total_choice_4, total_choice_5};
-    }
-    team_scan(scan_items, scan_so_far, !reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool grad_x_scan_pieces_4_mask = row_inside && team.lane == 0;
-  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
-  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YScanPtr,
     typename GradXScanPtr, typename GradXScan2Ptr, typename GradXScanPieces4Ptr,
     typename GradXScanPieces5Ptr, typename Ints, typename Floats>
-inline void grad_x_join(
+inline void grad_x_scan_2(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YScanPtr y_scan_ptr,
@@ -1391,6 +782,8 @@ inline void grad_x_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* grad_x_scan_piece_4_ptr,
+    device float* grad_x_scan_piece_5_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1398,16 +791,18 @@ inline void grad_x_join(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints grad_y_batch_strides = ints + ints[10];
-  const long grad_y_n_stride = ints[11];
-  const Ints grad_x_batch_strides = ints + ints[12];
-  const long grad_x_n_stride = ints[13];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool splits = ints[7];
+  const bool inclusive = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints grad_y_batch_strides = ints + ints[12];
+  const long grad_y_n_stride = ints[13];
+  const Ints grad_x_batch_strides = ints + ints[14];
+  const long grad_x_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1415,43 +810,47 @@ inline void grad_x_join(
   const bool row_inside = piece < pieces;
 
   AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AffineOfFloat grad_x_scan_past_items[ITEMS];
-    float grad_x_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, row * pieces, 1, span,
-        row_inside);
-    float grad_x_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
-      const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
-      const float grad_x_scan_pieces_4_masked = col_inside ? grad_x_scan_pieces_4 : 1.0f;
-      const float grad_x_scan_pieces_5_masked = col_inside ? grad_x_scan_pieces_5 : 0.0f;
-      grad_x_scan_past_items[i] =
-          AffineOfFloat{grad_x_scan_pieces_4_masked, grad_x_scan_pieces_5_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AffineOfFloat grad_x_scan_past_items[ITEMS];
+      float grad_x_scan_pieces_4_items[ITEMS];
+      load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, row_offset, 1, span,
+          row_inside);
+      float grad_x_scan_pieces_5_items[ITEMS];
+      load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
+        const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
+        const float grad_x_scan_pieces_4_masked = col_inside ? grad_x_scan_pieces_4 : 1.0f;
+        const float grad_x_scan_pieces_5_masked = col_inside ? grad_x_scan_pieces_5 : 0.0f;
+        grad_x_scan_past_items[i] =
+            AffineOfFloat{grad_x_scan_pieces_4_masked, grad_x_scan_pieces_5_masked};
+      }
+      team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
     }
-    team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
   }
 
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long total_choice = reverse ? 0 : N - 1;
   const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long one_masked = reverse ? 1 : -1;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long grad_x_row = !splits ? strided_offset(row, batch_axes, grad_x_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end);
     AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
@@ -1462,7 +861,7 @@ inline void grad_x_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_x_scan = grad_x_scan_2_items[i];
       const long offset = col + total_choice_2;
       const bool in_range = offset >= 0 && offset < N;
@@ -1492,22 +891,30 @@ inline void grad_x_join(
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
-    float grad_x_scan_items_2[ITEMS];
-    load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_x_scan = grad_x_scan_items_2[i];
-      const long offset = col + one_masked;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool y_scan_mask = in_range && row_inside && col_inside;
-      const float y_scan_taken = y_scan_mask ? float(y_scan_ptr[row * N + offset]) : 0.0f;
-      const float grad_x_term = grad_x_scan_items[i].v1 * (in_range ? y_scan_taken : 1.0f);
-      const float grad_x = grad_x_scan > 0.0f ? grad_x_term : 0.0f;
-      grad_x_items[i] = grad_x;
+    if (!splits) {
+      float grad_x_scan_items_2[ITEMS];
+      load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float grad_x_scan = grad_x_scan_items_2[i];
+        const long offset = col + one_masked;
+        const bool in_range = offset >= 0 && offset < N;
+        const bool y_scan_mask = in_range && row_inside && col_inside;
+        const float y_scan_taken = y_scan_mask ? float(y_scan_ptr[row * N + offset]) : 0.0f;
+        const float grad_x_term = grad_x_scan_items[i].v1 * (in_range ? y_scan_taken : 1.0f);
+        const float grad_x = grad_x_scan > 0.0f ? grad_x_term : 0.0f;
+        grad_x_items[i] = grad_x;
+      }
+      store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
     }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
+  }
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool grad_x_scan_piece_4_mask = row_inside && team.lane == 0;
+    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_4_ptr[piece_offset] = grad_x_scan_so_far.v0;
+    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_5_ptr[piece_offset] = grad_x_scan_so_far.v1;
   }
 }
 
@@ -1616,119 +1023,21 @@ inline void jvp_scan(
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_scan(
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
+template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
+    typename YScanPieces3Ptr, typename Ints, typename Floats>
+inline void int_forward_scan(
     XPtr x_ptr,
+    YScanPiecesPtr y_scan_pieces_ptr,
+    YScanPieces2Ptr y_scan_pieces_2_ptr,
+    YScanPieces3Ptr y_scan_pieces_3_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    device float* y_real_scan_ptr,
-    device float* y_imag_scan_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const bool has_y_real_scan = ints[5];
-  const bool has_y_imag_scan = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MultiplyComplexOfFloat y_real_scan_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
-  MultiplyComplexExclusiveOfFloat y_real_scan_so_far_2 =
-      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    MultiplyComplexOfFloat y_real_scan_items[ITEMS];
-    const long x_row_2 = x_row * 2;
-    const long x_base = x_n_stride * 2;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
-    float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_real = x_items[i];
-      const float x_imag = x_items_2[i];
-      const float x_real_masked = col_inside ? x_real : 1.0f;
-      const float x_imag_masked = col_inside ? x_imag : 0.0f;
-      y_real_scan_items[i] = MultiplyComplexOfFloat{x_real_masked, x_imag_masked};
-    }
-    team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
-    MultiplyComplexExclusiveOfFloat y_real_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x_real = x_items[i];
-        const float x_imag = x_items_2[i];
-        const float x_real_masked = col_inside ? x_real : 1.0f;
-        const float x_imag_masked = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked,
-            1.0f, 0.0f};
-      }
-      team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
-    }
-    float y_items[ITEMS];
-    float y_items_2[ITEMS];
-    float y_real_scan_items_3[ITEMS];
-    float y_imag_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
-      y_items[i] = y_real;
-      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
-      y_items_2[i] = y_imag;
-      if (has_y_real_scan) y_real_scan_items_3[i] = y_real_scan_items[i].v0;
-      if (has_y_imag_scan) y_imag_scan_items[i] = y_real_scan_items[i].v1;
-    }
-    const long y_row_2 = y_row * 2;
-    const long y_base = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
-    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
-    if (has_y_real_scan) {
-      store_items(y_real_scan_items_3, y_real_scan_ptr, row * N, 1, span, row_inside);
-    }
-    if (has_y_imag_scan) {
-      store_items(y_imag_scan_items, y_imag_scan_ptr, row * N, 1, span, row_inside);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_real_scan_pieces_ptr,
-    device float* y_real_scan_pieces_2_ptr,
-    device float* y_real_scan_pieces_3_ptr,
-    device float* y_real_scan_pieces_4_ptr,
-    device float* y_real_scan_pieces_5_ptr,
-    device float* y_real_scan_pieces_6_ptr,
+    device T* y_scan_piece_ptr,
+    device T* y_scan_piece_2_ptr,
+    device T* y_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1737,84 +1046,133 @@ inline void complex_forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_real_scan_pieces_3 = ints[6];
-  const bool has_y_real_scan_pieces_4 = ints[7];
-  const bool has_y_real_scan_pieces_5 = ints[8];
-  const bool has_y_real_scan_pieces_6 = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints x_batch_strides = ints + ints[11];
-  const long x_n_stride = ints[12];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  MultiplyComplexOfFloat scan_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
-  MultiplyComplexExclusiveOfFloat scan_so_far_2 =
-      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyComplexOfFloat scan_items[ITEMS];
-    const long x_row_2 = x_row * 2;
-    const long x_base = x_n_stride * 2;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
-    float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_real = x_items[i];
-      const float x_imag = x_items_2[i];
-      const float x_real_masked = col_inside ? x_real : 1.0f;
-      const float x_imag_masked = col_inside ? x_imag : 0.0f;
-      scan_items[i] = MultiplyComplexOfFloat{x_real_masked, x_imag_masked};
+  MultiplyOfT<T> y_scan_so_far = MultiplyOfT<T>{T(1)};
+  MultiplyExclusiveOfT<T> y_scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      MultiplyOfT<T> y_scan_past_items[ITEMS];
+      if (inclusive) {
+        T y_scan_pieces_items[ITEMS];
+        load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const T y_scan_pieces = y_scan_pieces_items[i];
+          y_scan_past_items[i] = MultiplyOfT<T>{col_inside ? y_scan_pieces : T(1)};
+        }
+        team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
+      }
+      MultiplyExclusiveOfT<T> y_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        T y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        T y_scan_pieces_3_items[ITEMS];
+        load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
+          const T y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : T(1);
+          const T y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : T(1);
+          y_scan_past_items_2[i] =
+              MultiplyExclusiveOfT<T>{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
+        }
+        team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
+      }
     }
-    team_scan(scan_items, scan_so_far, reverse, team, shared);
-    MultiplyComplexExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_real = x_items[i];
-      const float x_imag = x_items_2[i];
-      const float x_real_masked = col_inside ? x_real : 1.0f;
-      const float x_imag_masked = col_inside ? x_imag : 0.0f;
-      scan_items_2[i] = MultiplyComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 1.0f, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long row_offset = row * pieces + piece;
-  const bool y_real_scan_pieces_mask = row_inside && team.lane == 0;
-  if (y_real_scan_pieces_mask) y_real_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (y_real_scan_pieces_mask) y_real_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
-  if (has_y_real_scan_pieces_3) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v0;
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
+    MultiplyOfT<T> y_scan_items[ITEMS];
+    T x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    if (inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const T x = x_items[i];
+        const T x_masked = col_inside ? x : T(1);
+        y_scan_items[i] = MultiplyOfT<T>{x_masked};
+      }
+      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
+    }
+    MultiplyExclusiveOfT<T> y_scan_items_2[ITEMS];
+    if (!inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const T x = x_items[i];
+        const T x_masked = col_inside ? x : T(1);
+        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{x_masked, T(1)};
+      }
+      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
+    }
+    T y_items[ITEMS];
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(1)) :
+            T(0);
+        const T y = inclusive ? y_scan_items[i].v0 : y_choice;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+    }
   }
-  if (has_y_real_scan_pieces_4) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v1;
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
-  if (has_y_real_scan_pieces_5) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_5_ptr[row_offset] = scan_so_far_2.v2;
-  }
-  if (has_y_real_scan_pieces_6) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_6_ptr[row_offset] = scan_so_far_2.v3;
+  if (splits && !inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename YRealScanPiecesPtr,
     typename YRealScanPieces2Ptr, typename YRealScanPieces3Ptr, typename YRealScanPieces4Ptr,
     typename YRealScanPieces5Ptr, typename YRealScanPieces6Ptr, typename Ints, typename Floats>
-inline void complex_forward_join(
+inline void complex_forward_scan(
     XPtr x_ptr,
     YRealScanPiecesPtr y_real_scan_pieces_ptr,
     YRealScanPieces2Ptr y_real_scan_pieces_2_ptr,
@@ -1827,6 +1185,12 @@ inline void complex_forward_join(
     device T* y_ptr,
     device float* y_real_scan_ptr,
     device float* y_imag_scan_ptr,
+    device float* y_real_scan_piece_ptr,
+    device float* y_real_scan_piece_2_ptr,
+    device float* y_real_scan_piece_3_ptr,
+    device float* y_real_scan_piece_4_ptr,
+    device float* y_real_scan_piece_5_ptr,
+    device float* y_real_scan_piece_6_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1835,15 +1199,17 @@ inline void complex_forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const bool has_y_real_scan = ints[7];
-  const bool has_y_imag_scan = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-  const Ints y_batch_strides = ints + ints[12];
-  const long y_n_stride = ints[13];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const bool has_y_real_scan = ints[9];
+  const bool has_y_imag_scan = ints[10];
+  const Ints batch_axes = ints + ints[11];
+  const Ints x_batch_strides = ints + ints[12];
+  const long x_n_stride = ints[13];
+  const Ints y_batch_strides = ints + ints[14];
+  const long y_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1853,71 +1219,76 @@ inline void complex_forward_join(
   MultiplyComplexOfFloat y_real_scan_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
   MultiplyComplexExclusiveOfFloat y_real_scan_so_far_2 =
       MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    MultiplyComplexOfFloat y_real_scan_past_items[ITEMS];
-    float y_real_scan_pieces_items[ITEMS];
-    load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-    float y_real_scan_pieces_2_items[ITEMS];
-    load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float y_real_scan_pieces = y_real_scan_pieces_items[i];
-      const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
-      const float y_real_scan_pieces_2_masked = col_inside ? y_real_scan_pieces_2 : 0.0f;
-      const float y_real_scan_pieces_masked = col_inside ? y_real_scan_pieces : 1.0f;
-      y_real_scan_past_items[i] =
-          MultiplyComplexOfFloat{y_real_scan_pieces_masked, y_real_scan_pieces_2_masked};
-    }
-    team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
-    MultiplyComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      float y_real_scan_pieces_3_items[ITEMS];
-      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, row * pieces, 1, span,
-          row_inside);
-      float y_real_scan_pieces_4_items[ITEMS];
-      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, row * pieces, 1, span,
-          row_inside);
-      float y_real_scan_pieces_5_items[ITEMS];
-      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, row * pieces, 1, span,
-          row_inside);
-      float y_real_scan_pieces_6_items[ITEMS];
-      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, row * pieces, 1, span,
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      MultiplyComplexOfFloat y_real_scan_past_items[ITEMS];
+      float y_real_scan_pieces_items[ITEMS];
+      load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, row_offset, 1, span, row_inside);
+      float y_real_scan_pieces_2_items[ITEMS];
+      load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, row_offset, 1, span,
           row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < end_piece;
-        const float y_real_scan_pieces_3 = y_real_scan_pieces_3_items[i];
-        const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
-        const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
-        const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
-        const float y_real_scan_pieces_3_masked = col_inside ? y_real_scan_pieces_3 : 1.0f;
-        const float y_real_scan_pieces_4_masked = col_inside ? y_real_scan_pieces_4 : 0.0f;
-        const float y_real_scan_pieces_5_masked = col_inside ? y_real_scan_pieces_5 : 1.0f;
-        const float y_real_scan_pieces_6_masked = col_inside ? y_real_scan_pieces_6 : 0.0f;
-        y_real_scan_past_items_2[i] =
-            MultiplyComplexExclusiveOfFloat{y_real_scan_pieces_3_masked,
-            y_real_scan_pieces_4_masked, y_real_scan_pieces_5_masked, y_real_scan_pieces_6_masked};
+        const float y_real_scan_pieces = y_real_scan_pieces_items[i];
+        const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
+        const float y_real_scan_pieces_2_masked = col_inside ? y_real_scan_pieces_2 : 0.0f;
+        const float y_real_scan_pieces_masked = col_inside ? y_real_scan_pieces : 1.0f;
+        y_real_scan_past_items[i] =
+            MultiplyComplexOfFloat{y_real_scan_pieces_masked, y_real_scan_pieces_2_masked};
       }
-      team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
+      team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
+      MultiplyComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        float y_real_scan_pieces_3_items[ITEMS];
+        load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, row_offset, 1, span,
+            row_inside);
+        float y_real_scan_pieces_4_items[ITEMS];
+        load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, row_offset, 1, span,
+            row_inside);
+        float y_real_scan_pieces_5_items[ITEMS];
+        load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, row_offset, 1, span,
+            row_inside);
+        float y_real_scan_pieces_6_items[ITEMS];
+        load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_real_scan_pieces_3 = y_real_scan_pieces_3_items[i];
+          const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
+          const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
+          const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
+          const float y_real_scan_pieces_3_masked = col_inside ? y_real_scan_pieces_3 : 1.0f;
+          const float y_real_scan_pieces_4_masked = col_inside ? y_real_scan_pieces_4 : 0.0f;
+          const float y_real_scan_pieces_5_masked = col_inside ? y_real_scan_pieces_5 : 1.0f;
+          const float y_real_scan_pieces_6_masked = col_inside ? y_real_scan_pieces_6 : 0.0f;
+          y_real_scan_past_items_2[i] =
+              MultiplyComplexExclusiveOfFloat{y_real_scan_pieces_3_masked,
+              y_real_scan_pieces_4_masked, y_real_scan_pieces_5_masked,
+              y_real_scan_pieces_6_masked};
+        }
+        team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     MultiplyComplexOfFloat y_real_scan_items[ITEMS];
     const long x_row_2 = x_row * 2;
     const long x_base = x_n_stride * 2;
@@ -1928,7 +1299,7 @@ inline void complex_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
       const float x_real_masked = col_inside ? x_real : 1.0f;
@@ -1941,7 +1312,7 @@ inline void complex_forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
         const float x_real_masked = col_inside ? x_real : 1.0f;
@@ -1955,166 +1326,56 @@ inline void complex_forward_join(
     float y_items_2[ITEMS];
     float y_real_scan_items_3[ITEMS];
     float y_imag_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
-      y_items[i] = y_real;
-      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
-      y_items_2[i] = y_imag;
-      if (has_y_real_scan) y_real_scan_items_3[i] = y_real_scan_items[i].v0;
-      if (has_y_imag_scan) y_imag_scan_items[i] = y_real_scan_items[i].v1;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+        const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) :
+            0.0f;
+        const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
+        y_items[i] = y_real;
+        const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) :
+            0.0f;
+        const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
+        y_items_2[i] = y_imag;
+        if (has_y_real_scan) y_real_scan_items_3[i] = y_real_scan_items[i].v0;
+        if (has_y_imag_scan) y_imag_scan_items[i] = y_real_scan_items[i].v1;
+      }
+      const long y_row_2 = y_row * 2;
+      const long y_base = y_n_stride * 2;
+      store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+      store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
     }
-    const long y_row_2 = y_row * 2;
-    const long y_base = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
-    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
-    if (has_y_real_scan) {
+    if (!splits && has_y_real_scan) {
       store_items(y_real_scan_items_3, y_real_scan_ptr, row * N, 1, span, row_inside);
     }
-    if (has_y_imag_scan) {
+    if (!splits && has_y_imag_scan) {
       store_items(y_imag_scan_items, y_imag_scan_ptr, row * N, 1, span, row_inside);
     }
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_real_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits) {
+    if (y_real_scan_piece_mask) y_real_scan_piece_ptr[piece_offset] = y_real_scan_so_far.v0;
+    if (y_real_scan_piece_mask) y_real_scan_piece_2_ptr[piece_offset] = y_real_scan_so_far.v1;
+  }
+  if (splits && !inclusive) {
+    if (y_real_scan_piece_mask) y_real_scan_piece_3_ptr[piece_offset] = y_real_scan_so_far_2.v0;
+    if (y_real_scan_piece_mask) y_real_scan_piece_4_ptr[piece_offset] = y_real_scan_so_far_2.v1;
+    if (y_real_scan_piece_mask) y_real_scan_piece_5_ptr[piece_offset] = y_real_scan_so_far_2.v2;
+    if (y_real_scan_piece_mask) y_real_scan_piece_6_ptr[piece_offset] = y_real_scan_so_far_2.v3;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_grad_x_real_scan(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_real_scan_ptr,
-    device float* grad_x_real_scan_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AddOfFloat grad_x_real_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
-    float grad_x_real_scan_items_3[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
-      grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
-    }
-    store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_grad_x_real_scan_pieces(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_real_scan_pieces_ptr,
-    device float* grad_x_real_scan_pieces_2_ptr,
-    device float* grad_x_real_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const bool row_inside = piece < pieces;
-
-  AddOfFloat scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(scan_items, scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
-  }
-
-  const bool grad_x_real_scan_pieces_mask = row_inside && team.lane == 0;
-  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXRealScanPiecesPtr, typename GradXRealScanPieces2Ptr,
     typename GradXRealScanPieces3Ptr, typename Ints, typename Floats>
-inline void complex_grad_x_real_scan_join(
+inline void complex_grad_x_real_scan(
     GradXRealScanPiecesPtr grad_x_real_scan_pieces_ptr,
     GradXRealScanPieces2Ptr grad_x_real_scan_pieces_2_ptr,
     GradXRealScanPieces3Ptr grad_x_real_scan_pieces_3_ptr,
@@ -2122,6 +1383,9 @@ inline void complex_grad_x_real_scan_join(
     Floats floats,
     device float* grad_x_real_scan_ptr,
     device float* grad_x_real_scan_2_ptr,
+    device float* grad_x_real_scan_piece_ptr,
+    device float* grad_x_real_scan_piece_2_ptr,
+    device float* grad_x_real_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2130,8 +1394,10 @@ inline void complex_grad_x_real_scan_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2139,346 +1405,194 @@ inline void complex_grad_x_real_scan_join(
 
   AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddOfFloat grad_x_real_scan_past_items[ITEMS];
-    float grad_x_real_scan_pieces_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
-      grad_x_real_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f};
+  const long next_piece = piece + 1;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddOfFloat grad_x_real_scan_past_items[ITEMS];
+      float grad_x_real_scan_pieces_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
+        grad_x_real_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f};
+      }
+      team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
+      float grad_x_real_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, 0, 1, span, true);
+      float grad_x_real_scan_pieces_3_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
+        const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
+        const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 :
+            0.0f;
+        const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 :
+            0.0f;
+        grad_x_real_scan_past_items_2[i] =
+            AddExclusiveOfFloat{grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked};
+      }
+      team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
     }
-    team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
-    float grad_x_real_scan_pieces_2_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, 0, 1, span, true);
-    float grad_x_real_scan_pieces_3_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
-      const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
-      const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
-      const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
-      grad_x_real_scan_past_items_2[i] =
-          AddExclusiveOfFloat{grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked};
-    }
-    team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = piece * width;
+  const long end = min(next_piece * width, N);
   const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat grad_x_real_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
+  if (joins) {
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_real_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_real_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_real_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
+      float grad_x_real_scan_items_3[ITEMS];
+      float grad_x_real_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
+        grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
+      }
+      store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
     }
-    team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
+  }
+
+  if (splits) {
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_real_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_real_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_real_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
     }
-    team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
-    float grad_x_real_scan_items_3[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
-      grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
+    const bool grad_x_real_scan_piece_mask = row_inside && team.lane == 0;
+    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_ptr[piece] = grad_x_real_scan_so_far.v0;
+    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_2_ptr[piece] =
+        grad_x_real_scan_so_far_2.v0;
+    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_3_ptr[piece] =
+        grad_x_real_scan_so_far_2.v1;
+  }
+
+  if (!splits && !joins) {
+    for (long done = 0; done < N; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, N);
+      AddOfFloat grad_x_real_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_real_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_real_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
+      float grad_x_real_scan_items_3[ITEMS];
+      float grad_x_real_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
+        grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
+      }
+      store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
     }
-    store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRealScanPtr,
-    typename YImagScanPtr, typename GradXRealScanPtr, typename GradXRealScan2Ptr, typename Ints,
-    typename Floats>
-inline void complex_grad_x_scan(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    YRealScanPtr y_real_scan_ptr,
-    YImagScanPtr y_imag_scan_ptr,
-    GradXRealScanPtr grad_x_real_scan_ptr,
-    GradXRealScan2Ptr grad_x_real_scan_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_n_stride = ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const long grad_x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long total_choice = reverse ? 0 : N - 1;
-  const long total_choice_2 = reverse ? -1 : 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long one_masked = reverse ? 1 : -1;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    const long grad_y_row_2 = inclusive ? grad_y_row * 2 : 0;
-    const long grad_y_base = inclusive ? grad_y_n_stride * 2 : 0;
-    float grad_y_items[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
-    }
-    float grad_y_items_2[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long offset = col + total_choice_2;
-      const long x_offset = (x_row + offset * x_n_stride) * 2;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_real = x_mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float x_imag = x_mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-      const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long grad_y_offset = !inclusive ? (grad_y_row + total_difference * grad_y_n_stride) *
-          2 : 0;
-      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
-      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
-      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
-          total_difference_below_N : false;
-      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
-      const float grad_y_real_2 = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
-      const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
-      const float grad_y_imag_2 = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f) : 0.0f;
-      const bool col_is_total_choice = col == total_choice;
-      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
-      const long total_offset = !inclusive ? total_difference + one_masked : 0;
-      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
-      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
-      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
-      const float total_choice_3 = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
-      const float total_choice_4 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
-      const float total_choice_5 = inclusive ? grad_y_real : (in_range_3 ? grad_y_real_2 : 0.0f);
-      const float total_choice_6 = inclusive ? grad_y_imag : (in_range_3 ? grad_y_imag_2 : 0.0f);
-      const float total_choice_7 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_3) :
-          1.0f;
-      const float total_choice_8 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_4) :
-          0.0f;
-      const float total_choice_5_masked = col_inside ? total_choice_5 : 0.0f;
-      const float total_choice_6_masked = col_inside ? total_choice_6 : 0.0f;
-      grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{total_choice_7, total_choice_8, total_choice_5_masked,
-          total_choice_6_masked};
-    }
-    team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
-    float grad_x_items[ITEMS];
-    float grad_x_items_2[ITEMS];
-    float grad_x_real_scan_items_2[ITEMS];
-    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
-      const long offset = col + one_masked;
-      const long y_real_scan_offset = row * N + offset;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool y_real_scan_mask = in_range && row_inside && col_inside;
-      const float y_real_scan_taken = y_real_scan_mask ?
-          float(y_real_scan_ptr[y_real_scan_offset]) : 0.0f;
-      const float y_imag_scan_taken = y_real_scan_mask ?
-          float(y_imag_scan_ptr[y_real_scan_offset]) : 0.0f;
-      const bool grad_x_real_scan_above_zero = grad_x_real_scan > 0.0f;
-      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
-      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
-      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
-      const float grad_x_real_sum = grad_x_real_term + grad_x_real_term_2;
-      const float grad_x_real = grad_x_real_scan_above_zero ? grad_x_real_sum : 0.0f;
-      grad_x_items[i] = grad_x_real;
-      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
-      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
-      const float grad_x_imag_difference = grad_x_imag_term - grad_x_imag_term_2;
-      const float grad_x_imag = grad_x_real_scan_above_zero ? grad_x_imag_difference : 0.0f;
-      grad_x_items_2[i] = grad_x_imag;
-    }
-    const long grad_x_row_2 = grad_x_row * 2;
-    const long grad_x_base = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXRealScan2Ptr,
-    typename Ints, typename Floats>
-inline void complex_grad_x_real_scan_pieces_4_pieces(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    GradXRealScan2Ptr grad_x_real_scan_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_x_real_scan_pieces_4_ptr,
-    device float* grad_x_real_scan_pieces_5_ptr,
-    device float* grad_x_real_scan_pieces_6_ptr,
-    device float* grad_x_real_scan_pieces_7_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints grad_y_batch_strides = ints + ints[10];
-  const long grad_y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AffineComplexOfFloat scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  const long total_choice = reverse ? 0 : N - 1;
-  const long total_choice_2 = reverse ? -1 : 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AffineComplexOfFloat scan_items[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    const long grad_y_row_2 = inclusive ? grad_y_row * 2 : 0;
-    const long grad_y_base = inclusive ? grad_y_n_stride * 2 : 0;
-    float grad_y_items[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
-    }
-    float grad_y_items_2[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long offset = col + total_choice_2;
-      const long x_offset = (x_row + offset * x_n_stride) * 2;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_real = x_mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float x_imag = x_mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-      const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long grad_y_offset = !inclusive ? (grad_y_row + total_difference * grad_y_n_stride) *
-          2 : 0;
-      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
-      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
-      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
-          total_difference_below_N : false;
-      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
-      const float grad_y_real_2 = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
-      const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
-      const float grad_y_imag_2 = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f) : 0.0f;
-      const bool col_is_total_choice = col == total_choice;
-      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
-      const long total_offset = !inclusive ? total_difference + one_masked : 0;
-      const bool total_in_range = !inclusive ? total_offset >= 0 && total_offset < N : false;
-      const bool in_range_2 = !inclusive ? total_in_range && total_difference_at_least_zero : false;
-      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
-      const float total_choice_3 = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
-      const float total_choice_4 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
-      const float total_choice_5 = inclusive ? grad_y_real : (in_range_3 ? grad_y_real_2 : 0.0f);
-      const float total_choice_6 = inclusive ? grad_y_imag : (in_range_3 ? grad_y_imag_2 : 0.0f);
-      const float total_choice_7 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_3) :
-          1.0f;
-      const float total_choice_8 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_4) :
-          0.0f;
-      const float total_choice_5_masked = col_inside ? total_choice_5 : 0.0f;
-      const float total_choice_6_masked = col_inside ? total_choice_6 : 0.0f;
-      scan_items[i] = AffineComplexOfFloat{total_choice_7, total_choice_8, total_choice_5_masked,
-          total_choice_6_masked};
-    }
-    team_scan(scan_items, scan_so_far, !reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool grad_x_real_scan_pieces_4_mask = row_inside && team.lane == 0;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_6_ptr[row_offset] = scan_so_far.v2;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_7_ptr[row_offset] = scan_so_far.v3;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRealScanPtr,
     typename YImagScanPtr, typename GradXRealScanPtr, typename GradXRealScan2Ptr,
     typename GradXRealScanPieces4Ptr, typename GradXRealScanPieces5Ptr,
     typename GradXRealScanPieces6Ptr, typename GradXRealScanPieces7Ptr, typename Ints,
     typename Floats>
-inline void complex_grad_x_join(
+inline void complex_grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2492,6 +1606,10 @@ inline void complex_grad_x_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* grad_x_real_scan_piece_4_ptr,
+    device float* grad_x_real_scan_piece_5_ptr,
+    device float* grad_x_real_scan_piece_6_ptr,
+    device float* grad_x_real_scan_piece_7_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2499,16 +1617,18 @@ inline void complex_grad_x_join(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints grad_y_batch_strides = ints + ints[10];
-  const long grad_y_n_stride = ints[11];
-  const Ints grad_x_batch_strides = ints + ints[12];
-  const long grad_x_n_stride = ints[13];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool splits = ints[7];
+  const bool inclusive = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints grad_y_batch_strides = ints + ints[12];
+  const long grad_y_n_stride = ints[13];
+  const Ints grad_x_batch_strides = ints + ints[14];
+  const long grad_x_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2516,54 +1636,63 @@ inline void complex_grad_x_join(
   const bool row_inside = piece < pieces;
 
   AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AffineComplexOfFloat grad_x_real_scan_past_items[ITEMS];
-    float grad_x_real_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
-        span, row_inside);
-    float grad_x_real_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, row * pieces, 1,
-        span, row_inside);
-    float grad_x_real_scan_pieces_6_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, row * pieces, 1,
-        span, row_inside);
-    float grad_x_real_scan_pieces_7_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, row * pieces, 1,
-        span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
-      const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
-      const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
-      const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
-      const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
-      const float grad_x_real_scan_pieces_5_masked = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
-      const float grad_x_real_scan_pieces_6_masked = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
-      const float grad_x_real_scan_pieces_7_masked = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
-      grad_x_real_scan_past_items[i] =
-          AffineComplexOfFloat{grad_x_real_scan_pieces_4_masked, grad_x_real_scan_pieces_5_masked,
-          grad_x_real_scan_pieces_6_masked, grad_x_real_scan_pieces_7_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AffineComplexOfFloat grad_x_real_scan_past_items[ITEMS];
+      float grad_x_real_scan_pieces_4_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row_offset, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_5_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, row_offset, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_6_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, row_offset, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_7_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, row_offset, 1,
+          span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
+        const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
+        const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
+        const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
+        const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 :
+            1.0f;
+        const float grad_x_real_scan_pieces_5_masked = col_inside ? grad_x_real_scan_pieces_5 :
+            0.0f;
+        const float grad_x_real_scan_pieces_6_masked = col_inside ? grad_x_real_scan_pieces_6 :
+            0.0f;
+        const float grad_x_real_scan_pieces_7_masked = col_inside ? grad_x_real_scan_pieces_7 :
+            0.0f;
+        grad_x_real_scan_past_items[i] =
+            AffineComplexOfFloat{grad_x_real_scan_pieces_4_masked,
+            grad_x_real_scan_pieces_5_masked, grad_x_real_scan_pieces_6_masked,
+            grad_x_real_scan_pieces_7_masked};
+      }
+      team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
-    team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
   }
 
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long total_choice = reverse ? 0 : N - 1;
   const long total_choice_2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long one_masked = reverse ? 1 : -1;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long grad_x_row = !splits ? strided_offset(row, batch_axes, grad_x_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end);
     AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
@@ -2580,7 +1709,7 @@ inline void complex_grad_x_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
       const long offset = col + total_choice_2;
       const long x_offset = (x_row + offset * x_n_stride) * 2;
@@ -2597,7 +1726,7 @@ inline void complex_grad_x_join(
       const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
           total_difference_below_N : false;
       const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
-      const float grad_y_real_2 = !inclusive ?
+      const float grad_y_for_total = !inclusive ?
           (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
       const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
       const float grad_y_imag_2 = !inclusive ?
@@ -2610,7 +1739,7 @@ inline void complex_grad_x_join(
       const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float total_choice_3 = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
       const float total_choice_4 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
-      const float total_choice_5 = inclusive ? grad_y_real : (in_range_3 ? grad_y_real_2 : 0.0f);
+      const float total_choice_5 = inclusive ? grad_y_real : (in_range_3 ? grad_y_for_total : 0.0f);
       const float total_choice_6 = inclusive ? grad_y_imag : (in_range_3 ? grad_y_imag_2 : 0.0f);
       const float total_choice_7 = col_inside ? (col_is_total_choice ? 0.0f : total_choice_3) :
           1.0f;
@@ -2625,39 +1754,53 @@ inline void complex_grad_x_join(
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
     float grad_x_items_2[ITEMS];
-    float grad_x_real_scan_items_2[ITEMS];
-    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
-      const long offset = col + one_masked;
-      const long y_real_scan_offset = row * N + offset;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool y_real_scan_mask = in_range && row_inside && col_inside;
-      const float y_real_scan_taken = y_real_scan_mask ?
-          float(y_real_scan_ptr[y_real_scan_offset]) : 0.0f;
-      const float y_imag_scan_taken = y_real_scan_mask ?
-          float(y_imag_scan_ptr[y_real_scan_offset]) : 0.0f;
-      const bool grad_x_real_scan_above_zero = grad_x_real_scan > 0.0f;
-      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
-      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
-      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
-      const float grad_x_real_sum = grad_x_real_term + grad_x_real_term_2;
-      const float grad_x_real = grad_x_real_scan_above_zero ? grad_x_real_sum : 0.0f;
-      grad_x_items[i] = grad_x_real;
-      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
-      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
-      const float grad_x_imag_difference = grad_x_imag_term - grad_x_imag_term_2;
-      const float grad_x_imag = grad_x_real_scan_above_zero ? grad_x_imag_difference : 0.0f;
-      grad_x_items_2[i] = grad_x_imag;
+    if (!splits) {
+      float grad_x_real_scan_items_2[ITEMS];
+      load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+        const long offset = col + one_masked;
+        const long y_real_scan_offset = row * N + offset;
+        const bool in_range = offset >= 0 && offset < N;
+        const bool y_real_scan_mask = in_range && row_inside && col_inside;
+        const float y_real_scan_taken = y_real_scan_mask ?
+            float(y_real_scan_ptr[y_real_scan_offset]) : 0.0f;
+        const float y_imag_scan_taken = y_real_scan_mask ?
+            float(y_imag_scan_ptr[y_real_scan_offset]) : 0.0f;
+        const bool grad_x_real_scan_above_zero = grad_x_real_scan > 0.0f;
+        const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+        const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+        const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+        const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+        const float grad_x_real_sum = grad_x_real_term + grad_x_real_term_2;
+        const float grad_x_real = grad_x_real_scan_above_zero ? grad_x_real_sum : 0.0f;
+        grad_x_items[i] = grad_x_real;
+        const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+        const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+        const float grad_x_imag_difference = grad_x_imag_term - grad_x_imag_term_2;
+        const float grad_x_imag = grad_x_real_scan_above_zero ? grad_x_imag_difference : 0.0f;
+        grad_x_items_2[i] = grad_x_imag;
+      }
+      const long grad_x_row_2 = grad_x_row * 2;
+      const long grad_x_base = grad_x_n_stride * 2;
+      store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+      store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
     }
-    const long grad_x_row_2 = grad_x_row * 2;
-    const long grad_x_base = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
+  }
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool grad_x_real_scan_piece_4_mask = row_inside && team.lane == 0;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_4_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v0;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_5_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v1;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_6_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v2;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_7_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v3;
   }
 }
 
@@ -2817,78 +1960,7 @@ inline void complex_jvp_scan(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void int_forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_scan_pieces_ptr [[buffer(3)]],
-    device T* y_scan_pieces_2_ptr [[buffer(4)]],
-    device T* y_scan_pieces_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_scan_pieces_ptr, y_scan_pieces_2_ptr,
-      y_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* y_scan_pieces_ptr [[buffer(1)]],
-    device const T* y_scan_pieces_2_ptr [[buffer(2)]],
-    device const T* y_scan_pieces_3_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* y_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_join<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
-      ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    device float* y_scan_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_scan_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_scan_pieces_ptr [[buffer(3)]],
-    device float* y_scan_pieces_2_ptr [[buffer(4)]],
-    device float* y_scan_pieces_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_scan_pieces_ptr, y_scan_pieces_2_ptr,
-      y_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* y_scan_pieces_ptr [[buffer(1)]],
     device const float* y_scan_pieces_2_ptr [[buffer(2)]],
@@ -2897,42 +1969,19 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(5)]],
     device T* y_ptr [[buffer(6)]],
     device float* y_scan_ptr [[buffer(7)]],
+    device float* y_scan_piece_ptr [[buffer(8)]],
+    device float* y_scan_piece_2_ptr [[buffer(9)]],
+    device float* y_scan_piece_3_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  forward_join<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr, ints,
-      floats, y_ptr, y_scan_ptr, shared, group, thread_index);
+  forward_scan<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr, ints,
+      floats, y_ptr, y_scan_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, y_scan_piece_3_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void grad_x_scan_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_scan_ptr [[buffer(2)]],
-    device float* grad_x_scan_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_scan_pieces_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_scan_pieces_ptr [[buffer(2)]],
-    device float* grad_x_scan_pieces_2_ptr [[buffer(3)]],
-    device float* grad_x_scan_pieces_3_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan_pieces<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
-      grad_x_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_scan_join_entry(
     device const float* grad_x_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_scan_pieces_3_ptr [[buffer(2)]],
@@ -2940,50 +1989,19 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(4)]],
     device float* grad_x_scan_ptr [[buffer(5)]],
     device float* grad_x_scan_2_ptr [[buffer(6)]],
+    device float* grad_x_scan_piece_ptr [[buffer(7)]],
+    device float* grad_x_scan_piece_2_ptr [[buffer(8)]],
+    device float* grad_x_scan_piece_3_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  grad_x_scan_join<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
-      grad_x_scan_pieces_3_ptr, ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
-      thread_index);
+  grad_x_scan<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr, grad_x_scan_pieces_3_ptr,
+      ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, grad_x_scan_piece_ptr,
+      grad_x_scan_piece_2_ptr, grad_x_scan_piece_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void grad_x_scan_2_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* y_scan_ptr [[buffer(2)]],
-    device const float* grad_x_scan_ptr [[buffer(3)]],
-    device const float* grad_x_scan_2_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* grad_x_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, y_scan_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, ints,
-      floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_scan_pieces_4_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* grad_x_scan_2_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_x_scan_pieces_4_ptr [[buffer(5)]],
-    device float* grad_x_scan_pieces_5_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan_pieces_4_pieces<ITEMS,
-      T>(x_ptr, grad_y_ptr, grad_x_scan_2_ptr, ints, floats, grad_x_scan_pieces_4_ptr,
-      grad_x_scan_pieces_5_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_scan_ptr [[buffer(2)]],
@@ -2994,12 +2012,14 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(7)]],
     constant float* floats [[buffer(8)]],
     device T* grad_x_ptr [[buffer(9)]],
+    device float* grad_x_scan_piece_4_ptr [[buffer(10)]],
+    device float* grad_x_scan_piece_5_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, y_scan_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr,
-      grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, ints, floats, grad_x_ptr, shared, group,
-      thread_index);
+  grad_x_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, y_scan_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr,
+      grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, ints, floats, grad_x_ptr,
+      grad_x_scan_piece_4_ptr, grad_x_scan_piece_5_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3017,41 +2037,27 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
+[[kernel]] void int_forward_scan_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* y_scan_pieces_ptr [[buffer(1)]],
+    device const T* y_scan_pieces_2_ptr [[buffer(2)]],
+    device const T* y_scan_pieces_3_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device T* y_ptr [[buffer(6)]],
+    device T* y_scan_piece_ptr [[buffer(7)]],
+    device T* y_scan_piece_2_ptr [[buffer(8)]],
+    device T* y_scan_piece_3_ptr [[buffer(9)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[16];
+  int_forward_scan<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
+      ints, floats, y_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, y_scan_piece_3_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
 [[kernel]] void complex_forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    device float* y_real_scan_ptr [[buffer(4)]],
-    device float* y_imag_scan_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_real_scan_pieces_ptr [[buffer(3)]],
-    device float* y_real_scan_pieces_2_ptr [[buffer(4)]],
-    device float* y_real_scan_pieces_3_ptr [[buffer(5)]],
-    device float* y_real_scan_pieces_4_ptr [[buffer(6)]],
-    device float* y_real_scan_pieces_5_ptr [[buffer(7)]],
-    device float* y_real_scan_pieces_6_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_real_scan_pieces_ptr,
-      y_real_scan_pieces_2_ptr, y_real_scan_pieces_3_ptr, y_real_scan_pieces_4_ptr,
-      y_real_scan_pieces_5_ptr, y_real_scan_pieces_6_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* y_real_scan_pieces_ptr [[buffer(1)]],
     device const float* y_real_scan_pieces_2_ptr [[buffer(2)]],
@@ -3064,45 +2070,25 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(9)]],
     device float* y_real_scan_ptr [[buffer(10)]],
     device float* y_imag_scan_ptr [[buffer(11)]],
+    device float* y_real_scan_piece_ptr [[buffer(12)]],
+    device float* y_real_scan_piece_2_ptr [[buffer(13)]],
+    device float* y_real_scan_piece_3_ptr [[buffer(14)]],
+    device float* y_real_scan_piece_4_ptr [[buffer(15)]],
+    device float* y_real_scan_piece_5_ptr [[buffer(16)]],
+    device float* y_real_scan_piece_6_ptr [[buffer(17)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_forward_join<ITEMS, T>(x_ptr, y_real_scan_pieces_ptr, y_real_scan_pieces_2_ptr,
+  complex_forward_scan<ITEMS, T>(x_ptr, y_real_scan_pieces_ptr, y_real_scan_pieces_2_ptr,
       y_real_scan_pieces_3_ptr, y_real_scan_pieces_4_ptr, y_real_scan_pieces_5_ptr,
-      y_real_scan_pieces_6_ptr, ints, floats, y_ptr, y_real_scan_ptr, y_imag_scan_ptr, shared,
-      group, thread_index);
+      y_real_scan_pieces_6_ptr, ints, floats, y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+      y_real_scan_piece_ptr, y_real_scan_piece_2_ptr, y_real_scan_piece_3_ptr,
+      y_real_scan_piece_4_ptr, y_real_scan_piece_5_ptr, y_real_scan_piece_6_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_grad_x_real_scan_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_real_scan_ptr [[buffer(2)]],
-    device float* grad_x_real_scan_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  complex_grad_x_real_scan<ITEMS,
-      T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_real_scan_pieces_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_real_scan_pieces_ptr [[buffer(2)]],
-    device float* grad_x_real_scan_pieces_2_ptr [[buffer(3)]],
-    device float* grad_x_real_scan_pieces_3_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  complex_grad_x_real_scan_pieces<ITEMS,
-      T>(ints, floats, grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
-      grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_real_scan_join_entry(
     device const float* grad_x_real_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_real_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_pieces_3_ptr [[buffer(2)]],
@@ -3110,55 +2096,20 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(4)]],
     device float* grad_x_real_scan_ptr [[buffer(5)]],
     device float* grad_x_real_scan_2_ptr [[buffer(6)]],
+    device float* grad_x_real_scan_piece_ptr [[buffer(7)]],
+    device float* grad_x_real_scan_piece_2_ptr [[buffer(8)]],
+    device float* grad_x_real_scan_piece_3_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_grad_x_real_scan_join<ITEMS,
+  complex_grad_x_real_scan<ITEMS,
       T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr,
-      ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
+      ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, grad_x_real_scan_piece_ptr,
+      grad_x_real_scan_piece_2_ptr, grad_x_real_scan_piece_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_grad_x_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* y_real_scan_ptr [[buffer(2)]],
-    device const float* y_imag_scan_ptr [[buffer(3)]],
-    device const float* grad_x_real_scan_ptr [[buffer(4)]],
-    device const float* grad_x_real_scan_2_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* grad_x_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
-      grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_real_scan_pieces_4_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* grad_x_real_scan_2_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_x_real_scan_pieces_4_ptr [[buffer(5)]],
-    device float* grad_x_real_scan_pieces_5_ptr [[buffer(6)]],
-    device float* grad_x_real_scan_pieces_6_ptr [[buffer(7)]],
-    device float* grad_x_real_scan_pieces_7_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_grad_x_real_scan_pieces_4_pieces<ITEMS,
-      T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_real_scan_pieces_4_ptr,
-      grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -3172,13 +2123,18 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(10)]],
     constant float* floats [[buffer(11)]],
     device T* grad_x_ptr [[buffer(12)]],
+    device float* grad_x_real_scan_piece_4_ptr [[buffer(13)]],
+    device float* grad_x_real_scan_piece_5_ptr [[buffer(14)]],
+    device float* grad_x_real_scan_piece_6_ptr [[buffer(15)]],
+    device float* grad_x_real_scan_piece_7_ptr [[buffer(16)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, grad_x_real_scan_pieces_4_ptr,
       grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
-      ints, floats, grad_x_ptr, shared, group, thread_index);
+      ints, floats, grad_x_ptr, grad_x_real_scan_piece_4_ptr, grad_x_real_scan_piece_5_ptr,
+      grad_x_real_scan_piece_6_ptr, grad_x_real_scan_piece_7_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3199,10 +2155,19 @@ template <int ITEMS, typename T>
   template [[host_name("cumprod_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_2_8" dtypes, grad_x_scan_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_forward_scan_8" dtypes, int_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("int_forward_scan_8" dtypes, int_forward_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
 INSTANTIATE_INT("_int16", short)
@@ -3214,33 +2179,10 @@ INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_pieces_8" dtypes, grad_x_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_join_8" dtypes, grad_x_scan_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_2_8" dtypes, grad_x_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_pieces_4_pieces_8" dtypes, grad_x_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
-
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_scan_8" dtypes, complex_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_x_real_scan_8" dtypes, complex_grad_x_real_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_8" dtypes, complex_grad_x_real_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_real_scan_join_8" dtypes, complex_grad_x_real_scan_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_x_scan_8" dtypes, complex_grad_x_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_4_pieces_8" dtypes, complex_grad_x_real_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_join_8" dtypes, complex_grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_scan_8" dtypes, complex_jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -219,6 +219,31 @@ inline void team_scan(
   for (int i = 0; i < ITEMS; ++i) items[i] = reverse ? own[ITEMS - 1 - i] : own[i];
 }
 
+struct AddOfFloat {
+  float v0;
+
+  static AddOfFloat join(AddOfFloat a, AddOfFloat b) {
+    return AddOfFloat{a.v0 + b.v0};
+  }
+
+  static AddOfFloat exchanged(AddOfFloat a, uint distance) {
+    return AddOfFloat{exchange(a.v0, distance)};
+  }
+};
+
+struct AddExclusiveOfFloat {
+  float v0;
+  float v1;
+
+  static AddExclusiveOfFloat join(AddExclusiveOfFloat a, AddExclusiveOfFloat b) {
+    return AddExclusiveOfFloat{a.v0 + b.v0, a.v0 + b.v1};
+  }
+
+  static AddExclusiveOfFloat exchanged(AddExclusiveOfFloat a, uint distance) {
+    return AddExclusiveOfFloat{exchange(a.v0, distance), exchange(a.v1, distance)};
+  }
+};
+
 template <typename T>
 struct AddOfT {
   T v0;
@@ -243,31 +268,6 @@ struct AddExclusiveOfT {
 
   static AddExclusiveOfT exchanged(AddExclusiveOfT a, uint distance) {
     return AddExclusiveOfT{exchange(a.v0, distance), exchange(a.v1, distance)};
-  }
-};
-
-struct AddOfFloat {
-  float v0;
-
-  static AddOfFloat join(AddOfFloat a, AddOfFloat b) {
-    return AddOfFloat{a.v0 + b.v0};
-  }
-
-  static AddOfFloat exchanged(AddOfFloat a, uint distance) {
-    return AddOfFloat{exchange(a.v0, distance)};
-  }
-};
-
-struct AddExclusiveOfFloat {
-  float v0;
-  float v1;
-
-  static AddExclusiveOfFloat join(AddExclusiveOfFloat a, AddExclusiveOfFloat b) {
-    return AddExclusiveOfFloat{a.v0 + b.v0, a.v0 + b.v1};
-  }
-
-  static AddExclusiveOfFloat exchanged(AddExclusiveOfFloat a, uint distance) {
-    return AddExclusiveOfFloat{exchange(a.v0, distance), exchange(a.v1, distance)};
   }
 };
 
@@ -302,436 +302,21 @@ struct AddComplexExclusiveOfFloat {
 };
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
-  AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    AddOfT<T> y_scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(0);
-        y_scan_items[i] = AddOfT<T>{x_masked};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfT<T> y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(0);
-        y_scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    T y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(0)) :
-          T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_scan_pieces_ptr,
-    device T* y_scan_pieces_2_ptr,
-    device T* y_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces = ints[6];
-  const bool has_y_scan_pieces_2 = ints[7];
-  const bool has_y_scan_pieces_3 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AddOfT<T> scan_so_far = AddOfT<T>{T(0)};
-  AddExclusiveOfT<T> scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfT<T> scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (has_y_scan_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(0);
-        scan_items[i] = AddOfT<T>{x_masked};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfT<T> scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const T x = x_items[i];
-      const T x_masked = col_inside ? x : T(0);
-      scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_y_scan_pieces) {
-    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_y_scan_pieces_2) {
-    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_3) {
-    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
     typename YScanPieces3Ptr, typename Ints, typename Floats>
-inline void int_forward_join(
-    XPtr x_ptr,
-    YScanPiecesPtr y_scan_pieces_ptr,
-    YScanPieces2Ptr y_scan_pieces_2_ptr,
-    YScanPieces3Ptr y_scan_pieces_3_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
-  AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddOfT<T> y_scan_past_items[ITEMS];
-    if (inclusive) {
-      T y_scan_pieces_items[ITEMS];
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const T y_scan_pieces = y_scan_pieces_items[i];
-        y_scan_past_items[i] = AddOfT<T>{col_inside ? y_scan_pieces : T(0)};
-      }
-      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfT<T> y_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      T y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
-      T y_scan_pieces_3_items[ITEMS];
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const T y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : T(0);
-        const T y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : T(0);
-        y_scan_past_items_2[i] = AddExclusiveOfT<T>{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
-      }
-      team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-  }
-
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfT<T> y_scan_items[ITEMS];
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(0);
-        y_scan_items[i] = AddOfT<T>{x_masked};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfT<T> y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const T x = x_items[i];
-        const T x_masked = col_inside ? x : T(0);
-        y_scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    T y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(0)) :
-          T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_scan(
     XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfFloat y_scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat y_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    AddOfFloat y_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : 0.0f;
-        y_scan_items[i] = AddOfFloat{x_masked};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfFloat y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : 0.0f;
-        y_scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    float y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_scan_pieces_ptr,
-    device float* y_scan_pieces_2_ptr,
-    device float* y_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces = ints[6];
-  const bool has_y_scan_pieces_2 = ints[7];
-  const bool has_y_scan_pieces_3 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AddOfFloat scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (has_y_scan_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : 0.0f;
-        scan_items[i] = AddOfFloat{x_masked};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_y_scan_pieces) {
-    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_y_scan_pieces_2) {
-    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_3) {
-    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
-template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
-    typename YScanPieces3Ptr, typename Ints, typename Floats>
-inline void forward_join(
-    XPtr x_ptr,
     YScanPiecesPtr y_scan_pieces_ptr,
     YScanPieces2Ptr y_scan_pieces_2_ptr,
     YScanPieces3Ptr y_scan_pieces_3_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
+    device float* y_scan_piece_ptr,
+    device float* y_scan_piece_2_ptr,
+    device float* y_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -740,13 +325,15 @@ inline void forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -755,53 +342,57 @@ inline void forward_join(
 
   AddOfFloat y_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat y_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddOfFloat y_scan_past_items[ITEMS];
-    if (inclusive) {
-      float y_scan_pieces_items[ITEMS];
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float y_scan_pieces = y_scan_pieces_items[i];
-        y_scan_past_items[i] = AddOfFloat{col_inside ? y_scan_pieces : 0.0f};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddOfFloat y_scan_past_items[ITEMS];
+      if (inclusive) {
+        float y_scan_pieces_items[ITEMS];
+        load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_scan_pieces = y_scan_pieces_items[i];
+          y_scan_past_items[i] = AddOfFloat{col_inside ? y_scan_pieces : 0.0f};
+        }
+        team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
       }
-      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfFloat y_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      float y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
-      float y_scan_pieces_3_items[ITEMS];
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 0.0f;
-        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 0.0f;
-        y_scan_past_items_2[i] = AddExclusiveOfFloat{y_scan_pieces_2_masked,
-            y_scan_pieces_3_masked};
+      AddExclusiveOfFloat y_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        float y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        float y_scan_pieces_3_items[ITEMS];
+        load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
+          const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : 0.0f;
+          const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : 0.0f;
+          y_scan_past_items_2[i] =
+              AddExclusiveOfFloat{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
+        }
+        team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
       }
-      team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     AddOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -809,7 +400,7 @@ inline void forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float x_masked = col_inside ? x : 0.0f;
         y_scan_items[i] = AddOfFloat{x_masked};
@@ -821,7 +412,7 @@ inline void forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float x_masked = col_inside ? x : 0.0f;
         y_scan_items_2[i] = AddExclusiveOfFloat{x_masked, 0.0f};
@@ -829,173 +420,37 @@ inline void forward_join(
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
     float y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const float y_choice = !inclusive ?
+            (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
+        const float y = inclusive ? y_scan_items[i].v0 : y_choice;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
     }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_scan(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_n_stride = ints[7];
-  const Ints grad_x_batch_strides = ints + ints[8];
-  const long grad_x_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfFloat total_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_choice = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AddOfFloat total_items[ITEMS];
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float grad_y = grad_y_items[i];
-        const float grad_y_masked = col_inside ? grad_y : 0.0f;
-        total_items[i] = AddOfFloat{grad_y_masked};
-      }
-      team_scan(total_items, total_so_far, !reverse, team, shared);
-    }
-    AddExclusiveOfFloat grad_x_scan_items[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float grad_y = grad_y_items[i];
-        const float grad_y_masked = col_inside ? grad_y : 0.0f;
-        grad_x_scan_items[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
-      }
-      team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
-    }
-    float grad_x_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + grad_x_choice : 0;
-      const float grad_x_choice_2 = !inclusive ?
-          (offset >= 0 && offset < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float grad_x = inclusive ? total_items[i].v0 : grad_x_choice_2;
-      grad_x_items[i] = grad_x;
-    }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* total_pieces_ptr,
-    device float* grad_x_scan_pieces_ptr,
-    device float* grad_x_scan_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_total_pieces = ints[6];
-  const bool has_grad_x_scan_pieces = ints[7];
-  const bool has_grad_x_scan_pieces_2 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints grad_y_batch_strides = ints + ints[10];
-  const long grad_y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AddOfFloat scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat scan_items[ITEMS];
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    if (has_total_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const float grad_y = grad_y_items[i];
-        const float grad_y_masked = col_inside ? grad_y : 0.0f;
-        scan_items[i] = AddOfFloat{grad_y_masked};
-      }
-      team_scan(scan_items, scan_so_far, !reverse, team, shared);
-    }
-    AddExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_y = grad_y_items[i];
-      const float grad_y_masked = col_inside ? grad_y : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool total_pieces_mask = row_inside && team.lane == 0;
-  if (has_total_pieces) {
-    if (total_pieces_mask) total_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_grad_x_scan_pieces) {
-    if (total_pieces_mask) grad_x_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_grad_x_scan_pieces_2) {
-    if (total_pieces_mask) grad_x_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradYPtr, typename TotalPiecesPtr,
     typename GradXScanPiecesPtr, typename GradXScanPieces2Ptr, typename Ints, typename Floats>
-inline void vjp_join(
+inline void vjp_scan(
     GradYPtr grad_y_ptr,
     TotalPiecesPtr total_pieces_ptr,
     GradXScanPiecesPtr grad_x_scan_pieces_ptr,
@@ -1003,6 +458,9 @@ inline void vjp_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* total_piece_ptr,
+    device float* grad_x_scan_piece_ptr,
+    device float* grad_x_scan_piece_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1011,13 +469,15 @@ inline void vjp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_n_stride = ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const long grad_x_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_n_stride = ints[11];
+  const Ints grad_x_batch_strides = ints + ints[12];
+  const long grad_x_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1026,55 +486,59 @@ inline void vjp_join(
 
   AddOfFloat total_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddOfFloat total_past_items[ITEMS];
-    if (inclusive) {
-      float total_pieces_items[ITEMS];
-      load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float total_pieces = total_pieces_items[i];
-        total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddOfFloat total_past_items[ITEMS];
+      if (inclusive) {
+        float total_pieces_items[ITEMS];
+        load_items(total_pieces_items, total_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float total_pieces = total_pieces_items[i];
+          total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
+        }
+        team_scan(total_past_items, total_so_far, !reverse, team, shared);
       }
-      team_scan(total_past_items, total_so_far, !reverse, team, shared);
-    }
-    AddExclusiveOfFloat grad_x_scan_past_items[ITEMS];
-    if (!inclusive) {
-      float grad_x_scan_pieces_items[ITEMS];
-      load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, row * pieces, 1, span,
-          row_inside);
-      float grad_x_scan_pieces_2_items[ITEMS];
-      load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
-        const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
-        const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
-        const float grad_x_scan_pieces_masked = col_inside ? grad_x_scan_pieces : 0.0f;
-        grad_x_scan_past_items[i] =
-            AddExclusiveOfFloat{grad_x_scan_pieces_masked, grad_x_scan_pieces_2_masked};
+      AddExclusiveOfFloat grad_x_scan_past_items[ITEMS];
+      if (!inclusive) {
+        float grad_x_scan_pieces_items[ITEMS];
+        load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, row_offset, 1, span,
+            row_inside);
+        float grad_x_scan_pieces_2_items[ITEMS];
+        load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
+          const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
+          const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+          const float grad_x_scan_pieces_masked = col_inside ? grad_x_scan_pieces : 0.0f;
+          grad_x_scan_past_items[i] =
+              AddExclusiveOfFloat{grad_x_scan_pieces_masked, grad_x_scan_pieces_2_masked};
+        }
+        team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
       }
-      team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_choice = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long grad_x_choice = !splits && !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_row = !splits ? strided_offset(row, batch_axes, grad_x_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end);
     AddOfFloat total_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
@@ -1082,7 +546,7 @@ inline void vjp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float grad_y = grad_y_items[i];
         const float grad_y_masked = col_inside ? grad_y : 0.0f;
         total_items[i] = AddOfFloat{grad_y_masked};
@@ -1094,7 +558,7 @@ inline void vjp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float grad_y = grad_y_items[i];
         const float grad_y_masked = col_inside ? grad_y : 0.0f;
         grad_x_scan_items[i] = AddExclusiveOfFloat{grad_y_masked, 0.0f};
@@ -1102,174 +566,37 @@ inline void vjp_join(
       team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     }
     float grad_x_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + grad_x_choice : 0;
-      const float grad_x_choice_2 = !inclusive ?
-          (offset >= 0 && offset < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float grad_x = inclusive ? total_items[i].v0 : grad_x_choice_2;
-      grad_x_items[i] = grad_x;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + grad_x_choice : 0;
+        const float grad_x_choice_2 = !inclusive ?
+            (offset >= 0 && offset < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
+        const float grad_x = inclusive ? total_items[i].v0 : grad_x_choice_2;
+        grad_x_items[i] = grad_x;
+      }
+      store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
     }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool total_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (total_piece_mask) total_piece_ptr[piece_offset] = total_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (total_piece_mask) grad_x_scan_piece_ptr[piece_offset] = grad_x_scan_so_far.v0;
+    if (total_piece_mask) grad_x_scan_piece_2_ptr[piece_offset] = grad_x_scan_so_far.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void jvp_scan(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints tangent_x_batch_strides = ints + ints[6];
-  const long tangent_x_n_stride = ints[7];
-  const Ints tangent_y_batch_strides = ints + ints[8];
-  const long tangent_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfFloat total_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat tangent_y_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    AddOfFloat total_items[ITEMS];
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float tangent_x = tangent_x_items[i];
-        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
-        total_items[i] = AddOfFloat{tangent_x_masked};
-      }
-      team_scan(total_items, total_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfFloat tangent_y_scan_items[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float tangent_x = tangent_x_items[i];
-        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
-        tangent_y_scan_items[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
-      }
-      team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
-    }
-    float tangent_y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float tangent_y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? total_items[i].v0 : tangent_y_choice;
-      tangent_y_items[i] = tangent_y;
-    }
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
-        row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* total_pieces_ptr,
-    device float* tangent_y_scan_pieces_ptr,
-    device float* tangent_y_scan_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_total_pieces = ints[6];
-  const bool has_tangent_y_scan_pieces = ints[7];
-  const bool has_tangent_y_scan_pieces_2 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints tangent_x_batch_strides = ints + ints[10];
-  const long tangent_x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AddOfFloat scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat scan_items[ITEMS];
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    if (has_total_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const float tangent_x = tangent_x_items[i];
-        const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
-        scan_items[i] = AddOfFloat{tangent_x_masked};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float tangent_x = tangent_x_items[i];
-      const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool total_pieces_mask = row_inside && team.lane == 0;
-  if (has_total_pieces) {
-    if (total_pieces_mask) total_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_tangent_y_scan_pieces) {
-    if (total_pieces_mask) tangent_y_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_tangent_y_scan_pieces_2) {
-    if (total_pieces_mask) tangent_y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename TangentXPtr, typename TotalPiecesPtr,
     typename TangentYScanPiecesPtr, typename TangentYScanPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join(
+inline void jvp_scan(
     TangentXPtr tangent_x_ptr,
     TotalPiecesPtr total_pieces_ptr,
     TangentYScanPiecesPtr tangent_y_scan_pieces_ptr,
@@ -1277,6 +604,9 @@ inline void jvp_join(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* total_piece_ptr,
+    device float* tangent_y_scan_piece_ptr,
+    device float* tangent_y_scan_piece_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1285,13 +615,15 @@ inline void jvp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints tangent_x_batch_strides = ints + ints[8];
-  const long tangent_x_n_stride = ints[9];
-  const Ints tangent_y_batch_strides = ints + ints[10];
-  const long tangent_y_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints tangent_x_batch_strides = ints + ints[10];
+  const long tangent_x_n_stride = ints[11];
+  const Ints tangent_y_batch_strides = ints + ints[12];
+  const long tangent_y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1300,55 +632,59 @@ inline void jvp_join(
 
   AddOfFloat total_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat tangent_y_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddOfFloat total_past_items[ITEMS];
-    if (inclusive) {
-      float total_pieces_items[ITEMS];
-      load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float total_pieces = total_pieces_items[i];
-        total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddOfFloat total_past_items[ITEMS];
+      if (inclusive) {
+        float total_pieces_items[ITEMS];
+        load_items(total_pieces_items, total_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float total_pieces = total_pieces_items[i];
+          total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
+        }
+        team_scan(total_past_items, total_so_far, reverse, team, shared);
       }
-      team_scan(total_past_items, total_so_far, reverse, team, shared);
-    }
-    AddExclusiveOfFloat tangent_y_scan_past_items[ITEMS];
-    if (!inclusive) {
-      float tangent_y_scan_pieces_items[ITEMS];
-      load_items(tangent_y_scan_pieces_items, tangent_y_scan_pieces_ptr, row * pieces, 1, span,
-          row_inside);
-      float tangent_y_scan_pieces_2_items[ITEMS];
-      load_items(tangent_y_scan_pieces_2_items, tangent_y_scan_pieces_2_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float tangent_y_scan_pieces = tangent_y_scan_pieces_items[i];
-        const float tangent_y_scan_pieces_2 = tangent_y_scan_pieces_2_items[i];
-        const float tangent_y_scan_pieces_2_masked = col_inside ? tangent_y_scan_pieces_2 : 0.0f;
-        const float tangent_y_scan_pieces_masked = col_inside ? tangent_y_scan_pieces : 0.0f;
-        tangent_y_scan_past_items[i] =
-            AddExclusiveOfFloat{tangent_y_scan_pieces_masked, tangent_y_scan_pieces_2_masked};
+      AddExclusiveOfFloat tangent_y_scan_past_items[ITEMS];
+      if (!inclusive) {
+        float tangent_y_scan_pieces_items[ITEMS];
+        load_items(tangent_y_scan_pieces_items, tangent_y_scan_pieces_ptr, row_offset, 1, span,
+            row_inside);
+        float tangent_y_scan_pieces_2_items[ITEMS];
+        load_items(tangent_y_scan_pieces_2_items, tangent_y_scan_pieces_2_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float tangent_y_scan_pieces = tangent_y_scan_pieces_items[i];
+          const float tangent_y_scan_pieces_2 = tangent_y_scan_pieces_2_items[i];
+          const float tangent_y_scan_pieces_2_masked = col_inside ? tangent_y_scan_pieces_2 : 0.0f;
+          const float tangent_y_scan_pieces_masked = col_inside ? tangent_y_scan_pieces : 0.0f;
+          tangent_y_scan_past_items[i] =
+              AddExclusiveOfFloat{tangent_y_scan_pieces_masked, tangent_y_scan_pieces_2_masked};
+        }
+        team_scan(tangent_y_scan_past_items, tangent_y_scan_so_far, reverse, team, shared);
       }
-      team_scan(tangent_y_scan_past_items, tangent_y_scan_so_far, reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long tangent_y_row = !splits ? strided_offset(row, batch_axes, tangent_y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     AddOfFloat total_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
@@ -1356,7 +692,7 @@ inline void jvp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float tangent_x = tangent_x_items[i];
         const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
         total_items[i] = AddOfFloat{tangent_x_masked};
@@ -1368,7 +704,7 @@ inline void jvp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float tangent_x = tangent_x_items[i];
         const float tangent_x_masked = col_inside ? tangent_x : 0.0f;
         tangent_y_scan_items[i] = AddExclusiveOfFloat{tangent_x_masked, 0.0f};
@@ -1376,122 +712,48 @@ inline void jvp_join(
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
     float tangent_y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float tangent_y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? total_items[i].v0 : tangent_y_choice;
-      tangent_y_items[i] = tangent_y;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const float tangent_y_choice = !inclusive ?
+            (offset >= 0 && offset < N ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
+        const float tangent_y = inclusive ? total_items[i].v0 : tangent_y_choice;
+        tangent_y_items[i] = tangent_y;
+      }
+      store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
+          row_inside);
     }
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
-        row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool total_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (total_piece_mask) total_piece_ptr[piece_offset] = total_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (total_piece_mask) tangent_y_scan_piece_ptr[piece_offset] = tangent_y_scan_so_far.v0;
+    if (total_piece_mask) tangent_y_scan_piece_2_ptr[piece_offset] = tangent_y_scan_so_far.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_scan(
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
+template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
+    typename YScanPieces3Ptr, typename Ints, typename Floats>
+inline void int_forward_scan(
     XPtr x_ptr,
+    YScanPiecesPtr y_scan_pieces_ptr,
+    YScanPieces2Ptr y_scan_pieces_2_ptr,
+    YScanPieces3Ptr y_scan_pieces_3_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddComplexOfFloat y_real_scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
-  AddComplexExclusiveOfFloat y_real_scan_so_far_2 =
-      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    AddComplexOfFloat y_real_scan_items[ITEMS];
-    const long x_row_2 = x_row * 2;
-    const long x_base = x_n_stride * 2;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
-    float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x_real = x_items[i];
-        const float x_imag = x_items_2[i];
-        const float x_real_masked = col_inside ? x_real : 0.0f;
-        const float x_imag_masked = col_inside ? x_imag : 0.0f;
-        y_real_scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
-      }
-      team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
-    }
-    AddComplexExclusiveOfFloat y_real_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x_real = x_items[i];
-        const float x_imag = x_items_2[i];
-        const float x_real_masked = col_inside ? x_real : 0.0f;
-        const float x_imag_masked = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f,
-            0.0f};
-      }
-      team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
-    }
-    float y_items[ITEMS];
-    float y_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
-      y_items[i] = y_real;
-      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
-      y_items_2[i] = y_imag;
-    }
-    const long y_row_2 = y_row * 2;
-    const long y_base = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
-    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_real_scan_pieces_ptr,
-    device float* y_real_scan_pieces_2_ptr,
-    device float* y_real_scan_pieces_3_ptr,
-    device float* y_real_scan_pieces_4_ptr,
-    device float* y_real_scan_pieces_5_ptr,
-    device float* y_real_scan_pieces_6_ptr,
+    device T* y_scan_piece_ptr,
+    device T* y_scan_piece_2_ptr,
+    device T* y_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1500,89 +762,133 @@ inline void complex_forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_real_scan_pieces = ints[6];
-  const bool has_y_real_scan_pieces_2 = ints[7];
-  const bool has_y_real_scan_pieces_3 = ints[8];
-  const bool has_y_real_scan_pieces_4 = ints[9];
-  const bool has_y_real_scan_pieces_5 = ints[10];
-  const bool has_y_real_scan_pieces_6 = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints x_batch_strides = ints + ints[13];
-  const long x_n_stride = ints[14];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddComplexOfFloat scan_items[ITEMS];
-    const long x_row_2 = x_row * 2;
-    const long x_base = x_n_stride * 2;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row_2, x_base, span, row_inside);
-    float x_items_2[ITEMS];
-    load_items(x_items_2, x_ptr, x_row_2 + 1, x_base, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_real = x_items[i];
-      const float x_imag = x_items_2[i];
-      const float x_real_masked = col_inside ? x_real : 0.0f;
-      const float x_imag_masked = col_inside ? x_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{x_real_masked, x_imag_masked};
+  AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
+  AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddOfT<T> y_scan_past_items[ITEMS];
+      if (inclusive) {
+        T y_scan_pieces_items[ITEMS];
+        load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const T y_scan_pieces = y_scan_pieces_items[i];
+          y_scan_past_items[i] = AddOfT<T>{col_inside ? y_scan_pieces : T(0)};
+        }
+        team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
+      }
+      AddExclusiveOfT<T> y_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        T y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        T y_scan_pieces_3_items[ITEMS];
+        load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
+          const T y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : T(0);
+          const T y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : T(0);
+          y_scan_past_items_2[i] =
+              AddExclusiveOfT<T>{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
+        }
+        team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
+      }
     }
-    team_scan(scan_items, scan_so_far, reverse, team, shared);
-    AddComplexExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_real = x_items[i];
-      const float x_imag = x_items_2[i];
-      const float x_real_masked = col_inside ? x_real : 0.0f;
-      const float x_imag_masked = col_inside ? x_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{x_real_masked, x_imag_masked, 0.0f, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
-  const long row_offset = row * pieces + piece;
-  const bool y_real_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_y_real_scan_pieces) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_ptr[row_offset] = scan_so_far.v0;
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
+    AddOfT<T> y_scan_items[ITEMS];
+    T x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    if (inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const T x = x_items[i];
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items[i] = AddOfT<T>{x_masked};
+      }
+      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
+    }
+    AddExclusiveOfT<T> y_scan_items_2[ITEMS];
+    if (!inclusive) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const T x = x_items[i];
+        const T x_masked = col_inside ? x : T(0);
+        y_scan_items_2[i] = AddExclusiveOfT<T>{x_masked, T(0)};
+      }
+      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
+    }
+    T y_items[ITEMS];
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const T y_choice = !inclusive ? (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : T(0)) :
+            T(0);
+        const T y = inclusive ? y_scan_items[i].v0 : y_choice;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+    }
   }
-  if (has_y_real_scan_pieces_2) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
-  if (has_y_real_scan_pieces_3) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_real_scan_pieces_4) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v1;
-  }
-  if (has_y_real_scan_pieces_5) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_5_ptr[row_offset] = scan_so_far_2.v2;
-  }
-  if (has_y_real_scan_pieces_6) {
-    if (y_real_scan_pieces_mask) y_real_scan_pieces_6_ptr[row_offset] = scan_so_far_2.v3;
+  if (splits && !inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename YRealScanPiecesPtr,
     typename YRealScanPieces2Ptr, typename YRealScanPieces3Ptr, typename YRealScanPieces4Ptr,
     typename YRealScanPieces5Ptr, typename YRealScanPieces6Ptr, typename Ints, typename Floats>
-inline void complex_forward_join(
+inline void complex_forward_scan(
     XPtr x_ptr,
     YRealScanPiecesPtr y_real_scan_pieces_ptr,
     YRealScanPieces2Ptr y_real_scan_pieces_2_ptr,
@@ -1593,6 +899,12 @@ inline void complex_forward_join(
     Ints ints,
     Floats floats,
     device T* y_ptr,
+    device float* y_real_scan_piece_ptr,
+    device float* y_real_scan_piece_2_ptr,
+    device float* y_real_scan_piece_3_ptr,
+    device float* y_real_scan_piece_4_ptr,
+    device float* y_real_scan_piece_5_ptr,
+    device float* y_real_scan_piece_6_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1601,13 +913,15 @@ inline void complex_forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1617,74 +931,78 @@ inline void complex_forward_join(
   AddComplexOfFloat y_real_scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
   AddComplexExclusiveOfFloat y_real_scan_so_far_2 =
       AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddComplexOfFloat y_real_scan_past_items[ITEMS];
-    if (inclusive) {
-      float y_real_scan_pieces_items[ITEMS];
-      load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, row * pieces, 1, span,
-          row_inside);
-      float y_real_scan_pieces_2_items[ITEMS];
-      load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float y_real_scan_pieces = y_real_scan_pieces_items[i];
-        const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
-        const float y_real_scan_pieces_2_masked = col_inside ? y_real_scan_pieces_2 : 0.0f;
-        const float y_real_scan_pieces_masked = col_inside ? y_real_scan_pieces : 0.0f;
-        y_real_scan_past_items[i] =
-            AddComplexOfFloat{y_real_scan_pieces_masked, y_real_scan_pieces_2_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddComplexOfFloat y_real_scan_past_items[ITEMS];
+      if (inclusive) {
+        float y_real_scan_pieces_items[ITEMS];
+        load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, row_offset, 1, span,
+            row_inside);
+        float y_real_scan_pieces_2_items[ITEMS];
+        load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_real_scan_pieces = y_real_scan_pieces_items[i];
+          const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
+          const float y_real_scan_pieces_2_masked = col_inside ? y_real_scan_pieces_2 : 0.0f;
+          const float y_real_scan_pieces_masked = col_inside ? y_real_scan_pieces : 0.0f;
+          y_real_scan_past_items[i] =
+              AddComplexOfFloat{y_real_scan_pieces_masked, y_real_scan_pieces_2_masked};
+        }
+        team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
       }
-      team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
-    }
-    AddComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      float y_real_scan_pieces_3_items[ITEMS];
-      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, row * pieces, 1, span,
-          row_inside);
-      float y_real_scan_pieces_4_items[ITEMS];
-      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, row * pieces, 1, span,
-          row_inside);
-      float y_real_scan_pieces_5_items[ITEMS];
-      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, row * pieces, 1, span,
-          row_inside);
-      float y_real_scan_pieces_6_items[ITEMS];
-      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float y_real_scan_pieces_3 = y_real_scan_pieces_3_items[i];
-        const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
-        const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
-        const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
-        const float y_real_scan_pieces_3_masked = col_inside ? y_real_scan_pieces_3 : 0.0f;
-        const float y_real_scan_pieces_4_masked = col_inside ? y_real_scan_pieces_4 : 0.0f;
-        const float y_real_scan_pieces_5_masked = col_inside ? y_real_scan_pieces_5 : 0.0f;
-        const float y_real_scan_pieces_6_masked = col_inside ? y_real_scan_pieces_6 : 0.0f;
-        y_real_scan_past_items_2[i] =
-            AddComplexExclusiveOfFloat{y_real_scan_pieces_3_masked, y_real_scan_pieces_4_masked,
-            y_real_scan_pieces_5_masked, y_real_scan_pieces_6_masked};
+      AddComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        float y_real_scan_pieces_3_items[ITEMS];
+        load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, row_offset, 1, span,
+            row_inside);
+        float y_real_scan_pieces_4_items[ITEMS];
+        load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, row_offset, 1, span,
+            row_inside);
+        float y_real_scan_pieces_5_items[ITEMS];
+        load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, row_offset, 1, span,
+            row_inside);
+        float y_real_scan_pieces_6_items[ITEMS];
+        load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_real_scan_pieces_3 = y_real_scan_pieces_3_items[i];
+          const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
+          const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
+          const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
+          const float y_real_scan_pieces_3_masked = col_inside ? y_real_scan_pieces_3 : 0.0f;
+          const float y_real_scan_pieces_4_masked = col_inside ? y_real_scan_pieces_4 : 0.0f;
+          const float y_real_scan_pieces_5_masked = col_inside ? y_real_scan_pieces_5 : 0.0f;
+          const float y_real_scan_pieces_6_masked = col_inside ? y_real_scan_pieces_6 : 0.0f;
+          y_real_scan_past_items_2[i] =
+              AddComplexExclusiveOfFloat{y_real_scan_pieces_3_masked, y_real_scan_pieces_4_masked,
+              y_real_scan_pieces_5_masked, y_real_scan_pieces_6_masked};
+        }
+        team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
       }
-      team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     AddComplexOfFloat y_real_scan_items[ITEMS];
     const long x_row_2 = x_row * 2;
     const long x_base = x_n_stride * 2;
@@ -1696,7 +1014,7 @@ inline void complex_forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
         const float x_real_masked = col_inside ? x_real : 0.0f;
@@ -1710,7 +1028,7 @@ inline void complex_forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x_real = x_items[i];
         const float x_imag = x_items_2[i];
         const float x_real_masked = col_inside ? x_real : 0.0f;
@@ -1722,222 +1040,50 @@ inline void complex_forward_join(
     }
     float y_items[ITEMS];
     float y_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
-      y_items[i] = y_real;
-      const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
-      y_items_2[i] = y_imag;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+        const float y_real_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) :
+            0.0f;
+        const float y_real = inclusive ? y_real_scan_items[i].v0 : y_real_choice;
+        y_items[i] = y_real;
+        const float y_imag_choice = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) :
+            0.0f;
+        const float y_imag = inclusive ? y_real_scan_items[i].v1 : y_imag_choice;
+        y_items_2[i] = y_imag;
+      }
+      const long y_row_2 = y_row * 2;
+      const long y_base = y_n_stride * 2;
+      store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
+      store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
     }
-    const long y_row_2 = y_row * 2;
-    const long y_base = y_n_stride * 2;
-    store_items(y_items, y_ptr, y_row_2, y_base, span, row_inside);
-    store_items(y_items_2, y_ptr, y_row_2 + 1, y_base, span, row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_real_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (y_real_scan_piece_mask) y_real_scan_piece_ptr[piece_offset] = y_real_scan_so_far.v0;
+    if (y_real_scan_piece_mask) y_real_scan_piece_2_ptr[piece_offset] = y_real_scan_so_far.v1;
+  }
+  if (splits && !inclusive) {
+    if (y_real_scan_piece_mask) y_real_scan_piece_3_ptr[piece_offset] = y_real_scan_so_far_2.v0;
+    if (y_real_scan_piece_mask) y_real_scan_piece_4_ptr[piece_offset] = y_real_scan_so_far_2.v1;
+    if (y_real_scan_piece_mask) y_real_scan_piece_5_ptr[piece_offset] = y_real_scan_so_far_2.v2;
+    if (y_real_scan_piece_mask) y_real_scan_piece_6_ptr[piece_offset] = y_real_scan_so_far_2.v3;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_scan(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_n_stride = ints[7];
-  const Ints grad_x_batch_strides = ints + ints[8];
-  const long grad_x_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
-  AddComplexExclusiveOfFloat grad_x_real_scan_so_far =
-      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_real_choice = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AddComplexOfFloat total_real_items[ITEMS];
-    const long grad_y_row_2 = grad_y_row * 2;
-    const long grad_y_base = grad_y_n_stride * 2;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
-    float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float grad_y_real = grad_y_items[i];
-        const float grad_y_imag = grad_y_items_2[i];
-        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
-        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
-      }
-      team_scan(total_real_items, total_real_so_far, !reverse, team, shared);
-    }
-    AddComplexExclusiveOfFloat grad_x_real_scan_items[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float grad_y_real = grad_y_items[i];
-        const float grad_y_imag = grad_y_items_2[i];
-        const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
-        const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
-        grad_x_real_scan_items[i] =
-            AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f, 0.0f};
-      }
-      team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
-    }
-    float grad_x_items[ITEMS];
-    float grad_x_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + grad_x_real_choice : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float grad_x_real_choice_2 = !inclusive ?
-          (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float grad_x_real = inclusive ? total_real_items[i].v0 : grad_x_real_choice_2;
-      grad_x_items[i] = grad_x_real;
-      const float grad_x_imag_choice = !inclusive ?
-          (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float grad_x_imag = inclusive ? total_real_items[i].v1 : grad_x_imag_choice;
-      grad_x_items_2[i] = grad_x_imag;
-    }
-    const long grad_x_row_2 = grad_x_row * 2;
-    const long grad_x_base = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* total_real_pieces_ptr,
-    device float* total_real_pieces_2_ptr,
-    device float* grad_x_real_scan_pieces_ptr,
-    device float* grad_x_real_scan_pieces_2_ptr,
-    device float* grad_x_real_scan_pieces_3_ptr,
-    device float* grad_x_real_scan_pieces_4_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_total_real_pieces = ints[6];
-  const bool has_total_real_pieces_2 = ints[7];
-  const bool has_grad_x_real_scan_pieces = ints[8];
-  const bool has_grad_x_real_scan_pieces_2 = ints[9];
-  const bool has_grad_x_real_scan_pieces_3 = ints[10];
-  const bool has_grad_x_real_scan_pieces_4 = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_n_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddComplexOfFloat scan_items[ITEMS];
-    const long grad_y_row_2 = grad_y_row * 2;
-    const long grad_y_base = grad_y_n_stride * 2;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_base, span, row_inside);
-    float grad_y_items_2[ITEMS];
-    load_items(grad_y_items_2, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_y_real = grad_y_items[i];
-      const float grad_y_imag = grad_y_items_2[i];
-      const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
-      const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{grad_y_real_masked, grad_y_imag_masked};
-    }
-    team_scan(scan_items, scan_so_far, !reverse, team, shared);
-    AddComplexExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_y_real = grad_y_items[i];
-      const float grad_y_imag = grad_y_items_2[i];
-      const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
-      const float grad_y_imag_masked = col_inside ? grad_y_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{grad_y_real_masked, grad_y_imag_masked, 0.0f,
-          0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool total_real_pieces_mask = row_inside && team.lane == 0;
-  if (has_total_real_pieces) {
-    if (total_real_pieces_mask) total_real_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_total_real_pieces_2) {
-    if (total_real_pieces_mask) total_real_pieces_2_ptr[row_offset] = scan_so_far.v1;
-  }
-  if (has_grad_x_real_scan_pieces) {
-    if (total_real_pieces_mask) grad_x_real_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_grad_x_real_scan_pieces_2) {
-    if (total_real_pieces_mask) grad_x_real_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
-  }
-  if (has_grad_x_real_scan_pieces_3) {
-    if (total_real_pieces_mask) grad_x_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v2;
-  }
-  if (has_grad_x_real_scan_pieces_4) {
-    if (total_real_pieces_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v3;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradYPtr, typename TotalRealPiecesPtr,
     typename TotalRealPieces2Ptr, typename GradXRealScanPiecesPtr,
     typename GradXRealScanPieces2Ptr, typename GradXRealScanPieces3Ptr,
     typename GradXRealScanPieces4Ptr, typename Ints, typename Floats>
-inline void complex_vjp_join(
+inline void complex_vjp_scan(
     GradYPtr grad_y_ptr,
     TotalRealPiecesPtr total_real_pieces_ptr,
     TotalRealPieces2Ptr total_real_pieces_2_ptr,
@@ -1948,6 +1094,12 @@ inline void complex_vjp_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* total_real_piece_ptr,
+    device float* total_real_piece_2_ptr,
+    device float* grad_x_real_scan_piece_ptr,
+    device float* grad_x_real_scan_piece_2_ptr,
+    device float* grad_x_real_scan_piece_3_ptr,
+    device float* grad_x_real_scan_piece_4_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1956,13 +1108,15 @@ inline void complex_vjp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_n_stride = ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const long grad_x_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_n_stride = ints[11];
+  const Ints grad_x_batch_strides = ints + ints[12];
+  const long grad_x_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1972,77 +1126,81 @@ inline void complex_vjp_join(
   AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
   AddComplexExclusiveOfFloat grad_x_real_scan_so_far =
       AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddComplexOfFloat total_real_past_items[ITEMS];
-    if (inclusive) {
-      float total_real_pieces_items[ITEMS];
-      load_items(total_real_pieces_items, total_real_pieces_ptr, row * pieces, 1, span, row_inside);
-      float total_real_pieces_2_items[ITEMS];
-      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float total_real_pieces = total_real_pieces_items[i];
-        const float total_real_pieces_2 = total_real_pieces_2_items[i];
-        const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
-        const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
-        total_real_past_items[i] =
-            AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddComplexOfFloat total_real_past_items[ITEMS];
+      if (inclusive) {
+        float total_real_pieces_items[ITEMS];
+        load_items(total_real_pieces_items, total_real_pieces_ptr, row_offset, 1, span, row_inside);
+        float total_real_pieces_2_items[ITEMS];
+        load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float total_real_pieces = total_real_pieces_items[i];
+          const float total_real_pieces_2 = total_real_pieces_2_items[i];
+          const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
+          const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
+          total_real_past_items[i] =
+              AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
+        }
+        team_scan(total_real_past_items, total_real_so_far, !reverse, team, shared);
       }
-      team_scan(total_real_past_items, total_real_so_far, !reverse, team, shared);
-    }
-    AddComplexExclusiveOfFloat grad_x_real_scan_past_items[ITEMS];
-    if (!inclusive) {
-      float grad_x_real_scan_pieces_items[ITEMS];
-      load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, row * pieces, 1, span,
-          row_inside);
-      float grad_x_real_scan_pieces_2_items[ITEMS];
-      load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, row * pieces, 1,
-          span, row_inside);
-      float grad_x_real_scan_pieces_3_items[ITEMS];
-      load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, row * pieces, 1,
-          span, row_inside);
-      float grad_x_real_scan_pieces_4_items[ITEMS];
-      load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
-          span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
-        const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
-        const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
-        const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
-        const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 :
-            0.0f;
-        const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 :
-            0.0f;
-        const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 :
-            0.0f;
-        const float grad_x_real_scan_pieces_masked = col_inside ? grad_x_real_scan_pieces : 0.0f;
-        grad_x_real_scan_past_items[i] =
-            AddComplexExclusiveOfFloat{grad_x_real_scan_pieces_masked,
-            grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked,
-            grad_x_real_scan_pieces_4_masked};
+      AddComplexExclusiveOfFloat grad_x_real_scan_past_items[ITEMS];
+      if (!inclusive) {
+        float grad_x_real_scan_pieces_items[ITEMS];
+        load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, row_offset, 1, span,
+            row_inside);
+        float grad_x_real_scan_pieces_2_items[ITEMS];
+        load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, row_offset, 1,
+            span, row_inside);
+        float grad_x_real_scan_pieces_3_items[ITEMS];
+        load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, row_offset, 1,
+            span, row_inside);
+        float grad_x_real_scan_pieces_4_items[ITEMS];
+        load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row_offset, 1,
+            span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
+          const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
+          const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
+          const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
+          const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 :
+              0.0f;
+          const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 :
+              0.0f;
+          const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 :
+              0.0f;
+          const float grad_x_real_scan_pieces_masked = col_inside ? grad_x_real_scan_pieces : 0.0f;
+          grad_x_real_scan_past_items[i] =
+              AddComplexExclusiveOfFloat{grad_x_real_scan_pieces_masked,
+              grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked,
+              grad_x_real_scan_pieces_4_masked};
+        }
+        team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
       }
-      team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_real_choice = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long grad_x_real_choice = !splits && !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_row = !splits ? strided_offset(row, batch_axes, grad_x_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end);
     AddComplexOfFloat total_real_items[ITEMS];
     const long grad_y_row_2 = grad_y_row * 2;
     const long grad_y_base = grad_y_n_stride * 2;
@@ -2054,7 +1212,7 @@ inline void complex_vjp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float grad_y_real = grad_y_items[i];
         const float grad_y_imag = grad_y_items_2[i];
         const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
@@ -2068,7 +1226,7 @@ inline void complex_vjp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float grad_y_real = grad_y_items[i];
         const float grad_y_imag = grad_y_items_2[i];
         const float grad_y_real_masked = col_inside ? grad_y_real : 0.0f;
@@ -2080,227 +1238,54 @@ inline void complex_vjp_join(
     }
     float grad_x_items[ITEMS];
     float grad_x_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + grad_x_real_choice : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float grad_x_real_choice_2 = !inclusive ?
-          (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float grad_x_real = inclusive ? total_real_items[i].v0 : grad_x_real_choice_2;
-      grad_x_items[i] = grad_x_real;
-      const float grad_x_imag_choice = !inclusive ?
-          (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float grad_x_imag = inclusive ? total_real_items[i].v1 : grad_x_imag_choice;
-      grad_x_items_2[i] = grad_x_imag;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + grad_x_real_choice : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+        const float grad_x_real_choice_2 = !inclusive ?
+            (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
+        const float grad_x_real = inclusive ? total_real_items[i].v0 : grad_x_real_choice_2;
+        grad_x_items[i] = grad_x_real;
+        const float grad_x_imag_choice = !inclusive ?
+            (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
+        const float grad_x_imag = inclusive ? total_real_items[i].v1 : grad_x_imag_choice;
+        grad_x_items_2[i] = grad_x_imag;
+      }
+      const long grad_x_row_2 = grad_x_row * 2;
+      const long grad_x_base = grad_x_n_stride * 2;
+      store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
+      store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
     }
-    const long grad_x_row_2 = grad_x_row * 2;
-    const long grad_x_base = grad_x_n_stride * 2;
-    store_items(grad_x_items, grad_x_ptr, grad_x_row_2, grad_x_base, span, row_inside);
-    store_items(grad_x_items_2, grad_x_ptr, grad_x_row_2 + 1, grad_x_base, span, row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool total_real_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (total_real_piece_mask) total_real_piece_ptr[piece_offset] = total_real_so_far.v0;
+    if (total_real_piece_mask) total_real_piece_2_ptr[piece_offset] = total_real_so_far.v1;
+  }
+  if (splits && !inclusive) {
+    if (total_real_piece_mask) grad_x_real_scan_piece_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v0;
+    if (total_real_piece_mask) grad_x_real_scan_piece_2_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v1;
+    if (total_real_piece_mask) grad_x_real_scan_piece_3_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v2;
+    if (total_real_piece_mask) grad_x_real_scan_piece_4_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v3;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void complex_jvp_scan(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints tangent_x_batch_strides = ints + ints[6];
-  const long tangent_x_n_stride = ints[7];
-  const Ints tangent_y_batch_strides = ints + ints[8];
-  const long tangent_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
-  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far =
-      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    AddComplexOfFloat total_real_items[ITEMS];
-    const long tangent_x_row_2 = tangent_x_row * 2;
-    const long tangent_x_base = tangent_x_n_stride * 2;
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
-    float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
-        row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float tangent_x_real = tangent_x_items[i];
-        const float tangent_x_imag = tangent_x_items_2[i];
-        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
-        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
-      }
-      team_scan(total_real_items, total_real_so_far, reverse, team, shared);
-    }
-    AddComplexExclusiveOfFloat tangent_y_real_scan_items[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float tangent_x_real = tangent_x_items[i];
-        const float tangent_x_imag = tangent_x_items_2[i];
-        const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
-        const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
-        tangent_y_real_scan_items[i] =
-            AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked, 0.0f, 0.0f};
-      }
-      team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
-    }
-    float tangent_y_items[ITEMS];
-    float tangent_y_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float tangent_y_real_choice = !inclusive ?
-          (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? total_real_items[i].v0 : tangent_y_real_choice;
-      tangent_y_items[i] = tangent_y_real;
-      const float tangent_y_imag_choice = !inclusive ?
-          (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : tangent_y_imag_choice;
-      tangent_y_items_2[i] = tangent_y_imag;
-    }
-    const long tangent_y_row_2 = tangent_y_row * 2;
-    const long tangent_y_base = tangent_y_n_stride * 2;
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
-    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
-        row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void complex_jvp_pieces(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* total_real_pieces_ptr,
-    device float* total_real_pieces_2_ptr,
-    device float* tangent_y_real_scan_pieces_ptr,
-    device float* tangent_y_real_scan_pieces_2_ptr,
-    device float* tangent_y_real_scan_pieces_3_ptr,
-    device float* tangent_y_real_scan_pieces_4_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_total_real_pieces = ints[6];
-  const bool has_total_real_pieces_2 = ints[7];
-  const bool has_tangent_y_real_scan_pieces = ints[8];
-  const bool has_tangent_y_real_scan_pieces_2 = ints[9];
-  const bool has_tangent_y_real_scan_pieces_3 = ints[10];
-  const bool has_tangent_y_real_scan_pieces_4 = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints tangent_x_batch_strides = ints + ints[13];
-  const long tangent_x_n_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddComplexOfFloat scan_items[ITEMS];
-    const long tangent_x_row_2 = tangent_x_row * 2;
-    const long tangent_x_base = tangent_x_n_stride * 2;
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_base, span, row_inside);
-    float tangent_x_items_2[ITEMS];
-    load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_row_2 + 1, tangent_x_base, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float tangent_x_real = tangent_x_items[i];
-      const float tangent_x_imag = tangent_x_items_2[i];
-      const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
-      const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
-      scan_items[i] = AddComplexOfFloat{tangent_x_real_masked, tangent_x_imag_masked};
-    }
-    team_scan(scan_items, scan_so_far, reverse, team, shared);
-    AddComplexExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float tangent_x_real = tangent_x_items[i];
-      const float tangent_x_imag = tangent_x_items_2[i];
-      const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
-      const float tangent_x_imag_masked = col_inside ? tangent_x_imag : 0.0f;
-      scan_items_2[i] = AddComplexExclusiveOfFloat{tangent_x_real_masked, tangent_x_imag_masked,
-          0.0f, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool total_real_pieces_mask = row_inside && team.lane == 0;
-  if (has_total_real_pieces) {
-    if (total_real_pieces_mask) total_real_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_total_real_pieces_2) {
-    if (total_real_pieces_mask) total_real_pieces_2_ptr[row_offset] = scan_so_far.v1;
-  }
-  if (has_tangent_y_real_scan_pieces) {
-    if (total_real_pieces_mask) tangent_y_real_scan_pieces_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_tangent_y_real_scan_pieces_2) {
-    if (total_real_pieces_mask) tangent_y_real_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v1;
-  }
-  if (has_tangent_y_real_scan_pieces_3) {
-    if (total_real_pieces_mask) tangent_y_real_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v2;
-  }
-  if (has_tangent_y_real_scan_pieces_4) {
-    if (total_real_pieces_mask) tangent_y_real_scan_pieces_4_ptr[row_offset] = scan_so_far_2.v3;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename TangentXPtr, typename TotalRealPiecesPtr,
     typename TotalRealPieces2Ptr, typename TangentYRealScanPiecesPtr,
     typename TangentYRealScanPieces2Ptr, typename TangentYRealScanPieces3Ptr,
     typename TangentYRealScanPieces4Ptr, typename Ints, typename Floats>
-inline void complex_jvp_join(
+inline void complex_jvp_scan(
     TangentXPtr tangent_x_ptr,
     TotalRealPiecesPtr total_real_pieces_ptr,
     TotalRealPieces2Ptr total_real_pieces_2_ptr,
@@ -2311,6 +1296,12 @@ inline void complex_jvp_join(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* total_real_piece_ptr,
+    device float* total_real_piece_2_ptr,
+    device float* tangent_y_real_scan_piece_ptr,
+    device float* tangent_y_real_scan_piece_2_ptr,
+    device float* tangent_y_real_scan_piece_3_ptr,
+    device float* tangent_y_real_scan_piece_4_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2319,13 +1310,15 @@ inline void complex_jvp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints tangent_x_batch_strides = ints + ints[8];
-  const long tangent_x_n_stride = ints[9];
-  const Ints tangent_y_batch_strides = ints + ints[10];
-  const long tangent_y_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints tangent_x_batch_strides = ints + ints[10];
+  const long tangent_x_n_stride = ints[11];
+  const Ints tangent_y_batch_strides = ints + ints[12];
+  const long tangent_y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2335,73 +1328,78 @@ inline void complex_jvp_join(
   AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
   AddComplexExclusiveOfFloat tangent_y_real_scan_so_far =
       AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddComplexOfFloat total_real_past_items[ITEMS];
-    if (inclusive) {
-      float total_real_pieces_items[ITEMS];
-      load_items(total_real_pieces_items, total_real_pieces_ptr, row * pieces, 1, span, row_inside);
-      float total_real_pieces_2_items[ITEMS];
-      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row * pieces, 1, span,
-          row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float total_real_pieces = total_real_pieces_items[i];
-        const float total_real_pieces_2 = total_real_pieces_2_items[i];
-        const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
-        const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
-        total_real_past_items[i] =
-            AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddComplexOfFloat total_real_past_items[ITEMS];
+      if (inclusive) {
+        float total_real_pieces_items[ITEMS];
+        load_items(total_real_pieces_items, total_real_pieces_ptr, row_offset, 1, span, row_inside);
+        float total_real_pieces_2_items[ITEMS];
+        load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row_offset, 1, span,
+            row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float total_real_pieces = total_real_pieces_items[i];
+          const float total_real_pieces_2 = total_real_pieces_2_items[i];
+          const float total_real_pieces_2_masked = col_inside ? total_real_pieces_2 : 0.0f;
+          const float total_real_pieces_masked = col_inside ? total_real_pieces : 0.0f;
+          total_real_past_items[i] =
+              AddComplexOfFloat{total_real_pieces_masked, total_real_pieces_2_masked};
+        }
+        team_scan(total_real_past_items, total_real_so_far, reverse, team, shared);
       }
-      team_scan(total_real_past_items, total_real_so_far, reverse, team, shared);
-    }
-    AddComplexExclusiveOfFloat tangent_y_real_scan_past_items[ITEMS];
-    if (!inclusive) {
-      float tangent_y_real_scan_pieces_items[ITEMS];
-      load_items(tangent_y_real_scan_pieces_items, tangent_y_real_scan_pieces_ptr, row * pieces, 1,
-          span, row_inside);
-      float tangent_y_real_scan_pieces_2_items[ITEMS];
-      load_items(tangent_y_real_scan_pieces_2_items, tangent_y_real_scan_pieces_2_ptr, row *
-          pieces, 1, span, row_inside);
-      float tangent_y_real_scan_pieces_3_items[ITEMS];
-      load_items(tangent_y_real_scan_pieces_3_items, tangent_y_real_scan_pieces_3_ptr, row *
-          pieces, 1, span, row_inside);
-      float tangent_y_real_scan_pieces_4_items[ITEMS];
-      load_items(tangent_y_real_scan_pieces_4_items, tangent_y_real_scan_pieces_4_ptr, row *
-          pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float tangent_y_real_scan_pieces = tangent_y_real_scan_pieces_items[i];
-        const float tangent_y_real_scan_pieces_2 = tangent_y_real_scan_pieces_2_items[i];
-        const float tangent_y_real_scan_pieces_3 = tangent_y_real_scan_pieces_3_items[i];
-        const float tangent_y_real_scan_pieces_4 = tangent_y_real_scan_pieces_4_items[i];
-        const float total_choice = col_inside ? tangent_y_real_scan_pieces_2 : 0.0f;
-        const float total_choice_2 = col_inside ? tangent_y_real_scan_pieces_3 : 0.0f;
-        const float total_choice_3 = col_inside ? tangent_y_real_scan_pieces_4 : 0.0f;
-        const float total_choice_4 = col_inside ? tangent_y_real_scan_pieces : 0.0f;
-        tangent_y_real_scan_past_items[i] =
-            AddComplexExclusiveOfFloat{total_choice_4, total_choice, total_choice_2,
-            total_choice_3};
+      AddComplexExclusiveOfFloat tangent_y_real_scan_past_items[ITEMS];
+      if (!inclusive) {
+        float tangent_y_real_scan_pieces_items[ITEMS];
+        load_items(tangent_y_real_scan_pieces_items, tangent_y_real_scan_pieces_ptr, row_offset, 1,
+            span, row_inside);
+        float tangent_y_real_scan_pieces_2_items[ITEMS];
+        load_items(tangent_y_real_scan_pieces_2_items, tangent_y_real_scan_pieces_2_ptr,
+            row_offset, 1, span, row_inside);
+        float tangent_y_real_scan_pieces_3_items[ITEMS];
+        load_items(tangent_y_real_scan_pieces_3_items, tangent_y_real_scan_pieces_3_ptr,
+            row_offset, 1, span, row_inside);
+        float tangent_y_real_scan_pieces_4_items[ITEMS];
+        load_items(tangent_y_real_scan_pieces_4_items, tangent_y_real_scan_pieces_4_ptr,
+            row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float tangent_y_real_scan_pieces = tangent_y_real_scan_pieces_items[i];
+          const float tangent_y_real_scan_pieces_2 = tangent_y_real_scan_pieces_2_items[i];
+          const float tangent_y_real_scan_pieces_3 = tangent_y_real_scan_pieces_3_items[i];
+          const float tangent_y_real_scan_pieces_4 = tangent_y_real_scan_pieces_4_items[i];
+          const float total_choice = col_inside ? tangent_y_real_scan_pieces_2 : 0.0f;
+          const float total_choice_2 = col_inside ? tangent_y_real_scan_pieces_3 : 0.0f;
+          const float total_choice_3 = col_inside ? tangent_y_real_scan_pieces_4 : 0.0f;
+          const float total_choice_4 = col_inside ? tangent_y_real_scan_pieces : 0.0f;
+          tangent_y_real_scan_past_items[i] =
+              AddComplexExclusiveOfFloat{total_choice_4, total_choice, total_choice_2,
+              total_choice_3};
+        }
+        team_scan(tangent_y_real_scan_past_items, tangent_y_real_scan_so_far, reverse, team,
+            shared);
       }
-      team_scan(tangent_y_real_scan_past_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long tangent_y_row = !splits ? strided_offset(row, batch_axes, tangent_y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     AddComplexOfFloat total_real_items[ITEMS];
     const long tangent_x_row_2 = tangent_x_row * 2;
     const long tangent_x_base = tangent_x_n_stride * 2;
@@ -2414,7 +1412,7 @@ inline void complex_jvp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
         const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
@@ -2428,7 +1426,7 @@ inline void complex_jvp_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float tangent_x_real = tangent_x_items[i];
         const float tangent_x_imag = tangent_x_items_2[i];
         const float tangent_x_real_masked = col_inside ? tangent_x_real : 0.0f;
@@ -2440,25 +1438,45 @@ inline void complex_jvp_join(
     }
     float tangent_y_items[ITEMS];
     float tangent_y_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
-      const float tangent_y_real_choice = !inclusive ?
-          (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? total_real_items[i].v0 : tangent_y_real_choice;
-      tangent_y_items[i] = tangent_y_real;
-      const float tangent_y_imag_choice = !inclusive ?
-          (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : tangent_y_imag_choice;
-      tangent_y_items_2[i] = tangent_y_imag;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N : false;
+        const float tangent_y_real_choice = !inclusive ?
+            (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
+        const float tangent_y_real = inclusive ? total_real_items[i].v0 : tangent_y_real_choice;
+        tangent_y_items[i] = tangent_y_real;
+        const float tangent_y_imag_choice = !inclusive ?
+            (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
+        const float tangent_y_imag = inclusive ? total_real_items[i].v1 : tangent_y_imag_choice;
+        tangent_y_items_2[i] = tangent_y_imag;
+      }
+      const long tangent_y_row_2 = tangent_y_row * 2;
+      const long tangent_y_base = tangent_y_n_stride * 2;
+      store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span,
+          row_inside);
+      store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
+          row_inside);
     }
-    const long tangent_y_row_2 = tangent_y_row * 2;
-    const long tangent_y_base = tangent_y_n_stride * 2;
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row_2, tangent_y_base, span, row_inside);
-    store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_row_2 + 1, tangent_y_base, span,
-        row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool total_real_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (total_real_piece_mask) total_real_piece_ptr[piece_offset] = total_real_so_far.v0;
+    if (total_real_piece_mask) total_real_piece_2_ptr[piece_offset] = total_real_so_far.v1;
+  }
+  if (splits && !inclusive) {
+    if (total_real_piece_mask) tangent_y_real_scan_piece_ptr[piece_offset] =
+        tangent_y_real_scan_so_far.v0;
+    if (total_real_piece_mask) tangent_y_real_scan_piece_2_ptr[piece_offset] =
+        tangent_y_real_scan_so_far.v1;
+    if (total_real_piece_mask) tangent_y_real_scan_piece_3_ptr[piece_offset] =
+        tangent_y_real_scan_so_far.v2;
+    if (total_real_piece_mask) tangent_y_real_scan_piece_4_ptr[piece_offset] =
+        tangent_y_real_scan_so_far.v3;
   }
 }
 
@@ -2466,77 +1484,7 @@ inline void complex_jvp_join(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void int_forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_scan_pieces_ptr [[buffer(3)]],
-    device T* y_scan_pieces_2_ptr [[buffer(4)]],
-    device T* y_scan_pieces_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_scan_pieces_ptr, y_scan_pieces_2_ptr,
-      y_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* y_scan_pieces_ptr [[buffer(1)]],
-    device const T* y_scan_pieces_2_ptr [[buffer(2)]],
-    device const T* y_scan_pieces_3_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* y_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  int_forward_join<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
-      ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_scan_pieces_ptr [[buffer(3)]],
-    device float* y_scan_pieces_2_ptr [[buffer(4)]],
-    device float* y_scan_pieces_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_scan_pieces_ptr, y_scan_pieces_2_ptr,
-      y_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* y_scan_pieces_ptr [[buffer(1)]],
     device const float* y_scan_pieces_2_ptr [[buffer(2)]],
@@ -2544,42 +1492,19 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* y_ptr [[buffer(6)]],
+    device float* y_scan_piece_ptr [[buffer(7)]],
+    device float* y_scan_piece_2_ptr [[buffer(8)]],
+    device float* y_scan_piece_3_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  forward_join<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr, ints,
-      floats, y_ptr, shared, group, thread_index);
+  forward_scan<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr, ints,
+      floats, y_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, y_scan_piece_3_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void vjp_scan_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* grad_x_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  vjp_scan<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* total_pieces_ptr [[buffer(3)]],
-    device float* grad_x_scan_pieces_ptr [[buffer(4)]],
-    device float* grad_x_scan_pieces_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  vjp_pieces<ITEMS, T>(grad_y_ptr, ints, floats, total_pieces_ptr, grad_x_scan_pieces_ptr,
-      grad_x_scan_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_join_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     device const float* total_pieces_ptr [[buffer(1)]],
     device const float* grad_x_scan_pieces_ptr [[buffer(2)]],
@@ -2587,42 +1512,19 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_x_ptr [[buffer(6)]],
+    device float* total_piece_ptr [[buffer(7)]],
+    device float* grad_x_scan_piece_ptr [[buffer(8)]],
+    device float* grad_x_scan_piece_2_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_join<ITEMS, T>(grad_y_ptr, total_pieces_ptr, grad_x_scan_pieces_ptr,
-      grad_x_scan_pieces_2_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+  vjp_scan<ITEMS, T>(grad_y_ptr, total_pieces_ptr, grad_x_scan_pieces_ptr,
+      grad_x_scan_pieces_2_ptr, ints, floats, grad_x_ptr, total_piece_ptr, grad_x_scan_piece_ptr,
+      grad_x_scan_piece_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void jvp_scan_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* tangent_y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  jvp_scan<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* total_pieces_ptr [[buffer(3)]],
-    device float* tangent_y_scan_pieces_ptr [[buffer(4)]],
-    device float* tangent_y_scan_pieces_2_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  jvp_pieces<ITEMS, T>(tangent_x_ptr, ints, floats, total_pieces_ptr, tangent_y_scan_pieces_ptr,
-      tangent_y_scan_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_join_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     device const float* total_pieces_ptr [[buffer(1)]],
     device const float* tangent_y_scan_pieces_ptr [[buffer(2)]],
@@ -2630,46 +1532,39 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* tangent_y_ptr [[buffer(6)]],
+    device float* total_piece_ptr [[buffer(7)]],
+    device float* tangent_y_scan_piece_ptr [[buffer(8)]],
+    device float* tangent_y_scan_piece_2_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_join<ITEMS, T>(tangent_x_ptr, total_pieces_ptr, tangent_y_scan_pieces_ptr,
-      tangent_y_scan_pieces_2_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
+  jvp_scan<ITEMS, T>(tangent_x_ptr, total_pieces_ptr, tangent_y_scan_pieces_ptr,
+      tangent_y_scan_pieces_2_ptr, ints, floats, tangent_y_ptr, total_piece_ptr,
+      tangent_y_scan_piece_ptr, tangent_y_scan_piece_2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_scan_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* y_scan_pieces_ptr [[buffer(1)]],
+    device const T* y_scan_pieces_2_ptr [[buffer(2)]],
+    device const T* y_scan_pieces_3_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device T* y_ptr [[buffer(6)]],
+    device T* y_scan_piece_ptr [[buffer(7)]],
+    device T* y_scan_piece_2_ptr [[buffer(8)]],
+    device T* y_scan_piece_3_ptr [[buffer(9)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[16];
+  int_forward_scan<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr,
+      ints, floats, y_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, y_scan_piece_3_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_forward_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_real_scan_pieces_ptr [[buffer(3)]],
-    device float* y_real_scan_pieces_2_ptr [[buffer(4)]],
-    device float* y_real_scan_pieces_3_ptr [[buffer(5)]],
-    device float* y_real_scan_pieces_4_ptr [[buffer(6)]],
-    device float* y_real_scan_pieces_5_ptr [[buffer(7)]],
-    device float* y_real_scan_pieces_6_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_real_scan_pieces_ptr,
-      y_real_scan_pieces_2_ptr, y_real_scan_pieces_3_ptr, y_real_scan_pieces_4_ptr,
-      y_real_scan_pieces_5_ptr, y_real_scan_pieces_6_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* y_real_scan_pieces_ptr [[buffer(1)]],
     device const float* y_real_scan_pieces_2_ptr [[buffer(2)]],
@@ -2680,47 +1575,24 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(7)]],
     constant float* floats [[buffer(8)]],
     device T* y_ptr [[buffer(9)]],
+    device float* y_real_scan_piece_ptr [[buffer(10)]],
+    device float* y_real_scan_piece_2_ptr [[buffer(11)]],
+    device float* y_real_scan_piece_3_ptr [[buffer(12)]],
+    device float* y_real_scan_piece_4_ptr [[buffer(13)]],
+    device float* y_real_scan_piece_5_ptr [[buffer(14)]],
+    device float* y_real_scan_piece_6_ptr [[buffer(15)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_forward_join<ITEMS, T>(x_ptr, y_real_scan_pieces_ptr, y_real_scan_pieces_2_ptr,
+  complex_forward_scan<ITEMS, T>(x_ptr, y_real_scan_pieces_ptr, y_real_scan_pieces_2_ptr,
       y_real_scan_pieces_3_ptr, y_real_scan_pieces_4_ptr, y_real_scan_pieces_5_ptr,
-      y_real_scan_pieces_6_ptr, ints, floats, y_ptr, shared, group, thread_index);
+      y_real_scan_pieces_6_ptr, ints, floats, y_ptr, y_real_scan_piece_ptr,
+      y_real_scan_piece_2_ptr, y_real_scan_piece_3_ptr, y_real_scan_piece_4_ptr,
+      y_real_scan_piece_5_ptr, y_real_scan_piece_6_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_vjp_scan_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* grad_x_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_vjp_scan<ITEMS, T>(grad_y_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* total_real_pieces_ptr [[buffer(3)]],
-    device float* total_real_pieces_2_ptr [[buffer(4)]],
-    device float* grad_x_real_scan_pieces_ptr [[buffer(5)]],
-    device float* grad_x_real_scan_pieces_2_ptr [[buffer(6)]],
-    device float* grad_x_real_scan_pieces_3_ptr [[buffer(7)]],
-    device float* grad_x_real_scan_pieces_4_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_vjp_pieces<ITEMS, T>(grad_y_ptr, ints, floats, total_real_pieces_ptr,
-      total_real_pieces_2_ptr, grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
-      grad_x_real_scan_pieces_3_ptr, grad_x_real_scan_pieces_4_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_join_entry(
     device const T* grad_y_ptr [[buffer(0)]],
     device const float* total_real_pieces_ptr [[buffer(1)]],
     device const float* total_real_pieces_2_ptr [[buffer(2)]],
@@ -2731,49 +1603,24 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(7)]],
     constant float* floats [[buffer(8)]],
     device T* grad_x_ptr [[buffer(9)]],
+    device float* total_real_piece_ptr [[buffer(10)]],
+    device float* total_real_piece_2_ptr [[buffer(11)]],
+    device float* grad_x_real_scan_piece_ptr [[buffer(12)]],
+    device float* grad_x_real_scan_piece_2_ptr [[buffer(13)]],
+    device float* grad_x_real_scan_piece_3_ptr [[buffer(14)]],
+    device float* grad_x_real_scan_piece_4_ptr [[buffer(15)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_vjp_join<ITEMS, T>(grad_y_ptr, total_real_pieces_ptr, total_real_pieces_2_ptr,
+  complex_vjp_scan<ITEMS, T>(grad_y_ptr, total_real_pieces_ptr, total_real_pieces_2_ptr,
       grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr,
-      grad_x_real_scan_pieces_4_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
+      grad_x_real_scan_pieces_4_ptr, ints, floats, grad_x_ptr, total_real_piece_ptr,
+      total_real_piece_2_ptr, grad_x_real_scan_piece_ptr, grad_x_real_scan_piece_2_ptr,
+      grad_x_real_scan_piece_3_ptr, grad_x_real_scan_piece_4_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_jvp_scan_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* tangent_y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_jvp_scan<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_jvp_pieces_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* total_real_pieces_ptr [[buffer(3)]],
-    device float* total_real_pieces_2_ptr [[buffer(4)]],
-    device float* tangent_y_real_scan_pieces_ptr [[buffer(5)]],
-    device float* tangent_y_real_scan_pieces_2_ptr [[buffer(6)]],
-    device float* tangent_y_real_scan_pieces_3_ptr [[buffer(7)]],
-    device float* tangent_y_real_scan_pieces_4_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_jvp_pieces<ITEMS, T>(tangent_x_ptr, ints, floats, total_real_pieces_ptr,
-      total_real_pieces_2_ptr, tangent_y_real_scan_pieces_ptr, tangent_y_real_scan_pieces_2_ptr,
-      tangent_y_real_scan_pieces_3_ptr, tangent_y_real_scan_pieces_4_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_jvp_join_entry(
     device const T* tangent_x_ptr [[buffer(0)]],
     device const float* total_real_pieces_ptr [[buffer(1)]],
     device const float* total_real_pieces_2_ptr [[buffer(2)]],
@@ -2784,23 +1631,39 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(7)]],
     constant float* floats [[buffer(8)]],
     device T* tangent_y_ptr [[buffer(9)]],
+    device float* total_real_piece_ptr [[buffer(10)]],
+    device float* total_real_piece_2_ptr [[buffer(11)]],
+    device float* tangent_y_real_scan_piece_ptr [[buffer(12)]],
+    device float* tangent_y_real_scan_piece_2_ptr [[buffer(13)]],
+    device float* tangent_y_real_scan_piece_3_ptr [[buffer(14)]],
+    device float* tangent_y_real_scan_piece_4_ptr [[buffer(15)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_jvp_join<ITEMS, T>(tangent_x_ptr, total_real_pieces_ptr, total_real_pieces_2_ptr,
+  complex_jvp_scan<ITEMS, T>(tangent_x_ptr, total_real_pieces_ptr, total_real_pieces_2_ptr,
       tangent_y_real_scan_pieces_ptr, tangent_y_real_scan_pieces_2_ptr,
       tangent_y_real_scan_pieces_3_ptr, tangent_y_real_scan_pieces_4_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
+      tangent_y_ptr, total_real_piece_ptr, total_real_piece_2_ptr, tangent_y_real_scan_piece_ptr,
+      tangent_y_real_scan_piece_2_ptr, tangent_y_real_scan_piece_3_ptr,
+      tangent_y_real_scan_piece_4_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("cumsum_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_scan_8" dtypes, vjp_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_forward_scan_8" dtypes, int_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("int_forward_scan_8" dtypes, int_forward_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
 INSTANTIATE_INT("_int16", short)
@@ -2812,32 +1675,10 @@ INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scan_8" dtypes, vjp_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
-
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_scan_8" dtypes, complex_forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_scan_8" dtypes, complex_vjp_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_8" dtypes, complex_vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_join_8" dtypes, complex_vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_scan_8" dtypes, complex_jvp_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_join_8" dtypes, complex_jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("complex_jvp_scan_8" dtypes, complex_jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)
 #undef INSTANTIATE_COMPLEX

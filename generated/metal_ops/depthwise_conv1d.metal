@@ -237,6 +237,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename WPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
@@ -244,63 +245,6 @@ inline void forward_wide(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long C = ints[3];
-  const long P = ints[4];
-  const long L = ints[5];
-  const long stride = ints[6];
-  const long dilation = ints[7];
-  const long padding = ints[8];
-  const long x_b_stride = ints[9];
-  const long x_c_stride = ints[10];
-  const long x_l_stride = ints[11];
-  const long w_c_stride = ints[12];
-  const long w_k_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = 0.0f;
-  const long p_quotient = index_quotient(row, C);
-  const long p = index_remainder(p_quotient, P);
-  const long b = index_quotient(p_quotient, P);
-  const long c = index_remainder(row, C);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float w_items[ITEMS];
-    load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long source = p * stride + col * dilation - padding;
-      const bool in_range = source >= 0 && source < L;
-      const long x_offset = b * x_b_stride + c * x_c_stride + source * x_l_stride;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_taken = x_mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float tap = w_items[i];
-      const float window = in_range ? x_taken : 0.0f;
-      lane_y += col_inside ? window * tap : 0.0f;
-    }
-  }
-
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename WPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    WPtr w_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -316,11 +260,12 @@ inline void forward_pieces(
   const long stride = ints[8];
   const long dilation = ints[9];
   const long padding = ints[10];
-  const long x_b_stride = ints[11];
-  const long x_c_stride = ints[12];
-  const long x_l_stride = ints[13];
-  const long w_c_stride = ints[14];
-  const long w_k_stride = ints[15];
+  const bool splits = ints[11];
+  const long x_b_stride = ints[12];
+  const long x_c_stride = ints[13];
+  const long x_l_stride = ints[14];
+  const long w_c_stride = ints[15];
+  const long w_k_stride = ints[16];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -328,20 +273,20 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long p_quotient = index_quotient(row, C);
   const long p = index_remainder(p_quotient, P);
   const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
       const long x_offset = b * x_b_stride + c * x_c_stride + source * x_l_stride;
@@ -354,7 +299,12 @@ inline void forward_pieces(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    if (y_pieces_mask) y_ptr[row] = T(y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -455,6 +405,7 @@ inline void grad_x(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename WPtr, typename GradYPtr, typename Ints, typename Floats>
 inline void vjp_wide(
     WPtr w_ptr,
@@ -462,68 +413,6 @@ inline void vjp_wide(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long C = ints[3];
-  const long L = ints[4];
-  const long P = ints[5];
-  const long padding = ints[6];
-  const long dilation = ints[7];
-  const long stride = ints[8];
-  const bool stride_is_1 = ints[9];
-  const long grad_y_b_stride = ints[10];
-  const long grad_y_c_stride = ints[11];
-  const long grad_y_p_stride = ints[12];
-  const long w_c_stride = ints[13];
-  const long w_k_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_x = 0.0f;
-  const long l_quotient = index_quotient(row, C);
-  const long l = index_remainder(l_quotient, L);
-  const long b = index_quotient(l_quotient, L);
-  const long c = index_remainder(row, C);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float w_items[ITEMS];
-    load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long distance = l + padding - col * dilation;
-      const long reader_floor_divide = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
-      const long reader_floor_divide_masked = !stride_is_1 ?
-          (integer_mod(distance, stride) == 0 ? reader_floor_divide : -1) : 0;
-      const long reader = stride_is_1 ? distance : reader_floor_divide_masked;
-      const bool in_range = reader >= 0 && reader < P;
-      const long grad_y_row = b * grad_y_b_stride + c * grad_y_c_stride;
-      const long grad_y_offset = grad_y_row + reader * grad_y_p_stride;
-      const bool grad_y_mask = in_range && row_inside && col_inside;
-      const float grad_y_taken = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      const float tap = w_items[i];
-      lane_grad_x += col_inside ? (in_range ? grad_y_taken * tap : 0.0f) : 0.0f;
-    }
-  }
-
-  const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
-  if (row_inside && team.lane == 0) grad_x_ptr[row] = T(grad_x);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename WPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_x_pieces(
-    WPtr w_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_x_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -539,12 +428,13 @@ inline void grad_x_pieces(
   const long padding = ints[8];
   const long dilation = ints[9];
   const long stride = ints[10];
-  const bool stride_is_1 = ints[11];
-  const long grad_y_b_stride = ints[12];
-  const long grad_y_c_stride = ints[13];
-  const long grad_y_p_stride = ints[14];
-  const long w_c_stride = ints[15];
-  const long w_k_stride = ints[16];
+  const bool splits = ints[11];
+  const bool stride_is_1 = ints[12];
+  const long grad_y_b_stride = ints[13];
+  const long grad_y_c_stride = ints[14];
+  const long grad_y_p_stride = ints[15];
+  const long w_c_stride = ints[16];
+  const long w_k_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -552,20 +442,20 @@ inline void grad_x_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_grad_x = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long l_quotient = index_quotient(row, C);
   const long l = index_remainder(l_quotient, L);
   const long b = index_quotient(l_quotient, L);
   const long c = index_remainder(row, C);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long distance = l + padding - col * dilation;
       const long reader_floor_divide = !stride_is_1 ? integer_floor_divide(distance, stride) : 0;
       const long reader_floor_divide_masked = !stride_is_1 ?
@@ -582,7 +472,12 @@ inline void grad_x_pieces(
   }
 
   const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
-  if (row_inside && team.lane == 0) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
+  const bool grad_x_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_x_pieces_mask) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
+  } else {
+    if (grad_x_pieces_mask) grad_x_ptr[row] = T(grad_x);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -622,6 +517,7 @@ inline void grad_x_join(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
 inline void grad_w(
     XPtr x_ptr,
@@ -629,75 +525,6 @@ inline void grad_w(
     Ints ints,
     Floats floats,
     device T* grad_w_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long P = ints[3];
-  const long B = ints[4];
-  const long K = ints[5];
-  const long L = ints[6];
-  const long stride = ints[7];
-  const long dilation = ints[8];
-  const long padding = ints[9];
-  const long grad_y_b_stride = ints[10];
-  const long grad_y_p_stride = ints[11];
-  const long grad_y_c_stride = ints[12];
-  const long x_c_stride = ints[13];
-  const long x_b_stride = ints[14];
-  const long x_l_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_w = 0.0f;
-  const bool grad_y_is_packed_test = grad_y_b_stride == P || B == 1;
-  const bool grad_y_is_packed_test_2 = grad_y_p_stride == 1 || P == 1;
-  const bool grad_y_is_packed = grad_y_is_packed_test && grad_y_is_packed_test_2;
-  const long c = index_quotient(row, K);
-  const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
-  const bool not_grad_y_is_packed = !grad_y_is_packed;
-  const long k = index_remainder(row, K);
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    const long grad_y_row = c * grad_y_c_stride;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_y_packed = grad_y_items[i];
-      const long b = index_quotient(col, P);
-      const long p = index_remainder(col, P);
-      const long grad_y_offset = grad_y_row + b * grad_y_b_stride + p * grad_y_p_stride;
-      const bool grad_y_mask_2 = row_inside && col_inside && not_grad_y_is_packed;
-      const float grad_y_scattered = grad_y_mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      const long source = p * stride + k * dilation - padding;
-      const bool in_range = source >= 0 && source < L;
-      const long x_offset = c * x_c_stride + b * x_b_stride + source * x_l_stride;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_taken = x_mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float window = in_range ? x_taken : 0.0f;
-      const float grad_w_term = (grad_y_is_packed ? grad_y_packed : grad_y_scattered) * window;
-      lane_grad_w += col_inside ? grad_w_term : 0.0f;
-    }
-  }
-
-  const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
-  if (row_inside && team.lane == 0) grad_w_ptr[row] = T(grad_w);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_w_pieces(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_w_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -706,7 +533,7 @@ inline void grad_w_pieces(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long P = ints[5];
   const long B = ints[6];
   const long K = ints[7];
@@ -714,12 +541,13 @@ inline void grad_w_pieces(
   const long stride = ints[9];
   const long dilation = ints[10];
   const long padding = ints[11];
-  const long grad_y_b_stride = ints[12];
-  const long grad_y_p_stride = ints[13];
-  const long grad_y_c_stride = ints[14];
-  const long x_c_stride = ints[15];
-  const long x_b_stride = ints[16];
-  const long x_l_stride = ints[17];
+  const bool splits = ints[12];
+  const long grad_y_b_stride = ints[13];
+  const long grad_y_p_stride = ints[14];
+  const long grad_y_c_stride = ints[15];
+  const long x_c_stride = ints[16];
+  const long x_b_stride = ints[17];
+  const long x_l_stride = ints[18];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -727,8 +555,8 @@ inline void grad_w_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_grad_w = 0.0f;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, cols);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, cols) : cols;
   const bool grad_y_is_packed_test = grad_y_b_stride == P || B == 1;
   const bool grad_y_is_packed_test_2 = grad_y_p_stride == 1 || P == 1;
   const bool grad_y_is_packed = grad_y_is_packed_test && grad_y_is_packed_test_2;
@@ -736,15 +564,15 @@ inline void grad_w_pieces(
   const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
   const bool not_grad_y_is_packed = !grad_y_is_packed;
   const long k = index_remainder(row, K);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     const long grad_y_row = c * grad_y_c_stride;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_y_packed = grad_y_items[i];
       const long b = index_quotient(col, P);
       const long p = index_remainder(col, P);
@@ -763,7 +591,12 @@ inline void grad_w_pieces(
   }
 
   const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
-  if (row_inside && team.lane == 0) grad_w_pieces_ptr[row * pieces + piece] = grad_w;
+  const bool grad_w_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_w_pieces_mask) grad_w_pieces_ptr[row * pieces + piece] = grad_w;
+  } else {
+    if (grad_w_pieces_mask) grad_w_ptr[row] = T(grad_w);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -884,6 +717,7 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename WPtr, typename TangentXPtr,
     typename TangentWPtr, typename Ints, typename Floats>
 inline void jvp_wide(
@@ -894,90 +728,6 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long C = ints[3];
-  const long P = ints[4];
-  const long L = ints[5];
-  const long stride = ints[6];
-  const long dilation = ints[7];
-  const long padding = ints[8];
-  const bool has_tangent_x = ints[9];
-  const bool has_tangent_w = ints[10];
-  const long tangent_x_b_stride = ints[11];
-  const long tangent_x_c_stride = ints[12];
-  const long tangent_x_l_stride = ints[13];
-  const long w_c_stride = ints[14];
-  const long w_k_stride = ints[15];
-  const long x_b_stride = ints[16];
-  const long x_c_stride = ints[17];
-  const long x_l_stride = ints[18];
-  const long tangent_w_c_stride = ints[19];
-  const long tangent_w_k_stride = ints[20];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y = 0.0f;
-  const long p_quotient = index_quotient(row, C);
-  const long p = index_remainder(p_quotient, P);
-  const long b = index_quotient(p_quotient, P);
-  const long c = index_remainder(row, C);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float w_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
-    }
-    float tangent_w_items[ITEMS];
-    if (has_tangent_w) {
-      load_items(tangent_w_items, tangent_w_ptr, c * tangent_w_c_stride, tangent_w_k_stride, span,
-          row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long source = p * stride + col * dilation - padding;
-      const bool in_range = source >= 0 && source < L;
-      const bool tangent_x_mask = in_range && row_inside && col_inside;
-      const long tangent_x_row = has_tangent_x ? b * tangent_x_b_stride + c * tangent_x_c_stride :
-          0;
-      const long tangent_x_offset = has_tangent_x ? tangent_x_row + source * tangent_x_l_stride : 0;
-      const float tangent_x_taken = has_tangent_x ?
-          (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-      const float tap = has_tangent_x ? w_items[i] : 0.0f;
-      const long x_offset = has_tangent_w ? b * x_b_stride + c * x_c_stride + source * x_l_stride :
-          0;
-      const float x_taken = has_tangent_w ? (tangent_x_mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
-      const float tangent_w_taken = has_tangent_w ? tangent_w_items[i] : 0.0f;
-      const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
-      const float tangent_y_choice = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) :
-          0.0f;
-      const float tangent_y_choice_2 = has_tangent_w ? window * tangent_w_taken : 0.0f;
-      lane_tangent_y += col_inside ? tangent_y_choice + tangent_y_choice_2 : 0.0f;
-    }
-  }
-
-  const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename WPtr, typename TangentXPtr,
-    typename TangentWPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    XPtr x_ptr,
-    WPtr w_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentWPtr tangent_w_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -993,18 +743,19 @@ inline void jvp_pieces(
   const long stride = ints[8];
   const long dilation = ints[9];
   const long padding = ints[10];
-  const bool has_tangent_x = ints[11];
-  const bool has_tangent_w = ints[12];
-  const long tangent_x_b_stride = ints[13];
-  const long tangent_x_c_stride = ints[14];
-  const long tangent_x_l_stride = ints[15];
-  const long w_c_stride = ints[16];
-  const long w_k_stride = ints[17];
-  const long x_b_stride = ints[18];
-  const long x_c_stride = ints[19];
-  const long x_l_stride = ints[20];
-  const long tangent_w_c_stride = ints[21];
-  const long tangent_w_k_stride = ints[22];
+  const bool splits = ints[11];
+  const bool has_tangent_x = ints[12];
+  const bool has_tangent_w = ints[13];
+  const long tangent_x_b_stride = ints[14];
+  const long tangent_x_c_stride = ints[15];
+  const long tangent_x_l_stride = ints[16];
+  const long w_c_stride = ints[17];
+  const long w_k_stride = ints[18];
+  const long x_b_stride = ints[19];
+  const long x_c_stride = ints[20];
+  const long x_l_stride = ints[21];
+  const long tangent_w_c_stride = ints[22];
+  const long tangent_w_k_stride = ints[23];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1012,14 +763,14 @@ inline void jvp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long p_quotient = index_quotient(row, C);
   const long p = index_remainder(p_quotient, P);
   const long b = index_quotient(p_quotient, P);
   const long c = index_remainder(row, C);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float w_items[ITEMS];
     if (has_tangent_x) {
       load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
@@ -1032,7 +783,7 @@ inline void jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
       const bool tangent_x_mask = in_range && row_inside && col_inside;
@@ -1055,7 +806,12 @@ inline void jvp_pieces(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  } else {
+    if (tangent_y_pieces_mask) tangent_y_ptr[row] = T(tangent_y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -1117,23 +873,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* y_ptr [[buffer(4)]],
+    device float* y_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, w_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* w_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, w_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, w_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1168,23 +913,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_x_ptr [[buffer(4)]],
+    device float* grad_x_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(w_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_pieces_entry(
-    device const T* w_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_x_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  grad_x_pieces<ITEMS, T>(w_ptr, grad_y_ptr, ints, floats, grad_x_pieces_ptr, shared, group,
+  vjp_wide<ITEMS, T>(w_ptr, grad_y_ptr, ints, floats, grad_x_ptr, grad_x_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -1207,23 +940,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_w_ptr [[buffer(4)]],
+    device float* grad_w_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  grad_w<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_w_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_w_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_w_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  grad_w_pieces<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_w_pieces_ptr, shared, group,
+  grad_w<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_w_ptr, grad_w_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -1264,26 +985,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* tangent_y_ptr [[buffer(6)]],
+    device float* tangent_y_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   jvp_wide<ITEMS, T>(x_ptr, w_ptr, tangent_x_ptr, tangent_w_ptr, ints, floats, tangent_y_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* w_ptr [[buffer(1)]],
-    device const T* tangent_x_ptr [[buffer(2)]],
-    device const T* tangent_w_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T>(x_ptr, w_ptr, tangent_x_ptr, tangent_w_ptr, ints, floats,
       tangent_y_pieces_ptr, shared, group, thread_index);
 }
 
@@ -1308,20 +1014,16 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_32" dtypes, grad_x_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_pieces_8" dtypes, grad_x_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_w_8" dtypes, grad_w_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_w_pieces_8" dtypes, grad_w_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_w_join_8" dtypes, grad_w_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

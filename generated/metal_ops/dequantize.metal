@@ -241,7 +241,7 @@ inline void forward(
   const long G = ints[5];
   const long bits = ints[6];
   const long group_2 = ints[7];
-  const bool condition = ints[8];
+  const bool bits_divides = ints[8];
   const Ints batch_axes = ints + ints[9];
   const Ints q_batch_strides = ints + ints[10];
   const long q_w_stride = ints[11];
@@ -264,14 +264,14 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
-    const uint column_2 = uint(col);
-    const uint first_bit = uint(column_2 * uint(bits));
+    const uint column_for_first_bit = uint(col);
+    const uint first_bit = uint(column_for_first_bit * uint(bits));
     const uint word = shift_right(first_bit, uint(5));
     const long word_cast = long(word);
     const bool in_range = word_cast >= 0 && word_cast < W;
     const bool q_mask = in_range && row_inside && col_inside;
     const uint q_taken = q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0);
-    const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+    const uint owner = shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6))));
     const long owner_cast = long(owner);
     const bool scales_in_range = owner_cast >= 0 && owner_cast < G;
     const bool scales_mask = scales_in_range && row_inside && col_inside;
@@ -279,16 +279,17 @@ inline void forward(
     const float scales_taken = scales_mask ? float(scales_ptr[scales_offset]) : 0.0f;
     const long biases_offset = biases_row + owner_cast * biases_g_stride;
     const float biases_taken = scales_mask ? float(biases_ptr[biases_offset]) : 0.0f;
-    const long q_cast = !condition ? long(uint(word + uint(1))) : 0;
-    const bool q_in_range = !condition ? q_cast >= 0 && q_cast < W : false;
-    const bool q_mask_2 = !condition ? q_in_range && row_inside && col_inside : false;
-    const uint q_taken_2 = !condition ?
+    const long q_cast = !bits_divides ? long(uint(word + uint(1))) : 0;
+    const bool q_in_range = !bits_divides ? q_cast >= 0 && q_cast < W : false;
+    const bool q_mask_2 = !bits_divides ? q_in_range && row_inside && col_inside : false;
+    const uint q_for_high = !bits_divides ?
         (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
     const uint offset = uint(first_bit & uint(31));
     const uint low = shift_right(in_range ? q_taken : uint(0), offset);
-    const uint q_taken_2_masked = !condition ? (q_in_range ? q_taken_2 : uint(0)) : uint(0);
-    const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset)) : uint(0);
-    const uint code_choice = condition ? low : uint(low | high);
+    const uint q_for_high_masked = !bits_divides ? (q_in_range ? q_for_high : uint(0)) : uint(0);
+    const uint high = !bits_divides ? shift_left(q_for_high_masked, uint(uint(32) - offset)) :
+        uint(0);
+    const uint code_choice = bits_divides ? low : uint(low | high);
     const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
     const float w_term = float(code) * (scales_in_range ? scales_taken : 0.0f);
     const float w = w_term + (scales_in_range ? biases_taken : 0.0f);
@@ -298,6 +299,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename QPtr, typename GradWPtr, typename Ints, typename Floats>
 inline void vjp(
     QPtr q_ptr,
@@ -306,106 +308,6 @@ inline void vjp(
     Floats floats,
     device T* grad_scales_ptr,
     device T* grad_biases_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long C = ints[2];
-  const long G = ints[3];
-  const long L = ints[4];
-  const long W = ints[5];
-  const long group_2 = ints[6];
-  const long bits = ints[7];
-  const bool has_grad_biases = ints[8];
-  const bool has_grad_scales = ints[9];
-  const bool condition = ints[10];
-  const bool scales_is_stretched = ints[11];
-  const bool biases_is_stretched = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints grad_w_batch_strides = ints + ints[14];
-  const long grad_w_l_stride = ints[15];
-  const Ints q_batch_strides = ints + ints[16];
-  const long q_w_stride = ints[17];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_biases = 0.0f;
-  float lane_grad_scales = 0.0f;
-  const long g = index_remainder(row, G);
-  const long batch = index_quotient(row, G);
-  const long grad_w_row = strided_offset(batch, batch_axes, grad_w_batch_strides);
-  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, C);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < C;
-      const long member = g * group_2 + col;
-      const bool in_range = member >= 0 && member < L;
-      const long grad_w_offset = grad_w_row + member * grad_w_l_stride;
-      const bool grad_w_mask = in_range && row_inside && col_inside;
-      const float grad_w_taken = grad_w_mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
-      const uint column_2 = has_grad_scales ? uint(member) : uint(0);
-      const uint first_bit = has_grad_scales ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = has_grad_scales ? long(word) : 0;
-      const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
-      const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
-      const uint q_taken = has_grad_scales ?
-          (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
-      const long q_cast = has_grad_scales && !condition ? long(uint(word + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales && !condition ? q_cast >= 0 && q_cast < W : false;
-      const bool q_mask_2 = has_grad_scales && !condition ? in_range_2 && row_inside &&
-          col_inside : false;
-      const uint q_taken_2 = has_grad_scales && !condition ?
-          (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
-      if (has_grad_biases) {
-        lane_grad_biases += col_inside ? (in_range ? grad_w_taken : 0.0f) : 0.0f;
-      }
-      if (has_grad_scales) {
-        const uint offset = uint(first_bit & uint(31));
-        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset);
-        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
-        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset)) :
-            uint(0);
-        const uint code_choice = condition ? low : uint(low | high);
-        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
-        const float grad_scales_choice = in_range ? grad_w_taken * float(code) : 0.0f;
-        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
-      }
-    }
-  }
-
-  const bool grad_scales_mask = row_inside && team.lane == 0;
-  if (has_grad_scales) {
-    const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (scales_is_stretched) {
-      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
-    } else {
-      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
-    }
-  }
-  if (has_grad_biases) {
-    const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (biases_is_stretched) {
-      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
-    } else {
-      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename QPtr, typename GradWPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    QPtr q_ptr,
-    GradWPtr grad_w_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_scales_pieces_ptr,
     device float* grad_biases_pieces_ptr,
     threadgroup long* shared,
@@ -421,14 +323,17 @@ inline void vjp_pieces(
   const long W = ints[7];
   const long group_2 = ints[8];
   const long bits = ints[9];
-  const bool has_grad_biases_pieces = ints[10];
-  const bool has_grad_scales_pieces = ints[11];
-  const bool condition = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints grad_w_batch_strides = ints + ints[14];
-  const long grad_w_l_stride = ints[15];
-  const Ints q_batch_strides = ints + ints[16];
-  const long q_w_stride = ints[17];
+  const bool splits = ints[10];
+  const bool has_grad_biases = ints[11];
+  const bool has_grad_scales = ints[12];
+  const bool bits_divides = ints[13];
+  const bool scales_is_stretched = ints[14];
+  const bool biases_is_stretched = ints[15];
+  const Ints batch_axes = ints + ints[16];
+  const Ints grad_w_batch_strides = ints + ints[17];
+  const long grad_w_l_stride = ints[18];
+  const Ints q_batch_strides = ints + ints[19];
+  const long q_w_stride = ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -437,48 +342,48 @@ inline void vjp_pieces(
 
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, C);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, C) : C;
   const long g = index_remainder(row, G);
   const long batch = index_quotient(row, G);
   const long grad_w_row = strided_offset(batch, batch_axes, grad_w_batch_strides);
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long member = g * group_2 + col;
       const bool in_range = member >= 0 && member < L;
       const long grad_w_offset = grad_w_row + member * grad_w_l_stride;
       const bool grad_w_mask = in_range && row_inside && col_inside;
       const float grad_w_taken = grad_w_mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
-      const uint column_2 = has_grad_scales_pieces ? uint(member) : uint(0);
-      const uint first_bit = has_grad_scales_pieces ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word = has_grad_scales_pieces ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = has_grad_scales_pieces ? long(word) : 0;
-      const bool q_in_range = has_grad_scales_pieces ? word_cast >= 0 && word_cast < W : false;
-      const bool q_mask = has_grad_scales_pieces ? q_in_range && row_inside && col_inside : false;
-      const uint q_taken = has_grad_scales_pieces ?
+      const uint column_for_first_bit = has_grad_scales ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales ? uint(column_for_first_bit * uint(bits)) : uint(0);
+      const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
+      const long word_cast = has_grad_scales ? long(word) : 0;
+      const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
+      const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
+      const uint q_taken = has_grad_scales ?
           (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
-      const long q_cast = has_grad_scales_pieces && !condition ? long(uint(word + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales_pieces && !condition ? q_cast >= 0 && q_cast < W :
-          false;
-      const bool q_mask_2 = has_grad_scales_pieces && !condition ? in_range_2 && row_inside &&
+      const long q_cast = has_grad_scales && !bits_divides ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales && !bits_divides ? q_cast >= 0 && q_cast < W : false;
+      const bool q_mask_2 = has_grad_scales && !bits_divides ? in_range_2 && row_inside &&
           col_inside : false;
-      const uint q_taken_2 = has_grad_scales_pieces && !condition ?
+      const uint q_for_high = has_grad_scales && !bits_divides ?
           (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
-      if (has_grad_biases_pieces) {
+      if (has_grad_biases) {
         lane_grad_biases += col_inside ? (in_range ? grad_w_taken : 0.0f) : 0.0f;
       }
-      if (has_grad_scales_pieces) {
+      if (has_grad_scales) {
         const uint offset = uint(first_bit & uint(31));
         const uint low = shift_right(q_in_range ? q_taken : uint(0), offset);
-        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
-        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset)) :
+        const uint q_for_high_masked = !bits_divides ? (in_range_2 ? q_for_high : uint(0)) :
             uint(0);
-        const uint code_choice = condition ? low : uint(low | high);
+        const uint high = !bits_divides ? shift_left(q_for_high_masked, uint(uint(32) - offset)) :
+            uint(0);
+        const uint code_choice = bits_divides ? low : uint(low | high);
         const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
         const float grad_scales_choice = in_range ? grad_w_taken * float(code) : 0.0f;
         lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
@@ -486,15 +391,33 @@ inline void vjp_pieces(
     }
   }
 
-  const long row_offset = row * pieces + piece;
+  const float grad_scales = has_grad_scales ? team_reduce<Sum>(lane_grad_scales, team, shared) :
+      0.0f;
+  const long piece_offset = splits ? row * pieces + piece : 0;
   const bool grad_scales_pieces_mask = row_inside && team.lane == 0;
-  if (has_grad_scales_pieces) {
-    const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[row_offset] = grad_scales;
+  if (splits && has_grad_scales) {
+    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[piece_offset] = grad_scales;
   }
-  if (has_grad_biases_pieces) {
-    const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[row_offset] = grad_biases;
+  const float grad_biases = has_grad_biases ? team_reduce<Sum>(lane_grad_biases, team, shared) :
+      0.0f;
+  if (splits && has_grad_biases) {
+    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[piece_offset] = grad_biases;
+  }
+  if (!splits && has_grad_scales) {
+    if (scales_is_stretched) {
+      if (grad_scales_pieces_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
+          grad_scales;
+    } else {
+      if (grad_scales_pieces_mask) grad_scales_ptr[row] = T(grad_scales);
+    }
+  }
+  if (!splits && has_grad_biases) {
+    if (biases_is_stretched) {
+      if (grad_scales_pieces_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
+          grad_biases;
+    } else {
+      if (grad_scales_pieces_mask) grad_biases_ptr[row] = T(grad_biases);
+    }
   }
 }
 
@@ -586,7 +509,7 @@ inline void jvp(
   const long group_2 = ints[6];
   const long bits = ints[7];
   const bool has_tangent_scales = ints[8];
-  const bool condition = ints[9];
+  const bool bits_divides = ints[9];
   const bool has_tangent_biases = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints q_batch_strides = ints + ints[12];
@@ -612,8 +535,8 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
-    const uint column_2 = uint(col);
-    const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+    const uint column_for_owner = uint(col);
+    const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
     const long owner_cast = long(owner);
     const bool in_range = owner_cast >= 0 && owner_cast < G;
     const bool tangent_scales_mask = in_range && row_inside && col_inside;
@@ -623,18 +546,18 @@ inline void jvp(
         tangent_biases_offset : 0;
     const float tangent_biases_taken = has_tangent_biases ?
         (tangent_scales_mask ? float(tangent_biases_ptr[tangent_biases_offset_2]) : 0.0f) : 0.0f;
-    const uint first_bit = has_tangent_scales ? uint(column_2 * uint(bits)) : uint(0);
+    const uint first_bit = has_tangent_scales ? uint(column_for_owner * uint(bits)) : uint(0);
     const uint word = has_tangent_scales ? shift_right(first_bit, uint(5)) : uint(0);
     const long word_cast = has_tangent_scales ? long(word) : 0;
     const bool q_in_range = has_tangent_scales ? word_cast >= 0 && word_cast < W : false;
     const bool q_mask = has_tangent_scales ? q_in_range && row_inside && col_inside : false;
     const uint q_taken = has_tangent_scales ?
         (q_mask ? uint(q_ptr[q_row + word_cast * q_w_stride]) : uint(0)) : uint(0);
-    const long q_cast = has_tangent_scales && !condition ? long(uint(word + uint(1))) : 0;
-    const bool in_range_2 = has_tangent_scales && !condition ? q_cast >= 0 && q_cast < W : false;
-    const bool q_mask_2 = has_tangent_scales && !condition ? in_range_2 && row_inside &&
+    const long q_cast = has_tangent_scales && !bits_divides ? long(uint(word + uint(1))) : 0;
+    const bool in_range_2 = has_tangent_scales && !bits_divides ? q_cast >= 0 && q_cast < W : false;
+    const bool q_mask_2 = has_tangent_scales && !bits_divides ? in_range_2 && row_inside &&
         col_inside : false;
-    const uint q_taken_2 = has_tangent_scales && !condition ?
+    const uint q_for_high = has_tangent_scales && !bits_divides ?
         (q_mask_2 ? uint(q_ptr[q_row + q_cast * q_w_stride]) : uint(0)) : uint(0);
     const long tangent_scales_offset = has_tangent_scales ? owner_cast * tangent_scales_g_stride :
         0;
@@ -645,17 +568,17 @@ inline void jvp(
     const uint offset = has_tangent_scales ? uint(first_bit & uint(31)) : uint(0);
     const uint low = has_tangent_scales ? shift_right(q_in_range ? q_taken : uint(0), offset) :
         uint(0);
-    const uint q_taken_2_masked = has_tangent_scales && !condition ?
-        (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
-    const uint high = has_tangent_scales && !condition ?
-        shift_left(q_taken_2_masked, uint(uint(32) - offset)) : uint(0);
-    const uint code_choice = has_tangent_scales ? (condition ? low : uint(low | high)) : uint(0);
+    const uint q_for_high_masked = has_tangent_scales && !bits_divides ?
+        (in_range_2 ? q_for_high : uint(0)) : uint(0);
+    const uint high = has_tangent_scales && !bits_divides ?
+        shift_left(q_for_high_masked, uint(uint(32) - offset)) : uint(0);
+    const uint code_choice = has_tangent_scales ? (bits_divides ? low : uint(low | high)) : uint(0);
     const uint code = has_tangent_scales ?
         uint(code_choice & uint(shift_left(long(1), bits) - 1)) : uint(0);
     const float tangent_w_choice = has_tangent_scales ? float(code) * tangent_scales_taken : 0.0f;
     const float tangent_w = tangent_w_choice + tangent_biases_taken;
-    const float tangent_w_2 = in_range ? tangent_w : 0.0f;
-    tangent_w_items[i] = tangent_w_2;
+    const float tangent_w_for_total = in_range ? tangent_w : 0.0f;
+    tangent_w_items[i] = tangent_w_for_total;
   }
   store_items(tangent_w_items, tangent_w_ptr, row * L, 1, span, row_inside);
 }
@@ -684,26 +607,13 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(3)]],
     device T* grad_scales_ptr [[buffer(4)]],
     device T* grad_biases_ptr [[buffer(5)]],
+    device float* grad_scales_pieces_ptr [[buffer(6)]],
+    device float* grad_biases_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp<ITEMS, T>(q_ptr, grad_w_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const uint* q_ptr [[buffer(0)]],
-    device const T* grad_w_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_scales_pieces_ptr [[buffer(4)]],
-    device float* grad_biases_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(q_ptr, grad_w_ptr, ints, floats, grad_scales_pieces_ptr,
-      grad_biases_pieces_ptr, shared, group, thread_index);
+  vjp<ITEMS, T>(q_ptr, grad_w_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
+      grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -742,7 +652,6 @@ template <int ITEMS, typename T>
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
 

@@ -387,8 +387,8 @@ inline void complex_forward(
     const float norm = larger + smaller * ratio;
     const float y_real = along / norm;
     y_items[i] = y_real;
-    const float across_2 = is_wide ? a_imag - along_term_2 : along_term - a_real;
-    const float y_imag = across_2 / norm;
+    const float across_for_y_imag = is_wide ? a_imag - along_term_2 : along_term - a_real;
+    const float y_imag = across_for_y_imag / norm;
     y_items_2[i] = y_imag;
   }
 
@@ -483,17 +483,20 @@ inline void complex_vjp(
       grad_a_items_2[i] = grad_a_imag;
     }
     if (has_grad_b) {
-      const bool is_wide_2 = abs_b_real >= precise::fabs(b_imag);
-      const float larger_2 = is_wide_2 ? b_real : b_imag;
-      const float smaller_2 = is_wide_2 ? b_imag : b_real;
-      const float ratio_2 = larger_2 == 0.0f ? 0.0f : smaller_2 / larger_2;
-      const float along_term_3 = a_imag * ratio_2;
-      const float along_term_4 = a_real * ratio_2;
-      const float along_2 = is_wide_2 ? a_real + along_term_3 : along_term_4 + a_imag;
-      const float norm_2 = larger_2 + smaller_2 * ratio_2;
-      const float y_real = along_2 / norm_2;
-      const float across_3 = is_wide_2 ? a_imag - along_term_4 : along_term_3 - a_real;
-      const float y_imag = across_3 / norm_2;
+      const bool is_wide_for_larger = abs_b_real >= precise::fabs(b_imag);
+      const float larger_for_ratio = is_wide_for_larger ? b_real : b_imag;
+      const float smaller_for_ratio = is_wide_for_larger ? b_imag : b_real;
+      const float ratio_ratio = smaller_for_ratio / larger_for_ratio;
+      const float ratio_for_along = larger_for_ratio == 0.0f ? 0.0f : ratio_ratio;
+      const float along_term_3 = a_imag * ratio_for_along;
+      const float along_term_4 = a_real * ratio_for_along;
+      const float along_for_y_real = is_wide_for_larger ? a_real + along_term_3 : along_term_4 +
+          a_imag;
+      const float norm_for_y_real = larger_for_ratio + smaller_for_ratio * ratio_for_along;
+      const float y_real = along_for_y_real / norm_for_y_real;
+      const float across_for_y_imag = is_wide_for_larger ? a_imag - along_term_4 : along_term_3 -
+          a_real;
+      const float y_imag = across_for_y_imag / norm_for_y_real;
       const float grad_b_real = -(grad_a_real * y_real + grad_a_imag * y_imag);
       grad_b_items[i] = grad_b_real;
       const float grad_b_imag = -(grad_a_imag * y_real - grad_a_real * y_imag);
@@ -629,9 +632,9 @@ inline void complex_jvp(
         0.0f;
     const float norm = larger + smaller * ratio;
     const float y_real = has_tangent_b ? along / norm : 0.0f;
-    const float across_2 = has_tangent_b ?
+    const float across_for_y_imag = has_tangent_b ?
         (is_wide ? a_imag - along_term_2 : along_term - a_real) : 0.0f;
-    const float y_imag = has_tangent_b ? across_2 / norm : 0.0f;
+    const float y_imag = has_tangent_b ? across_for_y_imag / norm : 0.0f;
     const float along_difference = has_tangent_b ? tangent_b_real * y_real - tangent_b_imag *
         y_imag : 0.0f;
     const float along_difference_2 = tangent_a_real - (has_tangent_b ? along_difference : 0.0f);
@@ -645,8 +648,8 @@ inline void complex_jvp(
     const float tangent_y_real = along_2 / norm;
     tangent_y_items[i] = tangent_y_real;
     const float across_difference = along_difference_3 - along_term_4;
-    const float across_3 = is_wide ? across_difference : along_term_3 - along_difference_2;
-    const float tangent_y_imag = across_3 / norm;
+    const float across_2 = is_wide ? across_difference : along_term_3 - along_difference_2;
+    const float tangent_y_imag = across_2 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 

@@ -343,13 +343,6 @@ inline void spill(
   for (int i = 0; i < ITEMS; ++i) items[i] = row[team.lane + 8 * i];
 }
 
-struct IntegerSum {
-  template <typename V>
-  static V join(V a, V b) { return a + b; }
-  template <typename V>
-  static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
-};
-
 struct Sum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
@@ -357,10 +350,17 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
+struct IntegerSum {
+  template <typename V>
+  static V join(V a, V b) { return a + b; }
+  template <typename V>
+  static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
+};
+
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
     typename Ints, typename Floats>
-inline void int_int_forward(
+inline void forward_vectors(
     APtr a_ptr,
     BPtr b_ptr,
     AccPtr acc_ptr,
@@ -390,7 +390,7 @@ inline void int_int_forward(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  long lane_product = 0;
+  float lane_product = 0.0f;
   const long batch_quotient = index_quotient(row, N);
   const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
@@ -399,36 +399,724 @@ inline void int_int_forward(
   const long n = index_remainder(row, N);
   for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, K);
-    T a_items[ITEMS];
+    float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
-    T b_items[ITEMS];
+    float b_items[ITEMS];
     load_items(b_items, b_ptr, b_row + n * b_n_stride, b_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const int a = int(a_items[i]);
-      const int b = int(b_items[i]);
-      lane_product += col_inside ? long(a) * long(b) : 0;
+      const float a = a_items[i];
+      const float b = b_items[i];
+      lane_product += col_inside ? a * b : 0.0f;
     }
   }
 
-  const long product = team_reduce<IntegerSum>(lane_product, team, shared);
+  const float product = team_reduce<Sum>(lane_product, team, shared);
   const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
   const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const long acc = long(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
-  const long y = product + acc;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
+  const float y = product + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
 }
 
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename Ints,
-    typename Floats>
-inline void int_int_forward_pieces(
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
+    typename Ints, typename Floats>
+inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
+    AccPtr acc_ptr,
     Ints ints,
     Floats floats,
+    device A* y_ptr,
+    device float* product_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long batch = ints[6];
+  const bool splits = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_m_stride = ints[10];
+  const long a_k_stride = ints[11];
+  const Ints b_batch_strides = ints + ints[12];
+  const long b_k_stride = ints[13];
+  const long b_n_stride = ints[14];
+  const Ints acc_batch_strides = ints + ints[15];
+  const long acc_m_stride = ints[16];
+  const long acc_n_stride = ints[17];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
+  float product_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+      set_left(shared, team, i, a);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_inside = depth_t < K;
+      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, b);
+    }
+    multiply_add(product_so_far, team, shared);
+  }
+  spill(product_items, product_so_far, team, shared);
+
+  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
+    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
+    if (splits) {
+      if (inside) product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          product_items[i];
+    } else {
+      const float y = product_items[i] + acc;
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = A(y);
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename A, typename AccPtr, typename ProductPiecesPtr,
+    typename Ints, typename Floats>
+inline void forward_join(
+    AccPtr acc_ptr,
+    ProductPiecesPtr product_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device A* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints acc_batch_strides = ints + ints[6];
+  const long acc_m_stride = ints[7];
+  const long acc_n_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_product = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float product_pieces_items[ITEMS];
+    load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float product_pieces = product_pieces_items[i];
+      lane_product += col_inside ? product_pieces : 0.0f;
+    }
+  }
+
+  const float product = team_reduce<Sum>(lane_product, team, shared);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
+  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
+  const long m = index_remainder(batch_quotient, M);
+  const long n = index_remainder(row, N);
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
+  const float y = product + acc;
+  if (row_inside && team.lane == 0) y_ptr[row] = A(y);
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
+    typename Floats>
+inline void grad_a(
+    BPtr b_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_a_ptr,
+    device float* grad_a_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long batch = ints[6];
+  const bool splits = ints[7];
+  const bool a_is_stretched = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_m_stride = ints[11];
+  const long grad_y_n_stride = ints[12];
+  const Ints b_batch_strides = ints + ints[13];
+  const long b_n_stride = ints[14];
+  const long b_k_stride = ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
+  float grad_a_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(N, (piece + 1) * width) : N;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < N;
+      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
+      const bool grad_y_mask = row_inside && depth_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      set_left(shared, team, i, grad_acc);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, true);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < K;
+      const bool depth_t_inside = depth_t < N;
+      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
+      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, b);
+    }
+    multiply_add(grad_a_so_far, team, shared);
+  }
+  spill(grad_a_items, grad_a_so_far, team, shared);
+
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < K;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_a_pieces_ptr[((piece * batch + matrix) * rows + row) * K + col] =
+          grad_a_items[i];
+    } else {
+      if (a_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows + row) * K + col] =
+            grad_a_items[i];
+      } else {
+        if (inside) grad_a_ptr[(matrix * rows + row) * K + col] = T(grad_a_items[i]);
+      }
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename A, typename GradAPiecesPtr, typename Ints,
+    typename Floats>
+inline void grad_a_join(
+    GradAPiecesPtr grad_a_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_a_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const bool a_is_stretched = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_a = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float grad_a_pieces_items[ITEMS];
+    load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float grad_a_pieces = grad_a_pieces_items[i];
+      lane_grad_a += col_inside ? grad_a_pieces : 0.0f;
+    }
+  }
+
+  const float grad_a = team_reduce<Sum>(lane_grad_a, team, shared);
+  if (a_is_stretched) {
+    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[row] = grad_a;
+  } else {
+    if (row_inside && team.lane == 0) grad_a_ptr[row] = T(grad_a);
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
+    typename Floats>
+inline void grad_b(
+    APtr a_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_b_ptr,
+    device float* grad_b_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long M = ints[5];
+  const long batch = ints[6];
+  const bool splits = ints[7];
+  const bool b_is_stretched = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints a_batch_strides = ints + ints[10];
+  const long a_m_stride = ints[11];
+  const long a_k_stride = ints[12];
+  const Ints grad_y_batch_strides = ints + ints[13];
+  const long grad_y_m_stride = ints[14];
+  const long grad_y_n_stride = ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
+  float grad_b_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < M;
+      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
+      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+      set_left(shared, team, i, a);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_inside = depth_t < M;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, grad_acc);
+    }
+    multiply_add(grad_b_so_far, team, shared);
+  }
+  spill(grad_b_items, grad_b_so_far, team, shared);
+
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_b_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          grad_b_items[i];
+    } else {
+      if (b_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows + row) * N + col] =
+            grad_b_items[i];
+      } else {
+        if (inside) grad_b_ptr[(matrix * rows + row) * N + col] = T(grad_b_items[i]);
+      }
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename A, typename GradBPiecesPtr, typename Ints,
+    typename Floats>
+inline void grad_b_join(
+    GradBPiecesPtr grad_b_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_b_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const bool b_is_stretched = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_b = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float grad_b_pieces_items[ITEMS];
+    load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float grad_b_pieces = grad_b_pieces_items[i];
+      lane_grad_b += col_inside ? grad_b_pieces : 0.0f;
+    }
+  }
+
+  const float grad_b = team_reduce<Sum>(lane_grad_b, team, shared);
+  if (b_is_stretched) {
+    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[row] = grad_b;
+  } else {
+    if (row_inside && team.lane == 0) grad_b_ptr[row] = T(grad_b);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename A, typename GradYPtr, typename Ints, typename Floats>
+inline void grad_acc(
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device A* grad_acc_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const bool acc_is_stretched = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints grad_y_batch_strides = ints + ints[7];
+  const long grad_y_m_stride = ints[8];
+  const long grad_y_n_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_acc_items[ITEMS];
+  const long batch = index_quotient(row, M);
+  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
+  const long m = index_remainder(row, M);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
+      row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_acc = grad_y_items[i];
+    grad_acc_items[i] = grad_acc;
+  }
+  if (acc_is_stretched) {
+    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
+        row_inside);
+  } else {
+    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename TangentAPtr,
+    typename TangentBPtr, typename TangentAccPtr, typename Ints, typename Floats>
+inline void jvp(
+    APtr a_ptr,
+    BPtr b_ptr,
+    TangentAPtr tangent_a_ptr,
+    TangentBPtr tangent_b_ptr,
+    TangentAccPtr tangent_acc_ptr,
+    Ints ints,
+    Floats floats,
+    device A* tangent_y_ptr,
+    device float* tangent_a_by_b_pieces_ptr,
+    device float* a_by_tangent_b_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long batch = ints[6];
+  const bool splits = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_a = ints[9];
+  const bool has_tangent_acc = ints[10];
+  const Ints batch_axes = ints + ints[11];
+  const Ints a_batch_strides = ints + ints[12];
+  const long a_m_stride = ints[13];
+  const long a_k_stride = ints[14];
+  const Ints tangent_b_batch_strides = ints + ints[15];
+  const long tangent_b_k_stride = ints[16];
+  const long tangent_b_n_stride = ints[17];
+  const Ints tangent_a_batch_strides = ints + ints[18];
+  const long tangent_a_m_stride = ints[19];
+  const long tangent_a_k_stride = ints[20];
+  const Ints b_batch_strides = ints + ints[21];
+  const long b_k_stride = ints[22];
+  const long b_n_stride = ints[23];
+  const Ints tangent_acc_batch_strides = ints + ints[24];
+  const long tangent_acc_m_stride = ints[25];
+  const long tangent_acc_n_stride = ints[26];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> a_by_tangent_b_so_far = zero_tile<ITEMS>();
+  float a_by_tangent_b_items[ITEMS];
+  Tile<ITEMS> tangent_a_by_b_so_far = zero_tile<ITEMS>();
+  float tangent_a_by_b_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    if (has_tangent_b) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const bool depth_inside = depth < K;
+        const bool a_mask = row_inside && depth_inside;
+        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
+        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+        set_left(shared, team, i, a);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const Cell cell = find_cell<ITEMS>(team, i, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
+        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b);
+      }
+      multiply_add(a_by_tangent_b_so_far, team, shared);
+    }
+    if (has_tangent_a) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const bool depth_inside = depth < K;
+        const bool a_mask = row_inside && depth_inside;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
+        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        set_left(shared, team, i, tangent_a);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const Cell cell = find_cell<ITEMS>(team, i, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool depth_t_inside = depth_t < K;
+        const bool tangent_b_mask = col_inside && depth_t_inside;
+        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
+        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, b);
+      }
+      multiply_add(tangent_a_by_b_so_far, team, shared);
+    }
+  }
+  spill(a_by_tangent_b_items, a_by_tangent_b_so_far, team, shared);
+  spill(tangent_a_by_b_items, tangent_a_by_b_so_far, team, shared);
+
+  const long tangent_acc_base = !splits && has_tangent_acc ?
+      strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const bool inside = row_inside && col_inside;
+    const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
+        tangent_acc_m_stride : 0;
+    const long tangent_acc_offset = !splits && has_tangent_acc ? tangent_acc_row + col *
+        tangent_acc_n_stride : 0;
+    const float tangent_acc = !splits && has_tangent_acc ?
+        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
+    const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
+    if (splits && has_tangent_a) {
+      if (inside) tangent_a_by_b_pieces_ptr[piece_offset] = tangent_a_by_b_items[i];
+    }
+    if (splits && has_tangent_b) {
+      if (inside) a_by_tangent_b_pieces_ptr[piece_offset] = a_by_tangent_b_items[i];
+    }
+    if (!splits) {
+      const float tangent_product_choice = has_tangent_a ? tangent_a_by_b_items[i] : 0.0f;
+      const float tangent_product_choice_2 = has_tangent_b ? a_by_tangent_b_items[i] : 0.0f;
+      const float tangent_product = tangent_product_choice + tangent_product_choice_2;
+      const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
+      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = A(tangent_y);
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename A, typename TangentAccPtr, typename TangentAByBPiecesPtr,
+    typename AByTangentBPiecesPtr, typename Ints, typename Floats>
+inline void jvp_join(
+    TangentAccPtr tangent_acc_ptr,
+    TangentAByBPiecesPtr tangent_a_by_b_pieces_ptr,
+    AByTangentBPiecesPtr a_by_tangent_b_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device A* tangent_y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
+  const bool has_tangent_acc = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints tangent_acc_batch_strides = ints + ints[9];
+  const long tangent_acc_m_stride = ints[10];
+  const long tangent_acc_n_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_a_by_tangent_b = 0.0f;
+  float lane_tangent_a_by_b = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float a_by_tangent_b_pieces_items[ITEMS];
+    if (has_tangent_b) {
+      load_items(a_by_tangent_b_pieces_items, a_by_tangent_b_pieces_ptr, row, rows, span,
+          row_inside);
+    }
+    float tangent_a_by_b_pieces_items[ITEMS];
+    if (has_tangent_a) {
+      load_items(tangent_a_by_b_pieces_items, tangent_a_by_b_pieces_ptr, row, rows, span,
+          row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float a_by_tangent_b_pieces = has_tangent_b ? a_by_tangent_b_pieces_items[i] : 0.0f;
+      const float tangent_a_by_b_pieces = has_tangent_a ? tangent_a_by_b_pieces_items[i] : 0.0f;
+      if (has_tangent_b) lane_a_by_tangent_b += col_inside ? a_by_tangent_b_pieces : 0.0f;
+      if (has_tangent_a) lane_tangent_a_by_b += col_inside ? tangent_a_by_b_pieces : 0.0f;
+    }
+  }
+
+  const float tangent_a_by_b = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_by_b, team, shared) : 0.0f;
+  const float a_by_tangent_b = has_tangent_b ?
+      team_reduce<Sum>(lane_a_by_tangent_b, team, shared) : 0.0f;
+  const float tangent_a_by_b_masked = has_tangent_a ? tangent_a_by_b : 0.0f;
+  const float tangent_product = tangent_a_by_b_masked + (has_tangent_b ? a_by_tangent_b : 0.0f);
+  const long batch_quotient = has_tangent_acc ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_acc ? index_quotient(batch_quotient, M) : 0;
+  const long tangent_acc_row = has_tangent_acc ?
+      strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
+  const long m = has_tangent_acc ? index_remainder(batch_quotient, M) : 0;
+  const long n = has_tangent_acc ? index_remainder(row, N) : 0;
+  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
+      tangent_acc_n_stride : 0;
+  const float tangent_acc = has_tangent_acc ?
+      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
+  if (row_inside && team.lane == 0) tangent_y_ptr[row] = A(tangent_y);
+}
+
+// Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
+    typename Ints, typename Floats>
+inline void int_int_forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    AccPtr acc_ptr,
+    Ints ints,
+    Floats floats,
+    device A* y_ptr,
     device long* product_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -440,13 +1128,17 @@ inline void int_int_forward_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long M = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_n_stride = ints[12];
-  const long b_k_stride = ints[13];
+  const bool splits = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_m_stride = ints[10];
+  const long a_k_stride = ints[11];
+  const Ints b_batch_strides = ints + ints[12];
+  const long b_n_stride = ints[13];
+  const long b_k_stride = ints[14];
+  const Ints acc_batch_strides = ints + ints[15];
+  const long acc_m_stride = ints[16];
+  const long acc_n_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -454,16 +1146,16 @@ inline void int_int_forward_pieces(
   const bool row_inside = piece < pieces;
 
   long lane_product = 0;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long batch_quotient = index_quotient(row, N);
   const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -471,7 +1163,7 @@ inline void int_int_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const int a = int(a_items[i]);
       const int b = int(b_items[i]);
       lane_product += col_inside ? long(a) * long(b) : 0;
@@ -479,7 +1171,16 @@ inline void int_int_forward_pieces(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  if (row_inside && team.lane == 0) product_pieces_ptr[row * pieces + piece] = product;
+  const bool product_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (product_pieces_mask) product_pieces_ptr[row * pieces + piece] = product;
+  } else {
+    const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
+    const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+    const long acc = long(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
+    const long y = product + acc;
+    if (product_pieces_mask) y_ptr[row] = A(y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -535,6 +1236,7 @@ inline void int_int_forward_join(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
     typename Ints, typename Floats>
 inline void int_float_forward(
@@ -544,68 +1246,6 @@ inline void int_float_forward(
     Ints ints,
     Floats floats,
     device A* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints a_batch_strides = ints + ints[6];
-  const long a_m_stride = ints[7];
-  const long a_k_stride = ints[8];
-  const Ints b_batch_strides = ints + ints[9];
-  const long b_n_stride = ints[10];
-  const long b_k_stride = ints[11];
-  const Ints acc_batch_strides = ints + ints[12];
-  const long acc_m_stride = ints[13];
-  const long acc_n_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_product = 0;
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    T a_items[ITEMS];
-    load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
-    T b_items[ITEMS];
-    load_items(b_items, b_ptr, b_row + n * b_n_stride, b_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const int a = int(a_items[i]);
-      const int b = int(b_items[i]);
-      lane_product += col_inside ? long(a) * long(b) : 0;
-    }
-  }
-
-  const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = float(product) + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = A(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename Ints,
-    typename Floats>
-inline void int_float_forward_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
     device long* product_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -617,13 +1257,17 @@ inline void int_float_forward_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long M = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_n_stride = ints[12];
-  const long b_k_stride = ints[13];
+  const bool splits = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_m_stride = ints[10];
+  const long a_k_stride = ints[11];
+  const Ints b_batch_strides = ints + ints[12];
+  const long b_n_stride = ints[13];
+  const long b_k_stride = ints[14];
+  const Ints acc_batch_strides = ints + ints[15];
+  const long acc_m_stride = ints[16];
+  const long acc_n_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -631,16 +1275,16 @@ inline void int_float_forward_pieces(
   const bool row_inside = piece < pieces;
 
   long lane_product = 0;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long batch_quotient = index_quotient(row, N);
   const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(batch_quotient, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -648,7 +1292,7 @@ inline void int_float_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const int a = int(a_items[i]);
       const int b = int(b_items[i]);
       lane_product += col_inside ? long(a) * long(b) : 0;
@@ -656,7 +1300,16 @@ inline void int_float_forward_pieces(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  if (row_inside && team.lane == 0) product_pieces_ptr[row * pieces + piece] = product;
+  const bool product_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (product_pieces_mask) product_pieces_ptr[row * pieces + piece] = product;
+  } else {
+    const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
+    const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+    const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
+    const float y = float(product) + acc;
+    if (product_pieces_mask) y_ptr[row] = A(y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -709,52 +1362,6 @@ inline void int_float_forward_join(
   const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
   const float y = float(product) + acc;
   if (row_inside && team.lane == 0) y_ptr[row] = A(y);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename A, typename GradYPtr, typename Ints, typename Floats>
-inline void int_float_vjp(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device A* grad_acc_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const bool acc_is_stretched = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_m_stride = ints[8];
-  const long grad_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_acc_items[ITEMS];
-  const long batch = index_quotient(row, M);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long m = index_remainder(row, M);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_acc = grad_y_items[i];
-    grad_acc_items[i] = grad_acc;
-  }
-  if (acc_is_stretched) {
-    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
-  }
 }
 
 // One tile per team.
@@ -863,6 +1470,7 @@ inline void float_int_forward_vectors(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
     typename Ints, typename Floats>
 inline void float_int_forward(
@@ -872,81 +1480,6 @@ inline void float_int_forward(
     Ints ints,
     Floats floats,
     device A* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
-  const Ints b_batch_strides = ints + ints[8];
-  const long b_k_stride = ints[9];
-  const long b_n_stride = ints[10];
-  const Ints acc_batch_strides = ints + ints[11];
-  const long acc_m_stride = ints[12];
-  const long acc_n_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  float product_items[ITEMS];
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(product_so_far, team, shared);
-  }
-  spill(product_items, product_so_far, team, shared);
-
-  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
-    const float acc = float(inside ? A(acc_ptr[acc_offset]) : A(0));
-    const float y = product_items[i] + acc;
-    if (inside) y_ptr[(matrix * rows + row) * N + col] = to_integer<A>(y);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename Ints,
-    typename Floats>
-inline void float_int_forward_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
     device float* product_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -958,13 +1491,17 @@ inline void float_int_forward_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_k_stride = ints[12];
-  const long b_n_stride = ints[13];
+  const bool splits = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_m_stride = ints[10];
+  const long a_k_stride = ints[11];
+  const Ints b_batch_strides = ints + ints[12];
+  const long b_k_stride = ints[13];
+  const long b_n_stride = ints[14];
+  const Ints acc_batch_strides = ints + ints[15];
+  const long acc_m_stride = ints[16];
+  const long acc_n_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -977,8 +1514,8 @@ inline void float_int_forward_pieces(
 
   Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
   float product_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -1006,12 +1543,21 @@ inline void float_int_forward_pieces(
   }
   spill(product_items, product_so_far, team, shared);
 
+  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) product_pieces_ptr[((piece * batch + matrix) * rows + row) * N +
-        col] = product_items[i];
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
+    const float acc = !splits ? float(inside ? A(acc_ptr[acc_offset]) : A(0)) : 0.0f;
+    if (splits) {
+      if (inside) product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          product_items[i];
+    } else {
+      const float y = product_items[i] + acc;
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = to_integer<A>(y);
+    }
   }
 }
 
@@ -1067,1234 +1613,8 @@ inline void float_int_forward_join(
   if (row_inside && team.lane == 0) y_ptr[row] = to_integer<A>(y);
 }
 
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
-    typename Ints, typename Floats>
-inline void forward_vectors(
-    APtr a_ptr,
-    BPtr b_ptr,
-    AccPtr acc_ptr,
-    Ints ints,
-    Floats floats,
-    device A* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints a_batch_strides = ints + ints[6];
-  const long a_m_stride = ints[7];
-  const long a_k_stride = ints[8];
-  const Ints b_batch_strides = ints + ints[9];
-  const long b_n_stride = ints[10];
-  const long b_k_stride = ints[11];
-  const Ints acc_batch_strides = ints + ints[12];
-  const long acc_m_stride = ints[13];
-  const long acc_n_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_product = 0.0f;
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
-    float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_row + n * b_n_stride, b_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float a = a_items[i];
-      const float b = b_items[i];
-      lane_product += col_inside ? a * b : 0.0f;
-    }
-  }
-
-  const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = A(y);
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename AccPtr,
-    typename Ints, typename Floats>
-inline void forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    AccPtr acc_ptr,
-    Ints ints,
-    Floats floats,
-    device A* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
-  const Ints b_batch_strides = ints + ints[8];
-  const long b_k_stride = ints[9];
-  const long b_n_stride = ints[10];
-  const Ints acc_batch_strides = ints + ints[11];
-  const long acc_m_stride = ints[12];
-  const long acc_n_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  float product_items[ITEMS];
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(product_so_far, team, shared);
-  }
-  spill(product_items, product_so_far, team, shared);
-
-  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
-    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
-    const float y = product_items[i] + acc;
-    if (inside) y_ptr[(matrix * rows + row) * N + col] = A(y);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename Ints,
-    typename Floats>
-inline void forward_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_k_stride = ints[12];
-  const long b_n_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  float product_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(product_so_far, team, shared);
-  }
-  spill(product_items, product_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) product_pieces_ptr[((piece * batch + matrix) * rows + row) * N +
-        col] = product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename A, typename AccPtr, typename ProductPiecesPtr,
-    typename Ints, typename Floats>
-inline void forward_join(
-    AccPtr acc_ptr,
-    ProductPiecesPtr product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device A* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints acc_batch_strides = ints + ints[6];
-  const long acc_m_stride = ints[7];
-  const long acc_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float product_pieces_items[ITEMS];
-    load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float product_pieces = product_pieces_items[i];
-      lane_product += col_inside ? product_pieces : 0.0f;
-    }
-  }
-
-  const float product = team_reduce<Sum>(lane_product, team, shared);
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long n = index_remainder(row, N);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = A(y);
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void grad_a(
-    BPtr b_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_a_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const bool a_is_stretched = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_m_stride = ints[7];
-  const long grad_y_n_stride = ints[8];
-  const Ints b_batch_strides = ints + ints[9];
-  const long b_n_stride = ints[10];
-  const long b_k_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  float grad_a_items[ITEMS];
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < N; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_acc);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(grad_a_so_far, team, shared);
-  }
-  spill(grad_a_items, grad_a_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (a_is_stretched) {
-      if (row_inside && col_inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows +
-          row) * K + col] = grad_a_items[i];
-    } else {
-      if (row_inside && col_inside) grad_a_ptr[(matrix * rows + row) * K + col] =
-          T(grad_a_items[i]);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename BPtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void grad_a_pieces(
-    BPtr b_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_a_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_m_stride = ints[9];
-  const long grad_y_n_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_n_stride = ints[12];
-  const long b_k_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  float grad_a_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(N, depth_start + width);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_acc);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(grad_a_so_far, team, shared);
-  }
-  spill(grad_a_items, grad_a_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (row_inside && col_inside) grad_a_pieces_ptr[((piece * batch + matrix) * rows + row) * K +
-        col] = grad_a_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename A, typename GradAPiecesPtr, typename Ints,
-    typename Floats>
-inline void grad_a_join(
-    GradAPiecesPtr grad_a_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_a_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const bool a_is_stretched = ints[3];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_a = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_a_pieces_items[ITEMS];
-    load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_a_pieces = grad_a_pieces_items[i];
-      lane_grad_a += col_inside ? grad_a_pieces : 0.0f;
-    }
-  }
-
-  const float grad_a = team_reduce<Sum>(lane_grad_a, team, shared);
-  if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[row] = grad_a;
-  } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[row] = T(grad_a);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void grad_b(
-    APtr a_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_b_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const bool b_is_stretched = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints a_batch_strides = ints + ints[6];
-  const long a_m_stride = ints[7];
-  const long a_k_stride = ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  float grad_b_items[ITEMS];
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < M; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_b_so_far, team, shared);
-  }
-  spill(grad_b_items, grad_b_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (b_is_stretched) {
-      if (row_inside && col_inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows +
-          row) * N + col] = grad_b_items[i];
-    } else {
-      if (row_inside && col_inside) grad_b_ptr[(matrix * rows + row) * N + col] =
-          T(grad_b_items[i]);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void grad_b_pieces(
-    APtr a_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_b_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const long M = ints[5];
-  const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints grad_y_batch_strides = ints + ints[11];
-  const long grad_y_m_stride = ints[12];
-  const long grad_y_n_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  float grad_b_items[ITEMS];
-  const long depth_start = piece * width_2;
-  const long depth_end = min(M, depth_start + width_2);
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_b_so_far, team, shared);
-  }
-  spill(grad_b_items, grad_b_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_b_pieces_ptr[((piece * batch + matrix) * rows + row) * N +
-        col] = grad_b_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename A, typename GradBPiecesPtr, typename Ints,
-    typename Floats>
-inline void grad_b_join(
-    GradBPiecesPtr grad_b_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_b_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const bool b_is_stretched = ints[3];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_b = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_b_pieces_items[ITEMS];
-    load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_b_pieces = grad_b_pieces_items[i];
-      lane_grad_b += col_inside ? grad_b_pieces : 0.0f;
-    }
-  }
-
-  const float grad_b = team_reduce<Sum>(lane_grad_b, team, shared);
-  if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[row] = grad_b;
-  } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[row] = T(grad_b);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename A, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_acc(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device A* grad_acc_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const bool acc_is_stretched = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_m_stride = ints[8];
-  const long grad_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_acc_items[ITEMS];
-  const long batch = index_quotient(row, M);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long m = index_remainder(row, M);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_acc = grad_y_items[i];
-    grad_acc_items[i] = grad_acc;
-  }
-  if (acc_is_stretched) {
-    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename TangentAPtr,
-    typename TangentBPtr, typename TangentAccPtr, typename Ints, typename Floats>
-inline void jvp(
-    APtr a_ptr,
-    BPtr b_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    TangentAccPtr tangent_acc_ptr,
-    Ints ints,
-    Floats floats,
-    device A* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const bool has_tangent_b = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_acc = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints tangent_b_batch_strides = ints + ints[11];
-  const long tangent_b_k_stride = ints[12];
-  const long tangent_b_n_stride = ints[13];
-  const Ints tangent_a_batch_strides = ints + ints[14];
-  const long tangent_a_m_stride = ints[15];
-  const long tangent_a_k_stride = ints[16];
-  const Ints b_batch_strides = ints + ints[17];
-  const long b_k_stride = ints[18];
-  const long b_n_stride = ints[19];
-  const Ints tangent_acc_batch_strides = ints + ints[20];
-  const long tangent_acc_m_stride = ints[21];
-  const long tangent_acc_n_stride = ints[22];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
-  float tangent_product_product_items[ITEMS];
-  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_product_product_items_2[ITEMS];
-  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_base = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
-        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b);
-      }
-      multiply_add(tangent_product_product_so_far, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
-        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b);
-      }
-      multiply_add(tangent_product_product_so_far_2, team, shared);
-    }
-  }
-  spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
-
-  const long tangent_acc_base = has_tangent_acc ?
-      strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
-        0;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
-        tangent_acc_n_stride : 0;
-    const float tangent_acc = has_tangent_acc ?
-        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
-    const float tangent_product_choice = has_tangent_a ? tangent_product_product_items_2[i] : 0.0f;
-    const float tangent_product_choice_2 = has_tangent_b ? tangent_product_product_items[i] : 0.0f;
-    const float tangent_product = tangent_product_choice + tangent_product_choice_2;
-    const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
-    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = A(tangent_y);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename A, typename APtr, typename BPtr, typename TangentAPtr,
-    typename TangentBPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_product_product_pieces_ptr,
-    device float* tangent_product_product_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long batch = ints[6];
-  const bool has_tangent_product_product_pieces_2 = ints[7];
-  const bool has_tangent_b = ints[8];
-  const bool has_tangent_product_product_pieces = ints[9];
-  const bool has_tangent_a = ints[10];
-  const Ints batch_axes = ints + ints[11];
-  const Ints a_batch_strides = ints + ints[12];
-  const long a_m_stride = ints[13];
-  const long a_k_stride = ints[14];
-  const Ints tangent_b_batch_strides = ints + ints[15];
-  const long tangent_b_k_stride = ints[16];
-  const long tangent_b_n_stride = ints[17];
-  const Ints tangent_a_batch_strides = ints + ints[18];
-  const long tangent_a_m_stride = ints[19];
-  const long tangent_a_k_stride = ints[20];
-  const Ints b_batch_strides = ints + ints[21];
-  const long b_k_stride = ints[22];
-  const long b_n_stride = ints[23];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
-  float tangent_product_product_items[ITEMS];
-  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_product_product_items_2[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_base = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_product_product_pieces_2) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-            tangent_b_k_stride : 0;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
-            tangent_b_n_stride : 0;
-        const float tangent_b = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
-      }
-      multiply_add(tangent_product_product_so_far, team, shared);
-    }
-    if (has_tangent_product_product_pieces) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
-            0;
-        const float tangent_a = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b);
-      }
-      multiply_add(tangent_product_product_so_far_2, team, shared);
-    }
-  }
-  spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool inside = row_inside && col_inside;
-    if (has_tangent_product_product_pieces) {
-      if (inside) tangent_product_product_pieces_ptr[offset] = tangent_product_product_items_2[i];
-    }
-    if (has_tangent_product_product_pieces_2) {
-      if (inside) tangent_product_product_pieces_2_ptr[offset] = tangent_product_product_items[i];
-    }
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename A, typename TangentAccPtr,
-    typename TangentProductProductPiecesPtr, typename TangentProductProductPieces2Ptr,
-    typename Ints, typename Floats>
-inline void jvp_join(
-    TangentAccPtr tangent_acc_ptr,
-    TangentProductProductPiecesPtr tangent_product_product_pieces_ptr,
-    TangentProductProductPieces2Ptr tangent_product_product_pieces_2_ptr,
-    Ints ints,
-    Floats floats,
-    device A* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const bool has_tangent_b = ints[5];
-  const bool has_tangent_a = ints[6];
-  const bool has_tangent_acc = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints tangent_acc_batch_strides = ints + ints[9];
-  const long tangent_acc_m_stride = ints[10];
-  const long tangent_acc_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_product_product = 0.0f;
-  float lane_tangent_product_product_2 = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float tangent_product_product_pieces_2_items[ITEMS];
-    if (has_tangent_b) {
-      load_items(tangent_product_product_pieces_2_items, tangent_product_product_pieces_2_ptr, row,
-          rows, span, row_inside);
-    }
-    float tangent_product_product_pieces_items[ITEMS];
-    if (has_tangent_a) {
-      load_items(tangent_product_product_pieces_items, tangent_product_product_pieces_ptr, row,
-          rows, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_product_product_pieces_2 = has_tangent_b ?
-          tangent_product_product_pieces_2_items[i] : 0.0f;
-      const float tangent_product_product_pieces = has_tangent_a ?
-          tangent_product_product_pieces_items[i] : 0.0f;
-      if (has_tangent_b) {
-        lane_tangent_product_product += col_inside ? tangent_product_product_pieces_2 : 0.0f;
-      }
-      if (has_tangent_a) {
-        lane_tangent_product_product_2 += col_inside ? tangent_product_product_pieces : 0.0f;
-      }
-    }
-  }
-
-  const float tangent_product_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_product_product_2, team, shared) : 0.0f;
-  const float tangent_product_product_2 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_product_product, team, shared) : 0.0f;
-  const float tangent_product_product_2_masked = has_tangent_b ? tangent_product_product_2 : 0.0f;
-  const float tangent_product_product_masked = has_tangent_a ? tangent_product_product : 0.0f;
-  const float tangent_product = tangent_product_product_masked + tangent_product_product_2_masked;
-  const long batch_quotient = has_tangent_acc ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_acc ? index_quotient(batch_quotient, M) : 0;
-  const long tangent_acc_row = has_tangent_acc ?
-      strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long m = has_tangent_acc ? index_remainder(batch_quotient, M) : 0;
-  const long n = has_tangent_acc ? index_remainder(row, N) : 0;
-  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
-      tangent_acc_n_stride : 0;
-  const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
-  const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = A(tangent_y);
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_int_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const A* acc_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device A* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_int_forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_int_forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* product_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_int_forward_pieces<ITEMS, T,
-      A>(a_ptr, b_ptr, ints, floats, product_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_int_forward_join_entry(
-    device const A* acc_ptr [[buffer(0)]],
-    device const long* product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device A* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_int_forward_join<ITEMS, T, A>(acc_ptr, product_pieces_ptr, ints, floats, y_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_float_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const A* acc_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device A* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_float_forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_float_forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* product_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_float_forward_pieces<ITEMS, T,
-      A>(a_ptr, b_ptr, ints, floats, product_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_float_forward_join_entry(
-    device const A* acc_ptr [[buffer(0)]],
-    device const long* product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device A* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_float_forward_join<ITEMS, T,
-      A>(acc_ptr, product_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_float_vjp_entry(
-    device const A* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device A* grad_acc_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_float_vjp<ITEMS, T, A>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void int_float_jvp_entry(
-    device const A* tangent_acc_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device A* tangent_y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_float_jvp<ITEMS, T, A>(tangent_acc_ptr, ints, floats, tangent_y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void float_int_forward_vectors_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const A* acc_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device A* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  float_int_forward_vectors<ITEMS, T,
-      A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void float_int_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const A* acc_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device A* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void float_int_forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* product_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_forward_pieces<ITEMS, T,
-      A>(a_ptr, b_ptr, ints, floats, product_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void float_int_forward_join_entry(
-    device const A* acc_ptr [[buffer(0)]],
-    device const float* product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device A* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  float_int_forward_join<ITEMS, T,
-      A>(acc_ptr, product_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
 
 template <int ITEMS, typename T, typename A>
 [[kernel]] void forward_vectors_entry(
@@ -2319,24 +1639,12 @@ template <int ITEMS, typename T, typename A>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device A* y_ptr [[buffer(5)]],
+    device float* product_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* product_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  forward_pieces<ITEMS, T, A>(a_ptr, b_ptr, ints, floats, product_pieces_ptr, shared, group,
-      thread_index);
+  forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, product_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
@@ -2360,24 +1668,12 @@ template <int ITEMS, typename T, typename A>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_a_ptr [[buffer(4)]],
+    device float* grad_a_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_a<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void grad_a_pieces_entry(
-    device const T* b_ptr [[buffer(0)]],
-    device const A* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_a_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_a_pieces<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
-      thread_index);
+  grad_a<ITEMS, T, A>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, grad_a_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
@@ -2400,24 +1696,12 @@ template <int ITEMS, typename T, typename A>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_b_ptr [[buffer(4)]],
+    device float* grad_b_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_b<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void grad_b_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const A* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_b_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_b_pieces<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
-      thread_index);
+  grad_b<ITEMS, T, A>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, grad_b_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
@@ -2454,108 +1738,165 @@ template <int ITEMS, typename T, typename A>
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device A* tangent_y_ptr [[buffer(7)]],
+    device float* tangent_a_by_b_pieces_ptr [[buffer(8)]],
+    device float* a_by_tangent_b_pieces_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
   jvp<ITEMS, T, A>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, tangent_acc_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename A>
-[[kernel]] void jvp_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const T* tangent_a_ptr [[buffer(2)]],
-    device const T* tangent_b_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_product_product_pieces_ptr [[buffer(6)]],
-    device float* tangent_product_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  jvp_pieces<ITEMS, T, A>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_product_product_pieces_ptr, tangent_product_product_pieces_2_ptr, shared, group,
+      tangent_y_ptr, tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T, typename A>
 [[kernel]] void jvp_join_entry(
     device const A* tangent_acc_ptr [[buffer(0)]],
-    device const float* tangent_product_product_pieces_ptr [[buffer(1)]],
-    device const float* tangent_product_product_pieces_2_ptr [[buffer(2)]],
+    device const float* tangent_a_by_b_pieces_ptr [[buffer(1)]],
+    device const float* a_by_tangent_b_pieces_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device A* tangent_y_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, T, A>(tangent_acc_ptr, tangent_product_product_pieces_ptr,
-      tangent_product_product_pieces_2_ptr, ints, floats, tangent_y_ptr, shared, group,
-      thread_index);
+  jvp_join<ITEMS, T, A>(tangent_acc_ptr, tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr,
+      ints, floats, tangent_y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void int_int_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    device const A* acc_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device A* y_ptr [[buffer(5)]],
+    device long* product_pieces_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_int_forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, product_pieces_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void int_int_forward_join_entry(
+    device const A* acc_ptr [[buffer(0)]],
+    device const long* product_pieces_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device A* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_int_forward_join<ITEMS, T, A>(acc_ptr, product_pieces_ptr, ints, floats, y_ptr, shared,
+      group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void int_float_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    device const A* acc_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device A* y_ptr [[buffer(5)]],
+    device long* product_pieces_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_float_forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, product_pieces_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void int_float_forward_join_entry(
+    device const A* acc_ptr [[buffer(0)]],
+    device const long* product_pieces_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device A* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_float_forward_join<ITEMS, T,
+      A>(acc_ptr, product_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void int_float_jvp_entry(
+    device const A* tangent_acc_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device A* tangent_y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_float_jvp<ITEMS, T, A>(tangent_acc_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void float_int_forward_vectors_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    device const A* acc_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device A* y_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  float_int_forward_vectors<ITEMS, T,
+      A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void float_int_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    device const A* acc_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device A* y_ptr [[buffer(5)]],
+    device float* product_pieces_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  float_int_forward<ITEMS, T, A>(a_ptr, b_ptr, acc_ptr, ints, floats, y_ptr, product_pieces_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename A>
+[[kernel]] void float_int_forward_join_entry(
+    device const A* acc_ptr [[buffer(0)]],
+    device const float* product_pieces_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device A* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  float_int_forward_join<ITEMS, T,
+      A>(acc_ptr, product_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("dot_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
-#define INSTANTIATE_INT_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_int_forward_8" dtypes, int_int_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_pieces_8" dtypes, int_int_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_join_8" dtypes, int_int_forward_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE_INT_INT("_int8_int32", char, int)
-#undef INSTANTIATE_INT_INT
-
-#define INSTANTIATE_INT_FLOAT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_float_forward_8" dtypes, int_float_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_pieces_8" dtypes, int_float_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_join_8" dtypes, int_float_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_8" dtypes, int_float_vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_jvp_8" dtypes, int_float_jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE_INT_FLOAT("_int8_float16", char, half)
-INSTANTIATE_INT_FLOAT("_int8_bfloat16", char, bfloat)
-INSTANTIATE_INT_FLOAT("_int8_float32", char, float)
-#undef INSTANTIATE_INT_FLOAT
-
-#define INSTANTIATE_FLOAT_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("float_int_forward_vectors_8" dtypes, float_int_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_8" dtypes, float_int_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_16" dtypes, float_int_forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_pieces_8" dtypes, float_int_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_pieces_16" dtypes, float_int_forward_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_join_8" dtypes, float_int_forward_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE_FLOAT_INT("_float8_e4m3fn_int32", Float8<3>, int)
-INSTANTIATE_FLOAT_INT("_float8_e5m2_int32", Float8<2>, int)
-INSTANTIATE_FLOAT_INT("_float16_int32", half, int)
-INSTANTIATE_FLOAT_INT("_bfloat16_int32", bfloat, int)
-INSTANTIATE_FLOAT_INT("_float32_int32", float, int)
-#undef INSTANTIATE_FLOAT_INT
-
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_16" dtypes, jvp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float8_e4m3fn_float16", Float8<3>, half)
@@ -2574,6 +1915,37 @@ INSTANTIATE("_float32_float16", float, half)
 INSTANTIATE("_float32_bfloat16", float, bfloat)
 INSTANTIATE("_float32_float32", float, float)
 #undef INSTANTIATE
+
+#define INSTANTIATE_INT_INT(dtypes, ...) \
+  INSTANTIATE_ENTRY("int_int_forward_8" dtypes, int_int_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_int_forward_join_8" dtypes, int_int_forward_join_entry, 8, __VA_ARGS__)
+
+INSTANTIATE_INT_INT("_int8_int32", char, int)
+#undef INSTANTIATE_INT_INT
+
+#define INSTANTIATE_INT_FLOAT(dtypes, ...) \
+  INSTANTIATE_ENTRY("int_float_forward_8" dtypes, int_float_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_forward_join_8" dtypes, int_float_forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_jvp_8" dtypes, int_float_jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE_INT_FLOAT("_int8_float16", char, half)
+INSTANTIATE_INT_FLOAT("_int8_bfloat16", char, bfloat)
+INSTANTIATE_INT_FLOAT("_int8_float32", char, float)
+#undef INSTANTIATE_INT_FLOAT
+
+#define INSTANTIATE_FLOAT_INT(dtypes, ...) \
+  INSTANTIATE_ENTRY("float_int_forward_vectors_8" dtypes, float_int_forward_vectors_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_forward_8" dtypes, float_int_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_forward_16" dtypes, float_int_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_forward_join_8" dtypes, float_int_forward_join_entry, 8, __VA_ARGS__)
+
+INSTANTIATE_FLOAT_INT("_float8_e4m3fn_int32", Float8<3>, int)
+INSTANTIATE_FLOAT_INT("_float8_e5m2_int32", Float8<2>, int)
+INSTANTIATE_FLOAT_INT("_float16_int32", half, int)
+INSTANTIATE_FLOAT_INT("_bfloat16_int32", bfloat, int)
+INSTANTIATE_FLOAT_INT("_float32_int32", float, int)
+#undef INSTANTIATE_FLOAT_INT
 
 #undef INSTANTIATE_ENTRY
 #endif

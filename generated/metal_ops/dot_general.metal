@@ -350,8 +350,8 @@ inline void forward_vectors(
       const bool b_mask_2 = inside && not_b_is_packed;
       const float b_scattered = b_mask_2 ? float(b_ptr[b_row_3 + b_offset]) : 0.0f;
       const float a = a_is_packed ? a_packed : a_scattered;
-      const float b_2 = b_is_packed ? b_packed : b_scattered;
-      lane_y += col_inside ? a * b_2 : 0.0f;
+      const float b_for_y = b_is_packed ? b_packed : b_scattered;
+      lane_y += col_inside ? a * b_for_y : 0.0f;
     }
   }
 
@@ -363,6 +363,7 @@ inline void forward_vectors(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
@@ -370,85 +371,6 @@ inline void forward(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const Ints B_axes = ints + ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints K_axes = ints + ints[6];
-  const Ints N_axes = ints + ints[7];
-  const Ints a_b_strides = ints + ints[8];
-  const Ints a_m_strides = ints + ints[9];
-  const Ints a_k_strides = ints + ints[10];
-  const Ints b_b_strides = ints + ints[11];
-  const Ints b_k_strides = ints + ints[12];
-  const Ints b_n_strides = ints + ints[13];
-  const Ints y_b_strides = ints + ints[14];
-  const Ints y_m_strides = ints + ints[15];
-  const Ints y_n_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  float y_items[ITEMS];
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, M_axes, a_m_strides);
-  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const bool depth_t_inside = depth_t < K;
-      const long b_offset_t = b_base + b_depth_t + b_offset;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(y_so_far, team, shared);
-  }
-  spill(y_items, y_so_far, team, shared);
-
-  const long y_base = strided_offset(matrix, B_axes, y_b_strides);
-  const long y_row = strided_offset(row, M_axes, y_m_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long y_offset = strided_offset(col, N_axes, y_n_strides);
-    if (row_inside && col_inside) y_ptr[y_base + y_row + y_offset] = T(y_items[i]);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -460,16 +382,20 @@ inline void forward_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long B = ints[6];
-  const Ints B_axes = ints + ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints K_axes = ints + ints[9];
-  const Ints N_axes = ints + ints[10];
-  const Ints a_b_strides = ints + ints[11];
-  const Ints a_m_strides = ints + ints[12];
-  const Ints a_k_strides = ints + ints[13];
-  const Ints b_b_strides = ints + ints[14];
-  const Ints b_k_strides = ints + ints[15];
-  const Ints b_n_strides = ints + ints[16];
+  const bool splits = ints[7];
+  const Ints B_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
+  const Ints N_axes = ints + ints[11];
+  const Ints a_b_strides = ints + ints[12];
+  const Ints a_m_strides = ints + ints[13];
+  const Ints a_k_strides = ints + ints[14];
+  const Ints b_b_strides = ints + ints[15];
+  const Ints b_k_strides = ints + ints[16];
+  const Ints b_n_strides = ints + ints[17];
+  const Ints y_b_strides = ints + ints[18];
+  const Ints y_m_strides = ints + ints[19];
+  const Ints y_n_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -482,8 +408,8 @@ inline void forward_pieces(
 
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
   const long a_row = strided_offset(row, M_axes, a_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
@@ -515,12 +441,19 @@ inline void forward_pieces(
   }
   spill(y_items, y_so_far, team, shared);
 
+  const long y_base = !splits ? strided_offset(matrix, B_axes, y_b_strides) : 0;
+  const long y_row = !splits ? strided_offset(row, M_axes, y_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) y_pieces_ptr[((piece * B + matrix) * rows + row) * N + col] =
-        y_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) y_pieces_ptr[((piece * B + matrix) * rows + row) * N + col] = y_items[i];
+    } else {
+      const long y_offset = strided_offset(col, N_axes, y_n_strides);
+      if (inside) y_ptr[y_base + y_row + y_offset] = T(y_items[i]);
+    }
   }
 }
 
@@ -576,6 +509,7 @@ inline void forward_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
 inline void grad_a(
     BPtr b_ptr,
@@ -583,87 +517,6 @@ inline void grad_a(
     Ints ints,
     Floats floats,
     device T* grad_a_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const Ints B_axes = ints + ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints K_axes = ints + ints[7];
-  const Ints grad_y_b_strides = ints + ints[8];
-  const Ints grad_y_m_strides = ints + ints[9];
-  const Ints grad_y_n_strides = ints + ints[10];
-  const Ints b_b_strides = ints + ints[11];
-  const Ints b_n_strides = ints + ints[12];
-  const Ints b_k_strides = ints + ints[13];
-  const Ints grad_a_b_strides = ints + ints[14];
-  const Ints grad_a_m_strides = ints + ints[15];
-  const Ints grad_a_k_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  float grad_a_items[ITEMS];
-  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
-  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = 0; first_depth < N; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const bool depth_t_inside = depth_t < N;
-      const long b_offset_t = b_base + b_depth_t + b_offset;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(grad_a_so_far, team, shared);
-  }
-  spill(grad_a_items, grad_a_so_far, team, shared);
-
-  const long grad_a_base = strided_offset(matrix, B_axes, grad_a_b_strides);
-  const long grad_a_row = strided_offset(row, M_axes, grad_a_m_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
-    if (row_inside && col_inside) grad_a_ptr[grad_a_base + grad_a_row + grad_a_offset] =
-        T(grad_a_items[i]);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_a_pieces(
-    BPtr b_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_a_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -675,16 +528,20 @@ inline void grad_a_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long B = ints[6];
-  const Ints B_axes = ints + ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints N_axes = ints + ints[9];
-  const Ints K_axes = ints + ints[10];
-  const Ints grad_y_b_strides = ints + ints[11];
-  const Ints grad_y_m_strides = ints + ints[12];
-  const Ints grad_y_n_strides = ints + ints[13];
-  const Ints b_b_strides = ints + ints[14];
-  const Ints b_n_strides = ints + ints[15];
-  const Ints b_k_strides = ints + ints[16];
+  const bool splits = ints[7];
+  const Ints B_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
+  const Ints K_axes = ints + ints[11];
+  const Ints grad_y_b_strides = ints + ints[12];
+  const Ints grad_y_m_strides = ints + ints[13];
+  const Ints grad_y_n_strides = ints + ints[14];
+  const Ints b_b_strides = ints + ints[15];
+  const Ints b_n_strides = ints + ints[16];
+  const Ints b_k_strides = ints + ints[17];
+  const Ints grad_a_b_strides = ints + ints[18];
+  const Ints grad_a_m_strides = ints + ints[19];
+  const Ints grad_a_k_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -697,8 +554,8 @@ inline void grad_a_pieces(
 
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
   float grad_a_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(N, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
@@ -731,12 +588,20 @@ inline void grad_a_pieces(
   }
   spill(grad_a_items, grad_a_so_far, team, shared);
 
+  const long grad_a_base = !splits ? strided_offset(matrix, B_axes, grad_a_b_strides) : 0;
+  const long grad_a_row = !splits ? strided_offset(row, M_axes, grad_a_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    if (row_inside && col_inside) grad_a_pieces_ptr[((piece * B + matrix) * rows + row) * K +
-        col] = grad_a_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_a_pieces_ptr[((piece * B + matrix) * rows + row) * K + col] =
+          grad_a_items[i];
+    } else {
+      const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
+      if (inside) grad_a_ptr[grad_a_base + grad_a_row + grad_a_offset] = T(grad_a_items[i]);
+    }
   }
 }
 
@@ -793,6 +658,7 @@ inline void grad_a_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
 inline void grad_b(
     APtr a_ptr,
@@ -800,87 +666,6 @@ inline void grad_b(
     Ints ints,
     Floats floats,
     device T* grad_b_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const Ints B_axes = ints + ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints K_axes = ints + ints[6];
-  const Ints N_axes = ints + ints[7];
-  const Ints a_b_strides = ints + ints[8];
-  const Ints a_m_strides = ints + ints[9];
-  const Ints a_k_strides = ints + ints[10];
-  const Ints grad_y_b_strides = ints + ints[11];
-  const Ints grad_y_m_strides = ints + ints[12];
-  const Ints grad_y_n_strides = ints + ints[13];
-  const Ints grad_b_b_strides = ints + ints[14];
-  const Ints grad_b_k_strides = ints + ints[15];
-  const Ints grad_b_n_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  float grad_b_items[ITEMS];
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, K_axes, a_k_strides);
-  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  for (long first_depth = 0; first_depth < M; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y);
-    }
-    multiply_add(grad_b_so_far, team, shared);
-  }
-  spill(grad_b_items, grad_b_so_far, team, shared);
-
-  const long grad_b_base = strided_offset(matrix, B_axes, grad_b_b_strides);
-  const long grad_b_row = strided_offset(row, K_axes, grad_b_k_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
-    if (row_inside && col_inside) grad_b_ptr[grad_b_base + grad_b_row + grad_b_offset] =
-        T(grad_b_items[i]);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_b_pieces(
-    APtr a_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_b_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -889,19 +674,23 @@ inline void grad_b_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long M = ints[5];
   const long B = ints[6];
-  const Ints B_axes = ints + ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints K_axes = ints + ints[9];
-  const Ints N_axes = ints + ints[10];
-  const Ints a_b_strides = ints + ints[11];
-  const Ints a_m_strides = ints + ints[12];
-  const Ints a_k_strides = ints + ints[13];
-  const Ints grad_y_b_strides = ints + ints[14];
-  const Ints grad_y_m_strides = ints + ints[15];
-  const Ints grad_y_n_strides = ints + ints[16];
+  const bool splits = ints[7];
+  const Ints B_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
+  const Ints N_axes = ints + ints[11];
+  const Ints a_b_strides = ints + ints[12];
+  const Ints a_m_strides = ints + ints[13];
+  const Ints a_k_strides = ints + ints[14];
+  const Ints grad_y_b_strides = ints + ints[15];
+  const Ints grad_y_m_strides = ints + ints[16];
+  const Ints grad_y_n_strides = ints + ints[17];
+  const Ints grad_b_b_strides = ints + ints[18];
+  const Ints grad_b_k_strides = ints + ints[19];
+  const Ints grad_b_n_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -914,8 +703,8 @@ inline void grad_b_pieces(
 
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
   float grad_b_items[ITEMS];
-  const long depth_start = piece * width_2;
-  const long depth_end = min(M, depth_start + width_2);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
   const long a_row = strided_offset(row, K_axes, a_k_strides);
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
@@ -948,12 +737,20 @@ inline void grad_b_pieces(
   }
   spill(grad_b_items, grad_b_so_far, team, shared);
 
+  const long grad_b_base = !splits ? strided_offset(matrix, B_axes, grad_b_b_strides) : 0;
+  const long grad_b_row = !splits ? strided_offset(row, K_axes, grad_b_k_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_b_pieces_ptr[((piece * B + matrix) * rows + row) * N +
-        col] = grad_b_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_b_pieces_ptr[((piece * B + matrix) * rows + row) * N + col] =
+          grad_b_items[i];
+    } else {
+      const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
+      if (inside) grad_b_ptr[grad_b_base + grad_b_row + grad_b_offset] = T(grad_b_items[i]);
+    }
   }
 }
 
@@ -1010,6 +807,7 @@ inline void grad_b_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void jvp(
@@ -1020,46 +818,56 @@ inline void jvp(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* tangent_a_by_b_pieces_ptr,
+    device float* a_by_tangent_b_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const long K = ints[3];
-  const bool has_tangent_b = ints[4];
-  const bool has_tangent_a = ints[5];
-  const Ints B_axes = ints + ints[6];
-  const Ints M_axes = ints + ints[7];
-  const Ints K_axes = ints + ints[8];
-  const Ints N_axes = ints + ints[9];
-  const Ints a_b_strides = ints + ints[10];
-  const Ints a_m_strides = ints + ints[11];
-  const Ints a_k_strides = ints + ints[12];
-  const Ints tangent_b_b_strides = ints + ints[13];
-  const Ints tangent_b_k_strides = ints + ints[14];
-  const Ints tangent_b_n_strides = ints + ints[15];
-  const Ints tangent_a_b_strides = ints + ints[16];
-  const Ints tangent_a_m_strides = ints + ints[17];
-  const Ints tangent_a_k_strides = ints + ints[18];
-  const Ints b_b_strides = ints + ints[19];
-  const Ints b_k_strides = ints + ints[20];
-  const Ints b_n_strides = ints + ints[21];
-  const Ints tangent_y_b_strides = ints + ints[22];
-  const Ints tangent_y_m_strides = ints + ints[23];
-  const Ints tangent_y_n_strides = ints + ints[24];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long B = ints[6];
+  const bool splits = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_a = ints[9];
+  const Ints B_axes = ints + ints[10];
+  const Ints M_axes = ints + ints[11];
+  const Ints K_axes = ints + ints[12];
+  const Ints N_axes = ints + ints[13];
+  const Ints a_b_strides = ints + ints[14];
+  const Ints a_m_strides = ints + ints[15];
+  const Ints a_k_strides = ints + ints[16];
+  const Ints tangent_b_b_strides = ints + ints[17];
+  const Ints tangent_b_k_strides = ints + ints[18];
+  const Ints tangent_b_n_strides = ints + ints[19];
+  const Ints tangent_a_b_strides = ints + ints[20];
+  const Ints tangent_a_m_strides = ints + ints[21];
+  const Ints tangent_a_k_strides = ints + ints[22];
+  const Ints b_b_strides = ints + ints[23];
+  const Ints b_k_strides = ints + ints[24];
+  const Ints b_n_strides = ints + ints[25];
+  const Ints tangent_y_b_strides = ints + ints[26];
+  const Ints tangent_y_m_strides = ints + ints[27];
+  const Ints tangent_y_n_strides = ints + ints[28];
 
   const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
+  Tile<ITEMS> a_by_tangent_b_so_far = zero_tile<ITEMS>();
+  float a_by_tangent_b_items[ITEMS];
+  Tile<ITEMS> tangent_a_by_b_so_far = zero_tile<ITEMS>();
+  float tangent_a_by_b_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
   const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
   const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
@@ -1068,7 +876,7 @@ inline void jvp(
       0;
   const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
   const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
@@ -1094,7 +902,7 @@ inline void jvp(
         const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
-      multiply_add(tangent_y_product_so_far, team, shared);
+      multiply_add(a_by_tangent_b_so_far, team, shared);
     }
     if (has_tangent_a) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -1122,181 +930,42 @@ inline void jvp(
         const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
-      multiply_add(tangent_y_product_so_far_2, team, shared);
+      multiply_add(tangent_a_by_b_so_far, team, shared);
     }
   }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+  spill(a_by_tangent_b_items, a_by_tangent_b_so_far, team, shared);
+  spill(tangent_a_by_b_items, tangent_a_by_b_so_far, team, shared);
 
-  const long tangent_y_base = strided_offset(matrix, B_axes, tangent_y_b_strides);
-  const long tangent_y_row = strided_offset(row, M_axes, tangent_y_m_strides);
+  const long tangent_y_base = !splits ? strided_offset(matrix, B_axes, tangent_y_b_strides) : 0;
+  const long tangent_y_row = !splits ? strided_offset(row, M_axes, tangent_y_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float tangent_y_choice = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_items[i] : 0.0f;
-    const float tangent_y = tangent_y_choice + tangent_y_choice_2;
-    const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
-    if (row_inside && col_inside) tangent_y_ptr[tangent_y_base + tangent_y_row +
-        tangent_y_offset] = T(tangent_y);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
-    typename TangentBPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_product_pieces_ptr,
-    device float* tangent_y_product_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long B = ints[6];
-  const bool has_tangent_y_product_pieces_2 = ints[7];
-  const bool has_tangent_b = ints[8];
-  const bool has_tangent_y_product_pieces = ints[9];
-  const bool has_tangent_a = ints[10];
-  const Ints B_axes = ints + ints[11];
-  const Ints M_axes = ints + ints[12];
-  const Ints K_axes = ints + ints[13];
-  const Ints N_axes = ints + ints[14];
-  const Ints a_b_strides = ints + ints[15];
-  const Ints a_m_strides = ints + ints[16];
-  const Ints a_k_strides = ints + ints[17];
-  const Ints tangent_b_b_strides = ints + ints[18];
-  const Ints tangent_b_k_strides = ints + ints[19];
-  const Ints tangent_b_n_strides = ints + ints[20];
-  const Ints tangent_a_b_strides = ints + ints[21];
-  const Ints tangent_a_m_strides = ints + ints[22];
-  const Ints tangent_a_k_strides = ints + ints[23];
-  const Ints b_b_strides = ints + ints[24];
-  const Ints b_k_strides = ints + ints[25];
-  const Ints b_n_strides = ints + ints[26];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, M_axes, a_m_strides);
-  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
-      0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
-      0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
-  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_y_product_pieces_2) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
-        set_left(shared, team, i, a);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = has_tangent_b ? tangent_b_base + tangent_b_depth_t +
-            tangent_b_offset : 0;
-        const float tangent_b = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
-      }
-      multiply_add(tangent_y_product_so_far, team, shared);
-    }
-    if (has_tangent_y_product_pieces) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_base + tangent_a_row +
-            tangent_a_depth : 0;
-        const float tangent_a = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long b_offset_t = b_base + b_depth_t + b_offset;
-        const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b);
-      }
-      multiply_add(tangent_y_product_so_far_2, team, shared);
-    }
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const long piece_offset = splits ? ((piece * B + matrix) * rows + row) * N + col : 0;
     const bool inside = row_inside && col_inside;
-    if (has_tangent_y_product_pieces) {
-      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
+    if (splits && has_tangent_a) {
+      if (inside) tangent_a_by_b_pieces_ptr[piece_offset] = tangent_a_by_b_items[i];
     }
-    if (has_tangent_y_product_pieces_2) {
-      if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
+    if (splits && has_tangent_b) {
+      if (inside) a_by_tangent_b_pieces_ptr[piece_offset] = a_by_tangent_b_items[i];
+    }
+    if (!splits) {
+      const float tangent_y_choice = has_tangent_a ? tangent_a_by_b_items[i] : 0.0f;
+      const float tangent_y_choice_2 = has_tangent_b ? a_by_tangent_b_items[i] : 0.0f;
+      const float tangent_y = tangent_y_choice + tangent_y_choice_2;
+      const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
+      if (inside) tangent_y_ptr[tangent_y_base + tangent_y_row + tangent_y_offset] = T(tangent_y);
     }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename TangentYProductPiecesPtr,
-    typename TangentYProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename TangentAByBPiecesPtr, typename AByTangentBPiecesPtr,
+    typename Ints, typename Floats>
 inline void jvp_join(
-    TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
-    TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
+    TangentAByBPiecesPtr tangent_a_by_b_pieces_ptr,
+    AByTangentBPiecesPtr a_by_tangent_b_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -1321,44 +990,37 @@ inline void jvp_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_tangent_y_product = 0.0f;
-  float lane_tangent_y_product_2 = 0.0f;
+  float lane_a_by_tangent_b = 0.0f;
+  float lane_tangent_a_by_b = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_y_product_pieces_2_items[ITEMS];
+    float a_by_tangent_b_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
+      load_items(a_by_tangent_b_pieces_items, a_by_tangent_b_pieces_ptr, row, rows, span,
           row_inside);
     }
-    float tangent_y_product_pieces_items[ITEMS];
+    float tangent_a_by_b_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
+      load_items(tangent_a_by_b_pieces_items, tangent_a_by_b_pieces_ptr, row, rows, span,
           row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_product_pieces_2 = has_tangent_b ?
-          tangent_y_product_pieces_2_items[i] : 0.0f;
-      const float tangent_y_product_pieces = has_tangent_a ? tangent_y_product_pieces_items[i] :
-          0.0f;
-      if (has_tangent_b) {
-        lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
-      }
-      if (has_tangent_a) {
-        lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
-      }
+      const float a_by_tangent_b_pieces = has_tangent_b ? a_by_tangent_b_pieces_items[i] : 0.0f;
+      const float tangent_a_by_b_pieces = has_tangent_a ? tangent_a_by_b_pieces_items[i] : 0.0f;
+      if (has_tangent_b) lane_a_by_tangent_b += col_inside ? a_by_tangent_b_pieces : 0.0f;
+      if (has_tangent_a) lane_tangent_a_by_b += col_inside ? tangent_a_by_b_pieces : 0.0f;
     }
   }
 
-  const float tangent_y_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
-  const float tangent_y_product_2 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float tangent_y_product_2_masked = has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y_product_masked = has_tangent_a ? tangent_y_product : 0.0f;
-  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
+  const float tangent_a_by_b = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_by_b, team, shared) : 0.0f;
+  const float a_by_tangent_b = has_tangent_b ?
+      team_reduce<Sum>(lane_a_by_tangent_b, team, shared) : 0.0f;
+  const float tangent_a_by_b_masked = has_tangent_a ? tangent_a_by_b : 0.0f;
+  const float tangent_y = tangent_a_by_b_masked + (has_tangent_b ? a_by_tangent_b : 0.0f);
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
   const long tangent_y_row = strided_offset(b, B_axes, tangent_y_b_strides);
@@ -1404,10 +1066,10 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_y_imag_product = 0.0f;
-  float lane_y_imag_product_2 = 0.0f;
-  float lane_y_real_product = 0.0f;
-  float lane_y_real_product_2 = 0.0f;
+  float lane_a_imag_by_b_real = 0.0f;
+  float lane_a_real_by_b_imag = 0.0f;
+  float lane_a_imag_by_b_imag = 0.0f;
+  float lane_a_real_by_b_real = 0.0f;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
   const long a_row = strided_offset(b, B_axes, a_b_strides);
@@ -1431,29 +1093,30 @@ inline void complex_forward_vectors(
       const float b_real = inside ? float(b_ptr[b_offset_2]) : 0.0f;
       const float a_real = inside ? float(a_ptr[a_offset_2]) : 0.0f;
       const float b_imag = inside ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
-      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
-      lane_y_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
-      lane_y_real_product += col_inside ? a_imag * b_imag : 0.0f;
-      lane_y_real_product_2 += col_inside ? a_real * b_real : 0.0f;
+      lane_a_imag_by_b_real += col_inside ? a_imag * b_real : 0.0f;
+      lane_a_real_by_b_imag += col_inside ? a_real * b_imag : 0.0f;
+      lane_a_imag_by_b_imag += col_inside ? a_imag * b_imag : 0.0f;
+      lane_a_real_by_b_real += col_inside ? a_real * b_real : 0.0f;
     }
   }
 
-  const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
-  const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
-  const float y_real = y_real_product - y_real_product_2;
+  const float a_real_by_b_real = team_reduce<Sum>(lane_a_real_by_b_real, team, shared);
+  const float a_imag_by_b_imag = team_reduce<Sum>(lane_a_imag_by_b_imag, team, shared);
+  const float y_real = a_real_by_b_real - a_imag_by_b_imag;
   const long y_row = strided_offset(b, B_axes, y_b_strides);
   const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
   const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
   const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
   const bool y_mask = row_inside && team.lane == 0;
   if (y_mask) y_ptr[y_row_4] = T(y_real);
-  const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
-  const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
-  const float y_imag = y_imag_product + y_imag_product_2;
+  const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
+  const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
+  const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
   if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void complex_forward(
     APtr a_ptr,
@@ -1461,183 +1124,10 @@ inline void complex_forward(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const Ints B_axes = ints + ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints K_axes = ints + ints[6];
-  const Ints N_axes = ints + ints[7];
-  const Ints a_b_strides = ints + ints[8];
-  const Ints a_m_strides = ints + ints[9];
-  const Ints a_k_strides = ints + ints[10];
-  const Ints b_b_strides = ints + ints[11];
-  const Ints b_k_strides = ints + ints[12];
-  const Ints b_n_strides = ints + ints[13];
-  const Ints y_b_strides = ints + ints[14];
-  const Ints y_m_strides = ints + ints[15];
-  const Ints y_n_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  float y_imag_product_items[ITEMS];
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  float y_real_product_items[ITEMS];
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float y_real_product_items_2[ITEMS];
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, M_axes, a_m_strides);
-  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(y_imag_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(y_imag_product_so_far_2, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(y_real_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(y_real_product_so_far_2, team, shared);
-  }
-  spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  spill(y_real_product_items, y_real_product_so_far, team, shared);
-  spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
-
-  const long y_base = strided_offset(matrix, B_axes, y_b_strides);
-  const long y_row = strided_offset(row, M_axes, y_m_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const float y_real = y_real_product_items_2[i] - y_real_product_items[i];
-    const long y_offset = strided_offset(col, N_axes, y_n_strides);
-    const long y_offset_2 = (y_base + y_row + y_offset) * 2;
-    const bool inside = row_inside && col_inside;
-    if (inside) y_ptr[y_offset_2] = T(y_real);
-    const float y_imag = y_imag_product_items_2[i] + y_imag_product_items[i];
-    if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void complex_forward_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_real_product_pieces_ptr,
-    device float* y_real_product_pieces_2_ptr,
-    device float* y_imag_product_pieces_ptr,
-    device float* y_imag_product_pieces_2_ptr,
+    device float* a_real_by_b_real_pieces_ptr,
+    device float* a_imag_by_b_imag_pieces_ptr,
+    device float* a_real_by_b_imag_pieces_ptr,
+    device float* a_imag_by_b_real_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1648,16 +1138,20 @@ inline void complex_forward_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long B = ints[6];
-  const Ints B_axes = ints + ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints K_axes = ints + ints[9];
-  const Ints N_axes = ints + ints[10];
-  const Ints a_b_strides = ints + ints[11];
-  const Ints a_m_strides = ints + ints[12];
-  const Ints a_k_strides = ints + ints[13];
-  const Ints b_b_strides = ints + ints[14];
-  const Ints b_k_strides = ints + ints[15];
-  const Ints b_n_strides = ints + ints[16];
+  const bool splits = ints[7];
+  const Ints B_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
+  const Ints N_axes = ints + ints[11];
+  const Ints a_b_strides = ints + ints[12];
+  const Ints a_m_strides = ints + ints[13];
+  const Ints a_k_strides = ints + ints[14];
+  const Ints b_b_strides = ints + ints[15];
+  const Ints b_k_strides = ints + ints[16];
+  const Ints b_n_strides = ints + ints[17];
+  const Ints y_b_strides = ints + ints[18];
+  const Ints y_m_strides = ints + ints[19];
+  const Ints y_n_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -1668,16 +1162,16 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  float y_imag_product_items[ITEMS];
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  float y_real_product_items[ITEMS];
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float y_real_product_items_2[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
+  Tile<ITEMS> a_imag_by_b_real_so_far = zero_tile<ITEMS>();
+  float a_imag_by_b_real_items[ITEMS];
+  Tile<ITEMS> a_real_by_b_imag_so_far = zero_tile<ITEMS>();
+  float a_real_by_b_imag_items[ITEMS];
+  Tile<ITEMS> a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
+  float a_imag_by_b_imag_items[ITEMS];
+  Tile<ITEMS> a_real_by_b_real_so_far = zero_tile<ITEMS>();
+  float a_real_by_b_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
   const long a_row = strided_offset(row, M_axes, a_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
@@ -1707,7 +1201,7 @@ inline void complex_forward_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(y_imag_product_so_far, team, shared);
+    multiply_add(a_imag_by_b_real_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1733,7 +1227,7 @@ inline void complex_forward_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(y_imag_product_so_far_2, team, shared);
+    multiply_add(a_real_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1759,7 +1253,7 @@ inline void complex_forward_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(y_real_product_so_far, team, shared);
+    multiply_add(a_imag_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1785,34 +1279,45 @@ inline void complex_forward_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(y_real_product_so_far_2, team, shared);
+    multiply_add(a_real_by_b_real_so_far, team, shared);
   }
-  spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  spill(y_real_product_items, y_real_product_so_far, team, shared);
-  spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+  spill(a_imag_by_b_real_items, a_imag_by_b_real_so_far, team, shared);
+  spill(a_real_by_b_imag_items, a_real_by_b_imag_so_far, team, shared);
+  spill(a_imag_by_b_imag_items, a_imag_by_b_imag_so_far, team, shared);
+  spill(a_real_by_b_real_items, a_real_by_b_real_so_far, team, shared);
 
+  const long y_base = !splits ? strided_offset(matrix, B_axes, y_b_strides) : 0;
+  const long y_row = !splits ? strided_offset(row, M_axes, y_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long offset = ((piece * B + matrix) * rows + row) * N + col;
     const bool inside = row_inside && col_inside;
-    if (inside) y_real_product_pieces_ptr[offset] = y_real_product_items_2[i];
-    if (inside) y_real_product_pieces_2_ptr[offset] = y_real_product_items[i];
-    if (inside) y_imag_product_pieces_ptr[offset] = y_imag_product_items_2[i];
-    if (inside) y_imag_product_pieces_2_ptr[offset] = y_imag_product_items[i];
+    if (splits) {
+      const long piece_offset = ((piece * B + matrix) * rows + row) * N + col;
+      if (inside) a_real_by_b_real_pieces_ptr[piece_offset] = a_real_by_b_real_items[i];
+      if (inside) a_imag_by_b_imag_pieces_ptr[piece_offset] = a_imag_by_b_imag_items[i];
+      if (inside) a_real_by_b_imag_pieces_ptr[piece_offset] = a_real_by_b_imag_items[i];
+      if (inside) a_imag_by_b_real_pieces_ptr[piece_offset] = a_imag_by_b_real_items[i];
+    } else {
+      const float y_real = a_real_by_b_real_items[i] - a_imag_by_b_imag_items[i];
+      const long y_offset = strided_offset(col, N_axes, y_n_strides);
+      const long y_offset_2 = (y_base + y_row + y_offset) * 2;
+      if (inside) y_ptr[y_offset_2] = T(y_real);
+      const float y_imag = a_real_by_b_imag_items[i] + a_imag_by_b_real_items[i];
+      if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
+    }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YRealProductPiecesPtr, typename YRealProductPieces2Ptr,
-    typename YImagProductPiecesPtr, typename YImagProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename ARealByBRealPiecesPtr, typename AImagByBImagPiecesPtr,
+    typename ARealByBImagPiecesPtr, typename AImagByBRealPiecesPtr, typename Ints, typename Floats>
 inline void complex_forward_join(
-    YRealProductPiecesPtr y_real_product_pieces_ptr,
-    YRealProductPieces2Ptr y_real_product_pieces_2_ptr,
-    YImagProductPiecesPtr y_imag_product_pieces_ptr,
-    YImagProductPieces2Ptr y_imag_product_pieces_2_ptr,
+    ARealByBRealPiecesPtr a_real_by_b_real_pieces_ptr,
+    AImagByBImagPiecesPtr a_imag_by_b_imag_pieces_ptr,
+    ARealByBImagPiecesPtr a_real_by_b_imag_pieces_ptr,
+    AImagByBRealPiecesPtr a_imag_by_b_real_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
@@ -1835,40 +1340,42 @@ inline void complex_forward_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_y_imag_product = 0.0f;
-  float lane_y_imag_product_2 = 0.0f;
-  float lane_y_real_product = 0.0f;
-  float lane_y_real_product_2 = 0.0f;
+  float lane_a_imag_by_b_real = 0.0f;
+  float lane_a_real_by_b_imag = 0.0f;
+  float lane_a_imag_by_b_imag = 0.0f;
+  float lane_a_real_by_b_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float y_imag_product_pieces_2_items[ITEMS];
-    load_items(y_imag_product_pieces_2_items, y_imag_product_pieces_2_ptr, row, rows, span,
+    float a_imag_by_b_real_pieces_items[ITEMS];
+    load_items(a_imag_by_b_real_pieces_items, a_imag_by_b_real_pieces_ptr, row, rows, span,
         row_inside);
-    float y_imag_product_pieces_items[ITEMS];
-    load_items(y_imag_product_pieces_items, y_imag_product_pieces_ptr, row, rows, span, row_inside);
-    float y_real_product_pieces_2_items[ITEMS];
-    load_items(y_real_product_pieces_2_items, y_real_product_pieces_2_ptr, row, rows, span,
+    float a_real_by_b_imag_pieces_items[ITEMS];
+    load_items(a_real_by_b_imag_pieces_items, a_real_by_b_imag_pieces_ptr, row, rows, span,
         row_inside);
-    float y_real_product_pieces_items[ITEMS];
-    load_items(y_real_product_pieces_items, y_real_product_pieces_ptr, row, rows, span, row_inside);
+    float a_imag_by_b_imag_pieces_items[ITEMS];
+    load_items(a_imag_by_b_imag_pieces_items, a_imag_by_b_imag_pieces_ptr, row, rows, span,
+        row_inside);
+    float a_real_by_b_real_pieces_items[ITEMS];
+    load_items(a_real_by_b_real_pieces_items, a_real_by_b_real_pieces_ptr, row, rows, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float y_imag_product_pieces_2 = y_imag_product_pieces_2_items[i];
-      const float y_imag_product_pieces = y_imag_product_pieces_items[i];
-      const float y_real_product_pieces_2 = y_real_product_pieces_2_items[i];
-      const float y_real_product_pieces = y_real_product_pieces_items[i];
-      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
-      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
-      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
-      lane_y_real_product_2 += col_inside ? y_real_product_pieces : 0.0f;
+      const float a_imag_by_b_real_pieces = a_imag_by_b_real_pieces_items[i];
+      const float a_real_by_b_imag_pieces = a_real_by_b_imag_pieces_items[i];
+      const float a_imag_by_b_imag_pieces = a_imag_by_b_imag_pieces_items[i];
+      const float a_real_by_b_real_pieces = a_real_by_b_real_pieces_items[i];
+      lane_a_imag_by_b_real += col_inside ? a_imag_by_b_real_pieces : 0.0f;
+      lane_a_real_by_b_imag += col_inside ? a_real_by_b_imag_pieces : 0.0f;
+      lane_a_imag_by_b_imag += col_inside ? a_imag_by_b_imag_pieces : 0.0f;
+      lane_a_real_by_b_real += col_inside ? a_real_by_b_real_pieces : 0.0f;
     }
   }
 
-  const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
-  const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
-  const float y_real = y_real_product - y_real_product_2;
+  const float a_real_by_b_real = team_reduce<Sum>(lane_a_real_by_b_real, team, shared);
+  const float a_imag_by_b_imag = team_reduce<Sum>(lane_a_imag_by_b_imag, team, shared);
+  const float y_real = a_real_by_b_real - a_imag_by_b_imag;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, M);
   const long y_row = strided_offset(b, B_axes, y_b_strides);
@@ -1879,13 +1386,14 @@ inline void complex_forward_join(
   const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
   const bool y_mask = row_inside && team.lane == 0;
   if (y_mask) y_ptr[y_row_4] = T(y_real);
-  const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
-  const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
-  const float y_imag = y_imag_product + y_imag_product_2;
+  const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
+  const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
+  const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
   if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
 inline void complex_grad_a(
     BPtr b_ptr,
@@ -1893,183 +1401,10 @@ inline void complex_grad_a(
     Ints ints,
     Floats floats,
     device T* grad_a_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const Ints B_axes = ints + ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints K_axes = ints + ints[7];
-  const Ints grad_y_b_strides = ints + ints[8];
-  const Ints grad_y_m_strides = ints + ints[9];
-  const Ints grad_y_n_strides = ints + ints[10];
-  const Ints b_b_strides = ints + ints[11];
-  const Ints b_n_strides = ints + ints[12];
-  const Ints b_k_strides = ints + ints[13];
-  const Ints grad_a_b_strides = ints + ints[14];
-  const Ints grad_a_m_strides = ints + ints[15];
-  const Ints grad_a_k_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_a_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  float grad_a_real_product_items[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_real_product_items_2[ITEMS];
-  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
-  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = 0; first_depth < N; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_a_imag_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_a_imag_product_so_far_2, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_a_real_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_a_real_product_so_far_2, team, shared);
-  }
-  spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
-
-  const long grad_a_base = strided_offset(matrix, B_axes, grad_a_b_strides);
-  const long grad_a_row = strided_offset(row, M_axes, grad_a_m_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const float grad_a_real = grad_a_real_product_items_2[i] + grad_a_real_product_items[i];
-    const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
-    const long grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2;
-    const bool inside = row_inside && col_inside;
-    if (inside) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
-    const float grad_a_imag = grad_a_imag_product_items_2[i] - grad_a_imag_product_items[i];
-    if (inside) grad_a_ptr[grad_a_offset_2 + 1] = T(grad_a_imag);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_grad_a_real_product_pieces(
-    BPtr b_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_a_real_product_pieces_ptr,
-    device float* grad_a_real_product_pieces_2_ptr,
-    device float* grad_a_imag_product_pieces_ptr,
-    device float* grad_a_imag_product_pieces_2_ptr,
+    device float* grad_y_real_by_b_real_pieces_ptr,
+    device float* grad_y_imag_by_b_imag_pieces_ptr,
+    device float* grad_y_imag_by_b_real_pieces_ptr,
+    device float* grad_y_real_by_b_imag_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2080,16 +1415,20 @@ inline void complex_grad_a_real_product_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long B = ints[6];
-  const Ints B_axes = ints + ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints N_axes = ints + ints[9];
-  const Ints K_axes = ints + ints[10];
-  const Ints grad_y_b_strides = ints + ints[11];
-  const Ints grad_y_m_strides = ints + ints[12];
-  const Ints grad_y_n_strides = ints + ints[13];
-  const Ints b_b_strides = ints + ints[14];
-  const Ints b_n_strides = ints + ints[15];
-  const Ints b_k_strides = ints + ints[16];
+  const bool splits = ints[7];
+  const Ints B_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
+  const Ints K_axes = ints + ints[11];
+  const Ints grad_y_b_strides = ints + ints[12];
+  const Ints grad_y_m_strides = ints + ints[13];
+  const Ints grad_y_n_strides = ints + ints[14];
+  const Ints b_b_strides = ints + ints[15];
+  const Ints b_n_strides = ints + ints[16];
+  const Ints b_k_strides = ints + ints[17];
+  const Ints grad_a_b_strides = ints + ints[18];
+  const Ints grad_a_m_strides = ints + ints[19];
+  const Ints grad_a_k_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -2100,16 +1439,16 @@ inline void complex_grad_a_real_product_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_a_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  float grad_a_real_product_items[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_real_product_items_2[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(N, depth_start + width);
+  Tile<ITEMS> grad_y_real_by_b_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_b_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_b_real_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_b_real_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_b_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_b_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_real_by_b_real_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_b_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
@@ -2139,7 +1478,7 @@ inline void complex_grad_a_real_product_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(grad_a_imag_product_so_far, team, shared);
+    multiply_add(grad_y_real_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2165,7 +1504,7 @@ inline void complex_grad_a_real_product_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(grad_a_imag_product_so_far_2, team, shared);
+    multiply_add(grad_y_imag_by_b_real_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2191,7 +1530,7 @@ inline void complex_grad_a_real_product_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(grad_a_real_product_so_far, team, shared);
+    multiply_add(grad_y_imag_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2217,35 +1556,46 @@ inline void complex_grad_a_real_product_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(grad_a_real_product_so_far_2, team, shared);
+    multiply_add(grad_y_real_by_b_real_so_far, team, shared);
   }
-  spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+  spill(grad_y_real_by_b_imag_items, grad_y_real_by_b_imag_so_far, team, shared);
+  spill(grad_y_imag_by_b_real_items, grad_y_imag_by_b_real_so_far, team, shared);
+  spill(grad_y_imag_by_b_imag_items, grad_y_imag_by_b_imag_so_far, team, shared);
+  spill(grad_y_real_by_b_real_items, grad_y_real_by_b_real_so_far, team, shared);
 
+  const long grad_a_base = !splits ? strided_offset(matrix, B_axes, grad_a_b_strides) : 0;
+  const long grad_a_row = !splits ? strided_offset(row, M_axes, grad_a_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long offset = ((piece * B + matrix) * rows + row) * K + col;
     const bool inside = row_inside && col_inside;
-    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
-    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
-    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
-    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
+    if (splits) {
+      const long piece_offset = ((piece * B + matrix) * rows + row) * K + col;
+      if (inside) grad_y_real_by_b_real_pieces_ptr[piece_offset] = grad_y_real_by_b_real_items[i];
+      if (inside) grad_y_imag_by_b_imag_pieces_ptr[piece_offset] = grad_y_imag_by_b_imag_items[i];
+      if (inside) grad_y_imag_by_b_real_pieces_ptr[piece_offset] = grad_y_imag_by_b_real_items[i];
+      if (inside) grad_y_real_by_b_imag_pieces_ptr[piece_offset] = grad_y_real_by_b_imag_items[i];
+    } else {
+      const float grad_a_real = grad_y_real_by_b_real_items[i] + grad_y_imag_by_b_imag_items[i];
+      const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
+      const long grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2;
+      if (inside) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
+      const float grad_a_imag = grad_y_imag_by_b_real_items[i] - grad_y_real_by_b_imag_items[i];
+      if (inside) grad_a_ptr[grad_a_offset_2 + 1] = T(grad_a_imag);
+    }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
-    typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
-    typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename GradYRealByBRealPiecesPtr,
+    typename GradYImagByBImagPiecesPtr, typename GradYImagByBRealPiecesPtr,
+    typename GradYRealByBImagPiecesPtr, typename Ints, typename Floats>
 inline void complex_grad_a_join(
-    GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
-    GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
-    GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
-    GradAImagProductPieces2Ptr grad_a_imag_product_pieces_2_ptr,
+    GradYRealByBRealPiecesPtr grad_y_real_by_b_real_pieces_ptr,
+    GradYImagByBImagPiecesPtr grad_y_imag_by_b_imag_pieces_ptr,
+    GradYImagByBRealPiecesPtr grad_y_imag_by_b_real_pieces_ptr,
+    GradYRealByBImagPiecesPtr grad_y_real_by_b_imag_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* grad_a_ptr,
@@ -2268,42 +1618,42 @@ inline void complex_grad_a_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_grad_a_imag_product = 0.0f;
-  float lane_grad_a_imag_product_2 = 0.0f;
-  float lane_grad_a_real_product = 0.0f;
-  float lane_grad_a_real_product_2 = 0.0f;
+  float lane_grad_y_real_by_b_imag = 0.0f;
+  float lane_grad_y_imag_by_b_real = 0.0f;
+  float lane_grad_y_imag_by_b_imag = 0.0f;
+  float lane_grad_y_real_by_b_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float grad_a_imag_product_pieces_2_items[ITEMS];
-    load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
+    float grad_y_real_by_b_imag_pieces_items[ITEMS];
+    load_items(grad_y_real_by_b_imag_pieces_items, grad_y_real_by_b_imag_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_a_imag_product_pieces_items[ITEMS];
-    load_items(grad_a_imag_product_pieces_items, grad_a_imag_product_pieces_ptr, row, rows, span,
-        row_inside);
-    float grad_a_real_product_pieces_2_items[ITEMS];
-    load_items(grad_a_real_product_pieces_2_items, grad_a_real_product_pieces_2_ptr, row, rows,
+    float grad_y_imag_by_b_real_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_b_real_pieces_items, grad_y_imag_by_b_real_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_a_real_product_pieces_items[ITEMS];
-    load_items(grad_a_real_product_pieces_items, grad_a_real_product_pieces_ptr, row, rows, span,
-        row_inside);
+    float grad_y_imag_by_b_imag_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_b_imag_pieces_items, grad_y_imag_by_b_imag_pieces_ptr, row, rows,
+        span, row_inside);
+    float grad_y_real_by_b_real_pieces_items[ITEMS];
+    load_items(grad_y_real_by_b_real_pieces_items, grad_y_real_by_b_real_pieces_ptr, row, rows,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
-      lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
+      const float grad_y_real_by_b_imag_pieces = grad_y_real_by_b_imag_pieces_items[i];
+      const float grad_y_imag_by_b_real_pieces = grad_y_imag_by_b_real_pieces_items[i];
+      const float grad_y_imag_by_b_imag_pieces = grad_y_imag_by_b_imag_pieces_items[i];
+      const float grad_y_real_by_b_real_pieces = grad_y_real_by_b_real_pieces_items[i];
+      lane_grad_y_real_by_b_imag += col_inside ? grad_y_real_by_b_imag_pieces : 0.0f;
+      lane_grad_y_imag_by_b_real += col_inside ? grad_y_imag_by_b_real_pieces : 0.0f;
+      lane_grad_y_imag_by_b_imag += col_inside ? grad_y_imag_by_b_imag_pieces : 0.0f;
+      lane_grad_y_real_by_b_real += col_inside ? grad_y_real_by_b_real_pieces : 0.0f;
     }
   }
 
-  const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
-  const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
-  const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
+  const float grad_y_real_by_b_real = team_reduce<Sum>(lane_grad_y_real_by_b_real, team, shared);
+  const float grad_y_imag_by_b_imag = team_reduce<Sum>(lane_grad_y_imag_by_b_imag, team, shared);
+  const float grad_a_real = grad_y_real_by_b_real + grad_y_imag_by_b_imag;
   const long b_quotient = index_quotient(row, K);
   const long b = index_quotient(b_quotient, M);
   const long grad_a_row = strided_offset(b, B_axes, grad_a_b_strides);
@@ -2314,13 +1664,14 @@ inline void complex_grad_a_join(
   const long grad_a_row_4 = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
   const bool grad_a_mask = row_inside && team.lane == 0;
   if (grad_a_mask) grad_a_ptr[grad_a_row_4] = T(grad_a_real);
-  const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
-  const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
-  const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
+  const float grad_y_imag_by_b_real = team_reduce<Sum>(lane_grad_y_imag_by_b_real, team, shared);
+  const float grad_y_real_by_b_imag = team_reduce<Sum>(lane_grad_y_real_by_b_imag, team, shared);
+  const float grad_a_imag = grad_y_imag_by_b_real - grad_y_real_by_b_imag;
   if (grad_a_mask) grad_a_ptr[grad_a_row_4 + 1] = T(grad_a_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
 inline void complex_grad_b(
     APtr a_ptr,
@@ -2328,183 +1679,10 @@ inline void complex_grad_b(
     Ints ints,
     Floats floats,
     device T* grad_b_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const Ints B_axes = ints + ints[4];
-  const Ints M_axes = ints + ints[5];
-  const Ints K_axes = ints + ints[6];
-  const Ints N_axes = ints + ints[7];
-  const Ints a_b_strides = ints + ints[8];
-  const Ints a_m_strides = ints + ints[9];
-  const Ints a_k_strides = ints + ints[10];
-  const Ints grad_y_b_strides = ints + ints[11];
-  const Ints grad_y_m_strides = ints + ints[12];
-  const Ints grad_y_n_strides = ints + ints[13];
-  const Ints grad_b_b_strides = ints + ints[14];
-  const Ints grad_b_k_strides = ints + ints[15];
-  const Ints grad_b_n_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_b_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  float grad_b_real_product_items[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_real_product_items_2[ITEMS];
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, K_axes, a_k_strides);
-  const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  for (long first_depth = 0; first_depth < M; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_b_imag_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_b_imag_product_so_far_2, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_b_real_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_b_real_product_so_far_2, team, shared);
-  }
-  spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
-
-  const long grad_b_base = strided_offset(matrix, B_axes, grad_b_b_strides);
-  const long grad_b_row = strided_offset(row, K_axes, grad_b_k_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const float grad_b_real = grad_b_real_product_items_2[i] + grad_b_real_product_items[i];
-    const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
-    const long grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2;
-    const bool inside = row_inside && col_inside;
-    if (inside) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
-    const float grad_b_imag = grad_b_imag_product_items_2[i] - grad_b_imag_product_items[i];
-    if (inside) grad_b_ptr[grad_b_offset_2 + 1] = T(grad_b_imag);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_grad_b_real_product_pieces(
-    APtr a_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_b_real_product_pieces_ptr,
-    device float* grad_b_real_product_pieces_2_ptr,
-    device float* grad_b_imag_product_pieces_ptr,
-    device float* grad_b_imag_product_pieces_2_ptr,
+    device float* grad_y_real_by_a_real_pieces_ptr,
+    device float* grad_y_imag_by_a_imag_pieces_ptr,
+    device float* grad_y_imag_by_a_real_pieces_ptr,
+    device float* grad_y_real_by_a_imag_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2512,19 +1690,23 @@ inline void complex_grad_b_real_product_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long M = ints[5];
   const long B = ints[6];
-  const Ints B_axes = ints + ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints K_axes = ints + ints[9];
-  const Ints N_axes = ints + ints[10];
-  const Ints a_b_strides = ints + ints[11];
-  const Ints a_m_strides = ints + ints[12];
-  const Ints a_k_strides = ints + ints[13];
-  const Ints grad_y_b_strides = ints + ints[14];
-  const Ints grad_y_m_strides = ints + ints[15];
-  const Ints grad_y_n_strides = ints + ints[16];
+  const bool splits = ints[7];
+  const Ints B_axes = ints + ints[8];
+  const Ints M_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
+  const Ints N_axes = ints + ints[11];
+  const Ints a_b_strides = ints + ints[12];
+  const Ints a_m_strides = ints + ints[13];
+  const Ints a_k_strides = ints + ints[14];
+  const Ints grad_y_b_strides = ints + ints[15];
+  const Ints grad_y_m_strides = ints + ints[16];
+  const Ints grad_y_n_strides = ints + ints[17];
+  const Ints grad_b_b_strides = ints + ints[18];
+  const Ints grad_b_k_strides = ints + ints[19];
+  const Ints grad_b_n_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -2535,16 +1717,16 @@ inline void complex_grad_b_real_product_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_b_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  float grad_b_real_product_items[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_real_product_items_2[ITEMS];
-  const long depth_start = piece * width_2;
-  const long depth_end = min(M, depth_start + width_2);
+  Tile<ITEMS> grad_y_real_by_a_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_a_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_a_real_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_a_real_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_a_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_a_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_real_by_a_real_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_a_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
   const long a_row = strided_offset(row, K_axes, a_k_strides);
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
@@ -2574,7 +1756,7 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
-    multiply_add(grad_b_imag_product_so_far, team, shared);
+    multiply_add(grad_y_real_by_a_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2600,7 +1782,7 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
-    multiply_add(grad_b_imag_product_so_far_2, team, shared);
+    multiply_add(grad_y_imag_by_a_real_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2626,7 +1808,7 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
-    multiply_add(grad_b_real_product_so_far, team, shared);
+    multiply_add(grad_y_imag_by_a_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2652,35 +1834,46 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
-    multiply_add(grad_b_real_product_so_far_2, team, shared);
+    multiply_add(grad_y_real_by_a_real_so_far, team, shared);
   }
-  spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+  spill(grad_y_real_by_a_imag_items, grad_y_real_by_a_imag_so_far, team, shared);
+  spill(grad_y_imag_by_a_real_items, grad_y_imag_by_a_real_so_far, team, shared);
+  spill(grad_y_imag_by_a_imag_items, grad_y_imag_by_a_imag_so_far, team, shared);
+  spill(grad_y_real_by_a_real_items, grad_y_real_by_a_real_so_far, team, shared);
 
+  const long grad_b_base = !splits ? strided_offset(matrix, B_axes, grad_b_b_strides) : 0;
+  const long grad_b_row = !splits ? strided_offset(row, K_axes, grad_b_k_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long offset = ((piece * B + matrix) * rows + row) * N + col;
     const bool inside = row_inside && col_inside;
-    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
-    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
-    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
-    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
+    if (splits) {
+      const long piece_offset = ((piece * B + matrix) * rows + row) * N + col;
+      if (inside) grad_y_real_by_a_real_pieces_ptr[piece_offset] = grad_y_real_by_a_real_items[i];
+      if (inside) grad_y_imag_by_a_imag_pieces_ptr[piece_offset] = grad_y_imag_by_a_imag_items[i];
+      if (inside) grad_y_imag_by_a_real_pieces_ptr[piece_offset] = grad_y_imag_by_a_real_items[i];
+      if (inside) grad_y_real_by_a_imag_pieces_ptr[piece_offset] = grad_y_real_by_a_imag_items[i];
+    } else {
+      const float grad_b_real = grad_y_real_by_a_real_items[i] + grad_y_imag_by_a_imag_items[i];
+      const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
+      const long grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2;
+      if (inside) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
+      const float grad_b_imag = grad_y_imag_by_a_real_items[i] - grad_y_real_by_a_imag_items[i];
+      if (inside) grad_b_ptr[grad_b_offset_2 + 1] = T(grad_b_imag);
+    }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
-    typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
-    typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename GradYRealByARealPiecesPtr,
+    typename GradYImagByAImagPiecesPtr, typename GradYImagByARealPiecesPtr,
+    typename GradYRealByAImagPiecesPtr, typename Ints, typename Floats>
 inline void complex_grad_b_join(
-    GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
-    GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
-    GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
-    GradBImagProductPieces2Ptr grad_b_imag_product_pieces_2_ptr,
+    GradYRealByARealPiecesPtr grad_y_real_by_a_real_pieces_ptr,
+    GradYImagByAImagPiecesPtr grad_y_imag_by_a_imag_pieces_ptr,
+    GradYImagByARealPiecesPtr grad_y_imag_by_a_real_pieces_ptr,
+    GradYRealByAImagPiecesPtr grad_y_real_by_a_imag_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* grad_b_ptr,
@@ -2703,42 +1896,42 @@ inline void complex_grad_b_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_grad_b_imag_product = 0.0f;
-  float lane_grad_b_imag_product_2 = 0.0f;
-  float lane_grad_b_real_product = 0.0f;
-  float lane_grad_b_real_product_2 = 0.0f;
+  float lane_grad_y_real_by_a_imag = 0.0f;
+  float lane_grad_y_imag_by_a_real = 0.0f;
+  float lane_grad_y_imag_by_a_imag = 0.0f;
+  float lane_grad_y_real_by_a_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float grad_b_imag_product_pieces_2_items[ITEMS];
-    load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
+    float grad_y_real_by_a_imag_pieces_items[ITEMS];
+    load_items(grad_y_real_by_a_imag_pieces_items, grad_y_real_by_a_imag_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_b_imag_product_pieces_items[ITEMS];
-    load_items(grad_b_imag_product_pieces_items, grad_b_imag_product_pieces_ptr, row, rows, span,
-        row_inside);
-    float grad_b_real_product_pieces_2_items[ITEMS];
-    load_items(grad_b_real_product_pieces_2_items, grad_b_real_product_pieces_2_ptr, row, rows,
+    float grad_y_imag_by_a_real_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_a_real_pieces_items, grad_y_imag_by_a_real_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_b_real_product_pieces_items[ITEMS];
-    load_items(grad_b_real_product_pieces_items, grad_b_real_product_pieces_ptr, row, rows, span,
-        row_inside);
+    float grad_y_imag_by_a_imag_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_a_imag_pieces_items, grad_y_imag_by_a_imag_pieces_ptr, row, rows,
+        span, row_inside);
+    float grad_y_real_by_a_real_pieces_items[ITEMS];
+    load_items(grad_y_real_by_a_real_pieces_items, grad_y_real_by_a_real_pieces_ptr, row, rows,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
-      lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
+      const float grad_y_real_by_a_imag_pieces = grad_y_real_by_a_imag_pieces_items[i];
+      const float grad_y_imag_by_a_real_pieces = grad_y_imag_by_a_real_pieces_items[i];
+      const float grad_y_imag_by_a_imag_pieces = grad_y_imag_by_a_imag_pieces_items[i];
+      const float grad_y_real_by_a_real_pieces = grad_y_real_by_a_real_pieces_items[i];
+      lane_grad_y_real_by_a_imag += col_inside ? grad_y_real_by_a_imag_pieces : 0.0f;
+      lane_grad_y_imag_by_a_real += col_inside ? grad_y_imag_by_a_real_pieces : 0.0f;
+      lane_grad_y_imag_by_a_imag += col_inside ? grad_y_imag_by_a_imag_pieces : 0.0f;
+      lane_grad_y_real_by_a_real += col_inside ? grad_y_real_by_a_real_pieces : 0.0f;
     }
   }
 
-  const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
-  const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
-  const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
+  const float grad_y_real_by_a_real = team_reduce<Sum>(lane_grad_y_real_by_a_real, team, shared);
+  const float grad_y_imag_by_a_imag = team_reduce<Sum>(lane_grad_y_imag_by_a_imag, team, shared);
+  const float grad_b_real = grad_y_real_by_a_real + grad_y_imag_by_a_imag;
   const long b_quotient = index_quotient(row, N);
   const long b = index_quotient(b_quotient, K);
   const long grad_b_row = strided_offset(b, B_axes, grad_b_b_strides);
@@ -2749,13 +1942,14 @@ inline void complex_grad_b_join(
   const long grad_b_row_4 = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
   const bool grad_b_mask = row_inside && team.lane == 0;
   if (grad_b_mask) grad_b_ptr[grad_b_row_4] = T(grad_b_real);
-  const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
-  const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
-  const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
+  const float grad_y_imag_by_a_real = team_reduce<Sum>(lane_grad_y_imag_by_a_real, team, shared);
+  const float grad_y_real_by_a_imag = team_reduce<Sum>(lane_grad_y_real_by_a_imag, team, shared);
+  const float grad_b_imag = grad_y_imag_by_a_real - grad_y_real_by_a_imag;
   if (grad_b_mask) grad_b_ptr[grad_b_row_4 + 1] = T(grad_b_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void complex_jvp(
@@ -2766,345 +1960,14 @@ inline void complex_jvp(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const bool has_tangent_b = ints[4];
-  const bool has_tangent_a = ints[5];
-  const Ints B_axes = ints + ints[6];
-  const Ints M_axes = ints + ints[7];
-  const Ints K_axes = ints + ints[8];
-  const Ints N_axes = ints + ints[9];
-  const Ints a_b_strides = ints + ints[10];
-  const Ints a_m_strides = ints + ints[11];
-  const Ints a_k_strides = ints + ints[12];
-  const Ints tangent_b_b_strides = ints + ints[13];
-  const Ints tangent_b_k_strides = ints + ints[14];
-  const Ints tangent_b_n_strides = ints + ints[15];
-  const Ints tangent_a_b_strides = ints + ints[16];
-  const Ints tangent_a_m_strides = ints + ints[17];
-  const Ints tangent_a_k_strides = ints + ints[18];
-  const Ints b_b_strides = ints + ints[19];
-  const Ints b_k_strides = ints + ints[20];
-  const Ints b_n_strides = ints + ints[21];
-  const Ints tangent_y_b_strides = ints + ints[22];
-  const Ints tangent_y_m_strides = ints + ints[23];
-  const Ints tangent_y_n_strides = ints + ints[24];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_4[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_real_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_4[ITEMS];
-  const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
-  const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
-      0;
-  const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
-      0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
-  const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
-      }
-      multiply_add(tangent_y_imag_product_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
-      }
-      multiply_add(tangent_y_imag_product_so_far_2, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
-      }
-      multiply_add(tangent_y_imag_product_so_far_3, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_y_imag_product_so_far_4, team, shared);
-    }
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
-      }
-      multiply_add(tangent_y_real_product_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
-      }
-      multiply_add(tangent_y_real_product_so_far_2, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_y_real_product_so_far_3, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
-      }
-      multiply_add(tangent_y_real_product_so_far_4, team, shared);
-    }
-  }
-  spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
-
-  const long tangent_y_base = strided_offset(matrix, B_axes, tangent_y_b_strides);
-  const long tangent_y_row = strided_offset(row, M_axes, tangent_y_m_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product_items_4[i] -
-        tangent_y_real_product_items_3[i] : 0.0f;
-    const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
-        tangent_y_real_product_items[i] : 0.0f;
-    const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
-    const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
-    const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
-    const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
-    const long tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2;
-    const bool inside = row_inside && col_inside;
-    if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
-    const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product_items_4[i] +
-        tangent_y_imag_product_items_3[i] : 0.0f;
-    const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
-        tangent_y_imag_product_items[i] : 0.0f;
-    const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
-    const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
-    const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
-    if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
-    typename TangentBPtr, typename Ints, typename Floats>
-inline void complex_jvp_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_real_product_pieces_ptr,
-    device float* tangent_y_real_product_pieces_2_ptr,
-    device float* tangent_y_real_product_pieces_3_ptr,
-    device float* tangent_y_real_product_pieces_4_ptr,
-    device float* tangent_y_imag_product_pieces_ptr,
-    device float* tangent_y_imag_product_pieces_2_ptr,
-    device float* tangent_y_imag_product_pieces_3_ptr,
-    device float* tangent_y_imag_product_pieces_4_ptr,
+    device float* tangent_a_real_by_b_real_pieces_ptr,
+    device float* tangent_a_imag_by_b_imag_pieces_ptr,
+    device float* a_real_by_tangent_b_real_pieces_ptr,
+    device float* a_imag_by_tangent_b_imag_pieces_ptr,
+    device float* tangent_a_real_by_b_imag_pieces_ptr,
+    device float* tangent_a_imag_by_b_real_pieces_ptr,
+    device float* a_real_by_tangent_b_imag_pieces_ptr,
+    device float* a_imag_by_tangent_b_real_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -3115,32 +1978,28 @@ inline void complex_jvp_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long B = ints[6];
-  const bool has_tangent_y_imag_product_pieces_4 = ints[7];
+  const bool splits = ints[7];
   const bool has_tangent_b = ints[8];
-  const bool has_tangent_y_imag_product_pieces_3 = ints[9];
-  const bool has_tangent_y_imag_product_pieces_2 = ints[10];
-  const bool has_tangent_a = ints[11];
-  const bool has_tangent_y_imag_product_pieces = ints[12];
-  const bool has_tangent_y_real_product_pieces_4 = ints[13];
-  const bool has_tangent_y_real_product_pieces_3 = ints[14];
-  const bool has_tangent_y_real_product_pieces_2 = ints[15];
-  const bool has_tangent_y_real_product_pieces = ints[16];
-  const Ints B_axes = ints + ints[17];
-  const Ints M_axes = ints + ints[18];
-  const Ints K_axes = ints + ints[19];
-  const Ints N_axes = ints + ints[20];
-  const Ints a_b_strides = ints + ints[21];
-  const Ints a_m_strides = ints + ints[22];
-  const Ints a_k_strides = ints + ints[23];
-  const Ints tangent_b_b_strides = ints + ints[24];
-  const Ints tangent_b_k_strides = ints + ints[25];
-  const Ints tangent_b_n_strides = ints + ints[26];
-  const Ints tangent_a_b_strides = ints + ints[27];
-  const Ints tangent_a_m_strides = ints + ints[28];
-  const Ints tangent_a_k_strides = ints + ints[29];
-  const Ints b_b_strides = ints + ints[30];
-  const Ints b_k_strides = ints + ints[31];
-  const Ints b_n_strides = ints + ints[32];
+  const bool has_tangent_a = ints[9];
+  const Ints B_axes = ints + ints[10];
+  const Ints M_axes = ints + ints[11];
+  const Ints K_axes = ints + ints[12];
+  const Ints N_axes = ints + ints[13];
+  const Ints a_b_strides = ints + ints[14];
+  const Ints a_m_strides = ints + ints[15];
+  const Ints a_k_strides = ints + ints[16];
+  const Ints tangent_b_b_strides = ints + ints[17];
+  const Ints tangent_b_k_strides = ints + ints[18];
+  const Ints tangent_b_n_strides = ints + ints[19];
+  const Ints tangent_a_b_strides = ints + ints[20];
+  const Ints tangent_a_m_strides = ints + ints[21];
+  const Ints tangent_a_k_strides = ints + ints[22];
+  const Ints b_b_strides = ints + ints[23];
+  const Ints b_k_strides = ints + ints[24];
+  const Ints b_n_strides = ints + ints[25];
+  const Ints tangent_y_b_strides = ints + ints[26];
+  const Ints tangent_y_m_strides = ints + ints[27];
+  const Ints tangent_y_n_strides = ints + ints[28];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -3151,34 +2010,34 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_4[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_real_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_4[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, M_axes, a_m_strides);
+  Tile<ITEMS> a_imag_by_tangent_b_real_so_far = zero_tile<ITEMS>();
+  float a_imag_by_tangent_b_real_items[ITEMS];
+  Tile<ITEMS> a_real_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
+  float a_real_by_tangent_b_imag_items[ITEMS];
+  Tile<ITEMS> tangent_a_imag_by_b_real_so_far = zero_tile<ITEMS>();
+  float tangent_a_imag_by_b_real_items[ITEMS];
+  Tile<ITEMS> tangent_a_real_by_b_imag_so_far = zero_tile<ITEMS>();
+  float tangent_a_real_by_b_imag_items[ITEMS];
+  Tile<ITEMS> a_imag_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
+  float a_imag_by_tangent_b_imag_items[ITEMS];
+  Tile<ITEMS> a_real_by_tangent_b_real_so_far = zero_tile<ITEMS>();
+  float a_real_by_tangent_b_real_items[ITEMS];
+  Tile<ITEMS> tangent_a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
+  float tangent_a_imag_by_b_imag_items[ITEMS];
+  Tile<ITEMS> tangent_a_real_by_b_real_so_far = zero_tile<ITEMS>();
+  float tangent_a_real_by_b_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
+  const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
   const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
   const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
       0;
   const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
-  const long b_base = strided_offset(matrix, B_axes, b_b_strides);
+  const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_y_imag_product_pieces_4) {
+    if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -3196,22 +2055,16 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_t = has_tangent_b ?
-            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
-        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real);
       }
-      multiply_add(tangent_y_imag_product_so_far, team, shared);
-    }
-    if (has_tangent_y_imag_product_pieces_3) {
+      multiply_add(a_imag_by_tangent_b_real_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -3229,37 +2082,29 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_t = has_tangent_b ?
-            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset_t + 1 : 0;
-        const float tangent_b_imag = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
+        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
+            0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
-      multiply_add(tangent_y_imag_product_so_far_2, team, shared);
+      multiply_add(a_real_by_tangent_b_imag_so_far, team, shared);
     }
-    if (has_tangent_y_imag_product_pieces_2) {
+    if (has_tangent_a) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, tangent_a_imag_masked);
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3275,23 +2120,17 @@ inline void complex_jvp_pieces(
         const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
-      multiply_add(tangent_y_imag_product_so_far_3, team, shared);
-    }
-    if (has_tangent_y_imag_product_pieces) {
+      multiply_add(tangent_a_imag_by_b_real_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, tangent_a_real_masked);
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3307,9 +2146,9 @@ inline void complex_jvp_pieces(
         const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
-      multiply_add(tangent_y_imag_product_so_far_4, team, shared);
+      multiply_add(tangent_a_real_by_b_imag_so_far, team, shared);
     }
-    if (has_tangent_y_real_product_pieces_4) {
+    if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -3327,23 +2166,17 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_t = has_tangent_b ?
-            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset_t + 1 : 0;
-        const float tangent_b_imag = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
+        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
+            0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
-      multiply_add(tangent_y_real_product_so_far, team, shared);
-    }
-    if (has_tangent_y_real_product_pieces_3) {
+      multiply_add(a_imag_by_tangent_b_imag_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -3361,36 +2194,28 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ?
-            strided_offset(depth_t, K_axes, tangent_b_k_strides) : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            strided_offset(col, N_axes, tangent_b_n_strides) : 0;
-        const long tangent_b_offset_t = has_tangent_b ?
-            (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2 : 0;
+        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
-        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real);
       }
-      multiply_add(tangent_y_real_product_so_far_2, team, shared);
+      multiply_add(a_real_by_tangent_b_real_so_far, team, shared);
     }
-    if (has_tangent_y_real_product_pieces_2) {
+    if (has_tangent_a) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, tangent_a_imag_masked);
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3406,23 +2231,17 @@ inline void complex_jvp_pieces(
         const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
-      multiply_add(tangent_y_real_product_so_far_3, team, shared);
-    }
-    if (has_tangent_y_real_product_pieces) {
+      multiply_add(tangent_a_imag_by_b_imag_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = has_tangent_a ?
-            strided_offset(depth, K_axes, tangent_a_k_strides) : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_base + tangent_a_row + tangent_a_depth) * 2 : 0;
+        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, tangent_a_real_masked);
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3438,66 +2257,89 @@ inline void complex_jvp_pieces(
         const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
-      multiply_add(tangent_y_real_product_so_far_4, team, shared);
+      multiply_add(tangent_a_real_by_b_real_so_far, team, shared);
     }
   }
-  spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+  spill(a_imag_by_tangent_b_real_items, a_imag_by_tangent_b_real_so_far, team, shared);
+  spill(a_real_by_tangent_b_imag_items, a_real_by_tangent_b_imag_so_far, team, shared);
+  spill(tangent_a_imag_by_b_real_items, tangent_a_imag_by_b_real_so_far, team, shared);
+  spill(tangent_a_real_by_b_imag_items, tangent_a_real_by_b_imag_so_far, team, shared);
+  spill(a_imag_by_tangent_b_imag_items, a_imag_by_tangent_b_imag_so_far, team, shared);
+  spill(a_real_by_tangent_b_real_items, a_real_by_tangent_b_real_so_far, team, shared);
+  spill(tangent_a_imag_by_b_imag_items, tangent_a_imag_by_b_imag_so_far, team, shared);
+  spill(tangent_a_real_by_b_real_items, tangent_a_real_by_b_real_so_far, team, shared);
 
+  const long tangent_y_base = !splits ? strided_offset(matrix, B_axes, tangent_y_b_strides) : 0;
+  const long tangent_y_row = !splits ? strided_offset(row, M_axes, tangent_y_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long offset = ((piece * B + matrix) * rows + row) * N + col;
+    const long piece_offset = splits ? ((piece * B + matrix) * rows + row) * N + col : 0;
     const bool inside = row_inside && col_inside;
-    if (has_tangent_y_real_product_pieces) {
-      if (inside) tangent_y_real_product_pieces_ptr[offset] = tangent_y_real_product_items_4[i];
+    if (splits && has_tangent_a) {
+      if (inside) tangent_a_real_by_b_real_pieces_ptr[piece_offset] =
+          tangent_a_real_by_b_real_items[i];
+      if (inside) tangent_a_imag_by_b_imag_pieces_ptr[piece_offset] =
+          tangent_a_imag_by_b_imag_items[i];
     }
-    if (has_tangent_y_real_product_pieces_2) {
-      if (inside) tangent_y_real_product_pieces_2_ptr[offset] = tangent_y_real_product_items_3[i];
+    if (splits && has_tangent_b) {
+      if (inside) a_real_by_tangent_b_real_pieces_ptr[piece_offset] =
+          a_real_by_tangent_b_real_items[i];
+      if (inside) a_imag_by_tangent_b_imag_pieces_ptr[piece_offset] =
+          a_imag_by_tangent_b_imag_items[i];
     }
-    if (has_tangent_y_real_product_pieces_3) {
-      if (inside) tangent_y_real_product_pieces_3_ptr[offset] = tangent_y_real_product_items_2[i];
+    if (splits && has_tangent_a) {
+      if (inside) tangent_a_real_by_b_imag_pieces_ptr[piece_offset] =
+          tangent_a_real_by_b_imag_items[i];
+      if (inside) tangent_a_imag_by_b_real_pieces_ptr[piece_offset] =
+          tangent_a_imag_by_b_real_items[i];
     }
-    if (has_tangent_y_real_product_pieces_4) {
-      if (inside) tangent_y_real_product_pieces_4_ptr[offset] = tangent_y_real_product_items[i];
+    if (splits && has_tangent_b) {
+      if (inside) a_real_by_tangent_b_imag_pieces_ptr[piece_offset] =
+          a_real_by_tangent_b_imag_items[i];
+      if (inside) a_imag_by_tangent_b_real_pieces_ptr[piece_offset] =
+          a_imag_by_tangent_b_real_items[i];
     }
-    if (has_tangent_y_imag_product_pieces) {
-      if (inside) tangent_y_imag_product_pieces_ptr[offset] = tangent_y_imag_product_items_4[i];
-    }
-    if (has_tangent_y_imag_product_pieces_2) {
-      if (inside) tangent_y_imag_product_pieces_2_ptr[offset] = tangent_y_imag_product_items_3[i];
-    }
-    if (has_tangent_y_imag_product_pieces_3) {
-      if (inside) tangent_y_imag_product_pieces_3_ptr[offset] = tangent_y_imag_product_items_2[i];
-    }
-    if (has_tangent_y_imag_product_pieces_4) {
-      if (inside) tangent_y_imag_product_pieces_4_ptr[offset] = tangent_y_imag_product_items[i];
+    if (!splits) {
+      const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real_items[i] -
+          tangent_a_imag_by_b_imag_items[i] : 0.0f;
+      const float tangent_y_real_difference_2 = has_tangent_b ? a_real_by_tangent_b_real_items[i] -
+          a_imag_by_tangent_b_imag_items[i] : 0.0f;
+      const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+      const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference :
+          0.0f;
+      const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+      const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
+      const long tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2;
+      if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
+      const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag_items[i] +
+          tangent_a_imag_by_b_real_items[i] : 0.0f;
+      const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag_items[i] +
+          a_imag_by_tangent_b_real_items[i] : 0.0f;
+      const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+      const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+      const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+      if (inside) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag);
     }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename TangentYRealProductPiecesPtr,
-    typename TangentYRealProductPieces2Ptr, typename TangentYRealProductPieces3Ptr,
-    typename TangentYRealProductPieces4Ptr, typename TangentYImagProductPiecesPtr,
-    typename TangentYImagProductPieces2Ptr, typename TangentYImagProductPieces3Ptr,
-    typename TangentYImagProductPieces4Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename TangentARealByBRealPiecesPtr,
+    typename TangentAImagByBImagPiecesPtr, typename ARealByTangentBRealPiecesPtr,
+    typename AImagByTangentBImagPiecesPtr, typename TangentARealByBImagPiecesPtr,
+    typename TangentAImagByBRealPiecesPtr, typename ARealByTangentBImagPiecesPtr,
+    typename AImagByTangentBRealPiecesPtr, typename Ints, typename Floats>
 inline void complex_jvp_join(
-    TangentYRealProductPiecesPtr tangent_y_real_product_pieces_ptr,
-    TangentYRealProductPieces2Ptr tangent_y_real_product_pieces_2_ptr,
-    TangentYRealProductPieces3Ptr tangent_y_real_product_pieces_3_ptr,
-    TangentYRealProductPieces4Ptr tangent_y_real_product_pieces_4_ptr,
-    TangentYImagProductPiecesPtr tangent_y_imag_product_pieces_ptr,
-    TangentYImagProductPieces2Ptr tangent_y_imag_product_pieces_2_ptr,
-    TangentYImagProductPieces3Ptr tangent_y_imag_product_pieces_3_ptr,
-    TangentYImagProductPieces4Ptr tangent_y_imag_product_pieces_4_ptr,
+    TangentARealByBRealPiecesPtr tangent_a_real_by_b_real_pieces_ptr,
+    TangentAImagByBImagPiecesPtr tangent_a_imag_by_b_imag_pieces_ptr,
+    ARealByTangentBRealPiecesPtr a_real_by_tangent_b_real_pieces_ptr,
+    AImagByTangentBImagPiecesPtr a_imag_by_tangent_b_imag_pieces_ptr,
+    TangentARealByBImagPiecesPtr tangent_a_real_by_b_imag_pieces_ptr,
+    TangentAImagByBRealPiecesPtr tangent_a_imag_by_b_real_pieces_ptr,
+    ARealByTangentBImagPiecesPtr a_real_by_tangent_b_imag_pieces_ptr,
+    AImagByTangentBRealPiecesPtr a_imag_by_tangent_b_real_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -3522,107 +2364,107 @@ inline void complex_jvp_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_tangent_y_imag_product = 0.0f;
-  float lane_tangent_y_imag_product_2 = 0.0f;
-  float lane_tangent_y_imag_product_3 = 0.0f;
-  float lane_tangent_y_imag_product_4 = 0.0f;
-  float lane_tangent_y_real_product = 0.0f;
-  float lane_tangent_y_real_product_2 = 0.0f;
-  float lane_tangent_y_real_product_3 = 0.0f;
-  float lane_tangent_y_real_product_4 = 0.0f;
+  float lane_a_imag_by_tangent_b_real = 0.0f;
+  float lane_a_real_by_tangent_b_imag = 0.0f;
+  float lane_tangent_a_imag_by_b_real = 0.0f;
+  float lane_tangent_a_real_by_b_imag = 0.0f;
+  float lane_a_imag_by_tangent_b_imag = 0.0f;
+  float lane_a_real_by_tangent_b_real = 0.0f;
+  float lane_tangent_a_imag_by_b_imag = 0.0f;
+  float lane_tangent_a_real_by_b_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_y_imag_product_pieces_4_items[ITEMS];
+    float a_imag_by_tangent_b_real_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_imag_product_pieces_4_items, tangent_y_imag_product_pieces_4_ptr, row,
+      load_items(a_imag_by_tangent_b_real_pieces_items, a_imag_by_tangent_b_real_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_imag_product_pieces_3_items[ITEMS];
+    float a_real_by_tangent_b_imag_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_imag_product_pieces_3_items, tangent_y_imag_product_pieces_3_ptr, row,
+      load_items(a_real_by_tangent_b_imag_pieces_items, a_real_by_tangent_b_imag_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_imag_product_pieces_2_items[ITEMS];
+    float tangent_a_imag_by_b_real_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_imag_product_pieces_2_items, tangent_y_imag_product_pieces_2_ptr, row,
+      load_items(tangent_a_imag_by_b_real_pieces_items, tangent_a_imag_by_b_real_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_imag_product_pieces_items[ITEMS];
+    float tangent_a_real_by_b_imag_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_imag_product_pieces_items, tangent_y_imag_product_pieces_ptr, row, rows,
-          span, row_inside);
+      load_items(tangent_a_real_by_b_imag_pieces_items, tangent_a_real_by_b_imag_pieces_ptr, row,
+          rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_4_items[ITEMS];
+    float a_imag_by_tangent_b_imag_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_real_product_pieces_4_items, tangent_y_real_product_pieces_4_ptr, row,
+      load_items(a_imag_by_tangent_b_imag_pieces_items, a_imag_by_tangent_b_imag_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_3_items[ITEMS];
+    float a_real_by_tangent_b_real_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_real_product_pieces_3_items, tangent_y_real_product_pieces_3_ptr, row,
+      load_items(a_real_by_tangent_b_real_pieces_items, a_real_by_tangent_b_real_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_2_items[ITEMS];
+    float tangent_a_imag_by_b_imag_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_real_product_pieces_2_items, tangent_y_real_product_pieces_2_ptr, row,
+      load_items(tangent_a_imag_by_b_imag_pieces_items, tangent_a_imag_by_b_imag_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_items[ITEMS];
+    float tangent_a_real_by_b_real_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_real_product_pieces_items, tangent_y_real_product_pieces_ptr, row, rows,
-          span, row_inside);
+      load_items(tangent_a_real_by_b_real_pieces_items, tangent_a_real_by_b_real_pieces_ptr, row,
+          rows, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_imag_product_pieces_4 = has_tangent_b ?
-          tangent_y_imag_product_pieces_4_items[i] : 0.0f;
-      const float tangent_y_imag_product_pieces_3 = has_tangent_b ?
-          tangent_y_imag_product_pieces_3_items[i] : 0.0f;
-      const float tangent_y_imag_product_pieces_2 = has_tangent_a ?
-          tangent_y_imag_product_pieces_2_items[i] : 0.0f;
-      const float tangent_y_imag_product_pieces = has_tangent_a ?
-          tangent_y_imag_product_pieces_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces_4 = has_tangent_b ?
-          tangent_y_real_product_pieces_4_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces_3 = has_tangent_b ?
-          tangent_y_real_product_pieces_3_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces_2 = has_tangent_a ?
-          tangent_y_real_product_pieces_2_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces = has_tangent_a ?
-          tangent_y_real_product_pieces_items[i] : 0.0f;
+      const float a_imag_by_tangent_b_real_pieces = has_tangent_b ?
+          a_imag_by_tangent_b_real_pieces_items[i] : 0.0f;
+      const float a_real_by_tangent_b_imag_pieces = has_tangent_b ?
+          a_real_by_tangent_b_imag_pieces_items[i] : 0.0f;
+      const float tangent_a_imag_by_b_real_pieces = has_tangent_a ?
+          tangent_a_imag_by_b_real_pieces_items[i] : 0.0f;
+      const float tangent_a_real_by_b_imag_pieces = has_tangent_a ?
+          tangent_a_real_by_b_imag_pieces_items[i] : 0.0f;
+      const float a_imag_by_tangent_b_imag_pieces = has_tangent_b ?
+          a_imag_by_tangent_b_imag_pieces_items[i] : 0.0f;
+      const float a_real_by_tangent_b_real_pieces = has_tangent_b ?
+          a_real_by_tangent_b_real_pieces_items[i] : 0.0f;
+      const float tangent_a_imag_by_b_imag_pieces = has_tangent_a ?
+          tangent_a_imag_by_b_imag_pieces_items[i] : 0.0f;
+      const float tangent_a_real_by_b_real_pieces = has_tangent_a ?
+          tangent_a_real_by_b_real_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        lane_tangent_y_imag_product += col_inside ? tangent_y_imag_product_pieces_4 : 0.0f;
-        lane_tangent_y_imag_product_2 += col_inside ? tangent_y_imag_product_pieces_3 : 0.0f;
+        lane_a_imag_by_tangent_b_real += col_inside ? a_imag_by_tangent_b_real_pieces : 0.0f;
+        lane_a_real_by_tangent_b_imag += col_inside ? a_real_by_tangent_b_imag_pieces : 0.0f;
       }
       if (has_tangent_a) {
-        lane_tangent_y_imag_product_3 += col_inside ? tangent_y_imag_product_pieces_2 : 0.0f;
-        lane_tangent_y_imag_product_4 += col_inside ? tangent_y_imag_product_pieces : 0.0f;
+        lane_tangent_a_imag_by_b_real += col_inside ? tangent_a_imag_by_b_real_pieces : 0.0f;
+        lane_tangent_a_real_by_b_imag += col_inside ? tangent_a_real_by_b_imag_pieces : 0.0f;
       }
       if (has_tangent_b) {
-        lane_tangent_y_real_product += col_inside ? tangent_y_real_product_pieces_4 : 0.0f;
-        lane_tangent_y_real_product_2 += col_inside ? tangent_y_real_product_pieces_3 : 0.0f;
+        lane_a_imag_by_tangent_b_imag += col_inside ? a_imag_by_tangent_b_imag_pieces : 0.0f;
+        lane_a_real_by_tangent_b_real += col_inside ? a_real_by_tangent_b_real_pieces : 0.0f;
       }
       if (has_tangent_a) {
-        lane_tangent_y_real_product_3 += col_inside ? tangent_y_real_product_pieces_2 : 0.0f;
-        lane_tangent_y_real_product_4 += col_inside ? tangent_y_real_product_pieces : 0.0f;
+        lane_tangent_a_imag_by_b_imag += col_inside ? tangent_a_imag_by_b_imag_pieces : 0.0f;
+        lane_tangent_a_real_by_b_real += col_inside ? tangent_a_real_by_b_real_pieces : 0.0f;
       }
     }
   }
 
-  const float tangent_y_real_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_real_product_4, team, shared) : 0.0f;
-  const float tangent_y_real_product_2 = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_real_product_3, team, shared) : 0.0f;
-  const float tangent_y_real_product_3 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
-  const float tangent_y_real_product_4 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
-  const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product -
-      tangent_y_real_product_2 : 0.0f;
-  const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_3 -
-      tangent_y_real_product_4 : 0.0f;
+  const float tangent_a_real_by_b_real = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_real_by_b_real, team, shared) : 0.0f;
+  const float tangent_a_imag_by_b_imag = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_imag_by_b_imag, team, shared) : 0.0f;
+  const float a_real_by_tangent_b_real = has_tangent_b ?
+      team_reduce<Sum>(lane_a_real_by_tangent_b_real, team, shared) : 0.0f;
+  const float a_imag_by_tangent_b_imag = has_tangent_b ?
+      team_reduce<Sum>(lane_a_imag_by_tangent_b_imag, team, shared) : 0.0f;
+  const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real -
+      tangent_a_imag_by_b_imag : 0.0f;
+  const float tangent_y_real_difference_2 = has_tangent_b ? a_real_by_tangent_b_real -
+      a_imag_by_tangent_b_imag : 0.0f;
   const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
   const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
   const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
@@ -3636,18 +2478,18 @@ inline void complex_jvp_join(
   const long tangent_y_row_4 = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
   const bool tangent_y_mask = row_inside && team.lane == 0;
   if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4] = T(tangent_y_real);
-  const float tangent_y_imag_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
-  const float tangent_y_imag_product_2 = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_imag_product_3, team, shared) : 0.0f;
-  const float tangent_y_imag_product_3 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
-  const float tangent_y_imag_product_4 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
-  const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product +
-      tangent_y_imag_product_2 : 0.0f;
-  const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_3 +
-      tangent_y_imag_product_4 : 0.0f;
+  const float tangent_a_real_by_b_imag = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_real_by_b_imag, team, shared) : 0.0f;
+  const float tangent_a_imag_by_b_real = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_imag_by_b_real, team, shared) : 0.0f;
+  const float a_real_by_tangent_b_imag = has_tangent_b ?
+      team_reduce<Sum>(lane_a_real_by_tangent_b_imag, team, shared) : 0.0f;
+  const float a_imag_by_tangent_b_real = has_tangent_b ?
+      team_reduce<Sum>(lane_a_imag_by_tangent_b_real, team, shared) : 0.0f;
+  const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag +
+      tangent_a_imag_by_b_real : 0.0f;
+  const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag +
+      a_imag_by_tangent_b_real : 0.0f;
   const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
   const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
   const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
@@ -3677,23 +2519,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* y_ptr [[buffer(4)]],
+    device float* y_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  forward_pieces<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
+  forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3715,23 +2545,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_a_ptr [[buffer(4)]],
+    device float* grad_a_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_a_pieces_entry(
-    device const T* b_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_a_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_a_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -3754,23 +2572,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_b_ptr [[buffer(4)]],
+    device float* grad_b_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_b_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_b_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_b_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -3795,41 +2601,26 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* tangent_y_ptr [[buffer(6)]],
+    device float* tangent_a_by_b_pieces_ptr [[buffer(7)]],
+    device float* a_by_tangent_b_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const T* tangent_a_ptr [[buffer(2)]],
-    device const T* tangent_b_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(6)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  jvp_pieces<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group, thread_index);
+  jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
+      tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void jvp_join_entry(
-    device const float* tangent_y_product_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_product_pieces_2_ptr [[buffer(1)]],
+    device const float* tangent_a_by_b_pieces_ptr [[buffer(0)]],
+    device const float* a_by_tangent_b_pieces_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* tangent_y_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints, floats,
+  jvp_join<ITEMS, T>(tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr, ints, floats,
       tangent_y_ptr, shared, group, thread_index);
 }
 
@@ -3853,44 +2644,32 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* y_ptr [[buffer(4)]],
+    device float* a_real_by_b_real_pieces_ptr [[buffer(5)]],
+    device float* a_imag_by_b_imag_pieces_ptr [[buffer(6)]],
+    device float* a_real_by_b_imag_pieces_ptr [[buffer(7)]],
+    device float* a_imag_by_b_real_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_real_product_pieces_ptr [[buffer(4)]],
-    device float* y_real_product_pieces_2_ptr [[buffer(5)]],
-    device float* y_imag_product_pieces_ptr [[buffer(6)]],
-    device float* y_imag_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_forward_pieces<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_real_product_pieces_ptr,
-      y_real_product_pieces_2_ptr, y_imag_product_pieces_ptr, y_imag_product_pieces_2_ptr, shared,
-      group, thread_index);
+  complex_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, a_real_by_b_real_pieces_ptr,
+      a_imag_by_b_imag_pieces_ptr, a_real_by_b_imag_pieces_ptr, a_imag_by_b_real_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_forward_join_entry(
-    device const float* y_real_product_pieces_ptr [[buffer(0)]],
-    device const float* y_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* y_imag_product_pieces_ptr [[buffer(2)]],
-    device const float* y_imag_product_pieces_2_ptr [[buffer(3)]],
+    device const float* a_real_by_b_real_pieces_ptr [[buffer(0)]],
+    device const float* a_imag_by_b_imag_pieces_ptr [[buffer(1)]],
+    device const float* a_real_by_b_imag_pieces_ptr [[buffer(2)]],
+    device const float* a_imag_by_b_real_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* y_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_forward_join<ITEMS, T>(y_real_product_pieces_ptr, y_real_product_pieces_2_ptr,
-      y_imag_product_pieces_ptr, y_imag_product_pieces_2_ptr, ints, floats, y_ptr, shared, group,
+  complex_forward_join<ITEMS, T>(a_real_by_b_real_pieces_ptr, a_imag_by_b_imag_pieces_ptr,
+      a_real_by_b_imag_pieces_ptr, a_imag_by_b_real_pieces_ptr, ints, floats, y_ptr, shared, group,
       thread_index);
 }
 
@@ -3901,46 +2680,33 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_a_ptr [[buffer(4)]],
+    device float* grad_y_real_by_b_real_pieces_ptr [[buffer(5)]],
+    device float* grad_y_imag_by_b_imag_pieces_ptr [[buffer(6)]],
+    device float* grad_y_imag_by_b_real_pieces_ptr [[buffer(7)]],
+    device float* grad_y_real_by_b_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr,
+      grad_y_real_by_b_real_pieces_ptr, grad_y_imag_by_b_imag_pieces_ptr,
+      grad_y_imag_by_b_real_pieces_ptr, grad_y_real_by_b_imag_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_grad_a_real_product_pieces_entry(
-    device const T* b_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_a_real_product_pieces_ptr [[buffer(4)]],
-    device float* grad_a_real_product_pieces_2_ptr [[buffer(5)]],
-    device float* grad_a_imag_product_pieces_ptr [[buffer(6)]],
-    device float* grad_a_imag_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_grad_a_real_product_pieces<ITEMS,
-      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
-      grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
-      grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void complex_grad_a_join_entry(
-    device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
-    device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
-    device const float* grad_a_imag_product_pieces_2_ptr [[buffer(3)]],
+    device const float* grad_y_real_by_b_real_pieces_ptr [[buffer(0)]],
+    device const float* grad_y_imag_by_b_imag_pieces_ptr [[buffer(1)]],
+    device const float* grad_y_imag_by_b_real_pieces_ptr [[buffer(2)]],
+    device const float* grad_y_real_by_b_imag_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_a_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
-      grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_y_real_by_b_real_pieces_ptr, grad_y_imag_by_b_imag_pieces_ptr,
+      grad_y_imag_by_b_real_pieces_ptr, grad_y_real_by_b_imag_pieces_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
@@ -3951,46 +2717,33 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_b_ptr [[buffer(4)]],
+    device float* grad_y_real_by_a_real_pieces_ptr [[buffer(5)]],
+    device float* grad_y_imag_by_a_imag_pieces_ptr [[buffer(6)]],
+    device float* grad_y_imag_by_a_real_pieces_ptr [[buffer(7)]],
+    device float* grad_y_real_by_a_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr,
+      grad_y_real_by_a_real_pieces_ptr, grad_y_imag_by_a_imag_pieces_ptr,
+      grad_y_imag_by_a_real_pieces_ptr, grad_y_real_by_a_imag_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_grad_b_real_product_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_b_real_product_pieces_ptr [[buffer(4)]],
-    device float* grad_b_real_product_pieces_2_ptr [[buffer(5)]],
-    device float* grad_b_imag_product_pieces_ptr [[buffer(6)]],
-    device float* grad_b_imag_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_grad_b_real_product_pieces<ITEMS,
-      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
-      grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
-      grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void complex_grad_b_join_entry(
-    device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
-    device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
-    device const float* grad_b_imag_product_pieces_2_ptr [[buffer(3)]],
+    device const float* grad_y_real_by_a_real_pieces_ptr [[buffer(0)]],
+    device const float* grad_y_imag_by_a_imag_pieces_ptr [[buffer(1)]],
+    device const float* grad_y_imag_by_a_real_pieces_ptr [[buffer(2)]],
+    device const float* grad_y_real_by_a_imag_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_b_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
-      grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_y_real_by_a_real_pieces_ptr, grad_y_imag_by_a_imag_pieces_ptr,
+      grad_y_imag_by_a_real_pieces_ptr, grad_y_real_by_a_imag_pieces_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
 
@@ -4003,61 +2756,46 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* tangent_y_ptr [[buffer(6)]],
+    device float* tangent_a_real_by_b_real_pieces_ptr [[buffer(7)]],
+    device float* tangent_a_imag_by_b_imag_pieces_ptr [[buffer(8)]],
+    device float* a_real_by_tangent_b_real_pieces_ptr [[buffer(9)]],
+    device float* a_imag_by_tangent_b_imag_pieces_ptr [[buffer(10)]],
+    device float* tangent_a_real_by_b_imag_pieces_ptr [[buffer(11)]],
+    device float* tangent_a_imag_by_b_real_pieces_ptr [[buffer(12)]],
+    device float* a_real_by_tangent_b_imag_pieces_ptr [[buffer(13)]],
+    device float* a_imag_by_tangent_b_real_pieces_ptr [[buffer(14)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
   complex_jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_jvp_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const T* tangent_a_ptr [[buffer(2)]],
-    device const T* tangent_b_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_real_product_pieces_ptr [[buffer(6)]],
-    device float* tangent_y_real_product_pieces_2_ptr [[buffer(7)]],
-    device float* tangent_y_real_product_pieces_3_ptr [[buffer(8)]],
-    device float* tangent_y_real_product_pieces_4_ptr [[buffer(9)]],
-    device float* tangent_y_imag_product_pieces_ptr [[buffer(10)]],
-    device float* tangent_y_imag_product_pieces_2_ptr [[buffer(11)]],
-    device float* tangent_y_imag_product_pieces_3_ptr [[buffer(12)]],
-    device float* tangent_y_imag_product_pieces_4_ptr [[buffer(13)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_jvp_pieces<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_real_product_pieces_ptr, tangent_y_real_product_pieces_2_ptr,
-      tangent_y_real_product_pieces_3_ptr, tangent_y_real_product_pieces_4_ptr,
-      tangent_y_imag_product_pieces_ptr, tangent_y_imag_product_pieces_2_ptr,
-      tangent_y_imag_product_pieces_3_ptr, tangent_y_imag_product_pieces_4_ptr, shared, group,
+      tangent_a_real_by_b_real_pieces_ptr, tangent_a_imag_by_b_imag_pieces_ptr,
+      a_real_by_tangent_b_real_pieces_ptr, a_imag_by_tangent_b_imag_pieces_ptr,
+      tangent_a_real_by_b_imag_pieces_ptr, tangent_a_imag_by_b_real_pieces_ptr,
+      a_real_by_tangent_b_imag_pieces_ptr, a_imag_by_tangent_b_real_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_jvp_join_entry(
-    device const float* tangent_y_real_product_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* tangent_y_real_product_pieces_3_ptr [[buffer(2)]],
-    device const float* tangent_y_real_product_pieces_4_ptr [[buffer(3)]],
-    device const float* tangent_y_imag_product_pieces_ptr [[buffer(4)]],
-    device const float* tangent_y_imag_product_pieces_2_ptr [[buffer(5)]],
-    device const float* tangent_y_imag_product_pieces_3_ptr [[buffer(6)]],
-    device const float* tangent_y_imag_product_pieces_4_ptr [[buffer(7)]],
+    device const float* tangent_a_real_by_b_real_pieces_ptr [[buffer(0)]],
+    device const float* tangent_a_imag_by_b_imag_pieces_ptr [[buffer(1)]],
+    device const float* a_real_by_tangent_b_real_pieces_ptr [[buffer(2)]],
+    device const float* a_imag_by_tangent_b_imag_pieces_ptr [[buffer(3)]],
+    device const float* tangent_a_real_by_b_imag_pieces_ptr [[buffer(4)]],
+    device const float* tangent_a_imag_by_b_real_pieces_ptr [[buffer(5)]],
+    device const float* a_real_by_tangent_b_imag_pieces_ptr [[buffer(6)]],
+    device const float* a_imag_by_tangent_b_real_pieces_ptr [[buffer(7)]],
     constant long* ints [[buffer(8)]],
     constant float* floats [[buffer(9)]],
     device T* tangent_y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_jvp_join<ITEMS, T>(tangent_y_real_product_pieces_ptr,
-      tangent_y_real_product_pieces_2_ptr, tangent_y_real_product_pieces_3_ptr,
-      tangent_y_real_product_pieces_4_ptr, tangent_y_imag_product_pieces_ptr,
-      tangent_y_imag_product_pieces_2_ptr, tangent_y_imag_product_pieces_3_ptr,
-      tangent_y_imag_product_pieces_4_ptr, ints, floats, tangent_y_ptr, shared, group,
+  complex_jvp_join<ITEMS, T>(tangent_a_real_by_b_real_pieces_ptr,
+      tangent_a_imag_by_b_imag_pieces_ptr, a_real_by_tangent_b_real_pieces_ptr,
+      a_imag_by_tangent_b_imag_pieces_ptr, tangent_a_real_by_b_imag_pieces_ptr,
+      tangent_a_imag_by_b_real_pieces_ptr, a_real_by_tangent_b_imag_pieces_ptr,
+      a_imag_by_tangent_b_real_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
       thread_index);
 }
 
@@ -4069,23 +2807,15 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_16" dtypes, jvp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
@@ -4097,23 +2827,15 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_vectors_8" dtypes, complex_forward_vectors_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_16" dtypes, complex_forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_pieces_16" dtypes, complex_jvp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_join_8" dtypes, complex_jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -386,6 +386,1124 @@ struct Sum {
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+inline void forward_vectors(
+    APtr a_ptr,
+    SaPtr sa_ptr,
+    BPtr b_ptr,
+    SbPtr sb_ptr,
+    AccPtr acc_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const long Ma = ints[5];
+  const long Ka = ints[6];
+  const long G = ints[7];
+  const long Nb = ints[8];
+  const long Kb = ints[9];
+  const bool has_sa = ints[10];
+  const bool fast_math = ints[11];
+  const bool has_sb = ints[12];
+  const Ints batch_axes = ints + ints[13];
+  const Ints a_batch_strides = ints + ints[14];
+  const long a_ma_stride = ints[15];
+  const long a_ka_stride = ints[16];
+  const Ints sa_batch_strides = ints + ints[17];
+  const long sa_m_stride = ints[18];
+  const long sa_g_stride = ints[19];
+  const Ints b_batch_strides = ints + ints[20];
+  const long b_nb_stride = ints[21];
+  const long b_kb_stride = ints[22];
+  const Ints sb_batch_strides = ints + ints[23];
+  const long sb_n_stride = ints[24];
+  const long sb_g_stride = ints[25];
+  const Ints acc_batch_strides = ints + ints[26];
+  const long acc_m_stride = ints[27];
+  const long acc_n_stride = ints[28];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_y_product = 0.0f;
+  const long m_quotient = index_quotient(row, N);
+  const long m = index_remainder(m_quotient, M);
+  const bool m_below_Ma = m < Ma;
+  const long batch = index_quotient(m_quotient, M);
+  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
+  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
+  const long n = index_remainder(row, N);
+  const bool n_below_Nb = n < Nb;
+  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
+  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < K;
+      const bool col_below_Ka = col < Ka;
+      const bool a_mask = col_below_Ka && m_below_Ma && row_inside && col_inside;
+      const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const bool col_below_Kb = col < Kb;
+      const bool b_mask = col_below_Kb && n_below_Nb && row_inside && col_inside;
+      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_for_sa = shift_right(col, long(5));
+      const bool in_range = block_for_sa >= 0 && block_for_sa < G;
+      const bool sa_mask = in_range && row_inside && col_inside;
+      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sa * sa_g_stride : 0;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sa * sb_g_stride : 0;
+      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float a_value = m_below_Ma && col_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float left = has_sa ? a_value * a_scale : a_value;
+      const float b_value = n_below_Nb && col_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum_2 = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power_for_b_scale = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float b_scale_choice = has_sb && !fast_math ?
+          (sb_masked == uchar(255) ? NAN : power_for_b_scale) : 0.0f;
+      const float b_scale = has_sb ? (fast_math ? power_for_b_scale : b_scale_choice) : 0.0f;
+      const float right = has_sb ? b_value * b_scale : b_value;
+      lane_y_product += col_inside ? left * right : 0.0f;
+    }
+  }
+
+  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
+  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
+  const float y = y_product + acc;
+  if (row_inside && team.lane == 0) y_ptr[row] = y;
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
+    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
+inline void forward(
+    APtr a_ptr,
+    SaPtr sa_ptr,
+    BPtr b_ptr,
+    SbPtr sb_ptr,
+    AccPtr acc_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_ptr,
+    device float* y_product_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Ka = ints[6];
+  const long Kb = ints[7];
+  const long Ma = ints[8];
+  const long G = ints[9];
+  const long Nb = ints[10];
+  const long batch = ints[11];
+  const bool splits = ints[12];
+  const bool has_sa = ints[13];
+  const bool fast_math = ints[14];
+  const bool has_sb = ints[15];
+  const Ints batch_axes = ints + ints[16];
+  const Ints a_batch_strides = ints + ints[17];
+  const long a_ma_stride = ints[18];
+  const long a_ka_stride = ints[19];
+  const Ints sa_batch_strides = ints + ints[20];
+  const long sa_m_stride = ints[21];
+  const long sa_g_stride = ints[22];
+  const Ints b_batch_strides = ints + ints[23];
+  const long b_kb_stride = ints[24];
+  const long b_nb_stride = ints[25];
+  const Ints sb_batch_strides = ints + ints[26];
+  const long sb_g_stride = ints[27];
+  const long sb_n_stride = ints[28];
+  const Ints acc_batch_strides = ints + ints[29];
+  const long acc_m_stride = ints[30];
+  const long acc_n_stride = ints[31];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_below_Ka = depth < Ka;
+      const bool depth_inside = depth < K;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float left = has_sa ? a_value * a_scale : a_value;
+      set_left(shared, team, i, depth_inside ? left : 0.0f);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float right = has_sb ? b_value * b_scale : b_value;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
+    }
+    multiply_add(y_product_so_far, team, shared);
+  }
+  spill(y_product_items, y_product_so_far, team, shared);
+
+  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
+    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
+    if (splits) {
+      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          y_product_items[i];
+    } else {
+      const float y = y_product_items[i] + acc;
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename A, typename B, typename AccPtr, typename YProductPiecesPtr,
+    typename Ints, typename Floats>
+inline void forward_join(
+    AccPtr acc_ptr,
+    YProductPiecesPtr y_product_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device float* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints acc_batch_strides = ints + ints[6];
+  const long acc_m_stride = ints[7];
+  const long acc_n_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_y_product = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float y_product_pieces_items[ITEMS];
+    load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float y_product_pieces = y_product_pieces_items[i];
+      lane_y_product += col_inside ? y_product_pieces : 0.0f;
+    }
+  }
+
+  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
+  const long batch_quotient = index_quotient(row, N);
+  const long batch = index_quotient(batch_quotient, M);
+  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
+  const long m = index_remainder(batch_quotient, M);
+  const long n = index_remainder(row, N);
+  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
+  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
+  const float y = y_product + acc;
+  if (row_inside && team.lane == 0) y_ptr[row] = y;
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
+    typename Ints, typename Floats>
+inline void grad_left(
+    BPtr b_ptr,
+    SbPtr sb_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_left_ptr,
+    device float* grad_left_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long M = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long Nb = ints[6];
+  const long Kb = ints[7];
+  const long G = ints[8];
+  const long batch = ints[9];
+  const bool splits = ints[10];
+  const bool has_sb = ints[11];
+  const bool fast_math = ints[12];
+  const Ints batch_axes = ints + ints[13];
+  const Ints b_batch_strides = ints + ints[14];
+  const long b_kb_stride = ints[15];
+  const long b_nb_stride = ints[16];
+  const Ints sb_batch_strides = ints + ints[17];
+  const long sb_n_stride = ints[18];
+  const long sb_g_stride = ints[19];
+  const Ints grad_y_batch_strides = ints + ints[20];
+  const long grad_y_n_stride = ints[21];
+  const long grad_y_m_stride = ints[22];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, M, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
+  float grad_left_items[ITEMS];
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end = min(splits ? min(N, (piece + 1) * width) : N, Nb);
+  const bool row_below_Kb = row < Kb;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
+  const bool in_range = has_sb ? block_for_sb >= 0 && block_for_sb < G : false;
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const bool sb_mask = has_sb ? in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_below_Nb = depth < Nb;
+      const bool depth_inside = depth < N;
+      const bool b_mask = row_below_Kb && depth_below_Nb && row_inside && depth_inside;
+      const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
+      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_for_sb * sb_g_stride :
+          0;
+      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
+          uchar(0);
+      const float b_value = depth_below_Nb && row_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float right = has_sb ? b_value * b_scale : b_value;
+      set_left(shared, team, i, depth_inside ? right : 0.0f);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, true);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < M;
+      const bool depth_t_inside = depth_t < N;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, grad_acc);
+    }
+    multiply_add(grad_left_so_far, team, shared);
+  }
+  spill(grad_left_items, grad_left_so_far, team, shared);
+
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < M;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) * M + col] =
+          grad_left_items[i];
+    } else {
+      if (inside) grad_left_ptr[(row * batch + matrix) * M + col] = grad_left_items[i];
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename A, typename B, typename GradLeftPiecesPtr, typename Ints,
+    typename Floats>
+inline void grad_left_join(
+    GradLeftPiecesPtr grad_left_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_left_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long M = ints[3];
+  const long K = ints[4];
+  const long batch = ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_left = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float grad_left_pieces_items[ITEMS];
+    load_items(grad_left_pieces_items, grad_left_pieces_ptr, row, rows, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float grad_left_pieces = grad_left_pieces_items[i];
+      lane_grad_left += col_inside ? grad_left_pieces : 0.0f;
+    }
+  }
+
+  const float grad_left = team_reduce<Sum>(lane_grad_left, team, shared);
+  const long k_quotient = index_quotient(row, M);
+  const long k = index_remainder(k_quotient, K);
+  const long batch_for_grad_left = index_quotient(k_quotient, K);
+  const long m = index_remainder(row, M);
+  if (row_inside && team.lane == 0) grad_left_ptr[(k * batch + batch_for_grad_left) * M + m] =
+      grad_left;
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
+    typename Ints, typename Floats>
+inline void grad_right(
+    APtr a_ptr,
+    SaPtr sa_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_right_ptr,
+    device float* grad_right_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long M = ints[5];
+  const long Ma = ints[6];
+  const long Ka = ints[7];
+  const long G = ints[8];
+  const long batch = ints[9];
+  const bool splits = ints[10];
+  const bool has_sa = ints[11];
+  const bool fast_math = ints[12];
+  const Ints batch_axes = ints + ints[13];
+  const Ints a_batch_strides = ints + ints[14];
+  const long a_ma_stride = ints[15];
+  const long a_ka_stride = ints[16];
+  const Ints sa_batch_strides = ints + ints[17];
+  const long sa_m_stride = ints[18];
+  const long sa_g_stride = ints[19];
+  const Ints grad_y_batch_strides = ints + ints[20];
+  const long grad_y_m_stride = ints[21];
+  const long grad_y_n_stride = ints[22];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
+  float grad_right_items[ITEMS];
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end = min(splits ? min(M, (piece + 1) * width) : M, Ma);
+  const bool row_below_Ka = row < Ka;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
+  const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const bool sa_mask = has_sa ? in_range && row_inside : false;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_below_Ma = depth < Ma;
+      const bool depth_inside = depth < M;
+      const bool a_mask = row_below_Ka && depth_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_for_sa * sa_g_stride :
+          0;
+      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
+          uchar(0);
+      const float a_value = depth_below_Ma && row_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float left = has_sa ? a_value * a_scale : a_value;
+      set_left(shared, team, i, depth_inside ? left : 0.0f);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_inside = depth_t < M;
+      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+      const bool grad_y_mask = col_inside && depth_t_inside;
+      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, grad_acc);
+    }
+    multiply_add(grad_right_so_far, team, shared);
+  }
+  spill(grad_right_items, grad_right_so_far, team, shared);
+
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          grad_right_items[i];
+    } else {
+      if (inside) grad_right_ptr[(row * batch + matrix) * N + col] = grad_right_items[i];
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename A, typename B, typename GradRightPiecesPtr, typename Ints,
+    typename Floats>
+inline void grad_right_join(
+    GradRightPiecesPtr grad_right_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_right_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long N = ints[3];
+  const long K = ints[4];
+  const long batch = ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_right = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float grad_right_pieces_items[ITEMS];
+    load_items(grad_right_pieces_items, grad_right_pieces_ptr, row, rows, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float grad_right_pieces = grad_right_pieces_items[i];
+      lane_grad_right += col_inside ? grad_right_pieces : 0.0f;
+    }
+  }
+
+  const float grad_right = team_reduce<Sum>(lane_grad_right, team, shared);
+  const long k_quotient = index_quotient(row, N);
+  const long k = index_remainder(k_quotient, K);
+  const long batch_for_grad_right = index_quotient(k_quotient, K);
+  const long n = index_remainder(row, N);
+  if (row_inside && team.lane == 0) grad_right_ptr[(k * batch + batch_for_grad_right) * N + n] =
+      grad_right;
+}
+
+// One tile per team.
+template <int ITEMS, typename A, typename B, typename SaPtr, typename GradLeftPtr, typename Ints,
+    typename Floats>
+inline void grad_a(
+    SaPtr sa_ptr,
+    GradLeftPtr grad_left_ptr,
+    Ints ints,
+    Floats floats,
+    device A* grad_a_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long Ka = ints[3];
+  const long Ma = ints[4];
+  const long K = ints[5];
+  const long M = ints[6];
+  const long batch = ints[7];
+  const long G = ints[8];
+  const bool has_sa = ints[9];
+  const bool fast_math = ints[10];
+  const bool a_is_stretched = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints sa_batch_strides = ints + ints[13];
+  const long sa_m_stride = ints[14];
+  const long sa_g_stride = ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, Ka);
+
+  float grad_a_items[ITEMS];
+  const long ma = index_remainder(row, Ma);
+  const bool ma_below_Ma = ma < Ma;
+  const bool ma_below_M = ma < M;
+  const long batch_for_grad_left = index_quotient(row, Ma);
+  const long sa_row = has_sa ? strided_offset(batch_for_grad_left, batch_axes, sa_batch_strides) :
+      0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < Ka;
+    const bool col_below_K = col < K;
+    const bool grad_left_mask = col_below_K && ma_below_M && row_inside && col_inside;
+    const long offset = (col * batch + batch_for_grad_left) * M + ma;
+    const float grad_left_taken = grad_left_mask ? float(grad_left_ptr[offset]) : 0.0f;
+    const long block_for_sa = has_sa ? shift_right(col, long(5)) : 0;
+    const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+    const long sa_offset = has_sa ? sa_row + ma * sa_m_stride + block_for_sa * sa_g_stride : 0;
+    const bool sa_mask = has_sa ? in_range && ma_below_M && row_inside && col_inside : false;
+    const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+    const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+    const uint power_maximum = has_sa ? max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) :
+        uint(0);
+    const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+    const float a_scale = has_sa ? (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) :
+        0.0f;
+    const float grad_a_value = has_sa ? grad_left_taken * a_scale : grad_left_taken;
+    const bool grad_a_mask = ma_below_Ma && col < Ka && col_below_K && ma_below_M;
+    const float grad_a = grad_a_mask ? grad_a_value : 0.0f;
+    grad_a_items[i] = grad_a;
+  }
+  if (a_is_stretched) {
+    store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * Ka, 1, span,
+        row_inside);
+  } else {
+    store_items(grad_a_items, grad_a_ptr, row * Ka, 1, span, row_inside);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename A, typename B, typename SbPtr, typename GradRightPtr, typename Ints,
+    typename Floats>
+inline void grad_b(
+    SbPtr sb_ptr,
+    GradRightPtr grad_right_ptr,
+    Ints ints,
+    Floats floats,
+    device B* grad_b_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long Nb = ints[3];
+  const long Kb = ints[4];
+  const long K = ints[5];
+  const long N = ints[6];
+  const long batch = ints[7];
+  const long G = ints[8];
+  const bool has_sb = ints[9];
+  const bool fast_math = ints[10];
+  const bool b_is_stretched = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints sb_batch_strides = ints + ints[13];
+  const long sb_g_stride = ints[14];
+  const long sb_n_stride = ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, Nb);
+
+  float grad_b_items[ITEMS];
+  const long kb = index_remainder(row, Kb);
+  const bool kb_below_Kb = kb < Kb;
+  const bool kb_below_K = kb < K;
+  const long batch_for_grad_right = index_quotient(row, Kb);
+  const long block_for_sb = has_sb ? shift_right(kb, long(5)) : 0;
+  const bool in_range = has_sb ? block_for_sb >= 0 && block_for_sb < G : false;
+  const long sb_row = has_sb ? strided_offset(batch_for_grad_right, batch_axes, sb_batch_strides) :
+      0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < Nb;
+    const bool col_below_N = col < N;
+    const bool grad_right_mask = kb_below_K && col_below_N && row_inside && col_inside;
+    const long offset = (kb * batch + batch_for_grad_right) * N + col;
+    const float grad_right_taken = grad_right_mask ? float(grad_right_ptr[offset]) : 0.0f;
+    const long sb_offset = has_sb ? sb_row + block_for_sb * sb_g_stride + col * sb_n_stride : 0;
+    const bool sb_mask = has_sb ? in_range && col_below_N && row_inside && col_inside : false;
+    const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+    const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+    const uint power_maximum = has_sb ? max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) :
+        uint(0);
+    const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+    const float b_scale = has_sb ? (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) :
+        0.0f;
+    const float grad_b_value = has_sb ? grad_right_taken * b_scale : grad_right_taken;
+    const bool grad_b_mask = col < Nb && kb_below_Kb && kb_below_K && col_below_N;
+    const float grad_b = grad_b_mask ? grad_b_value : 0.0f;
+    grad_b_items[i] = grad_b;
+  }
+  if (b_is_stretched) {
+    store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * Nb, 1, span,
+        row_inside);
+  } else {
+    store_items(grad_b_items, grad_b_ptr, row * Nb, 1, span, row_inside);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
+inline void grad_acc(
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_acc_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const bool acc_is_stretched = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints grad_y_batch_strides = ints + ints[7];
+  const long grad_y_m_stride = ints[8];
+  const long grad_y_n_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_acc_items[ITEMS];
+  const long batch = index_quotient(row, M);
+  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
+  const long m = index_remainder(row, M);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
+      row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_acc = grad_y_items[i];
+    grad_acc_items[i] = grad_acc;
+  }
+  if (acc_is_stretched) {
+    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
+        row_inside);
+  } else {
+    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
+template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
+    typename SbPtr, typename TangentAPtr, typename TangentBPtr, typename TangentAccPtr,
+    typename Ints, typename Floats>
+inline void jvp(
+    APtr a_ptr,
+    SaPtr sa_ptr,
+    BPtr b_ptr,
+    SbPtr sb_ptr,
+    TangentAPtr tangent_a_ptr,
+    TangentBPtr tangent_b_ptr,
+    TangentAccPtr tangent_acc_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_ptr,
+    device float* tangent_y_product_pieces_ptr,
+    device float* tangent_y_product_pieces_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Ka = ints[6];
+  const long Kb = ints[7];
+  const long Ma = ints[8];
+  const long G = ints[9];
+  const long Nb = ints[10];
+  const long batch = ints[11];
+  const bool splits = ints[12];
+  const bool has_sa = ints[13];
+  const bool fast_math = ints[14];
+  const bool has_sb = ints[15];
+  const bool has_tangent_b = ints[16];
+  const bool has_tangent_a = ints[17];
+  const bool has_tangent_acc = ints[18];
+  const Ints batch_axes = ints + ints[19];
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = ints[21];
+  const long a_ka_stride = ints[22];
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = ints[24];
+  const long sa_g_stride = ints[25];
+  const Ints tangent_b_batch_strides = ints + ints[26];
+  const long tangent_b_kb_stride = ints[27];
+  const long tangent_b_nb_stride = ints[28];
+  const Ints sb_batch_strides = ints + ints[29];
+  const long sb_g_stride = ints[30];
+  const long sb_n_stride = ints[31];
+  const Ints tangent_a_batch_strides = ints + ints[32];
+  const long tangent_a_ma_stride = ints[33];
+  const long tangent_a_ka_stride = ints[34];
+  const Ints b_batch_strides = ints + ints[35];
+  const long b_kb_stride = ints[36];
+  const long b_nb_stride = ints[37];
+  const Ints tangent_acc_batch_strides = ints + ints[38];
+  const long tangent_acc_m_stride = ints[39];
+  const long tangent_acc_n_stride = ints[40];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
+  const bool row_below_Ma = row < Ma;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long tangent_b_base = has_tangent_b ?
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long tangent_a_base = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_below_Ka = depth < Ka;
+      const bool depth_inside = depth < K;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float left = has_sa ? a_value * a_scale : a_value;
+      set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
+      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+      const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
+          tangent_b_kb_stride : 0;
+      const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col * tangent_b_nb_stride :
+          0;
+      const float tangent_b_value = has_tangent_b ?
+          (tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
+          0.0f);
+    }
+    multiply_add(tangent_y_product_so_far, team, shared);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_below_Ka = depth < Ka;
+      const bool depth_inside = depth < K;
+      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
+      const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
+      const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_ka_stride : 0;
+      const float tangent_a_value = has_tangent_a ?
+          (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
+      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sa ?
+          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float a_scale = has_sa ?
+          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
+      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_below_Kb = depth_t < Kb;
+      const bool col_below_Nb = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
+      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = tangent_b_mask_t ? float(b_ptr[b_offset]) : 0.0f;
+      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
+      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
+      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
+      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
+      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
+      const uint power_maximum = has_sb ?
+          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+      const float b_scale = has_sb ?
+          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
+      const float right = has_sb ? b_value * b_scale : b_value;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
+    }
+    multiply_add(tangent_y_product_so_far_2, team, shared);
+  }
+  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
+  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
+  const bool tangent_y_mask = !splits ? row_below_Ma && has_tangent_a : false;
+  const long tangent_acc_base = !splits && has_tangent_acc ?
+      strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const bool inside = row_inside && col_inside;
+    const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
+        tangent_acc_m_stride : 0;
+    const long tangent_acc_offset = !splits && has_tangent_acc ? tangent_acc_row + col *
+        tangent_acc_n_stride : 0;
+    const float tangent_acc = !splits && has_tangent_acc ?
+        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
+    if (splits) {
+      const long piece_offset = ((piece * batch + matrix) * rows + row) * N + col;
+      if (inside) tangent_y_product_pieces_ptr[piece_offset] = tangent_y_product_items_2[i];
+      if (inside) tangent_y_product_pieces_2_ptr[piece_offset] = tangent_y_product_items[i];
+    } else {
+      const bool col_below_Nb = col < Nb;
+      const bool tangent_y_mask_2 = col_below_Nb && has_tangent_b;
+      const float tangent_y_choice = tangent_y_mask ? tangent_y_product_items_2[i] : 0.0f;
+      const float tangent_y_choice_2 = tangent_y_mask_2 ? tangent_y_product_items[i] : 0.0f;
+      const float tangent_y_sum = tangent_y_choice + tangent_y_choice_2;
+      const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
+      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename A, typename B, typename TangentAccPtr,
+    typename TangentYProductPiecesPtr, typename TangentYProductPieces2Ptr, typename Ints,
+    typename Floats>
+inline void jvp_join(
+    TangentAccPtr tangent_acc_ptr,
+    TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
+    TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const long Ma = ints[5];
+  const long Nb = ints[6];
+  const bool has_tangent_acc = ints[7];
+  const bool has_tangent_a = ints[8];
+  const bool has_tangent_b = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints tangent_acc_batch_strides = ints + ints[11];
+  const long tangent_acc_m_stride = ints[12];
+  const long tangent_acc_n_stride = ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_tangent_y_product = 0.0f;
+  float lane_tangent_y_product_2 = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float tangent_y_product_pieces_2_items[ITEMS];
+    load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
+        row_inside);
+    float tangent_y_product_pieces_items[ITEMS];
+    load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
+        row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
+      const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
+      lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
+      lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
+    }
+  }
+
+  const long m_quotient = index_quotient(row, N);
+  const long m = index_remainder(m_quotient, M);
+  const float tangent_y_product = team_reduce<Sum>(lane_tangent_y_product_2, team, shared);
+  const long n = index_remainder(row, N);
+  const float tangent_y_product_2 = team_reduce<Sum>(lane_tangent_y_product, team, shared);
+  const float tangent_y_product_2_masked = n < Nb && has_tangent_b ? tangent_y_product_2 : 0.0f;
+  const float tangent_y_product_masked = m < Ma && has_tangent_a ? tangent_y_product : 0.0f;
+  const float tangent_y_sum = tangent_y_product_masked + tangent_y_product_2_masked;
+  const long batch = has_tangent_acc ? index_quotient(m_quotient, M) : 0;
+  const long tangent_acc_row = has_tangent_acc ?
+      strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
+  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
+      tangent_acc_n_stride : 0;
+  const float tangent_acc = has_tangent_acc ?
+      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
+  const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
+  if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
+    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_int_forward_vectors(
     APtr a_ptr,
     SaPtr sa_ptr,
@@ -492,12 +1610,12 @@ inline void int_int_forward_vectors(
           (a_mask_2 && col_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
       const bool a_mask_3 = !a_format_is_e2m1 ? col_below_Ka && m_below_Ma && row_inside &&
           col_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
+      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
           A(0);
-      const long block_2 = shift_right(col, long(5));
-      const bool sa_in_range = block_2 >= 0 && block_2 < G;
+      const long block_for_sa = shift_right(col, long(5));
+      const bool sa_in_range = block_for_sa >= 0 && block_for_sa < G;
       const bool sa_mask = sa_in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sa * sa_g_stride : 0;
       const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const long b_row_2 = b_row + n * b_nb_stride;
       const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
@@ -515,26 +1633,26 @@ inline void int_int_forward_vectors(
           across_shifted_2_below_Nb && row_inside : false;
       const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted_2 *
           b_nb_stride + b_offset : 0;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
+      const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
           (b_mask_2 && col_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
       const bool b_mask_3 = !b_format_is_e2m1 ? col_below_Kb && n_below_Nb && row_inside &&
           col_inside : false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
+      const B b_for_whole = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
           B(0);
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sa * sb_g_stride : 0;
       const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const long half_bits_3 = col & 1;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? half_bits_3 : half_bits) : 0;
+      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits_3 : half_bits) : 0;
       const bool along_in_range = a_format_is_e2m1 && a_k_pack ? m_below_Ma &&
           along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
           (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
           (in_range && col_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+      const ushort nibble = a_format_is_e2m1 ?
+          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
       const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
           shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
@@ -543,7 +1661,7 @@ inline void int_int_forward_vectors(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = a_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_taken_3 : A(0)) : A(0);
+      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_for_whole : A(0)) : A(0);
       const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
           float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
@@ -559,17 +1677,17 @@ inline void int_int_forward_vectors(
       const float a_scale = has_sa ?
           (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
-      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? half_bits_3 : half_bits_2) : 0;
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? half_bits_3 : half_bits_2) : 0;
       const bool along_mask = b_format_is_e2m1 && b_k_pack ? n_below_Nb &&
           along_shifted_at_least_zero : false;
-      const B along_2 = b_format_is_e2m1 && b_k_pack ?
+      const B along_for_nibble = b_format_is_e2m1 && b_k_pack ?
           (along_mask && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const B across_3 = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && col_below_Kb ? b_taken_2 : B(0)) : B(0);
-      const B nibble_choice_3 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
-      const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice_3, B(4)) : B(0);
+      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
+          (across_in_range && col_below_Kb ? b_for_across : B(0)) : B(0);
+      const B nibble_choice_2 = b_format_is_e2m1 ? (b_k_pack ? along_for_nibble : across_2) : B(0);
+      const B nibble_shifted_2 = b_format_is_e2m1 ? shift_right(nibble_choice_2, B(4)) : B(0);
       const ushort nibble_2 = b_format_is_e2m1 ?
-          ushort(half_3 == 0 ? nibble_choice_3 : nibble_shifted) : ushort(0);
+          ushort(half_2 == 0 ? nibble_choice_2 : nibble_shifted_2) : ushort(0);
       const ushort decode_e2m1_out_shifted_3 = b_format_is_e2m1 ?
           shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_4 = b_format_is_e2m1 ?
@@ -578,21 +1696,23 @@ inline void int_int_forward_vectors(
           ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
       const float decode_e2m1_out_2 = b_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits_2)) * 16384.0f : 0.0f;
-      const B whole_2 = !b_format_is_e2m1 ? (n_below_Nb && col_below_Kb ? b_taken_3 : B(0)) : B(0);
-      const uchar whole_2_cast = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
-      const float bitcast_whole_2_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_2_cast)) : 0.0f;
+      const B whole_for_b_value = !b_format_is_e2m1 ?
+          (n_below_Nb && col_below_Kb ? b_for_whole : B(0)) : B(0);
+      const uchar whole_for_b_value_cast = !b_format_is_e2m1 ? uchar(whole_for_b_value) : uchar(0);
+      const float bitcast_whole_for_b_value_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+          float(same_bits<Float8<3>>(whole_for_b_value_cast)) : 0.0f;
       const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_2_cast)) : 0.0f;
+          float(same_bits<Float8<2>>(whole_for_b_value_cast)) : 0.0f;
       const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_2_cast : b_value_bitcast) : 0.0f;
+          (b_format_is_e4m3 ? bitcast_whole_for_b_value_cast : b_value_bitcast) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : b_value_choice;
       const uchar sb_masked = has_sb ? (sa_in_range ? sb : uchar(127)) : uchar(0);
       const uint power_maximum_2 = has_sb ?
           max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power_2 : (sb_masked == uchar(255) ? NAN : power_2)) : 0.0f;
+      const float power_for_b_scale = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float b_scale_choice = has_sb && !fast_math ?
+          (sb_masked == uchar(255) ? NAN : power_for_b_scale) : 0.0f;
+      const float b_scale = has_sb ? (fast_math ? power_for_b_scale : b_scale_choice) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       lane_y_product += col_inside ? left * right : 0.0f;
     }
@@ -607,6 +1727,7 @@ inline void int_int_forward_vectors(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_int_forward(
@@ -618,250 +1739,6 @@ inline void int_int_forward(
     Ints ints,
     Floats floats,
     device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const long Ma = ints[4];
-  const long Ka = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
-  const long Kb = ints[8];
-  const bool has_sa = ints[9];
-  const bool a_format_is_e2m1 = ints[10];
-  const bool a_k_pack = ints[11];
-  const bool a_format_is_e4m3 = ints[12];
-  const bool fast_math = ints[13];
-  const bool has_sb = ints[14];
-  const bool b_format_is_e2m1 = ints[15];
-  const bool b_k_pack = ints[16];
-  const bool b_format_is_e4m3 = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints b_batch_strides = ints + ints[25];
-  const long b_kb_stride = ints[26];
-  const long b_nb_stride = ints[27];
-  const Ints sb_batch_strides = ints + ints[28];
-  const long sb_g_stride = ints[29];
-  const long sb_n_stride = ints[30];
-  const Ints acc_batch_strides = ints + ints[31];
-  const long acc_m_stride = ints[32];
-  const long acc_n_stride = ints[33];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
-      false;
-  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Ma : false;
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_row = a_base + row * a_ma_stride;
-      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Ka : false;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
-          row_inside && depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long a_depth = depth * a_ka_stride;
-      const bool depth_below_Ka = depth < Ka;
-      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
-          a_depth : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
-          depth_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
-          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
-          A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const long b_offset = col * b_nb_stride;
-      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Kb : false;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && col_below_Nb &&
-          col_inside && depth_t_inside : false;
-      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
-          b_offset : 0;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
-          B(0);
-      const long b_depth_t = b_base + depth_t * b_kb_stride;
-      const long across_shifted_2 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool across_shifted_2_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted_2 >= 0 : false;
-      const bool across_shifted_2_below_Nb = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted_2 < Nb : false;
-      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
-          across_shifted_2_at_least_zero : false;
-      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_mask_t &&
-          across_shifted_2_below_Nb && col_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted_2 *
-          b_nb_stride : 0;
-      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_2 && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_3 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
-          B(0);
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted_2_at_least_zero && across_shifted_2_below_Nb : false;
-      const B across_t = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
-          B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
-  }
-  spill(y_product_items, y_product_so_far, team, shared);
-
-  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
-    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
-    const float y = y_product_items[i] + acc;
-    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename Ints, typename Floats>
-inline void int_int_forward_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_product_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -878,28 +1755,32 @@ inline void int_int_forward_pieces(
   const long Nb = ints[9];
   const long Kb = ints[10];
   const long batch = ints[11];
-  const bool has_sa = ints[12];
-  const bool a_format_is_e2m1 = ints[13];
-  const bool a_k_pack = ints[14];
-  const bool a_format_is_e4m3 = ints[15];
-  const bool fast_math = ints[16];
-  const bool has_sb = ints[17];
-  const bool b_format_is_e2m1 = ints[18];
-  const bool b_k_pack = ints[19];
-  const bool b_format_is_e4m3 = ints[20];
-  const Ints batch_axes = ints + ints[21];
-  const Ints a_batch_strides = ints + ints[22];
-  const long a_ma_stride = ints[23];
-  const long a_ka_stride = ints[24];
-  const Ints sa_batch_strides = ints + ints[25];
-  const long sa_m_stride = ints[26];
-  const long sa_g_stride = ints[27];
-  const Ints b_batch_strides = ints + ints[28];
-  const long b_kb_stride = ints[29];
-  const long b_nb_stride = ints[30];
-  const Ints sb_batch_strides = ints + ints[31];
-  const long sb_g_stride = ints[32];
-  const long sb_n_stride = ints[33];
+  const bool splits = ints[12];
+  const bool has_sa = ints[13];
+  const bool a_format_is_e2m1 = ints[14];
+  const bool a_k_pack = ints[15];
+  const bool a_format_is_e4m3 = ints[16];
+  const bool fast_math = ints[17];
+  const bool has_sb = ints[18];
+  const bool b_format_is_e2m1 = ints[19];
+  const bool b_k_pack = ints[20];
+  const bool b_format_is_e4m3 = ints[21];
+  const Ints batch_axes = ints + ints[22];
+  const Ints a_batch_strides = ints + ints[23];
+  const long a_ma_stride = ints[24];
+  const long a_ka_stride = ints[25];
+  const Ints sa_batch_strides = ints + ints[26];
+  const long sa_m_stride = ints[27];
+  const long sa_g_stride = ints[28];
+  const Ints b_batch_strides = ints + ints[29];
+  const long b_kb_stride = ints[30];
+  const long b_nb_stride = ints[31];
+  const Ints sb_batch_strides = ints + ints[32];
+  const long sb_g_stride = ints[33];
+  const long sb_n_stride = ints[34];
+  const Ints acc_batch_strides = ints + ints[35];
+  const long acc_m_stride = ints[36];
+  const long acc_n_stride = ints[37];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -912,8 +1793,8 @@ inline void int_int_forward_pieces(
 
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
   const bool row_below_Ma = row < Ma;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -955,23 +1836,24 @@ inline void int_int_forward_pieces(
           (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
       const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
           depth_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
+          A(0);
+      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
       const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
       const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
       const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
           along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
           (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
           (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+      const ushort nibble = a_format_is_e2m1 ?
+          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
       const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
           shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
@@ -980,7 +1862,7 @@ inline void int_int_forward_pieces(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = a_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
+      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_for_whole : A(0)) :
           A(0);
       const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -1037,8 +1919,8 @@ inline void int_int_forward_pieces(
           (b_mask_2 && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
       const bool b_mask_3 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
           depth_t_inside : false;
-      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
-          B(0);
+      const B b_for_whole = !b_format_is_e2m1 ?
+          (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) : B(0);
       const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
       const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
@@ -1065,7 +1947,7 @@ inline void int_int_forward_pieces(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = b_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_for_whole : B(0)) :
           B(0);
       const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
@@ -1088,110 +1970,21 @@ inline void int_int_forward_pieces(
   }
   spill(y_product_items, y_product_so_far, team, shared);
 
+  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        N + col] = y_product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename AccPtr, typename YProductPiecesPtr,
-    typename Ints, typename Floats>
-inline void int_int_forward_join(
-    AccPtr acc_ptr,
-    YProductPiecesPtr y_product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints acc_batch_strides = ints + ints[6];
-  const long acc_m_stride = ints[7];
-  const long acc_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float y_product_pieces_items[ITEMS];
-    load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float y_product_pieces = y_product_pieces_items[i];
-      lane_y_product += col_inside ? y_product_pieces : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
+    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
+    if (splits) {
+      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          y_product_items[i];
+    } else {
+      const float y = y_product_items[i] + acc;
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
     }
-  }
-
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long n = index_remainder(row, N);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
-inline void int_int_vjp(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_acc_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const bool acc_is_stretched = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_m_stride = ints[8];
-  const long grad_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_acc_items[ITEMS];
-  const long batch = index_quotient(row, M);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long m = index_remainder(row, M);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_acc = grad_y_items[i];
-    grad_acc_items[i] = grad_acc;
-  }
-  if (acc_is_stretched) {
-    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
   }
 }
 
@@ -1339,26 +2132,26 @@ inline void int_float_forward_vectors(
           (a_mask_2 && col_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
       const bool a_mask_3 = !a_format_is_e2m1 ? col_below_Ka && m_below_Ma && row_inside &&
           col_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
+      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
           A(0);
-      const long block_2 = shift_right(col, long(5));
-      const bool sa_in_range = block_2 >= 0 && block_2 < G;
+      const long block_for_sa = shift_right(col, long(5));
+      const bool sa_in_range = block_for_sa >= 0 && block_for_sa < G;
       const bool sa_mask = sa_in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sa * sa_g_stride : 0;
       const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sa * sb_g_stride : 0;
       const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? col & 1 : half_bits) : 0;
+      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? col & 1 : half_bits) : 0;
       const bool along_in_range = a_format_is_e2m1 && a_k_pack ? m_below_Ma &&
           along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
           (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
           (in_range && col_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+      const ushort nibble = a_format_is_e2m1 ?
+          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
       const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
           shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
@@ -1367,7 +2160,7 @@ inline void int_float_forward_vectors(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = a_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_taken_3 : A(0)) : A(0);
+      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_for_whole : A(0)) : A(0);
       const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
           float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
@@ -1387,9 +2180,10 @@ inline void int_float_forward_vectors(
       const uchar sb_masked = has_sb ? (sa_in_range ? sb : uchar(127)) : uchar(0);
       const uint power_maximum_2 = has_sb ?
           max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power_2 : (sb_masked == uchar(255) ? NAN : power_2)) : 0.0f;
+      const float power_for_b_scale = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float b_scale_choice = has_sb && !fast_math ?
+          (sb_masked == uchar(255) ? NAN : power_for_b_scale) : 0.0f;
+      const float b_scale = has_sb ? (fast_math ? power_for_b_scale : b_scale_choice) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
       lane_y_product += col_inside ? left * right : 0.0f;
     }
@@ -1404,6 +2198,7 @@ inline void int_float_forward_vectors(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_float_forward(
@@ -1415,190 +2210,6 @@ inline void int_float_forward(
     Ints ints,
     Floats floats,
     device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const long Kb = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const bool has_sa = ints[9];
-  const bool a_format_is_e2m1 = ints[10];
-  const bool a_k_pack = ints[11];
-  const bool a_format_is_e4m3 = ints[12];
-  const bool fast_math = ints[13];
-  const bool has_sb = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_m_stride = ints[20];
-  const long sa_g_stride = ints[21];
-  const Ints b_batch_strides = ints + ints[22];
-  const long b_kb_stride = ints[23];
-  const long b_nb_stride = ints[24];
-  const Ints sb_batch_strides = ints + ints[25];
-  const long sb_g_stride = ints[26];
-  const long sb_n_stride = ints[27];
-  const Ints acc_batch_strides = ints + ints[28];
-  const long acc_m_stride = ints[29];
-  const long acc_n_stride = ints[30];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long depth_end = min(K, Kb);
-  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
-      false;
-  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Ma : false;
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_row = a_base + row * a_ma_stride;
-      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Ka : false;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
-          row_inside && depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long a_depth = depth * a_ka_stride;
-      const bool depth_below_Ka = depth < Ka;
-      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
-          a_depth : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
-          depth_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
-          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
-          A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
-  }
-  spill(y_product_items, y_product_so_far, team, shared);
-
-  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
-    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
-    const float y = y_product_items[i] + acc;
-    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename Ints, typename Floats>
-inline void int_float_forward_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_product_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -1615,25 +2226,29 @@ inline void int_float_forward_pieces(
   const long G = ints[9];
   const long Nb = ints[10];
   const long batch = ints[11];
-  const bool has_sa = ints[12];
-  const bool a_format_is_e2m1 = ints[13];
-  const bool a_k_pack = ints[14];
-  const bool a_format_is_e4m3 = ints[15];
-  const bool fast_math = ints[16];
-  const bool has_sb = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints b_batch_strides = ints + ints[25];
-  const long b_kb_stride = ints[26];
-  const long b_nb_stride = ints[27];
-  const Ints sb_batch_strides = ints + ints[28];
-  const long sb_g_stride = ints[29];
-  const long sb_n_stride = ints[30];
+  const bool splits = ints[12];
+  const bool has_sa = ints[13];
+  const bool a_format_is_e2m1 = ints[14];
+  const bool a_k_pack = ints[15];
+  const bool a_format_is_e4m3 = ints[16];
+  const bool fast_math = ints[17];
+  const bool has_sb = ints[18];
+  const Ints batch_axes = ints + ints[19];
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = ints[21];
+  const long a_ka_stride = ints[22];
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = ints[24];
+  const long sa_g_stride = ints[25];
+  const Ints b_batch_strides = ints + ints[26];
+  const long b_kb_stride = ints[27];
+  const long b_nb_stride = ints[28];
+  const Ints sb_batch_strides = ints + ints[29];
+  const long sb_g_stride = ints[30];
+  const long sb_n_stride = ints[31];
+  const Ints acc_batch_strides = ints + ints[32];
+  const long acc_m_stride = ints[33];
+  const long acc_n_stride = ints[34];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -1646,9 +2261,8 @@ inline void int_float_forward_pieces(
 
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(K, base_offset + width), Kb);
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
   const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
   const bool row_below_Ma = row < Ma;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -1690,23 +2304,24 @@ inline void int_float_forward_pieces(
           (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
       const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
           depth_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
+          A(0);
+      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
       const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
       const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
       const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
           along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
           (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
           (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+      const ushort nibble = a_format_is_e2m1 ?
+          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
       const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
           shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
@@ -1715,7 +2330,7 @@ inline void int_float_forward_pieces(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = a_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
+      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_for_whole : A(0)) :
           A(0);
       const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -1765,68 +2380,26 @@ inline void int_float_forward_pieces(
   }
   spill(y_product_items, y_product_so_far, team, shared);
 
+  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        N + col] = y_product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename AccPtr, typename YProductPiecesPtr,
-    typename Ints, typename Floats>
-inline void int_float_forward_join(
-    AccPtr acc_ptr,
-    YProductPiecesPtr y_product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints acc_batch_strides = ints + ints[6];
-  const long acc_m_stride = ints[7];
-  const long acc_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float y_product_pieces_items[ITEMS];
-    load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float y_product_pieces = y_product_pieces_items[i];
-      lane_y_product += col_inside ? y_product_pieces : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
+    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
+    if (splits) {
+      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          y_product_items[i];
+    } else {
+      const float y = y_product_items[i] + acc;
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
     }
   }
-
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long n = index_remainder(row, N);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
     typename Ints, typename Floats>
 inline void int_float_grad_right(
@@ -1836,162 +2409,6 @@ inline void int_float_grad_right(
     Ints ints,
     Floats floats,
     device float* grad_right_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const long Ma = ints[4];
-  const long Ka = ints[5];
-  const long G = ints[6];
-  const long batch = ints[7];
-  const bool has_sa = ints[8];
-  const bool a_format_is_e2m1 = ints[9];
-  const bool a_k_pack = ints[10];
-  const bool a_format_is_e4m3 = ints[11];
-  const bool fast_math = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints a_batch_strides = ints + ints[14];
-  const long a_ma_stride = ints[15];
-  const long a_ka_stride = ints[16];
-  const Ints sa_batch_strides = ints + ints[17];
-  const long sa_m_stride = ints[18];
-  const long sa_g_stride = ints[19];
-  const Ints grad_y_batch_strides = ints + ints[20];
-  const long grad_y_m_stride = ints[21];
-  const long grad_y_n_stride = ints[22];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  float grad_right_items[ITEMS];
-  const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
-  const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
-      false;
-  const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const bool in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-      along_shifted_below_Ka : false;
-  const bool row_below_Ka = row < Ka;
-  const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
-  const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool sa_mask = has_sa ? sa_in_range && row_inside : false;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < M; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = a_base + depth * a_ma_stride;
-      const bool depth_below_Ma = depth < Ma;
-      const bool depth_inside = depth < M;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? in_range && depth_below_Ma &&
-          row_inside && depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_depth + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
-      const long a_row = row * a_ka_stride;
-      const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ?
-          across_shifted >= 0 : false;
-      const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma :
-          false;
-      const bool a_in_range = a_format_is_e2m1 && !a_k_pack ? row_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_in_range &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
-          a_row : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? row_below_Ka && depth_below_Ma && row_inside &&
-          depth_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_depth + a_row]) : A(0)) : A(0);
-      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
-          uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? depth_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const bool across_in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-          across_shifted_below_Ma : false;
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
-          (across_in_range && row_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (depth_below_Ma && row_below_Ka ? a_taken_3 : A(0)) :
-          A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_right_so_far, team, shared);
-  }
-  spill(grad_right_items, grad_right_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_right_ptr[(row * batch + matrix) * N + col] =
-        grad_right_items[i];
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void int_float_vjp_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_right_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -2006,21 +2423,22 @@ inline void int_float_vjp_pieces(
   const long Ka = ints[7];
   const long G = ints[8];
   const long batch = ints[9];
-  const bool has_sa = ints[10];
-  const bool a_format_is_e2m1 = ints[11];
-  const bool a_k_pack = ints[12];
-  const bool a_format_is_e4m3 = ints[13];
-  const bool fast_math = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_m_stride = ints[20];
-  const long sa_g_stride = ints[21];
-  const Ints grad_y_batch_strides = ints + ints[22];
-  const long grad_y_m_stride = ints[23];
-  const long grad_y_n_stride = ints[24];
+  const bool splits = ints[10];
+  const bool has_sa = ints[11];
+  const bool a_format_is_e2m1 = ints[12];
+  const bool a_k_pack = ints[13];
+  const bool a_format_is_e4m3 = ints[14];
+  const bool fast_math = ints[15];
+  const Ints batch_axes = ints + ints[16];
+  const Ints a_batch_strides = ints + ints[17];
+  const long a_ma_stride = ints[18];
+  const long a_ka_stride = ints[19];
+  const Ints sa_batch_strides = ints + ints[20];
+  const long sa_m_stride = ints[21];
+  const long sa_g_stride = ints[22];
+  const Ints grad_y_batch_strides = ints + ints[23];
+  const long grad_y_m_stride = ints[24];
+  const long grad_y_n_stride = ints[25];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -2033,8 +2451,8 @@ inline void int_float_vjp_pieces(
 
   Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
   float grad_right_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(M, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
   const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
   const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
@@ -2044,8 +2462,8 @@ inline void int_float_vjp_pieces(
   const bool in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
       along_shifted_below_Ka : false;
   const bool row_below_Ka = row < Ka;
-  const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
-  const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+  const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
+  const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const bool sa_mask = has_sa ? sa_in_range && row_inside : false;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
@@ -2077,23 +2495,25 @@ inline void int_float_vjp_pieces(
           (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
       const bool a_mask_3 = !a_format_is_e2m1 ? row_below_Ka && depth_below_Ma && row_inside &&
           depth_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_depth + a_row]) : A(0)) : A(0);
-      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
+      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_depth + a_row]) : A(0)) :
+          A(0);
+      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_for_sa * sa_g_stride :
+          0;
       const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
           uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
+      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
       const bool along_in_range = a_format_is_e2m1 && a_k_pack ? depth_below_Ma &&
           along_shifted_at_least_zero : false;
       const A along = a_format_is_e2m1 && a_k_pack ?
           (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
       const bool across_in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
           across_shifted_below_Ma : false;
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
           (across_in_range && row_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+      const ushort nibble = a_format_is_e2m1 ?
+          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
       const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
           shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
@@ -2102,7 +2522,7 @@ inline void int_float_vjp_pieces(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = a_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (depth_below_Ma && row_below_Ka ? a_taken_3 : A(0)) :
+      const A whole = !a_format_is_e2m1 ? (depth_below_Ma && row_below_Ka ? a_for_whole : A(0)) :
           A(0);
       const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -2141,174 +2561,18 @@ inline void int_float_vjp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        N + col] = grad_right_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename GradRightPiecesPtr, typename Ints,
-    typename Floats>
-inline void int_float_vjp_join(
-    GradRightPiecesPtr grad_right_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_right_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long K = ints[4];
-  const long batch = ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_right = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_right_pieces_items[ITEMS];
-    load_items(grad_right_pieces_items, grad_right_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_right_pieces = grad_right_pieces_items[i];
-      lane_grad_right += col_inside ? grad_right_pieces : 0.0f;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          grad_right_items[i];
+    } else {
+      if (inside) grad_right_ptr[(row * batch + matrix) * N + col] = grad_right_items[i];
     }
-  }
-
-  const float grad_right = team_reduce<Sum>(lane_grad_right, team, shared);
-  const long k_quotient = index_quotient(row, N);
-  const long k = index_remainder(k_quotient, K);
-  const long batch_2 = index_quotient(k_quotient, K);
-  const long n = index_remainder(row, N);
-  if (row_inside && team.lane == 0) grad_right_ptr[(k * batch + batch_2) * N + n] = grad_right;
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename SbPtr, typename GradRightPtr, typename Ints,
-    typename Floats>
-inline void int_float_grad_b(
-    SbPtr sb_ptr,
-    GradRightPtr grad_right_ptr,
-    Ints ints,
-    Floats floats,
-    device B* grad_b_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long Nb = ints[3];
-  const long Kb = ints[4];
-  const long K = ints[5];
-  const long N = ints[6];
-  const long batch = ints[7];
-  const long G = ints[8];
-  const bool has_sb = ints[9];
-  const bool fast_math = ints[10];
-  const bool b_is_stretched = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints sb_batch_strides = ints + ints[13];
-  const long sb_g_stride = ints[14];
-  const long sb_n_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, Nb);
-
-  float grad_b_items[ITEMS];
-  const long kb = index_remainder(row, Kb);
-  const bool kb_below_Kb = kb < Kb;
-  const bool kb_below_K = kb < K;
-  const long batch_2 = index_quotient(row, Kb);
-  const long block_2 = has_sb ? shift_right(kb, long(5)) : 0;
-  const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_row = has_sb ? strided_offset(batch_2, batch_axes, sb_batch_strides) : 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < Nb;
-    const bool col_below_N = col < N;
-    const bool grad_right_mask = kb_below_K && col_below_N && row_inside && col_inside;
-    const long offset = (kb * batch + batch_2) * N + col;
-    const float grad_right_taken = grad_right_mask ? float(grad_right_ptr[offset]) : 0.0f;
-    const bool sb_mask = has_sb ? in_range && col_below_N && row_inside && col_inside : false;
-    const long sb_offset = has_sb ? sb_row + block_2 * sb_g_stride + col * sb_n_stride : 0;
-    const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-    const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-    const uint power_maximum = has_sb ? max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) :
-        uint(0);
-    const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-    const float b_scale = has_sb ? (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) :
-        0.0f;
-    const float grad_b_value = has_sb ? grad_right_taken * b_scale : grad_right_taken;
-    const bool grad_b_mask = col < Nb && kb_below_Kb && kb_below_K && col_below_N;
-    const float grad_b = grad_b_mask ? grad_b_value : 0.0f;
-    grad_b_items[i] = grad_b;
-  }
-  if (b_is_stretched) {
-    store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * Nb, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_b_items, grad_b_ptr, row * Nb, 1, span, row_inside);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
-inline void int_float_grad_acc(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_acc_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const bool acc_is_stretched = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_m_stride = ints[8];
-  const long grad_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_acc_items[ITEMS];
-  const long batch = index_quotient(row, M);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long m = index_remainder(row, M);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_acc = grad_y_items[i];
-    grad_acc_items[i] = grad_acc;
-  }
-  if (acc_is_stretched) {
-    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename SbPtr,
     typename TangentBPtr, typename TangentAccPtr, typename Ints, typename Floats>
 inline void int_float_jvp(
@@ -2320,45 +2584,52 @@ inline void int_float_jvp(
     Ints ints,
     Floats floats,
     device float* tangent_y_ptr,
+    device float* tangent_y_product_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const long K = ints[3];
-  const long Kb = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const bool has_tangent_b = ints[9];
-  const bool has_sa = ints[10];
-  const bool a_format_is_e2m1 = ints[11];
-  const bool a_k_pack = ints[12];
-  const bool a_format_is_e4m3 = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const bool has_tangent_acc = ints[16];
-  const Ints batch_axes = ints + ints[17];
-  const Ints a_batch_strides = ints + ints[18];
-  const long a_ma_stride = ints[19];
-  const long a_ka_stride = ints[20];
-  const Ints sa_batch_strides = ints + ints[21];
-  const long sa_m_stride = ints[22];
-  const long sa_g_stride = ints[23];
-  const Ints tangent_b_batch_strides = ints + ints[24];
-  const long tangent_b_kb_stride = ints[25];
-  const long tangent_b_nb_stride = ints[26];
-  const Ints sb_batch_strides = ints + ints[27];
-  const long sb_g_stride = ints[28];
-  const long sb_n_stride = ints[29];
-  const Ints tangent_acc_batch_strides = ints + ints[30];
-  const long tangent_acc_m_stride = ints[31];
-  const long tangent_acc_n_stride = ints[32];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Kb = ints[6];
+  const long Ma = ints[7];
+  const long Ka = ints[8];
+  const long G = ints[9];
+  const long Nb = ints[10];
+  const long batch = ints[11];
+  const bool has_tangent_b = ints[12];
+  const bool splits = ints[13];
+  const bool has_sa = ints[14];
+  const bool a_format_is_e2m1 = ints[15];
+  const bool a_k_pack = ints[16];
+  const bool a_format_is_e4m3 = ints[17];
+  const bool fast_math = ints[18];
+  const bool has_sb = ints[19];
+  const bool has_tangent_acc = ints[20];
+  const Ints batch_axes = ints + ints[21];
+  const Ints a_batch_strides = ints + ints[22];
+  const long a_ma_stride = ints[23];
+  const long a_ka_stride = ints[24];
+  const Ints sa_batch_strides = ints + ints[25];
+  const long sa_m_stride = ints[26];
+  const long sa_g_stride = ints[27];
+  const Ints tangent_b_batch_strides = ints + ints[28];
+  const long tangent_b_kb_stride = ints[29];
+  const long tangent_b_nb_stride = ints[30];
+  const Ints sb_batch_strides = ints + ints[31];
+  const long sb_g_stride = ints[32];
+  const long sb_n_stride = ints[33];
+  const Ints tangent_acc_batch_strides = ints + ints[34];
+  const long tangent_acc_m_stride = ints[35];
+  const long tangent_acc_n_stride = ints[36];
 
   const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long row = corner.first_row + thread_index / 8;
@@ -2367,7 +2638,8 @@ inline void int_float_jvp(
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
   float tangent_y_product_items[ITEMS];
   if (has_tangent_b) {
-    const long depth_end = min(K, Kb);
+    const long depth_start = splits ? max(piece * width, long(0)) : 0;
+    const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
     const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
     const bool row_below_Ma = row < Ma;
     const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -2381,7 +2653,7 @@ inline void int_float_jvp(
     const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
     const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
     const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-    for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -2411,24 +2683,25 @@ inline void int_float_jvp(
             (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
         const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
             depth_inside : false;
-        const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
+        const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
             A(0);
-        const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-        const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+        const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+        const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride :
+            0;
         const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
         const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-        const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+        const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
         const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
             along_shifted_at_least_zero : false;
         const A along = a_format_is_e2m1 && a_k_pack ?
             (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-        const A across_2 = a_format_is_e2m1 && !a_k_pack ?
+        const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
             (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-        const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-        const A nibble_choice_2 = a_format_is_e2m1 ?
-            (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-        const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+        const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+        const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+        const ushort nibble = a_format_is_e2m1 ?
+            ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
         const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
             shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
         const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
@@ -2437,7 +2710,7 @@ inline void int_float_jvp(
             ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
         const float decode_e2m1_out = a_format_is_e2m1 ?
             float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-        const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
+        const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_for_whole : A(0)) :
             A(0);
         const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
         const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -2491,211 +2764,31 @@ inline void int_float_jvp(
   }
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
 
-  const long tangent_acc_base = has_tangent_acc ?
+  const long tangent_acc_base = !splits && has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const bool inside = row_inside && col_inside;
-    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
-        0;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
+    const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
+        tangent_acc_m_stride : 0;
+    const long tangent_acc_offset = !splits && has_tangent_acc ? tangent_acc_row + col *
         tangent_acc_n_stride : 0;
-    const float tangent_acc = has_tangent_acc ?
-        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
-    const bool col_below_Nb = has_tangent_b ? col < Nb : false;
-    const float tangent_y_choice = has_tangent_b ?
-        (col_below_Nb ? tangent_y_product_items[i] : 0.0f) : 0.0f;
-    const float tangent_y = (has_tangent_b ? tangent_y_choice : 0.0f) + tangent_acc;
-    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename SbPtr,
-    typename TangentBPtr, typename Ints, typename Floats>
-inline void int_float_jvp_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    SbPtr sb_ptr,
-    TangentBPtr tangent_b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Kb = ints[6];
-  const long Ma = ints[7];
-  const long Ka = ints[8];
-  const long G = ints[9];
-  const long Nb = ints[10];
-  const long batch = ints[11];
-  const bool has_sa = ints[12];
-  const bool a_format_is_e2m1 = ints[13];
-  const bool a_k_pack = ints[14];
-  const bool a_format_is_e4m3 = ints[15];
-  const bool fast_math = ints[16];
-  const bool has_sb = ints[17];
-  const bool has_tangent_b = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints a_batch_strides = ints + ints[20];
-  const long a_ma_stride = ints[21];
-  const long a_ka_stride = ints[22];
-  const Ints sa_batch_strides = ints + ints[23];
-  const long sa_m_stride = ints[24];
-  const long sa_g_stride = ints[25];
-  const Ints tangent_b_batch_strides = ints + ints[26];
-  const long tangent_b_kb_stride = ints[27];
-  const long tangent_b_nb_stride = ints[28];
-  const Ints sb_batch_strides = ints + ints[29];
-  const long sb_g_stride = ints[30];
-  const long sb_n_stride = ints[31];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(K, base_offset + width), Kb);
-  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
-      false;
-  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Ma : false;
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_row = a_base + row * a_ma_stride;
-      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Ka : false;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
-          row_inside && depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long a_depth = depth * a_ka_stride;
-      const bool depth_below_Ka = depth < Ka;
-      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
-          a_depth : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
-          depth_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool sa_in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ?
-          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
-      const A nibble_choice_2 = a_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, A(4))) : A(0);
-      const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_taken_3 : A(0)) :
-          A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
+    const float tangent_acc = !splits ?
+        (has_tangent_acc ? (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f) :
+        0.0f;
+    if (splits && has_tangent_b) {
+      if (inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          tangent_y_product_items[i];
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool depth_t_inside = depth_t < K;
-      const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_kb_stride;
-      const bool tangent_b_mask = depth_t_below_Kb && col < Nb && col_inside && depth_t_inside;
-      const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_nb_stride;
-      const float tangent_b_value = has_tangent_b ?
-          (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
-          0.0f);
+    if (!splits) {
+      const bool col_below_Nb = has_tangent_b ? col < Nb : false;
+      const float tangent_y_choice = has_tangent_b ?
+          (col_below_Nb ? tangent_y_product_items[i] : 0.0f) : 0.0f;
+      const float tangent_y = (has_tangent_b ? tangent_y_choice : 0.0f) + tangent_acc;
+      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
     }
-    multiply_add(tangent_y_product_so_far, team, shared);
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows +
-        row) * N + col] = tangent_y_product_items[i];
   }
 }
 
@@ -2861,30 +2954,30 @@ inline void float_int_forward_vectors(
           across_shifted_below_Nb && row_inside : false;
       const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
           b_nb_stride + b_offset : 0;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
+      const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
           (b_mask_2 && col_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
       const bool b_mask_3 = !b_format_is_e2m1 ? col_below_Kb && n_below_Nb && row_inside &&
           col_inside : false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
+      const B b_for_whole = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
           B(0);
-      const long block_2 = shift_right(col, long(5));
-      const bool sb_in_range = block_2 >= 0 && block_2 < G;
+      const long block_for_sb = shift_right(col, long(5));
+      const bool sb_in_range = block_for_sb >= 0 && block_for_sb < G;
       const bool sb_mask = sb_in_range && row_inside && col_inside;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sb * sb_g_stride : 0;
       const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sb * sa_g_stride : 0;
       const uchar sa = has_sa ? (sb_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? col & 1 : half_bits) : 0;
+      const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? col & 1 : half_bits) : 0;
       const bool along_in_range = b_format_is_e2m1 && b_k_pack ? n_below_Nb &&
           along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
           (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (in_range && col_below_Kb ? b_taken_2 : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
+          (in_range && col_below_Kb ? b_for_across : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_for_nibble) : B(0);
+      const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+      const ushort nibble = b_format_is_e2m1 ?
+          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
       const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
           shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
@@ -2893,7 +2986,7 @@ inline void float_int_forward_vectors(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = b_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (n_below_Nb && col_below_Kb ? b_taken_3 : B(0)) : B(0);
+      const B whole = !b_format_is_e2m1 ? (n_below_Nb && col_below_Kb ? b_for_whole : B(0)) : B(0);
       const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
@@ -2913,9 +3006,10 @@ inline void float_int_forward_vectors(
       const uchar sa_masked = has_sa ? (sb_in_range ? sa : uchar(127)) : uchar(0);
       const uint power_maximum_2 = has_sa ?
           max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sa ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power_2 : (sa_masked == uchar(255) ? NAN : power_2)) : 0.0f;
+      const float power_for_a_scale = has_sa ? float(same_bits<float>(power_maximum_2)) : 0.0f;
+      const float a_scale_choice = has_sa && !fast_math ?
+          (sa_masked == uchar(255) ? NAN : power_for_a_scale) : 0.0f;
+      const float a_scale = has_sa ? (fast_math ? power_for_a_scale : a_scale_choice) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
       lane_y_product += col_inside ? right * left : 0.0f;
     }
@@ -2930,6 +3024,7 @@ inline void float_int_forward_vectors(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void float_int_forward(
@@ -2941,193 +3036,6 @@ inline void float_int_forward(
     Ints ints,
     Floats floats,
     device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const long Ka = ints[4];
-  const long Ma = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
-  const long Kb = ints[8];
-  const bool has_sa = ints[9];
-  const bool fast_math = ints[10];
-  const bool has_sb = ints[11];
-  const bool b_format_is_e2m1 = ints[12];
-  const bool b_k_pack = ints[13];
-  const bool b_format_is_e4m3 = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_m_stride = ints[20];
-  const long sa_g_stride = ints[21];
-  const Ints b_batch_strides = ints + ints[22];
-  const long b_kb_stride = ints[23];
-  const long b_nb_stride = ints[24];
-  const Ints sb_batch_strides = ints + ints[25];
-  const long sb_g_stride = ints[26];
-  const long sb_n_stride = ints[27];
-  const Ints acc_batch_strides = ints + ints[28];
-  const long acc_m_stride = ints[29];
-  const long acc_n_stride = ints[30];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long depth_end = min(K, Ka);
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const long b_offset = col * b_nb_stride;
-      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Kb : false;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
-          b_offset : 0;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
-          B(0);
-      const long b_depth_t = b_base + depth_t * b_kb_stride;
-      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted >= 0 : false;
-      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
-          false;
-      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
-          across_shifted_at_least_zero : false;
-      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
-          across_shifted_below_Nb && col_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
-          b_nb_stride : 0;
-      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
-          B(0);
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
-          across_shifted_below_Nb : false;
-      const B across_t = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
-          B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
-  }
-  spill(y_product_items, y_product_so_far, team, shared);
-
-  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
-    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
-    const float y = y_product_items[i] + acc;
-    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename Ints, typename Floats>
-inline void float_int_forward_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_product_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -3144,25 +3052,29 @@ inline void float_int_forward_pieces(
   const long Nb = ints[9];
   const long Kb = ints[10];
   const long batch = ints[11];
-  const bool has_sa = ints[12];
-  const bool fast_math = ints[13];
-  const bool has_sb = ints[14];
-  const bool b_format_is_e2m1 = ints[15];
-  const bool b_k_pack = ints[16];
-  const bool b_format_is_e4m3 = ints[17];
-  const Ints batch_axes = ints + ints[18];
-  const Ints a_batch_strides = ints + ints[19];
-  const long a_ma_stride = ints[20];
-  const long a_ka_stride = ints[21];
-  const Ints sa_batch_strides = ints + ints[22];
-  const long sa_m_stride = ints[23];
-  const long sa_g_stride = ints[24];
-  const Ints b_batch_strides = ints + ints[25];
-  const long b_kb_stride = ints[26];
-  const long b_nb_stride = ints[27];
-  const Ints sb_batch_strides = ints + ints[28];
-  const long sb_g_stride = ints[29];
-  const long sb_n_stride = ints[30];
+  const bool splits = ints[12];
+  const bool has_sa = ints[13];
+  const bool fast_math = ints[14];
+  const bool has_sb = ints[15];
+  const bool b_format_is_e2m1 = ints[16];
+  const bool b_k_pack = ints[17];
+  const bool b_format_is_e4m3 = ints[18];
+  const Ints batch_axes = ints + ints[19];
+  const Ints a_batch_strides = ints + ints[20];
+  const long a_ma_stride = ints[21];
+  const long a_ka_stride = ints[22];
+  const Ints sa_batch_strides = ints + ints[23];
+  const long sa_m_stride = ints[24];
+  const long sa_g_stride = ints[25];
+  const Ints b_batch_strides = ints + ints[26];
+  const long b_kb_stride = ints[27];
+  const long b_nb_stride = ints[28];
+  const Ints sb_batch_strides = ints + ints[29];
+  const long sb_g_stride = ints[30];
+  const long sb_n_stride = ints[31];
+  const Ints acc_batch_strides = ints + ints[32];
+  const long acc_m_stride = ints[33];
+  const long acc_n_stride = ints[34];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -3175,9 +3087,8 @@ inline void float_int_forward_pieces(
 
   Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
   float y_product_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(K, base_offset + width), Ka);
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
   const bool row_below_Ma = row < Ma;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
@@ -3193,9 +3104,9 @@ inline void float_int_forward_pieces(
       const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
       const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
       const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
       const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
@@ -3246,8 +3157,8 @@ inline void float_int_forward_pieces(
           (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
       const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
           depth_t_inside : false;
-      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
-          B(0);
+      const B b_for_whole = !b_format_is_e2m1 ?
+          (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) : B(0);
       const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
       const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
@@ -3274,7 +3185,7 @@ inline void float_int_forward_pieces(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = b_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
+      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_for_whole : B(0)) :
           B(0);
       const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
@@ -3297,68 +3208,26 @@ inline void float_int_forward_pieces(
   }
   spill(y_product_items, y_product_so_far, team, shared);
 
+  const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        N + col] = y_product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename AccPtr, typename YProductPiecesPtr,
-    typename Ints, typename Floats>
-inline void float_int_forward_join(
-    AccPtr acc_ptr,
-    YProductPiecesPtr y_product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints acc_batch_strides = ints + ints[6];
-  const long acc_m_stride = ints[7];
-  const long acc_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float y_product_pieces_items[ITEMS];
-    load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float y_product_pieces = y_product_pieces_items[i];
-      lane_y_product += col_inside ? y_product_pieces : 0.0f;
+    const bool inside = row_inside && col_inside;
+    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
+    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
+    if (splits) {
+      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          y_product_items[i];
+    } else {
+      const float y = y_product_items[i] + acc;
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
     }
   }
-
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long n = index_remainder(row, N);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
     typename Ints, typename Floats>
 inline void float_int_grad_left(
@@ -3368,163 +3237,6 @@ inline void float_int_grad_left(
     Ints ints,
     Floats floats,
     device float* grad_left_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long M = ints[2];
-  const long N = ints[3];
-  const long Nb = ints[4];
-  const long Kb = ints[5];
-  const long G = ints[6];
-  const long batch = ints[7];
-  const bool has_sb = ints[8];
-  const bool b_format_is_e2m1 = ints[9];
-  const bool b_k_pack = ints[10];
-  const bool b_format_is_e4m3 = ints[11];
-  const bool fast_math = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints b_batch_strides = ints + ints[14];
-  const long b_kb_stride = ints[15];
-  const long b_nb_stride = ints[16];
-  const Ints sb_batch_strides = ints + ints[17];
-  const long sb_n_stride = ints[18];
-  const long sb_g_stride = ints[19];
-  const Ints grad_y_batch_strides = ints + ints[20];
-  const long grad_y_n_stride = ints[21];
-  const long grad_y_m_stride = ints[22];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, M, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  float grad_left_items[ITEMS];
-  const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
-  const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
-  const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
-      false;
-  const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-      along_shifted_below_Kb : false;
-  const bool row_below_Kb = row < Kb;
-  const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
-  const bool sb_in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool sb_mask = has_sb ? sb_in_range && row_inside : false;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < N; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long b_depth = depth * b_nb_stride;
-      const bool depth_below_Nb = depth < Nb;
-      const bool depth_inside = depth < N;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && depth_below_Nb &&
-          row_inside && depth_inside : false;
-      const long b_offset = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
-          b_depth : 0;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset]) : B(0)) : B(0);
-      const long b_row = b_base + row * b_kb_stride;
-      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted >= 0 : false;
-      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
-          false;
-      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? row_below_Kb &&
-          across_shifted_at_least_zero : false;
-      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
-          across_shifted_below_Nb && row_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
-          b_nb_stride : 0;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_2 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_3 = !b_format_is_e2m1 ? row_below_Kb && depth_below_Nb && row_inside &&
-          depth_inside : false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row + b_depth]) : B(0)) : B(0);
-      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
-          uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? depth_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
-          across_shifted_below_Nb : false;
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && row_below_Kb ? b_taken_2 : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (depth_below_Nb && row_below_Kb ? b_taken_3 : B(0)) :
-          B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_left(shared, team, i, depth_inside ? right : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < M;
-      const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_left_so_far, team, shared);
-  }
-  spill(grad_left_items, grad_left_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < M;
-    if (row_inside && col_inside) grad_left_ptr[(row * batch + matrix) * M + col] =
-        grad_left_items[i];
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void float_int_vjp_pieces(
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_left_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -3539,21 +3251,22 @@ inline void float_int_vjp_pieces(
   const long Kb = ints[7];
   const long G = ints[8];
   const long batch = ints[9];
-  const bool has_sb = ints[10];
-  const bool b_format_is_e2m1 = ints[11];
-  const bool b_k_pack = ints[12];
-  const bool b_format_is_e4m3 = ints[13];
-  const bool fast_math = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints b_batch_strides = ints + ints[16];
-  const long b_kb_stride = ints[17];
-  const long b_nb_stride = ints[18];
-  const Ints sb_batch_strides = ints + ints[19];
-  const long sb_n_stride = ints[20];
-  const long sb_g_stride = ints[21];
-  const Ints grad_y_batch_strides = ints + ints[22];
-  const long grad_y_n_stride = ints[23];
-  const long grad_y_m_stride = ints[24];
+  const bool splits = ints[10];
+  const bool has_sb = ints[11];
+  const bool b_format_is_e2m1 = ints[12];
+  const bool b_k_pack = ints[13];
+  const bool b_format_is_e4m3 = ints[14];
+  const bool fast_math = ints[15];
+  const Ints batch_axes = ints + ints[16];
+  const Ints b_batch_strides = ints + ints[17];
+  const long b_kb_stride = ints[18];
+  const long b_nb_stride = ints[19];
+  const Ints sb_batch_strides = ints + ints[20];
+  const long sb_n_stride = ints[21];
+  const long sb_g_stride = ints[22];
+  const Ints grad_y_batch_strides = ints + ints[23];
+  const long grad_y_n_stride = ints[24];
+  const long grad_y_m_stride = ints[25];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -3566,8 +3279,8 @@ inline void float_int_vjp_pieces(
 
   Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
   float grad_left_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(N, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
   const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
   const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
@@ -3577,8 +3290,8 @@ inline void float_int_vjp_pieces(
   const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
       along_shifted_below_Kb : false;
   const bool row_below_Kb = row < Kb;
-  const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
-  const bool sb_in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
+  const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
+  const bool sb_in_range = has_sb ? block_for_sb >= 0 && block_for_sb < G : false;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const bool sb_mask = has_sb ? sb_in_range && row_inside : false;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
@@ -3607,27 +3320,29 @@ inline void float_int_vjp_pieces(
           across_shifted_below_Nb && row_inside : false;
       const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
           b_nb_stride : 0;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
+      const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
           (b_mask_2 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
       const bool b_mask_3 = !b_format_is_e2m1 ? row_below_Kb && depth_below_Nb && row_inside &&
           depth_inside : false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row + b_depth]) : B(0)) : B(0);
-      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
+      const B b_for_whole = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row + b_depth]) : B(0)) :
+          B(0);
+      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_for_sb * sb_g_stride :
+          0;
       const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
           uchar(0);
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
+      const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
       const bool along_in_range = b_format_is_e2m1 && b_k_pack ? depth_below_Nb &&
           along_shifted_at_least_zero : false;
       const B along = b_format_is_e2m1 && b_k_pack ?
           (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
       const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
           across_shifted_below_Nb : false;
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && row_below_Kb ? b_taken_2 : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_2 == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+      const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
+          (across_in_range && row_below_Kb ? b_for_across : B(0)) : B(0);
+      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_for_nibble) : B(0);
+      const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+      const ushort nibble = b_format_is_e2m1 ?
+          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
       const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
           shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
       const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
@@ -3636,7 +3351,7 @@ inline void float_int_vjp_pieces(
           ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
       const float decode_e2m1_out = b_format_is_e2m1 ?
           float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (depth_below_Nb && row_below_Kb ? b_taken_3 : B(0)) :
+      const B whole = !b_format_is_e2m1 ? (depth_below_Nb && row_below_Kb ? b_for_whole : B(0)) :
           B(0);
       const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
@@ -3675,174 +3390,18 @@ inline void float_int_vjp_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < M;
-    if (row_inside && col_inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        M + col] = grad_left_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename GradLeftPiecesPtr, typename Ints,
-    typename Floats>
-inline void float_int_vjp_join(
-    GradLeftPiecesPtr grad_left_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_left_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long M = ints[3];
-  const long K = ints[4];
-  const long batch = ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_left = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_left_pieces_items[ITEMS];
-    load_items(grad_left_pieces_items, grad_left_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_left_pieces = grad_left_pieces_items[i];
-      lane_grad_left += col_inside ? grad_left_pieces : 0.0f;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) * M + col] =
+          grad_left_items[i];
+    } else {
+      if (inside) grad_left_ptr[(row * batch + matrix) * M + col] = grad_left_items[i];
     }
-  }
-
-  const float grad_left = team_reduce<Sum>(lane_grad_left, team, shared);
-  const long k_quotient = index_quotient(row, M);
-  const long k = index_remainder(k_quotient, K);
-  const long batch_2 = index_quotient(k_quotient, K);
-  const long m = index_remainder(row, M);
-  if (row_inside && team.lane == 0) grad_left_ptr[(k * batch + batch_2) * M + m] = grad_left;
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename SaPtr, typename GradLeftPtr, typename Ints,
-    typename Floats>
-inline void float_int_grad_a(
-    SaPtr sa_ptr,
-    GradLeftPtr grad_left_ptr,
-    Ints ints,
-    Floats floats,
-    device A* grad_a_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long Ka = ints[3];
-  const long Ma = ints[4];
-  const long K = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
-  const long G = ints[8];
-  const bool has_sa = ints[9];
-  const bool fast_math = ints[10];
-  const bool a_is_stretched = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints sa_batch_strides = ints + ints[13];
-  const long sa_m_stride = ints[14];
-  const long sa_g_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, Ka);
-
-  float grad_a_items[ITEMS];
-  const long ma = index_remainder(row, Ma);
-  const bool ma_below_Ma = ma < Ma;
-  const bool ma_below_M = ma < M;
-  const long batch_2 = index_quotient(row, Ma);
-  const long sa_row = has_sa ? strided_offset(batch_2, batch_axes, sa_batch_strides) : 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < Ka;
-    const bool col_below_K = col < K;
-    const bool grad_left_mask = col_below_K && ma_below_M && row_inside && col_inside;
-    const long offset = (col * batch + batch_2) * M + ma;
-    const float grad_left_taken = grad_left_mask ? float(grad_left_ptr[offset]) : 0.0f;
-    const long block_2 = has_sa ? shift_right(col, long(5)) : 0;
-    const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-    const bool sa_mask = has_sa ? in_range && ma_below_M && row_inside && col_inside : false;
-    const long sa_offset = has_sa ? sa_row + ma * sa_m_stride + block_2 * sa_g_stride : 0;
-    const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-    const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-    const uint power_maximum = has_sa ? max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) :
-        uint(0);
-    const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-    const float a_scale = has_sa ? (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) :
-        0.0f;
-    const float grad_a_value = has_sa ? grad_left_taken * a_scale : grad_left_taken;
-    const bool grad_a_mask = ma_below_Ma && col < Ka && col_below_K && ma_below_M;
-    const float grad_a = grad_a_mask ? grad_a_value : 0.0f;
-    grad_a_items[i] = grad_a;
-  }
-  if (a_is_stretched) {
-    store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * Ka, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_a_items, grad_a_ptr, row * Ka, 1, span, row_inside);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
-inline void float_int_grad_acc(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_acc_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const bool acc_is_stretched = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_m_stride = ints[8];
-  const long grad_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_acc_items[ITEMS];
-  const long batch = index_quotient(row, M);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long m = index_remainder(row, M);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_acc = grad_y_items[i];
-    grad_acc_items[i] = grad_acc;
-  }
-  if (acc_is_stretched) {
-    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename SaPtr, typename BPtr, typename SbPtr,
     typename TangentAPtr, typename TangentAccPtr, typename Ints, typename Floats>
 inline void float_int_jvp(
@@ -3854,45 +3413,52 @@ inline void float_int_jvp(
     Ints ints,
     Floats floats,
     device float* tangent_y_ptr,
+    device float* tangent_y_product_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const long K = ints[3];
-  const long Ka = ints[4];
-  const long Ma = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
-  const long Kb = ints[8];
-  const bool has_tangent_a = ints[9];
-  const bool has_sa = ints[10];
-  const bool fast_math = ints[11];
-  const bool has_sb = ints[12];
-  const bool b_format_is_e2m1 = ints[13];
-  const bool b_k_pack = ints[14];
-  const bool b_format_is_e4m3 = ints[15];
-  const bool has_tangent_acc = ints[16];
-  const Ints batch_axes = ints + ints[17];
-  const Ints tangent_a_batch_strides = ints + ints[18];
-  const long tangent_a_ma_stride = ints[19];
-  const long tangent_a_ka_stride = ints[20];
-  const Ints sa_batch_strides = ints + ints[21];
-  const long sa_m_stride = ints[22];
-  const long sa_g_stride = ints[23];
-  const Ints b_batch_strides = ints + ints[24];
-  const long b_kb_stride = ints[25];
-  const long b_nb_stride = ints[26];
-  const Ints sb_batch_strides = ints + ints[27];
-  const long sb_g_stride = ints[28];
-  const long sb_n_stride = ints[29];
-  const Ints tangent_acc_batch_strides = ints + ints[30];
-  const long tangent_acc_m_stride = ints[31];
-  const long tangent_acc_n_stride = ints[32];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Ka = ints[6];
+  const long Ma = ints[7];
+  const long G = ints[8];
+  const long Nb = ints[9];
+  const long Kb = ints[10];
+  const long batch = ints[11];
+  const bool has_tangent_a = ints[12];
+  const bool splits = ints[13];
+  const bool has_sa = ints[14];
+  const bool fast_math = ints[15];
+  const bool has_sb = ints[16];
+  const bool b_format_is_e2m1 = ints[17];
+  const bool b_k_pack = ints[18];
+  const bool b_format_is_e4m3 = ints[19];
+  const bool has_tangent_acc = ints[20];
+  const Ints batch_axes = ints + ints[21];
+  const Ints tangent_a_batch_strides = ints + ints[22];
+  const long tangent_a_ma_stride = ints[23];
+  const long tangent_a_ka_stride = ints[24];
+  const Ints sa_batch_strides = ints + ints[25];
+  const long sa_m_stride = ints[26];
+  const long sa_g_stride = ints[27];
+  const Ints b_batch_strides = ints + ints[28];
+  const long b_kb_stride = ints[29];
+  const long b_nb_stride = ints[30];
+  const Ints sb_batch_strides = ints + ints[31];
+  const long sb_g_stride = ints[32];
+  const long sb_n_stride = ints[33];
+  const Ints tangent_acc_batch_strides = ints + ints[34];
+  const long tangent_acc_m_stride = ints[35];
+  const long tangent_acc_n_stride = ints[36];
 
   const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long row = corner.first_row + thread_index / 8;
@@ -3902,12 +3468,13 @@ inline void float_int_jvp(
   float tangent_y_product_items[ITEMS];
   const bool row_below_Ma = has_tangent_a ? row < Ma : false;
   if (has_tangent_a) {
-    const long depth_end = min(K, Ka);
+    const long depth_start = splits ? max(piece * width, long(0)) : 0;
+    const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
     const long tangent_a_base = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
     const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
     const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
     const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-    for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -3920,9 +3487,10 @@ inline void float_int_jvp(
         const bool tangent_a_mask_2 = tangent_a_mask && depth_inside;
         const float tangent_a_value = tangent_a_mask_2 ? float(tangent_a_ptr[tangent_a_offset]) :
             0.0f;
-        const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-        const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
+        const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+        const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
+        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride :
+            0;
         const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
         const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
         const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
@@ -3974,7 +3542,7 @@ inline void float_int_jvp(
         const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside :
             false;
         const bool b_mask_3 = !b_format_is_e2m1 ? b_mask_2 && depth_t_inside : false;
-        const B b_taken_2 = !b_format_is_e2m1 ?
+        const B b_for_whole = !b_format_is_e2m1 ?
             (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) : B(0);
         const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
         const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
@@ -4002,8 +3570,8 @@ inline void float_int_jvp(
             ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
         const float decode_e2m1_out = b_format_is_e2m1 ?
             float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-        const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
-            B(0);
+        const B whole = !b_format_is_e2m1 ?
+            (col_below_Nb && depth_t_below_Kb ? b_for_whole : B(0)) : B(0);
         const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
         const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
             float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
@@ -4026,213 +3594,30 @@ inline void float_int_jvp(
   }
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
 
-  const long tangent_acc_base = has_tangent_acc ?
+  const long tangent_acc_base = !splits && has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const bool inside = row_inside && col_inside;
-    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
-        0;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
+    const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
+        tangent_acc_m_stride : 0;
+    const long tangent_acc_offset = !splits && has_tangent_acc ? tangent_acc_row + col *
         tangent_acc_n_stride : 0;
-    const float tangent_acc = has_tangent_acc ?
-        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
-    const float tangent_y_choice = has_tangent_a ?
-        (row_below_Ma ? tangent_y_product_items[i] : 0.0f) : 0.0f;
-    const float tangent_y = (has_tangent_a ? tangent_y_choice : 0.0f) + tangent_acc;
-    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename SaPtr, typename BPtr, typename SbPtr,
-    typename TangentAPtr, typename Ints, typename Floats>
-inline void float_int_jvp_pieces(
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    TangentAPtr tangent_a_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ka = ints[6];
-  const long Ma = ints[7];
-  const long G = ints[8];
-  const long Nb = ints[9];
-  const long Kb = ints[10];
-  const long batch = ints[11];
-  const bool has_sa = ints[12];
-  const bool has_tangent_a = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const bool b_format_is_e2m1 = ints[16];
-  const bool b_k_pack = ints[17];
-  const bool b_format_is_e4m3 = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints tangent_a_batch_strides = ints + ints[20];
-  const long tangent_a_ma_stride = ints[21];
-  const long tangent_a_ka_stride = ints[22];
-  const Ints sa_batch_strides = ints + ints[23];
-  const long sa_m_stride = ints[24];
-  const long sa_g_stride = ints[25];
-  const Ints b_batch_strides = ints + ints[26];
-  const long b_kb_stride = ints[27];
-  const long b_nb_stride = ints[28];
-  const Ints sb_batch_strides = ints + ints[29];
-  const long sb_g_stride = ints[30];
-  const long sb_n_stride = ints[31];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(K, base_offset + width), Ka);
-  const long tangent_a_base = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
-  const bool row_below_Ma = row < Ma;
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const long tangent_a_row = tangent_a_base + row * tangent_a_ma_stride;
-      const bool tangent_a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long tangent_a_offset = tangent_a_row + depth * tangent_a_ka_stride;
-      const float tangent_a_value = has_tangent_a ?
-          (tangent_a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
+    const float tangent_acc = !splits ?
+        (has_tangent_acc ? (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f) :
+        0.0f;
+    if (splits && has_tangent_a) {
+      if (inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          tangent_y_product_items[i];
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const long b_offset = col * b_nb_stride;
-      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Kb : false;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
-          b_offset : 0;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
-          B(0);
-      const long b_depth_t = b_base + depth_t * b_kb_stride;
-      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted >= 0 : false;
-      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
-          false;
-      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
-          across_shifted_at_least_zero : false;
-      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
-          across_shifted_below_Nb && col_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
-          b_nb_stride : 0;
-      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const B b_taken_2 = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) :
-          B(0);
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
-          across_shifted_below_Nb : false;
-      const B across_t = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_taken_2 : B(0)) :
-          B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
+    if (!splits) {
+      const float tangent_y_choice = has_tangent_a ?
+          (row_below_Ma ? tangent_y_product_items[i] : 0.0f) : 0.0f;
+      const float tangent_y = (has_tangent_a ? tangent_y_choice : 0.0f) + tangent_acc;
+      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
     }
-    multiply_add(tangent_y_product_so_far, team, shared);
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows +
-        row) * N + col] = tangent_y_product_items[i];
   }
 }
 
@@ -4299,2051 +3684,8 @@ inline void float_int_jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
-inline void forward_vectors(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    AccPtr acc_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Kb = ints[9];
-  const bool has_sa = ints[10];
-  const bool fast_math = ints[11];
-  const bool has_sb = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints a_batch_strides = ints + ints[14];
-  const long a_ma_stride = ints[15];
-  const long a_ka_stride = ints[16];
-  const Ints sa_batch_strides = ints + ints[17];
-  const long sa_m_stride = ints[18];
-  const long sa_g_stride = ints[19];
-  const Ints b_batch_strides = ints + ints[20];
-  const long b_nb_stride = ints[21];
-  const long b_kb_stride = ints[22];
-  const Ints sb_batch_strides = ints + ints[23];
-  const long sb_n_stride = ints[24];
-  const long sb_g_stride = ints[25];
-  const Ints acc_batch_strides = ints + ints[26];
-  const long acc_m_stride = ints[27];
-  const long acc_n_stride = ints[28];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_product = 0.0f;
-  const long m_quotient = index_quotient(row, N);
-  const long m = index_remainder(m_quotient, M);
-  const bool m_below_Ma = m < Ma;
-  const long batch = index_quotient(m_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  const long n = index_remainder(row, N);
-  const bool n_below_Nb = n < Nb;
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool col_below_Ka = col < Ka;
-      const bool a_mask = col_below_Ka && m_below_Ma && row_inside && col_inside;
-      const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const bool col_below_Kb = col < Kb;
-      const bool b_mask = col_below_Kb && n_below_Nb && row_inside && col_inside;
-      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_2 = shift_right(col, long(5));
-      const bool in_range = block_2 >= 0 && block_2 < G;
-      const bool sa_mask = in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float a_value = m_below_Ma && col_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      const float b_value = n_below_Nb && col_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum_2 = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power_2 : (sb_masked == uchar(255) ? NAN : power_2)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      lane_y_product += col_inside ? left * right : 0.0f;
-    }
-  }
-
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename AccPtr, typename Ints, typename Floats>
-inline void forward(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    AccPtr acc_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const long Ka = ints[4];
-  const long Kb = ints[5];
-  const long Ma = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const bool has_sa = ints[9];
-  const bool fast_math = ints[10];
-  const bool has_sb = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints a_batch_strides = ints + ints[13];
-  const long a_ma_stride = ints[14];
-  const long a_ka_stride = ints[15];
-  const Ints sa_batch_strides = ints + ints[16];
-  const long sa_m_stride = ints[17];
-  const long sa_g_stride = ints[18];
-  const Ints b_batch_strides = ints + ints[19];
-  const long b_kb_stride = ints[20];
-  const long b_nb_stride = ints[21];
-  const Ints sb_batch_strides = ints + ints[22];
-  const long sb_g_stride = ints[23];
-  const long sb_n_stride = ints[24];
-  const Ints acc_batch_strides = ints + ints[25];
-  const long acc_m_stride = ints[26];
-  const long acc_n_stride = ints[27];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long depth_end = min(min(K, Ka), Kb);
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
-  }
-  spill(y_product_items, y_product_so_far, team, shared);
-
-  const long acc_base = strided_offset(matrix, batch_axes, acc_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = acc_base + row * acc_m_stride + col * acc_n_stride;
-    const float acc = inside ? float(acc_ptr[acc_offset]) : 0.0f;
-    const float y = y_product_items[i] + acc;
-    if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ka = ints[6];
-  const long Kb = ints[7];
-  const long Ma = ints[8];
-  const long G = ints[9];
-  const long Nb = ints[10];
-  const long batch = ints[11];
-  const bool has_sa = ints[12];
-  const bool fast_math = ints[13];
-  const bool has_sb = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_m_stride = ints[20];
-  const long sa_g_stride = ints[21];
-  const Ints b_batch_strides = ints + ints[22];
-  const long b_kb_stride = ints[23];
-  const long b_nb_stride = ints[24];
-  const Ints sb_batch_strides = ints + ints[25];
-  const long sb_g_stride = ints[26];
-  const long sb_n_stride = ints[27];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(min(K, base_offset + width), Ka), Kb);
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
-  }
-  spill(y_product_items, y_product_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        N + col] = y_product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename AccPtr, typename YProductPiecesPtr,
-    typename Ints, typename Floats>
-inline void forward_join(
-    AccPtr acc_ptr,
-    YProductPiecesPtr y_product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints acc_batch_strides = ints + ints[6];
-  const long acc_m_stride = ints[7];
-  const long acc_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float y_product_pieces_items[ITEMS];
-    load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float y_product_pieces = y_product_pieces_items[i];
-      lane_y_product += col_inside ? y_product_pieces : 0.0f;
-    }
-  }
-
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long n = index_remainder(row, N);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void grad_left(
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_left_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long M = ints[2];
-  const long N = ints[3];
-  const long Nb = ints[4];
-  const long Kb = ints[5];
-  const long G = ints[6];
-  const long batch = ints[7];
-  const bool has_sb = ints[8];
-  const bool fast_math = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_kb_stride = ints[12];
-  const long b_nb_stride = ints[13];
-  const Ints sb_batch_strides = ints + ints[14];
-  const long sb_n_stride = ints[15];
-  const long sb_g_stride = ints[16];
-  const Ints grad_y_batch_strides = ints + ints[17];
-  const long grad_y_n_stride = ints[18];
-  const long grad_y_m_stride = ints[19];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, M, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  float grad_left_items[ITEMS];
-  const long depth_end = min(N, Nb);
-  const bool row_below_Kb = row < Kb;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
-  const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool sb_mask = has_sb ? in_range && row_inside : false;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Nb = depth < Nb;
-      const bool depth_inside = depth < N;
-      const bool b_mask = row_below_Kb && depth_below_Nb && row_inside && depth_inside;
-      const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
-          uchar(0);
-      const float b_value = depth_below_Nb && row_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_left(shared, team, i, depth_inside ? right : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < M;
-      const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_left_so_far, team, shared);
-  }
-  spill(grad_left_items, grad_left_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < M;
-    if (row_inside && col_inside) grad_left_ptr[(row * batch + matrix) * M + col] =
-        grad_left_items[i];
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename BPtr, typename SbPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void grad_left_pieces(
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_left_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long M = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long Nb = ints[6];
-  const long Kb = ints[7];
-  const long G = ints[8];
-  const long batch = ints[9];
-  const bool has_sb = ints[10];
-  const bool fast_math = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints b_batch_strides = ints + ints[13];
-  const long b_kb_stride = ints[14];
-  const long b_nb_stride = ints[15];
-  const Ints sb_batch_strides = ints + ints[16];
-  const long sb_n_stride = ints[17];
-  const long sb_g_stride = ints[18];
-  const Ints grad_y_batch_strides = ints + ints[19];
-  const long grad_y_n_stride = ints[20];
-  const long grad_y_m_stride = ints[21];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, M, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  float grad_left_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(N, base_offset + width), Nb);
-  const bool row_below_Kb = row < Kb;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
-  const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool sb_mask = has_sb ? in_range && row_inside : false;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Nb = depth < Nb;
-      const bool depth_inside = depth < N;
-      const bool b_mask = row_below_Kb && depth_below_Nb && row_inside && depth_inside;
-      const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
-          uchar(0);
-      const float b_value = depth_below_Nb && row_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_left(shared, team, i, depth_inside ? right : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < M;
-      const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_left_so_far, team, shared);
-  }
-  spill(grad_left_items, grad_left_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < M;
-    if (row_inside && col_inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        M + col] = grad_left_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename GradLeftPiecesPtr, typename Ints,
-    typename Floats>
-inline void grad_left_join(
-    GradLeftPiecesPtr grad_left_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_left_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long M = ints[3];
-  const long K = ints[4];
-  const long batch = ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_left = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_left_pieces_items[ITEMS];
-    load_items(grad_left_pieces_items, grad_left_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_left_pieces = grad_left_pieces_items[i];
-      lane_grad_left += col_inside ? grad_left_pieces : 0.0f;
-    }
-  }
-
-  const float grad_left = team_reduce<Sum>(lane_grad_left, team, shared);
-  const long k_quotient = index_quotient(row, M);
-  const long k = index_remainder(k_quotient, K);
-  const long batch_2 = index_quotient(k_quotient, K);
-  const long m = index_remainder(row, M);
-  if (row_inside && team.lane == 0) grad_left_ptr[(k * batch + batch_2) * M + m] = grad_left;
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void grad_right(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_right_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const long Ma = ints[4];
-  const long Ka = ints[5];
-  const long G = ints[6];
-  const long batch = ints[7];
-  const bool has_sa = ints[8];
-  const bool fast_math = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints a_batch_strides = ints + ints[11];
-  const long a_ma_stride = ints[12];
-  const long a_ka_stride = ints[13];
-  const Ints sa_batch_strides = ints + ints[14];
-  const long sa_m_stride = ints[15];
-  const long sa_g_stride = ints[16];
-  const Ints grad_y_batch_strides = ints + ints[17];
-  const long grad_y_m_stride = ints[18];
-  const long grad_y_n_stride = ints[19];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  float grad_right_items[ITEMS];
-  const long depth_end = min(M, Ma);
-  const bool row_below_Ka = row < Ka;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
-  const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool sa_mask = has_sa ? in_range && row_inside : false;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ma = depth < Ma;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_below_Ka && depth_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
-          uchar(0);
-      const float a_value = depth_below_Ma && row_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_right_so_far, team, shared);
-  }
-  spill(grad_right_items, grad_right_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_right_ptr[(row * batch + matrix) * N + col] =
-        grad_right_items[i];
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void grad_right_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_right_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const long M = ints[5];
-  const long Ma = ints[6];
-  const long Ka = ints[7];
-  const long G = ints[8];
-  const long batch = ints[9];
-  const bool has_sa = ints[10];
-  const bool fast_math = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints a_batch_strides = ints + ints[13];
-  const long a_ma_stride = ints[14];
-  const long a_ka_stride = ints[15];
-  const Ints sa_batch_strides = ints + ints[16];
-  const long sa_m_stride = ints[17];
-  const long sa_g_stride = ints[18];
-  const Ints grad_y_batch_strides = ints + ints[19];
-  const long grad_y_m_stride = ints[20];
-  const long grad_y_n_stride = ints[21];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  float grad_right_items[ITEMS];
-  const long base_offset = piece * width_2;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(M, base_offset + width_2), Ma);
-  const bool row_below_Ka = row < Ka;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
-  const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool sa_mask = has_sa ? in_range && row_inside : false;
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ma = depth < Ma;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_below_Ka && depth_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
-          uchar(0);
-      const float a_value = depth_below_Ma && row_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_right_so_far, team, shared);
-  }
-  spill(grad_right_items, grad_right_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        N + col] = grad_right_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename GradRightPiecesPtr, typename Ints,
-    typename Floats>
-inline void grad_right_join(
-    GradRightPiecesPtr grad_right_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_right_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long K = ints[4];
-  const long batch = ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_right = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_right_pieces_items[ITEMS];
-    load_items(grad_right_pieces_items, grad_right_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_right_pieces = grad_right_pieces_items[i];
-      lane_grad_right += col_inside ? grad_right_pieces : 0.0f;
-    }
-  }
-
-  const float grad_right = team_reduce<Sum>(lane_grad_right, team, shared);
-  const long k_quotient = index_quotient(row, N);
-  const long k = index_remainder(k_quotient, K);
-  const long batch_2 = index_quotient(k_quotient, K);
-  const long n = index_remainder(row, N);
-  if (row_inside && team.lane == 0) grad_right_ptr[(k * batch + batch_2) * N + n] = grad_right;
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename SaPtr, typename GradLeftPtr, typename Ints,
-    typename Floats>
-inline void grad_a(
-    SaPtr sa_ptr,
-    GradLeftPtr grad_left_ptr,
-    Ints ints,
-    Floats floats,
-    device A* grad_a_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long Ka = ints[3];
-  const long Ma = ints[4];
-  const long K = ints[5];
-  const long M = ints[6];
-  const long batch = ints[7];
-  const long G = ints[8];
-  const bool has_sa = ints[9];
-  const bool fast_math = ints[10];
-  const bool a_is_stretched = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints sa_batch_strides = ints + ints[13];
-  const long sa_m_stride = ints[14];
-  const long sa_g_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, Ka);
-
-  float grad_a_items[ITEMS];
-  const long ma = index_remainder(row, Ma);
-  const bool ma_below_Ma = ma < Ma;
-  const bool ma_below_M = ma < M;
-  const long batch_2 = index_quotient(row, Ma);
-  const long sa_row = has_sa ? strided_offset(batch_2, batch_axes, sa_batch_strides) : 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < Ka;
-    const bool col_below_K = col < K;
-    const bool grad_left_mask = col_below_K && ma_below_M && row_inside && col_inside;
-    const long offset = (col * batch + batch_2) * M + ma;
-    const float grad_left_taken = grad_left_mask ? float(grad_left_ptr[offset]) : 0.0f;
-    const long block_2 = has_sa ? shift_right(col, long(5)) : 0;
-    const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-    const bool sa_mask = has_sa ? in_range && ma_below_M && row_inside && col_inside : false;
-    const long sa_offset = has_sa ? sa_row + ma * sa_m_stride + block_2 * sa_g_stride : 0;
-    const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-    const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-    const uint power_maximum = has_sa ? max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) :
-        uint(0);
-    const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-    const float a_scale = has_sa ? (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) :
-        0.0f;
-    const float grad_a_value = has_sa ? grad_left_taken * a_scale : grad_left_taken;
-    const bool grad_a_mask = ma_below_Ma && col < Ka && col_below_K && ma_below_M;
-    const float grad_a = grad_a_mask ? grad_a_value : 0.0f;
-    grad_a_items[i] = grad_a;
-  }
-  if (a_is_stretched) {
-    store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * Ka, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_a_items, grad_a_ptr, row * Ka, 1, span, row_inside);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename SbPtr, typename GradRightPtr, typename Ints,
-    typename Floats>
-inline void grad_b(
-    SbPtr sb_ptr,
-    GradRightPtr grad_right_ptr,
-    Ints ints,
-    Floats floats,
-    device B* grad_b_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long Nb = ints[3];
-  const long Kb = ints[4];
-  const long K = ints[5];
-  const long N = ints[6];
-  const long batch = ints[7];
-  const long G = ints[8];
-  const bool has_sb = ints[9];
-  const bool fast_math = ints[10];
-  const bool b_is_stretched = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints sb_batch_strides = ints + ints[13];
-  const long sb_g_stride = ints[14];
-  const long sb_n_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, Nb);
-
-  float grad_b_items[ITEMS];
-  const long kb = index_remainder(row, Kb);
-  const bool kb_below_Kb = kb < Kb;
-  const bool kb_below_K = kb < K;
-  const long batch_2 = index_quotient(row, Kb);
-  const long block_2 = has_sb ? shift_right(kb, long(5)) : 0;
-  const bool in_range = has_sb ? block_2 >= 0 && block_2 < G : false;
-  const long sb_row = has_sb ? strided_offset(batch_2, batch_axes, sb_batch_strides) : 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < Nb;
-    const bool col_below_N = col < N;
-    const bool grad_right_mask = kb_below_K && col_below_N && row_inside && col_inside;
-    const long offset = (kb * batch + batch_2) * N + col;
-    const float grad_right_taken = grad_right_mask ? float(grad_right_ptr[offset]) : 0.0f;
-    const bool sb_mask = has_sb ? in_range && col_below_N && row_inside && col_inside : false;
-    const long sb_offset = has_sb ? sb_row + block_2 * sb_g_stride + col * sb_n_stride : 0;
-    const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-    const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-    const uint power_maximum = has_sb ? max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) :
-        uint(0);
-    const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-    const float b_scale = has_sb ? (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) :
-        0.0f;
-    const float grad_b_value = has_sb ? grad_right_taken * b_scale : grad_right_taken;
-    const bool grad_b_mask = col < Nb && kb_below_Kb && kb_below_K && col_below_N;
-    const float grad_b = grad_b_mask ? grad_b_value : 0.0f;
-    grad_b_items[i] = grad_b;
-  }
-  if (b_is_stretched) {
-    store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * Nb, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_b_items, grad_b_ptr, row * Nb, 1, span, row_inside);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename A, typename B, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_acc(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_acc_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const bool acc_is_stretched = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_m_stride = ints[8];
-  const long grad_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_acc_items[ITEMS];
-  const long batch = index_quotient(row, M);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long m = index_remainder(row, M);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_acc = grad_y_items[i];
-    grad_acc_items[i] = grad_acc;
-  }
-  if (acc_is_stretched) {
-    store_items(grad_acc_items, reinterpret_cast<device float*>(grad_acc_ptr), row * N, 1, span,
-        row_inside);
-  } else {
-    store_items(grad_acc_items, grad_acc_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename TangentAPtr, typename TangentBPtr, typename TangentAccPtr,
-    typename Ints, typename Floats>
-inline void jvp(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    TangentAccPtr tangent_acc_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const long Ka = ints[4];
-  const long Kb = ints[5];
-  const long Ma = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const bool has_sa = ints[9];
-  const bool fast_math = ints[10];
-  const bool has_sb = ints[11];
-  const bool has_tangent_b = ints[12];
-  const bool has_tangent_a = ints[13];
-  const bool has_tangent_acc = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints a_batch_strides = ints + ints[16];
-  const long a_ma_stride = ints[17];
-  const long a_ka_stride = ints[18];
-  const Ints sa_batch_strides = ints + ints[19];
-  const long sa_m_stride = ints[20];
-  const long sa_g_stride = ints[21];
-  const Ints tangent_b_batch_strides = ints + ints[22];
-  const long tangent_b_kb_stride = ints[23];
-  const long tangent_b_nb_stride = ints[24];
-  const Ints sb_batch_strides = ints + ints[25];
-  const long sb_g_stride = ints[26];
-  const long sb_n_stride = ints[27];
-  const Ints tangent_a_batch_strides = ints + ints[28];
-  const long tangent_a_ma_stride = ints[29];
-  const long tangent_a_ka_stride = ints[30];
-  const Ints b_batch_strides = ints + ints[31];
-  const long b_kb_stride = ints[32];
-  const long b_nb_stride = ints[33];
-  const Ints tangent_acc_batch_strides = ints + ints[34];
-  const long tangent_acc_m_stride = ints[35];
-  const long tangent_acc_n_stride = ints[36];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
-  const long depth_end = min(min(K, Ka), Kb);
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long tangent_b_base = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
-      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
-      const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-          tangent_b_kb_stride : 0;
-      const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col * tangent_b_nb_stride :
-          0;
-      const float tangent_b_value = has_tangent_b ?
-          (tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
-          0.0f);
-    }
-    multiply_add(tangent_y_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_ka_stride : 0;
-      const float tangent_a_value = has_tangent_a ?
-          (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
-      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = tangent_b_mask_t ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
-    }
-    multiply_add(tangent_y_product_so_far_2, team, shared);
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
-
-  const bool tangent_y_mask = row_below_Ma && has_tangent_a;
-  const long tangent_acc_base = has_tangent_acc ?
-      strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long tangent_acc_row = has_tangent_acc ? tangent_acc_base + row * tangent_acc_m_stride :
-        0;
-    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + col *
-        tangent_acc_n_stride : 0;
-    const float tangent_acc = has_tangent_acc ?
-        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
-    const bool col_below_Nb = col < Nb;
-    const float tangent_y_choice = col_below_Nb && has_tangent_b ? tangent_y_product_items[i] :
-        0.0f;
-    const float tangent_y_choice_2 = tangent_y_mask ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y_sum = tangent_y_choice_2 + tangent_y_choice;
-    const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
-    if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
-    typename SbPtr, typename TangentAPtr, typename TangentBPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    APtr a_ptr,
-    SaPtr sa_ptr,
-    BPtr b_ptr,
-    SbPtr sb_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_product_pieces_ptr,
-    device float* tangent_y_product_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ka = ints[6];
-  const long Kb = ints[7];
-  const long Ma = ints[8];
-  const long G = ints[9];
-  const long Nb = ints[10];
-  const long batch = ints[11];
-  const bool has_sa = ints[12];
-  const bool fast_math = ints[13];
-  const bool has_sb = ints[14];
-  const bool has_tangent_b = ints[15];
-  const bool has_tangent_a = ints[16];
-  const Ints batch_axes = ints + ints[17];
-  const Ints a_batch_strides = ints + ints[18];
-  const long a_ma_stride = ints[19];
-  const long a_ka_stride = ints[20];
-  const Ints sa_batch_strides = ints + ints[21];
-  const long sa_m_stride = ints[22];
-  const long sa_g_stride = ints[23];
-  const Ints tangent_b_batch_strides = ints + ints[24];
-  const long tangent_b_kb_stride = ints[25];
-  const long tangent_b_nb_stride = ints[26];
-  const Ints sb_batch_strides = ints + ints[27];
-  const long sb_g_stride = ints[28];
-  const long sb_n_stride = ints[29];
-  const Ints tangent_a_batch_strides = ints + ints[30];
-  const long tangent_a_ma_stride = ints[31];
-  const long tangent_a_ka_stride = ints[32];
-  const Ints b_batch_strides = ints + ints[33];
-  const long b_kb_stride = ints[34];
-  const long b_nb_stride = ints[35];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end = min(min(min(K, base_offset + width), Ka), Kb);
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long tangent_b_base = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
-      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
-      const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-          tangent_b_kb_stride : 0;
-      const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col * tangent_b_nb_stride :
-          0;
-      const float tangent_b_value = has_tangent_b ?
-          (tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
-          0.0f);
-    }
-    multiply_add(tangent_y_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_ka_stride : 0;
-      const float tangent_a_value = has_tangent_a ?
-          (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
-      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = tangent_b_mask_t ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
-    }
-    multiply_add(tangent_y_product_so_far_2, team, shared);
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool inside = row_inside && col_inside;
-    if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
-    if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename TangentAccPtr,
-    typename TangentYProductPiecesPtr, typename TangentYProductPieces2Ptr, typename Ints,
-    typename Floats>
-inline void jvp_join(
-    TangentAccPtr tangent_acc_ptr,
-    TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
-    TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long Ma = ints[5];
-  const long Nb = ints[6];
-  const bool has_tangent_acc = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_b = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints tangent_acc_batch_strides = ints + ints[11];
-  const long tangent_acc_m_stride = ints[12];
-  const long tangent_acc_n_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y_product = 0.0f;
-  float lane_tangent_y_product_2 = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float tangent_y_product_pieces_2_items[ITEMS];
-    load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
-        row_inside);
-    float tangent_y_product_pieces_items[ITEMS];
-    load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
-      const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
-      lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
-      lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
-    }
-  }
-
-  const long m_quotient = index_quotient(row, N);
-  const long m = index_remainder(m_quotient, M);
-  const float tangent_y_product = team_reduce<Sum>(lane_tangent_y_product_2, team, shared);
-  const long n = index_remainder(row, N);
-  const float tangent_y_product_2 = team_reduce<Sum>(lane_tangent_y_product, team, shared);
-  const float tangent_y_product_2_masked = n < Nb && has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y_product_masked = m < Ma && has_tangent_a ? tangent_y_product : 0.0f;
-  const float tangent_y_sum = tangent_y_product_masked + tangent_y_product_2_masked;
-  const long batch = has_tangent_acc ? index_quotient(m_quotient, M) : 0;
-  const long tangent_acc_row = has_tangent_acc ?
-      strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long tangent_acc_row_2 = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride + n *
-      tangent_acc_n_stride : 0;
-  const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_row_2]) : 0.0f) : 0.0f;
-  const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_int_forward_vectors_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    device const float* acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_int_forward_vectors<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_int_forward_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    device const float* acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_int_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_int_forward_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* y_product_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_int_forward_pieces<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, ints, floats, y_product_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_int_forward_join_entry(
-    device const float* acc_ptr [[buffer(0)]],
-    device const float* y_product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_int_forward_join<ITEMS, A, B>(acc_ptr, y_product_pieces_ptr, ints, floats, y_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_int_vjp_entry(
-    device const float* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_acc_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_int_vjp<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_int_jvp_entry(
-    device const float* tangent_acc_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_int_jvp<ITEMS, A, B>(tangent_acc_ptr, ints, floats, tangent_y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_forward_vectors_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    device const float* acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_float_forward_vectors<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_forward_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    device const float* acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_float_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_forward_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* y_product_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_float_forward_pieces<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, ints, floats, y_product_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_forward_join_entry(
-    device const float* acc_ptr [[buffer(0)]],
-    device const float* y_product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_float_forward_join<ITEMS, A,
-      B>(acc_ptr, y_product_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_grad_right_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const float* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_right_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_float_grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_vjp_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const float* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_right_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_float_vjp_pieces<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_pieces_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_vjp_join_entry(
-    device const float* grad_right_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_right_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_float_vjp_join<ITEMS, A, B>(grad_right_pieces_ptr, ints, floats, grad_right_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_grad_b_entry(
-    device const uchar* sb_ptr [[buffer(0)]],
-    device const float* grad_right_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device B* grad_b_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_float_grad_b<ITEMS, A, B>(sb_ptr, grad_right_ptr, ints, floats, grad_b_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_grad_acc_entry(
-    device const float* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_acc_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_float_grad_acc<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_jvp_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const uchar* sb_ptr [[buffer(2)]],
-    device const B* tangent_b_ptr [[buffer(3)]],
-    device const float* tangent_acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* tangent_y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_float_jvp<ITEMS, A, B>(a_ptr, sa_ptr, sb_ptr, tangent_b_ptr, tangent_acc_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_jvp_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const uchar* sb_ptr [[buffer(2)]],
-    device const B* tangent_b_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  int_float_jvp_pieces<ITEMS, A, B>(a_ptr, sa_ptr, sb_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_product_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void int_float_jvp_join_entry(
-    device const float* tangent_acc_ptr [[buffer(0)]],
-    device const float* tangent_y_product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* tangent_y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_float_jvp_join<ITEMS, A, B>(tangent_acc_ptr, tangent_y_product_pieces_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_forward_vectors_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    device const float* acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  float_int_forward_vectors<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_forward_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    device const float* acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_forward_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* y_product_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_forward_pieces<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, ints, floats, y_product_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_forward_join_entry(
-    device const float* acc_ptr [[buffer(0)]],
-    device const float* y_product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  float_int_forward_join<ITEMS, A,
-      B>(acc_ptr, y_product_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_grad_left_entry(
-    device const B* b_ptr [[buffer(0)]],
-    device const uchar* sb_ptr [[buffer(1)]],
-    device const float* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_left_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_vjp_pieces_entry(
-    device const B* b_ptr [[buffer(0)]],
-    device const uchar* sb_ptr [[buffer(1)]],
-    device const float* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_left_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_vjp_pieces<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_pieces_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_vjp_join_entry(
-    device const float* grad_left_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_left_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  float_int_vjp_join<ITEMS, A, B>(grad_left_pieces_ptr, ints, floats, grad_left_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_grad_a_entry(
-    device const uchar* sa_ptr [[buffer(0)]],
-    device const float* grad_left_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device A* grad_a_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  float_int_grad_a<ITEMS, A, B>(sa_ptr, grad_left_ptr, ints, floats, grad_a_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_grad_acc_entry(
-    device const float* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_acc_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  float_int_grad_acc<ITEMS, A, B>(grad_y_ptr, ints, floats, grad_acc_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_jvp_entry(
-    device const uchar* sa_ptr [[buffer(0)]],
-    device const B* b_ptr [[buffer(1)]],
-    device const uchar* sb_ptr [[buffer(2)]],
-    device const A* tangent_a_ptr [[buffer(3)]],
-    device const float* tangent_acc_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* tangent_y_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_jvp<ITEMS, A, B>(sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_acc_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_jvp_pieces_entry(
-    device const uchar* sa_ptr [[buffer(0)]],
-    device const B* b_ptr [[buffer(1)]],
-    device const uchar* sb_ptr [[buffer(2)]],
-    device const A* tangent_a_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  float_int_jvp_pieces<ITEMS, A, B>(sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, ints, floats,
-      tangent_y_product_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void float_int_jvp_join_entry(
-    device const float* tangent_acc_ptr [[buffer(0)]],
-    device const float* tangent_y_product_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* tangent_y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  float_int_jvp_join<ITEMS, A, B>(tangent_acc_ptr, tangent_y_product_pieces_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
-}
 
 template <int ITEMS, typename A, typename B>
 [[kernel]] void forward_vectors_entry(
@@ -6372,27 +3714,12 @@ template <int ITEMS, typename A, typename B>
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device float* y_ptr [[buffer(7)]],
+    device float* y_product_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void forward_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* y_product_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  forward_pieces<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, ints, floats, y_product_pieces_ptr,
-      shared, group, thread_index);
+  forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
+      y_product_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -6417,26 +3744,12 @@ template <int ITEMS, typename A, typename B>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device float* grad_left_ptr [[buffer(5)]],
+    device float* grad_left_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void grad_left_pieces_entry(
-    device const B* b_ptr [[buffer(0)]],
-    device const uchar* sb_ptr [[buffer(1)]],
-    device const float* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_left_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_left_pieces<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_pieces_ptr,
-      shared, group, thread_index);
+  grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr,
+      grad_left_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -6460,26 +3773,12 @@ template <int ITEMS, typename A, typename B>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device float* grad_right_ptr [[buffer(5)]],
+    device float* grad_right_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void grad_right_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const float* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_right_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_right_pieces<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_pieces_ptr,
-      shared, group, thread_index);
+  grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr,
+      grad_right_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -6542,30 +3841,14 @@ template <int ITEMS, typename A, typename B>
     constant long* ints [[buffer(7)]],
     constant float* floats [[buffer(8)]],
     device float* tangent_y_ptr [[buffer(9)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(10)]],
+    device float* tangent_y_product_pieces_2_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
   jvp<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_b_ptr, tangent_acc_ptr,
-      ints, floats, tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename A, typename B>
-[[kernel]] void jvp_pieces_entry(
-    device const A* a_ptr [[buffer(0)]],
-    device const uchar* sa_ptr [[buffer(1)]],
-    device const B* b_ptr [[buffer(2)]],
-    device const uchar* sb_ptr [[buffer(3)]],
-    device const A* tangent_a_ptr [[buffer(4)]],
-    device const B* tangent_b_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(8)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(9)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  jvp_pieces<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group, thread_index);
+      ints, floats, tangent_y_ptr, tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -6583,99 +3866,238 @@ template <int ITEMS, typename A, typename B>
       tangent_y_product_pieces_2_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
 }
 
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_int_forward_vectors_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const B* b_ptr [[buffer(2)]],
+    device const uchar* sb_ptr [[buffer(3)]],
+    device const float* acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* y_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_int_forward_vectors<ITEMS, A,
+      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_int_forward_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const B* b_ptr [[buffer(2)]],
+    device const uchar* sb_ptr [[buffer(3)]],
+    device const float* acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* y_ptr [[buffer(7)]],
+    device float* y_product_pieces_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  int_int_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
+      y_product_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_int_jvp_entry(
+    device const float* tangent_acc_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_int_jvp<ITEMS, A, B>(tangent_acc_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_float_forward_vectors_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const B* b_ptr [[buffer(2)]],
+    device const uchar* sb_ptr [[buffer(3)]],
+    device const float* acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* y_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_float_forward_vectors<ITEMS, A,
+      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_float_forward_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const B* b_ptr [[buffer(2)]],
+    device const uchar* sb_ptr [[buffer(3)]],
+    device const float* acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* y_ptr [[buffer(7)]],
+    device float* y_product_pieces_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  int_float_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
+      y_product_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_float_grad_right_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const float* grad_y_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device float* grad_right_ptr [[buffer(5)]],
+    device float* grad_right_pieces_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  int_float_grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr,
+      grad_right_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_float_jvp_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const uchar* sb_ptr [[buffer(2)]],
+    device const B* tangent_b_ptr [[buffer(3)]],
+    device const float* tangent_acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* tangent_y_ptr [[buffer(7)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  int_float_jvp<ITEMS, A, B>(a_ptr, sa_ptr, sb_ptr, tangent_b_ptr, tangent_acc_ptr, ints, floats,
+      tangent_y_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void int_float_jvp_join_entry(
+    device const float* tangent_acc_ptr [[buffer(0)]],
+    device const float* tangent_y_product_pieces_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* tangent_y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_float_jvp_join<ITEMS, A, B>(tangent_acc_ptr, tangent_y_product_pieces_ptr, ints, floats,
+      tangent_y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void float_int_forward_vectors_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const B* b_ptr [[buffer(2)]],
+    device const uchar* sb_ptr [[buffer(3)]],
+    device const float* acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* y_ptr [[buffer(7)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  float_int_forward_vectors<ITEMS, A,
+      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void float_int_forward_entry(
+    device const A* a_ptr [[buffer(0)]],
+    device const uchar* sa_ptr [[buffer(1)]],
+    device const B* b_ptr [[buffer(2)]],
+    device const uchar* sb_ptr [[buffer(3)]],
+    device const float* acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* y_ptr [[buffer(7)]],
+    device float* y_product_pieces_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  float_int_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
+      y_product_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void float_int_grad_left_entry(
+    device const B* b_ptr [[buffer(0)]],
+    device const uchar* sb_ptr [[buffer(1)]],
+    device const float* grad_y_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device float* grad_left_ptr [[buffer(5)]],
+    device float* grad_left_pieces_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  float_int_grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr,
+      grad_left_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void float_int_jvp_entry(
+    device const uchar* sa_ptr [[buffer(0)]],
+    device const B* b_ptr [[buffer(1)]],
+    device const uchar* sb_ptr [[buffer(2)]],
+    device const A* tangent_a_ptr [[buffer(3)]],
+    device const float* tangent_acc_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* tangent_y_ptr [[buffer(7)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  float_int_jvp<ITEMS, A, B>(sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_acc_ptr, ints, floats,
+      tangent_y_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename A, typename B>
+[[kernel]] void float_int_jvp_join_entry(
+    device const float* tangent_acc_ptr [[buffer(0)]],
+    device const float* tangent_y_product_pieces_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* tangent_y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  float_int_jvp_join<ITEMS, A, B>(tangent_acc_ptr, tangent_y_product_pieces_ptr, ints, floats,
+      tangent_y_ptr, shared, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("dot_scaled_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
-
-#define INSTANTIATE_INT_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_int_forward_vectors_8" dtypes, int_int_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_8" dtypes, int_int_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_16" dtypes, int_int_forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_pieces_8" dtypes, int_int_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_pieces_16" dtypes, int_int_forward_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_join_8" dtypes, int_int_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_vjp_8" dtypes, int_int_vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_jvp_8" dtypes, int_int_jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE_INT_INT("_uint8_uint8", uchar, uchar)
-#undef INSTANTIATE_INT_INT
-
-#define INSTANTIATE_INT_FLOAT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_float_forward_vectors_8" dtypes, int_float_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_8" dtypes, int_float_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_16" dtypes, int_float_forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_pieces_8" dtypes, int_float_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_pieces_16" dtypes, int_float_forward_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_join_8" dtypes, int_float_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_grad_right_8" dtypes, int_float_grad_right_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_grad_right_16" dtypes, int_float_grad_right_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_pieces_8" dtypes, int_float_vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_pieces_16" dtypes, int_float_vjp_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_vjp_join_8" dtypes, int_float_vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_grad_b_8" dtypes, int_float_grad_b_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_grad_acc_8" dtypes, int_float_grad_acc_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_jvp_8" dtypes, int_float_jvp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_jvp_16" dtypes, int_float_jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_jvp_pieces_8" dtypes, int_float_jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_jvp_pieces_16" dtypes, int_float_jvp_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_jvp_join_8" dtypes, int_float_jvp_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE_INT_FLOAT("_uint8_float8_e4m3fn", uchar, Float8<3>)
-INSTANTIATE_INT_FLOAT("_uint8_float8_e5m2", uchar, Float8<2>)
-INSTANTIATE_INT_FLOAT("_uint8_float16", uchar, half)
-INSTANTIATE_INT_FLOAT("_uint8_bfloat16", uchar, bfloat)
-#undef INSTANTIATE_INT_FLOAT
-
-#define INSTANTIATE_FLOAT_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("float_int_forward_vectors_8" dtypes, float_int_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_8" dtypes, float_int_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_16" dtypes, float_int_forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_pieces_8" dtypes, float_int_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_pieces_16" dtypes, float_int_forward_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_join_8" dtypes, float_int_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_grad_left_8" dtypes, float_int_grad_left_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_grad_left_16" dtypes, float_int_grad_left_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_vjp_pieces_8" dtypes, float_int_vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_vjp_pieces_16" dtypes, float_int_vjp_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_vjp_join_8" dtypes, float_int_vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_grad_a_8" dtypes, float_int_grad_a_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_grad_acc_8" dtypes, float_int_grad_acc_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_jvp_8" dtypes, float_int_jvp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_jvp_16" dtypes, float_int_jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_jvp_pieces_8" dtypes, float_int_jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_jvp_pieces_16" dtypes, float_int_jvp_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_jvp_join_8" dtypes, float_int_jvp_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE_FLOAT_INT("_float8_e4m3fn_uint8", Float8<3>, uchar)
-INSTANTIATE_FLOAT_INT("_float8_e5m2_uint8", Float8<2>, uchar)
-INSTANTIATE_FLOAT_INT("_float16_uint8", half, uchar)
-INSTANTIATE_FLOAT_INT("_bfloat16_uint8", bfloat, uchar)
-#undef INSTANTIATE_FLOAT_INT
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_left_8" dtypes, grad_left_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_left_16" dtypes, grad_left_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_left_pieces_8" dtypes, grad_left_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_left_pieces_16" dtypes, grad_left_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_left_join_8" dtypes, grad_left_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_right_8" dtypes, grad_right_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_right_16" dtypes, grad_right_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_right_pieces_8" dtypes, grad_right_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_right_pieces_16" dtypes, grad_right_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_right_join_8" dtypes, grad_right_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_16" dtypes, jvp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float8_e4m3fn_float8_e4m3fn", Float8<3>, Float8<3>)
@@ -6695,6 +4117,57 @@ INSTANTIATE("_bfloat16_float8_e5m2", bfloat, Float8<2>)
 INSTANTIATE("_bfloat16_float16", bfloat, half)
 INSTANTIATE("_bfloat16_bfloat16", bfloat, bfloat)
 #undef INSTANTIATE
+
+#define INSTANTIATE_INT_INT(dtypes, ...) \
+  INSTANTIATE_ENTRY("int_int_forward_vectors_8" dtypes, int_int_forward_vectors_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_int_forward_8" dtypes, int_int_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_int_forward_16" dtypes, int_int_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_int_jvp_8" dtypes, int_int_jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE_INT_INT("_uint8_uint8", uchar, uchar)
+#undef INSTANTIATE_INT_INT
+
+#define INSTANTIATE_INT_FLOAT(dtypes, ...) \
+  INSTANTIATE_ENTRY("int_float_forward_vectors_8" dtypes, int_float_forward_vectors_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_forward_8" dtypes, int_float_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_forward_16" dtypes, int_float_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_grad_right_8" dtypes, int_float_grad_right_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_grad_right_16" dtypes, int_float_grad_right_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_right_join_8" dtypes, grad_right_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_jvp_8" dtypes, int_float_jvp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_jvp_16" dtypes, int_float_jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_jvp_join_8" dtypes, int_float_jvp_join_entry, 8, __VA_ARGS__)
+
+INSTANTIATE_INT_FLOAT("_uint8_float8_e4m3fn", uchar, Float8<3>)
+INSTANTIATE_INT_FLOAT("_uint8_float8_e5m2", uchar, Float8<2>)
+INSTANTIATE_INT_FLOAT("_uint8_float16", uchar, half)
+INSTANTIATE_INT_FLOAT("_uint8_bfloat16", uchar, bfloat)
+#undef INSTANTIATE_INT_FLOAT
+
+#define INSTANTIATE_FLOAT_INT(dtypes, ...) \
+  INSTANTIATE_ENTRY("float_int_forward_vectors_8" dtypes, float_int_forward_vectors_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_forward_8" dtypes, float_int_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_forward_16" dtypes, float_int_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_grad_left_8" dtypes, float_int_grad_left_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_grad_left_16" dtypes, float_int_grad_left_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_left_join_8" dtypes, grad_left_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_jvp_8" dtypes, float_int_jvp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_jvp_16" dtypes, float_int_jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_jvp_join_8" dtypes, float_int_jvp_join_entry, 8, __VA_ARGS__)
+
+INSTANTIATE_FLOAT_INT("_float8_e4m3fn_uint8", Float8<3>, uchar)
+INSTANTIATE_FLOAT_INT("_float8_e5m2_uint8", Float8<2>, uchar)
+INSTANTIATE_FLOAT_INT("_float16_uint8", half, uchar)
+INSTANTIATE_FLOAT_INT("_bfloat16_uint8", bfloat, uchar)
+#undef INSTANTIATE_FLOAT_INT
 
 #undef INSTANTIATE_ENTRY
 #endif

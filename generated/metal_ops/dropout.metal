@@ -319,8 +319,8 @@ inline void jvp(
     const float random = float(mantissa) * 1.1920929e-07f;
     const bool is_kept = random >= p;
     const float tangent_y = tangent_x * tangent_y_ratio;
-    const float tangent_y_2 = is_kept ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = is_kept ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
   }
 
   const long row_offset = row * cols;

@@ -126,6 +126,193 @@ inline void store_items(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename StartsPtr, typename Ints,
     typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    StartsPtr starts_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long B = ints[3];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
+  const Ints A_axes = ints + ints[12];
+  const long starts_v_stride = ints[13];
+  const Ints x_a_strides = ints + ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, B);
+
+  float y_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < B;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
+    const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
+    const float y = a_inside ? x_taken : 0.0f;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
+    typename Floats>
+inline void vjp(
+    StartsPtr starts_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
+  const Ints B_axes = ints + ints[12];
+  const long starts_v_stride = ints[13];
+  const Ints grad_y_b_strides = ints + ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float grad_x_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    long b = 0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
+      b += b_difference * b_pitch[1 + r];
+      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
+    }
+    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
+    const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_x_for_total = b_inside ? grad_x : 0.0f;
+    grad_x_items[i] = grad_x_for_total;
+  }
+  store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename StartsPtr, typename TangentXPtr,
+    typename Ints, typename Floats>
+inline void jvp(
+    StartsPtr starts_ptr,
+    TangentXPtr tangent_x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long B = ints[3];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
+  const Ints A_axes = ints + ints[12];
+  const long starts_v_stride = ints[13];
+  const Ints tangent_x_a_strides = ints + ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, B);
+
+  float tangent_y_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < B;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const float tangent_y_for_total = a_inside ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
+  }
+  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename StartsPtr, typename Ints,
+    typename Floats>
 inline void bool_forward(
     XPtr x_ptr,
     StartsPtr starts_ptr,
@@ -245,193 +432,6 @@ inline void int_forward(
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename StartsPtr, typename Ints,
-    typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    StartsPtr starts_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long B = ints[3];
-  const long R = ints[4];
-  const Ints entries = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints b_pitch = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const Ints a_pitch = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const Ints A_axes = ints + ints[12];
-  const long starts_v_stride = ints[13];
-  const Ints x_a_strides = ints + ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, B);
-
-  float y_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < B;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long starts_taken_masked_cast = long(starts_taken_masked);
-      const bool has_top_bit = starts_taken_masked_cast < 0;
-      const bool is_natural = starts_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(starts_taken_masked_cast, long(0));
-      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    const long x_offset = strided_offset(a, A_axes, x_a_strides);
-    const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
-    const float y = a_inside ? x_taken : 0.0f;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void vjp(
-    StartsPtr starts_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long R = ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints entries = ints + ints[7];
-  const long V = ints[8];
-  const Ints from_a_shape = ints + ints[9];
-  const Ints b_pitch = ints + ints[10];
-  const Ints b_shape = ints + ints[11];
-  const Ints B_axes = ints + ints[12];
-  const long starts_v_stride = ints[13];
-  const Ints grad_y_b_strides = ints + ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float grad_x_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    long b = 0;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long starts_taken_masked_cast = long(starts_taken_masked);
-      const bool has_top_bit = starts_taken_masked_cast < 0;
-      const bool is_natural = starts_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(starts_taken_masked_cast, long(0));
-      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
-      b += b_difference * b_pitch[1 + r];
-      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
-    }
-    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
-    const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_x_2 = b_inside ? grad_x : 0.0f;
-    grad_x_items[i] = grad_x_2;
-  }
-  store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename StartsPtr, typename TangentXPtr,
-    typename Ints, typename Floats>
-inline void jvp(
-    StartsPtr starts_ptr,
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long B = ints[3];
-  const long R = ints[4];
-  const Ints entries = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints b_pitch = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const Ints a_pitch = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const Ints A_axes = ints + ints[12];
-  const long starts_v_stride = ints[13];
-  const Ints tangent_x_a_strides = ints + ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, B);
-
-  float tangent_y_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < B;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long starts_taken_masked_cast = long(starts_taken_masked);
-      const bool has_top_bit = starts_taken_masked_cast < 0;
-      const bool is_natural = starts_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(starts_taken_masked_cast, long(0));
-      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
-    const bool tangent_x_mask = a_inside && col_inside;
-    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
-  }
-  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -646,30 +646,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const I* starts_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T, I>(x_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const I* starts_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(x_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     device const I* starts_ptr [[buffer(1)]],
@@ -703,6 +679,30 @@ template <int ITEMS, typename T, typename I>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T, I>(starts_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const I* starts_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T, I>(x_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const I* starts_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T, I>(x_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -745,6 +745,37 @@ template <int ITEMS, typename T, typename I>
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("dynamic_slice_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int8", half, char)
+INSTANTIATE("_float16_int16", half, short)
+INSTANTIATE("_float16_int32", half, int)
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint8", half, uchar)
+INSTANTIATE("_float16_uint16", half, ushort)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_float16_uint64", half, ulong)
+INSTANTIATE("_bfloat16_int8", bfloat, char)
+INSTANTIATE("_bfloat16_int16", bfloat, short)
+INSTANTIATE("_bfloat16_int32", bfloat, int)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
+INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
+INSTANTIATE("_float32_int8", float, char)
+INSTANTIATE("_float32_int16", float, short)
+INSTANTIATE("_float32_int32", float, int)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint8", float, uchar)
+INSTANTIATE("_float32_uint16", float, ushort)
+INSTANTIATE("_float32_uint32", float, uint)
+INSTANTIATE("_float32_uint64", float, ulong)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
@@ -827,37 +858,6 @@ INSTANTIATE_INT("_uint64_uint16", ulong, ushort)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int8", half, char)
-INSTANTIATE("_float16_int16", half, short)
-INSTANTIATE("_float16_int32", half, int)
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint8", half, uchar)
-INSTANTIATE("_float16_uint16", half, ushort)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_float16_uint64", half, ulong)
-INSTANTIATE("_bfloat16_int8", bfloat, char)
-INSTANTIATE("_bfloat16_int16", bfloat, short)
-INSTANTIATE("_bfloat16_int32", bfloat, int)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
-INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
-INSTANTIATE("_float32_int8", float, char)
-INSTANTIATE("_float32_int16", float, short)
-INSTANTIATE("_float32_int32", float, int)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint8", float, uchar)
-INSTANTIATE("_float32_uint16", float, ushort)
-INSTANTIATE("_float32_uint32", float, uint)
-INSTANTIATE("_float32_uint64", float, ulong)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -120,92 +120,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long N = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_m_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  bool y_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const bool col_below_N = col < N;
-    const bool x_mask = col_below_N && row_inside && col_inside;
-    const bool x_taken = x_mask ? bool(x_ptr[x_row + col * x_n_stride]) : false;
-    const bool y = col_below_N && x_taken;
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long N = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_m_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  T y_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const bool col_below_N = col < N;
-    const bool x_mask = col_below_N && row_inside && col_inside;
-    const T x_taken = x_mask ? T(x_ptr[x_row + col * x_n_stride]) : T(0);
-    const T y = col_below_N ? x_taken : T(0);
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -327,12 +241,98 @@ inline void jvp(
     const long tangent_x_offset = tangent_x_row + col * tangent_x_n_stride;
     const bool tangent_x_mask = col_below_N && row_inside && col_inside;
     const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = col_below_N ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = col_below_N ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
   }
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_m_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long N = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const long x_n_stride = ints[7];
+  const Ints y_batch_strides = ints + ints[8];
+  const long y_m_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  bool y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const bool col_below_N = col < N;
+    const bool x_mask = col_below_N && row_inside && col_inside;
+    const bool x_taken = x_mask ? bool(x_ptr[x_row + col * x_n_stride]) : false;
+    const bool y = col_below_N && x_taken;
+    y_items[i] = y;
+  }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long N = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const long x_n_stride = ints[7];
+  const Ints y_batch_strides = ints + ints[8];
+  const long y_m_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  T y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const bool col_below_N = col < N;
+    const bool x_mask = col_below_N && row_inside && col_inside;
+    const T x_taken = x_mask ? T(x_ptr[x_row + col * x_n_stride]) : T(0);
+    const T y = col_below_N ? x_taken : T(0);
+    y_items[i] = y;
+  }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
 // One tile per team.
@@ -495,28 +495,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -547,6 +525,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -586,6 +586,16 @@ template <int ITEMS, typename T>
   template [[host_name("dynamic_truncate_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -604,16 +614,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -159,6 +159,308 @@ inline void store_items(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename UPtr, typename StartsPtr,
     typename Ints, typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    UPtr u_ptr,
+    StartsPtr starts_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
+  const long starts_v_stride = ints[14];
+  const Ints u_b_strides = ints + ints[15];
+  const Ints x_a_strides = ints + ints[16];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    long b = 0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
+    const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
+    const float x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
+    const float x = x_is_packed ? x_packed : x_scattered;
+    const float y = b_inside ? u_taken : x;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
+    typename Floats>
+inline void grad_x(
+    StartsPtr starts_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const Ints A_axes = ints + ints[11];
+  const long starts_v_stride = ints[12];
+  const Ints grad_y_a_strides = ints + ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float grad_x_items[ITEMS];
+  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
+  const bool not_grad_y_is_packed = !grad_y_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const float grad_y_packed = grad_y_items[i];
+    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
+    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
+    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    bool total_test = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+    const float grad_x_for_total = total_test ? 0.0f : grad_x;
+    grad_x_items[i] = grad_x_for_total;
+  }
+  store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
+    typename Floats>
+inline void grad_u(
+    StartsPtr starts_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_u_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long B = ints[3];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
+  const Ints A_axes = ints + ints[12];
+  const long starts_v_stride = ints[13];
+  const Ints grad_y_a_strides = ints + ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, B);
+
+  float grad_u_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < B;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
+    const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_u_for_total = a_inside ? grad_u : 0.0f;
+    grad_u_items[i] = grad_u_for_total;
+  }
+  store_items(grad_u_items, grad_u_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename StartsPtr, typename TangentXPtr,
+    typename TangentUPtr, typename Ints, typename Floats>
+inline void jvp(
+    StartsPtr starts_ptr,
+    TangentXPtr tangent_x_ptr,
+    TangentUPtr tangent_u_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
+  const bool has_tangent_u = ints[12];
+  const bool has_tangent_x = ints[13];
+  const Ints B_axes = ints + ints[14];
+  const Ints A_axes = ints + ints[15];
+  const long starts_v_stride = ints[16];
+  const Ints tangent_u_b_strides = ints + ints[17];
+  const Ints tangent_x_a_strides = ints + ints[18];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float tangent_y_items[ITEMS];
+  const bool tangent_x_is_packed = has_tangent_x ? sole_stride(tangent_x_a_strides) == 1 ||
+      A == 1 : false;
+  float tangent_x_items[ITEMS];
+  if (has_tangent_x) {
+    load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
+  }
+  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    long b = 0;
+    if (has_tangent_u) {
+      for (long r = 0; r < R; ++r) {
+        const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long starts_taken_masked_cast = long(starts_taken_masked);
+        const bool has_top_bit = starts_taken_masked_cast < 0;
+        const bool is_natural = starts_taken_masked >= I(0);
+        const bool is_huge = has_top_bit && is_natural;
+        const long raised_maximum = max(starts_taken_masked_cast, long(0));
+        const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+        b += source * b_pitch[1 + r];
+      }
+    }
+    const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
+        0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long starts_taken_masked_cast = long(starts_taken_masked);
+      const bool has_top_bit = starts_taken_masked_cast < 0;
+      const bool is_natural = starts_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(starts_taken_masked_cast, long(0));
+      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
+    const float tangent_u_taken = has_tangent_u ?
+        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
+    const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const long tangent_x_offset = has_tangent_x ?
+        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
+    const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
+    const float tangent_x_scattered = has_tangent_x ?
+        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
+    const float tangent_y_choice = has_tangent_x ?
+        (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
+    const float tangent_y_masked = has_tangent_x ? tangent_y_choice : 0.0f;
+    const float tangent_y = b_inside ? tangent_u_taken : tangent_y_masked;
+    tangent_y_items[i] = tangent_y;
+  }
+  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename UPtr, typename StartsPtr,
+    typename Ints, typename Floats>
 inline void bool_forward(
     XPtr x_ptr,
     UPtr u_ptr,
@@ -300,308 +602,6 @@ inline void int_forward(
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename UPtr, typename StartsPtr,
-    typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    UPtr u_ptr,
-    StartsPtr starts_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long R = ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints entries = ints + ints[7];
-  const long V = ints[8];
-  const Ints from_a_shape = ints + ints[9];
-  const Ints b_pitch = ints + ints[10];
-  const Ints b_shape = ints + ints[11];
-  const Ints B_axes = ints + ints[12];
-  const Ints A_axes = ints + ints[13];
-  const long starts_v_stride = ints[14];
-  const Ints u_b_strides = ints + ints[15];
-  const Ints x_a_strides = ints + ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    long b = 0;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long starts_taken_masked_cast = long(starts_taken_masked);
-      const bool has_top_bit = starts_taken_masked_cast < 0;
-      const bool is_natural = starts_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(starts_taken_masked_cast, long(0));
-      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
-    const long u_offset = strided_offset(b, B_axes, u_b_strides);
-    const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
-    const float x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const float x_scattered = col_inside && not_x_is_packed ? float(x_ptr[x_offset]) : 0.0f;
-    const float x = x_is_packed ? x_packed : x_scattered;
-    const float y = b_inside ? u_taken : x;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void grad_x(
-    StartsPtr starts_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long R = ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints entries = ints + ints[7];
-  const long V = ints[8];
-  const Ints from_a_shape = ints + ints[9];
-  const Ints b_shape = ints + ints[10];
-  const Ints A_axes = ints + ints[11];
-  const long starts_v_stride = ints[12];
-  const Ints grad_y_a_strides = ints + ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float grad_x_items[ITEMS];
-  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  const bool not_grad_y_is_packed = !grad_y_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
-    const bool grad_y_mask = col_inside && not_grad_y_is_packed;
-    const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    bool total_test = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long starts_taken_masked_cast = long(starts_taken_masked);
-      const bool has_top_bit = starts_taken_masked_cast < 0;
-      const bool is_natural = starts_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(starts_taken_masked_cast, long(0));
-      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
-    }
-    const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const float grad_x_2 = total_test ? 0.0f : grad_x;
-    grad_x_items[i] = grad_x_2;
-  }
-  store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename StartsPtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void grad_u(
-    StartsPtr starts_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_u_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long B = ints[3];
-  const long R = ints[4];
-  const Ints entries = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints b_pitch = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const Ints a_pitch = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const Ints A_axes = ints + ints[12];
-  const long starts_v_stride = ints[13];
-  const Ints grad_y_a_strides = ints + ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, B);
-
-  float grad_u_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < B;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long starts_taken_masked_cast = long(starts_taken_masked);
-      const bool has_top_bit = starts_taken_masked_cast < 0;
-      const bool is_natural = starts_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(starts_taken_masked_cast, long(0));
-      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
-    const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_u_2 = a_inside ? grad_u : 0.0f;
-    grad_u_items[i] = grad_u_2;
-  }
-  store_items(grad_u_items, grad_u_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename StartsPtr, typename TangentXPtr,
-    typename TangentUPtr, typename Ints, typename Floats>
-inline void jvp(
-    StartsPtr starts_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentUPtr tangent_u_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long R = ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints entries = ints + ints[7];
-  const long V = ints[8];
-  const Ints from_a_shape = ints + ints[9];
-  const Ints b_pitch = ints + ints[10];
-  const Ints b_shape = ints + ints[11];
-  const bool has_tangent_u = ints[12];
-  const bool has_tangent_x = ints[13];
-  const Ints B_axes = ints + ints[14];
-  const Ints A_axes = ints + ints[15];
-  const long starts_v_stride = ints[16];
-  const Ints tangent_u_b_strides = ints + ints[17];
-  const Ints tangent_x_a_strides = ints + ints[18];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float tangent_y_items[ITEMS];
-  const bool tangent_x_is_packed = has_tangent_x ? sole_stride(tangent_x_a_strides) == 1 ||
-      A == 1 : false;
-  float tangent_x_items[ITEMS];
-  if (has_tangent_x) {
-    load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
-  }
-  const bool not_tangent_x_is_packed = has_tangent_x ? !tangent_x_is_packed : false;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    long b = 0;
-    if (has_tangent_u) {
-      for (long r = 0; r < R; ++r) {
-        const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-        const long starts_taken_masked_cast = long(starts_taken_masked);
-        const bool has_top_bit = starts_taken_masked_cast < 0;
-        const bool is_natural = starts_taken_masked >= I(0);
-        const bool is_huge = has_top_bit && is_natural;
-        const long raised_maximum = max(starts_taken_masked_cast, long(0));
-        const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-        b += source * b_pitch[1 + r];
-      }
-    }
-    const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
-        0;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long starts_taken_masked_cast = long(starts_taken_masked);
-      const bool has_top_bit = starts_taken_masked_cast < 0;
-      const bool is_natural = starts_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(starts_taken_masked_cast, long(0));
-      const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
-    const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
-    const float tangent_u_taken = has_tangent_u ?
-        (tangent_u_mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
-    const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const long tangent_x_offset = has_tangent_x ?
-        strided_offset(col, A_axes, tangent_x_a_strides) : 0;
-    const bool tangent_x_mask = has_tangent_x ? col_inside && not_tangent_x_is_packed : false;
-    const float tangent_x_scattered = has_tangent_x ?
-        (tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-    const float tangent_y_choice = has_tangent_x ?
-        (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y_masked = has_tangent_x ? tangent_y_choice : 0.0f;
-    const float tangent_y = b_inside ? tangent_u_taken : tangent_y_masked;
-    tangent_y_items[i] = tangent_y;
-  }
-  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -919,32 +919,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* u_ptr [[buffer(1)]],
-    device const I* starts_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T, I>(x_ptr, u_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* u_ptr [[buffer(1)]],
-    device const I* starts_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* y_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(x_ptr, u_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
@@ -993,6 +967,32 @@ template <int ITEMS, typename T, typename I>
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T, I>(starts_ptr, tangent_x_ptr, tangent_u_ptr, ints, floats, tangent_y_ptr, group,
       thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* u_ptr [[buffer(1)]],
+    device const I* starts_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device T* y_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T, I>(x_ptr, u_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* u_ptr [[buffer(1)]],
+    device const I* starts_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device T* y_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T, I>(x_ptr, u_ptr, starts_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1051,6 +1051,38 @@ template <int ITEMS, typename T, typename I>
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("dynamic_update_slice_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int8", half, char)
+INSTANTIATE("_float16_int16", half, short)
+INSTANTIATE("_float16_int32", half, int)
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint8", half, uchar)
+INSTANTIATE("_float16_uint16", half, ushort)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_float16_uint64", half, ulong)
+INSTANTIATE("_bfloat16_int8", bfloat, char)
+INSTANTIATE("_bfloat16_int16", bfloat, short)
+INSTANTIATE("_bfloat16_int32", bfloat, int)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
+INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
+INSTANTIATE("_float32_int8", float, char)
+INSTANTIATE("_float32_int16", float, short)
+INSTANTIATE("_float32_int32", float, int)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint8", float, uchar)
+INSTANTIATE("_float32_uint16", float, ushort)
+INSTANTIATE("_float32_uint32", float, uint)
+INSTANTIATE("_float32_uint64", float, ulong)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
@@ -1133,38 +1165,6 @@ INSTANTIATE_INT("_uint64_uint16", ulong, ushort)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int8", half, char)
-INSTANTIATE("_float16_int16", half, short)
-INSTANTIATE("_float16_int32", half, int)
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint8", half, uchar)
-INSTANTIATE("_float16_uint16", half, ushort)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_float16_uint64", half, ulong)
-INSTANTIATE("_bfloat16_int8", bfloat, char)
-INSTANTIATE("_bfloat16_int16", bfloat, short)
-INSTANTIATE("_bfloat16_int32", bfloat, int)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
-INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
-INSTANTIATE("_float32_int8", float, char)
-INSTANTIATE("_float32_int16", float, short)
-INSTANTIATE("_float32_int32", float, int)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint8", float, uchar)
-INSTANTIATE("_float32_uint16", float, ushort)
-INSTANTIATE("_float32_uint32", float, uint)
-INSTANTIATE("_float32_uint64", float, ulong)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -300,11 +300,12 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const float half_2 = precise::exp(0.5f * x_real);
-    const float y_real = half_2 * precise::cos(x_imag) * half_2;
+    const float half_for_y_real = precise::exp(0.5f * x_real);
+    const float y_real = half_for_y_real * precise::cos(x_imag) * half_for_y_real;
     y_items[i] = y_real;
-    const float across_2 = x_imag == 0.0f ? x_imag : half_2 * precise::sin(x_imag) * half_2;
-    y_items_2[i] = across_2;
+    const float across_term = half_for_y_real * precise::sin(x_imag) * half_for_y_real;
+    const float across_for_total = x_imag == 0.0f ? x_imag : across_term;
+    y_items_2[i] = across_for_total;
   }
 
   const long row_offset = row * cols * 2;
@@ -360,9 +361,10 @@ inline void complex_vjp(
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float grad_y_imag = grad_y_items_2[i];
-    const float half_2 = precise::exp(0.5f * x_real);
-    const float y_real = half_2 * precise::cos(x_imag) * half_2;
-    const float across_2 = x_imag == 0.0f ? x_imag : half_2 * precise::sin(x_imag) * half_2;
+    const float half_for_y_real = precise::exp(0.5f * x_real);
+    const float y_real = half_for_y_real * precise::cos(x_imag) * half_for_y_real;
+    const float across_term = half_for_y_real * precise::sin(x_imag) * half_for_y_real;
+    const float across_2 = x_imag == 0.0f ? x_imag : across_term;
     const float grad_x_real = grad_y_real * y_real + grad_y_imag * across_2;
     grad_x_items[i] = grad_x_real;
     const float grad_x_imag = grad_y_imag * y_real - grad_y_real * across_2;
@@ -424,9 +426,10 @@ inline void complex_jvp(
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float tangent_x_imag = tangent_x_items_2[i];
-    const float half_2 = precise::exp(0.5f * x_real);
-    const float y_real = half_2 * precise::cos(x_imag) * half_2;
-    const float across_2 = x_imag == 0.0f ? x_imag : half_2 * precise::sin(x_imag) * half_2;
+    const float half_for_y_real = precise::exp(0.5f * x_real);
+    const float y_real = half_for_y_real * precise::cos(x_imag) * half_for_y_real;
+    const float across_term = half_for_y_real * precise::sin(x_imag) * half_for_y_real;
+    const float across_2 = x_imag == 0.0f ? x_imag : across_term;
     const float tangent_y_real = tangent_x_real * y_real - tangent_x_imag * across_2;
     tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = tangent_x_real * across_2 + tangent_x_imag * y_real;

@@ -194,6 +194,137 @@ struct Sum {
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints x_outer_strides = ints + ints[5];
+  const long x_inner_stride = ints[6];
+  const long y_size1_stride = ints[7];
+  const Ints y_outer_strides = ints + ints[8];
+  const long y_inner_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float y_items[ITEMS];
+  const long outer = index_remainder(row, rows);
+  const long x_row = strided_offset(outer, outer_axes, x_outer_strides);
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float y = x_items[i];
+    y_items[i] = y;
+  }
+
+  const long size1 = index_quotient(row, rows);
+  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
+  store_items(y_items, y_ptr, size1 * y_size1_stride + y_row, y_inner_stride, span, row_inside);
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
+inline void vjp(
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long inner = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints grad_y_outer_strides = ints + ints[5];
+  const long grad_y_inner_stride = ints[6];
+  const long grad_y_size1_stride = ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_x = 0.0f;
+  const long outer = index_quotient(row, inner);
+  const long grad_y_row = strided_offset(outer, outer_axes, grad_y_outer_strides);
+  const long inner_for_grad_y = index_remainder(row, inner);
+  for (long first_col = 0; first_col < 1; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, 1);
+    const long grad_y_row_2 = grad_y_row + inner_for_grad_y * grad_y_inner_stride;
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row_2, grad_y_size1_stride, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < 1;
+      const float grad_y = grad_y_items[i];
+      lane_grad_x += col_inside ? grad_y : 0.0f;
+    }
+  }
+
+  const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
+  if (row_inside && team.lane == 0) grad_x_ptr[row] = T(grad_x);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
+inline void jvp(
+    TangentXPtr tangent_x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints tangent_x_outer_strides = ints + ints[5];
+  const long tangent_x_inner_stride = ints[6];
+  const long tangent_y_size1_stride = ints[7];
+  const Ints tangent_y_outer_strides = ints + ints[8];
+  const long tangent_y_inner_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float tangent_y_items[ITEMS];
+  const long outer = index_remainder(row, rows);
+  const long tangent_x_row = strided_offset(outer, outer_axes, tangent_x_outer_strides);
+  float tangent_x_items[ITEMS];
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
+      row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float tangent_y = tangent_x_items[i];
+    tangent_y_items[i] = tangent_y;
+  }
+
+  const long size1 = index_quotient(row, rows);
+  const long tangent_y_row = strided_offset(outer, outer_axes, tangent_y_outer_strides);
+  store_items(tangent_y_items, tangent_y_ptr, size1 * tangent_y_size1_stride + tangent_y_row,
+      tangent_y_inner_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void bool_forward(
     XPtr x_ptr,
     Ints ints,
@@ -278,137 +409,6 @@ inline void int_forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints x_outer_strides = ints + ints[5];
-  const long x_inner_stride = ints[6];
-  const long y_size1_stride = ints[7];
-  const Ints y_outer_strides = ints + ints[8];
-  const long y_inner_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  float y_items[ITEMS];
-  const long outer = index_remainder(row, rows);
-  const long x_row = strided_offset(outer, outer_axes, x_outer_strides);
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float y = x_items[i];
-    y_items[i] = y;
-  }
-
-  const long size1 = index_quotient(row, rows);
-  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
-  store_items(y_items, y_ptr, size1 * y_size1_stride + y_row, y_inner_stride, span, row_inside);
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long inner = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints grad_y_outer_strides = ints + ints[5];
-  const long grad_y_inner_stride = ints[6];
-  const long grad_y_size1_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_x = 0.0f;
-  const long outer = index_quotient(row, inner);
-  const long grad_y_row = strided_offset(outer, outer_axes, grad_y_outer_strides);
-  const long inner_2 = index_remainder(row, inner);
-  for (long first_col = 0; first_col < 1; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, 1);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row + inner_2 * grad_y_inner_stride,
-        grad_y_size1_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < 1;
-      const float grad_y = grad_y_items[i];
-      lane_grad_x += col_inside ? grad_y : 0.0f;
-    }
-  }
-
-  const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
-  if (row_inside && team.lane == 0) grad_x_ptr[row] = T(grad_x);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void jvp(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints tangent_x_outer_strides = ints + ints[5];
-  const long tangent_x_inner_stride = ints[6];
-  const long tangent_y_size1_stride = ints[7];
-  const Ints tangent_y_outer_strides = ints + ints[8];
-  const long tangent_y_inner_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  float tangent_y_items[ITEMS];
-  const long outer = index_remainder(row, rows);
-  const long tangent_x_row = strided_offset(outer, outer_axes, tangent_x_outer_strides);
-  float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
-      row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float tangent_y = tangent_x_items[i];
-    tangent_y_items[i] = tangent_y;
-  }
-
-  const long size1 = index_quotient(row, rows);
-  const long tangent_y_row = strided_offset(outer, outer_axes, tangent_y_outer_strides);
-  store_items(tangent_y_items, tangent_y_ptr, size1 * tangent_y_size1_stride + tangent_y_row,
-      tangent_y_inner_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void complex_forward(
     XPtr x_ptr,
     Ints ints,
@@ -486,10 +486,10 @@ inline void complex_vjp(
   float lane_grad_x_real = 0.0f;
   const long outer = index_quotient(row, inner);
   const long grad_y_row = strided_offset(outer, outer_axes, grad_y_outer_strides);
-  const long inner_2 = index_remainder(row, inner);
+  const long inner_for_grad_y = index_remainder(row, inner);
   for (long first_col = 0; first_col < 1; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, 1);
-    const long grad_y_row_2 = (grad_y_row + inner_2 * grad_y_inner_stride) * 2;
+    const long grad_y_row_2 = (grad_y_row + inner_for_grad_y * grad_y_inner_stride) * 2;
     const long grad_y_base = grad_y_size1_stride * 2;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row_2 + 1, grad_y_base, span, row_inside);
@@ -572,28 +572,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -625,6 +603,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -665,6 +665,16 @@ template <int ITEMS, typename T>
   template [[host_name("expand_dims_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -683,16 +693,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -313,11 +313,13 @@ inline void complex_forward(
     const float cos_x_imag = precise::cos(x_imag);
     const float near_zero_sin = precise::sin(0.5f * x_imag);
     const float near_zero = expm1(x_real) * cos_x_imag - 2.0f * (near_zero_sin * near_zero_sin);
-    const float half_2 = precise::exp(0.5f * x_real);
-    const float y_real = x_real < 1.0f ? near_zero : half_2 * cos_x_imag * half_2 - 1.0f;
+    const float half_for_y_real = precise::exp(0.5f * x_real);
+    const float y_real_difference = half_for_y_real * cos_x_imag * half_for_y_real - 1.0f;
+    const float y_real = x_real < 1.0f ? near_zero : y_real_difference;
     y_items[i] = y_real;
-    const float across_2 = x_imag == 0.0f ? x_imag : half_2 * precise::sin(x_imag) * half_2;
-    y_items_2[i] = across_2;
+    const float across_term = half_for_y_real * precise::sin(x_imag) * half_for_y_real;
+    const float across_for_total = x_imag == 0.0f ? x_imag : across_term;
+    y_items_2[i] = across_for_total;
   }
 
   const long row_offset = row * cols * 2;
@@ -373,12 +375,14 @@ inline void complex_vjp(
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float grad_y_imag = grad_y_items_2[i];
-    const float half_2 = precise::exp(0.5f * x_real);
-    const float grad_x_real_term = half_2 * precise::cos(x_imag) * half_2;
-    const float across_2 = x_imag == 0.0f ? x_imag : half_2 * precise::sin(x_imag) * half_2;
-    const float grad_x_real = grad_y_real * grad_x_real_term + grad_y_imag * across_2;
+    const float half_for_grad_x_real = precise::exp(0.5f * x_real);
+    const float grad_x_real_term = half_for_grad_x_real * precise::cos(x_imag);
+    const float grad_x_real_term_2 = grad_x_real_term * half_for_grad_x_real;
+    const float across_term = half_for_grad_x_real * precise::sin(x_imag) * half_for_grad_x_real;
+    const float across_2 = x_imag == 0.0f ? x_imag : across_term;
+    const float grad_x_real = grad_y_real * grad_x_real_term_2 + grad_y_imag * across_2;
     grad_x_items[i] = grad_x_real;
-    const float grad_x_imag = grad_y_imag * grad_x_real_term - grad_y_real * across_2;
+    const float grad_x_imag = grad_y_imag * grad_x_real_term_2 - grad_y_real * across_2;
     grad_x_items_2[i] = grad_x_imag;
   }
 

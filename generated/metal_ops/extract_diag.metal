@@ -123,6 +123,146 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long D = ints[3];
+  const long M = ints[4];
+  const long N = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints x_batch_strides = ints + ints[7];
+  const long x_m_stride = ints[8];
+  const long x_n_stride = ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+  const long y_d_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, D);
+
+  float y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < D;
+    const bool x_mask = col < M && col < N;
+    const long x_offset = x_row + col * x_m_stride + col * x_n_stride;
+    const float x_taken = x_mask && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
+    const float y = x_mask ? x_taken : 0.0f;
+    y_items[i] = y;
+  }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_d_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
+inline void vjp(
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const long D = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints grad_y_batch_strides = ints + ints[7];
+  const long grad_y_d_stride = ints[8];
+  const Ints grad_x_batch_strides = ints + ints[9];
+  const long grad_x_m_stride = ints[10];
+  const long grad_x_n_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_x_items[ITEMS];
+  const long m = index_remainder(row, M);
+  const bool m_below_D = m < D;
+  const long batch = index_quotient(row, M);
+  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
+  const long grad_y_row_2 = grad_y_row + m * grad_y_d_stride;
+  const float grad_x = m_below_D && row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
+  const float grad_x_masked = m_below_D ? grad_x : 0.0f;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const float grad_x_for_total = m == col ? grad_x_masked : 0.0f;
+    grad_x_items[i] = grad_x_for_total;
+  }
+
+  const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
+  store_items(grad_x_items, grad_x_ptr, grad_x_row + m * grad_x_m_stride, grad_x_n_stride, span,
+      row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
+inline void jvp(
+    TangentXPtr tangent_x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long D = ints[3];
+  const long M = ints[4];
+  const long N = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints tangent_x_batch_strides = ints + ints[7];
+  const long tangent_x_m_stride = ints[8];
+  const long tangent_x_n_stride = ints[9];
+  const Ints tangent_y_batch_strides = ints + ints[10];
+  const long tangent_y_d_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, D);
+
+  float tangent_y_items[ITEMS];
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < D;
+    const bool tangent_x_mask = col < M && col < N;
+    const long tangent_x_offset = tangent_x_row + col * tangent_x_m_stride + col *
+        tangent_x_n_stride;
+    const bool tangent_x_mask_2 = tangent_x_mask && row_inside && col_inside;
+    const float tangent_y = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const float tangent_y_for_total = tangent_x_mask ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
+  }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_d_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void bool_forward(
     XPtr x_ptr,
     Ints ints,
@@ -209,146 +349,6 @@ inline void int_forward(
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_d_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long D = ints[3];
-  const long M = ints[4];
-  const long N = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const long x_m_stride = ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_d_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, D);
-
-  float y_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < D;
-    const bool x_mask = col < M && col < N;
-    const long x_offset = x_row + col * x_m_stride + col * x_n_stride;
-    const float x_taken = x_mask && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
-    const float y = x_mask ? x_taken : 0.0f;
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_d_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long D = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_d_stride = ints[8];
-  const Ints grad_x_batch_strides = ints + ints[9];
-  const long grad_x_m_stride = ints[10];
-  const long grad_x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_x_items[ITEMS];
-  const long m = index_remainder(row, M);
-  const bool m_below_D = m < D;
-  const long batch = index_quotient(row, M);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long grad_y_row_2 = grad_y_row + m * grad_y_d_stride;
-  const float grad_x = m_below_D && row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
-  const float grad_x_masked = m_below_D ? grad_x : 0.0f;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const float grad_x_2 = m == col ? grad_x_masked : 0.0f;
-    grad_x_items[i] = grad_x_2;
-  }
-
-  const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
-  store_items(grad_x_items, grad_x_ptr, grad_x_row + m * grad_x_m_stride, grad_x_n_stride, span,
-      row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void jvp(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long D = ints[3];
-  const long M = ints[4];
-  const long N = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints tangent_x_batch_strides = ints + ints[7];
-  const long tangent_x_m_stride = ints[8];
-  const long tangent_x_n_stride = ints[9];
-  const Ints tangent_y_batch_strides = ints + ints[10];
-  const long tangent_y_d_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, D);
-
-  float tangent_y_items[ITEMS];
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < D;
-    const bool tangent_x_mask = col < M && col < N;
-    const long tangent_x_offset = tangent_x_row + col * tangent_x_m_stride + col *
-        tangent_x_n_stride;
-    const bool tangent_x_mask_2 = tangent_x_mask && row_inside && col_inside;
-    const float tangent_y = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = tangent_x_mask ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
-  }
-
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_d_stride, span, row_inside);
 }
 
 // One tile per team.
@@ -522,28 +522,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -574,6 +552,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -613,6 +613,16 @@ template <int ITEMS, typename T>
   template [[host_name("extract_diag_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -631,16 +641,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -354,8 +354,8 @@ inline void jvp(
     const float tangent_y_choice_2 = has_tangent_b ? (to_b ? tangent_b : 0.0f) : 0.0f;
     const float tangent_y = (tangent_y_choice + tangent_y_choice_2) * share;
     const bool tangent_y_test = (has_tangent_a && to_a) || (has_tangent_b && to_b);
-    const float tangent_y_2 = tangent_y_test ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = tangent_y_test ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
 }

@@ -196,62 +196,6 @@ struct Sum {
 
 // One tile per team.
 template <int ITEMS, typename T, typename VPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    VPtr v_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  bool y_items[ITEMS];
-  const bool y = bool(v_ptr[0]);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename VPtr, typename Ints, typename Floats>
-inline void int_forward(
-    VPtr v_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  T y_items[ITEMS];
-  const T y = T(v_ptr[0]);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename VPtr, typename Ints, typename Floats>
 inline void forward(
     VPtr v_ptr,
     Ints ints,
@@ -321,55 +265,13 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
 inline void vjp_wide(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
     device T* grad_v_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long A = ints[2];
-  const Ints A_axes = ints + ints[3];
-  const Ints grad_y_a_strides = ints + ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_v = 0.0f;
-  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool not_grad_y_is_packed = !grad_y_is_packed;
-  for (long first_col = 0; first_col < A; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, A);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < A;
-      const float grad_y_packed = grad_y_items[i];
-      const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
-      const bool grad_y_mask = col_inside && not_grad_y_is_packed;
-      const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      const float grad_v_choice = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      lane_grad_v += col_inside ? grad_v_choice : 0.0f;
-    }
-  }
-
-  const float grad_v = team_reduce<Sum>(lane_grad_v, team, shared);
-  if (row_inside && team.lane == 0) grad_v_ptr[0] = T(grad_v);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_v_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -379,26 +281,27 @@ inline void vjp_pieces(
   const long A = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints A_axes = ints + ints[5];
-  const Ints grad_y_a_strides = ints + ints[6];
+  const bool splits = ints[5];
+  const Ints A_axes = ints + ints[6];
+  const Ints grad_y_a_strides = ints + ints[7];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const bool row_inside = piece < pieces;
 
   float lane_grad_v = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, A);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, A) : A;
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   const bool not_grad_y_is_packed = !grad_y_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_y_packed = grad_y_items[i];
       const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
       const bool grad_y_mask = col_inside && not_grad_y_is_packed;
@@ -409,7 +312,12 @@ inline void vjp_pieces(
   }
 
   const float grad_v = team_reduce<Sum>(lane_grad_v, team, shared);
-  if (row_inside && team.lane == 0) grad_v_pieces_ptr[piece] = grad_v;
+  const bool grad_v_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_v_pieces_mask) grad_v_pieces_ptr[piece] = grad_v;
+  } else {
+    if (grad_v_pieces_mask) grad_v_ptr[0] = T(grad_v);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -474,6 +382,62 @@ inline void jvp(
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename VPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    VPtr v_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  bool y_items[ITEMS];
+  const bool y = bool(v_ptr[0]);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename VPtr, typename Ints, typename Floats>
+inline void int_forward(
+    VPtr v_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  T y_items[ITEMS];
+  const T y = T(v_ptr[0]);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -551,55 +515,13 @@ inline void complex_vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
 inline void complex_vjp_wide(
     GradYPtr grad_y_ptr,
     Ints ints,
     Floats floats,
     device T* grad_v_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long A = ints[2];
-  const Ints A_axes = ints + ints[3];
-  const Ints grad_y_a_strides = ints + ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_v_imag = 0.0f;
-  float lane_grad_v_real = 0.0f;
-  for (long first_col = 0; first_col < A; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, A);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < A;
-      const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
-      const long grad_y_offset_2 = grad_y_offset * 2;
-      const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-      lane_grad_v_imag += col_inside ? grad_y_imag : 0.0f;
-      lane_grad_v_real += col_inside ? grad_y_real : 0.0f;
-    }
-  }
-
-  const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool grad_v_mask = row_inside && team.lane == 0;
-  if (grad_v_mask) grad_v_ptr[0] = T(grad_v_real);
-  const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (grad_v_mask) grad_v_ptr[1] = T(grad_v_imag);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_vjp_pieces(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_v_real_pieces_ptr,
     device float* grad_v_imag_pieces_ptr,
     threadgroup long* shared,
@@ -610,8 +532,9 @@ inline void complex_vjp_pieces(
   const long A = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints A_axes = ints + ints[5];
-  const Ints grad_y_a_strides = ints + ints[6];
+  const bool splits = ints[5];
+  const Ints A_axes = ints + ints[6];
+  const Ints grad_y_a_strides = ints + ints[7];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -619,14 +542,14 @@ inline void complex_vjp_pieces(
 
   float lane_grad_v_imag = 0.0f;
   float lane_grad_v_real = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, A);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, A) : A;
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long grad_y_offset = strided_offset(col, A_axes, grad_y_a_strides);
       const long grad_y_offset_2 = grad_y_offset * 2;
       const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
@@ -638,9 +561,14 @@ inline void complex_vjp_pieces(
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
   const bool grad_v_real_pieces_mask = row_inside && team.lane == 0;
-  if (grad_v_real_pieces_mask) grad_v_real_pieces_ptr[piece] = grad_v_real;
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (grad_v_real_pieces_mask) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
+  if (splits) {
+    if (grad_v_real_pieces_mask) grad_v_real_pieces_ptr[piece] = grad_v_real;
+    if (grad_v_real_pieces_mask) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
+  } else {
+    if (grad_v_real_pieces_mask) grad_v_ptr[0] = T(grad_v_real);
+    if (grad_v_real_pieces_mask) grad_v_ptr[1] = T(grad_v_imag);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -725,28 +653,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* v_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(v_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* v_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(v_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* v_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -775,22 +681,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_v_ptr [[buffer(3)]],
+    device float* grad_v_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(grad_y_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_v_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(grad_y_ptr, ints, floats, grad_v_pieces_ptr, shared, group, thread_index);
+  vjp_wide<ITEMS, T>(grad_y_ptr, ints, floats, grad_v_ptr, grad_v_pieces_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -814,6 +710,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_v_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* v_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(v_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* v_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(v_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -845,23 +763,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* grad_v_ptr [[buffer(3)]],
+    device float* grad_v_real_pieces_ptr [[buffer(4)]],
+    device float* grad_v_imag_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_vjp_wide<ITEMS, T>(grad_y_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_vjp_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_v_real_pieces_ptr [[buffer(3)]],
-    device float* grad_v_imag_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  complex_vjp_pieces<ITEMS, T>(grad_y_ptr, ints, floats, grad_v_real_pieces_ptr,
+  complex_vjp_wide<ITEMS, T>(grad_y_ptr, ints, floats, grad_v_ptr, grad_v_real_pieces_ptr,
       grad_v_imag_pieces_ptr, shared, group, thread_index);
 }
 
@@ -894,6 +801,19 @@ template <int ITEMS, typename T>
   template [[host_name("full_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -913,26 +833,11 @@ INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
-
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_16" dtypes, complex_vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_32" dtypes, complex_vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_wide_8" dtypes, complex_vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_vjp_pieces_8" dtypes, complex_vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_join_8" dtypes, complex_vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__)
 

@@ -179,158 +179,6 @@ inline void scatter_add(device long* target, long value) {
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
     typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    IdxPtr idx_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long W = ints[3];
-  const long R = ints[4];
-  const Ints from_start_index_map = ints + ints[5];
-  const Ints component = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints is_mapped = ints + ints[9];
-  const Ints e_pitch = ints + ints[10];
-  const Ints e_shape = ints + ints[11];
-  const Ints a_pitch = ints + ints[12];
-  const Ints a_shape = ints + ints[13];
-  const Ints batch_axes = ints + ints[14];
-  const Ints V_axes = ints + ints[15];
-  const Ints A_axes = ints + ints[16];
-  const Ints W_axes = ints + ints[17];
-  const Ints idx_batch_strides = ints + ints[18];
-  const Ints idx_v_strides = ints + ints[19];
-  const Ints x_a_strides = ints + ints[20];
-  const Ints y_batch_strides = ints + ints[21];
-  const Ints y_w_strides = ints + ints[22];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, W);
-
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < W;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long idx_taken_masked_cast = long(idx_taken_masked);
-      const bool has_top_bit = idx_taken_masked_cast < 0;
-      const bool is_natural = idx_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(idx_taken_masked_cast, long(0));
-      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
-      const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    const long x_offset = strided_offset(a, A_axes, x_a_strides);
-    const bool x_taken = a_inside && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
-    const bool y = a_inside && x_taken;
-    const long y_offset = strided_offset(col, W_axes, y_w_strides);
-    if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
-    typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    IdxPtr idx_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long W = ints[3];
-  const long R = ints[4];
-  const Ints from_start_index_map = ints + ints[5];
-  const Ints component = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints is_mapped = ints + ints[9];
-  const Ints e_pitch = ints + ints[10];
-  const Ints e_shape = ints + ints[11];
-  const Ints a_pitch = ints + ints[12];
-  const Ints a_shape = ints + ints[13];
-  const Ints batch_axes = ints + ints[14];
-  const Ints V_axes = ints + ints[15];
-  const Ints A_axes = ints + ints[16];
-  const Ints W_axes = ints + ints[17];
-  const Ints idx_batch_strides = ints + ints[18];
-  const Ints idx_v_strides = ints + ints[19];
-  const Ints x_a_strides = ints + ints[20];
-  const Ints y_batch_strides = ints + ints[21];
-  const Ints y_w_strides = ints + ints[22];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, W);
-
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < W;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long idx_taken_masked_cast = long(idx_taken_masked);
-      const bool has_top_bit = idx_taken_masked_cast < 0;
-      const bool is_natural = idx_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(idx_taken_masked_cast, long(0));
-      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
-      const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    const long x_offset = strided_offset(a, A_axes, x_a_strides);
-    const T x_taken = a_inside && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
-    const T y = a_inside ? x_taken : T(0);
-    const long y_offset = strided_offset(col, W_axes, y_w_strides);
-    if (row_inside && col_inside) y_ptr[y_row + y_offset] = y;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
-    typename Floats>
 inline void forward(
     XPtr x_ptr,
     IdxPtr idx_ptr,
@@ -589,6 +437,158 @@ inline void jvp(
     const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
     const long tangent_y_offset = strided_offset(col, W_axes, tangent_y_w_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_row + tangent_y_offset] = T(tangent_y_2);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
+    typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    IdxPtr idx_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long W = ints[3];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
+  const Ints batch_axes = ints + ints[14];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
+  const Ints idx_batch_strides = ints + ints[18];
+  const Ints idx_v_strides = ints + ints[19];
+  const Ints x_a_strides = ints + ints[20];
+  const Ints y_batch_strides = ints + ints[21];
+  const Ints y_w_strides = ints + ints[22];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, W);
+
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < W;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
+      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = clamp_out * is_mapped[1 + r];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
+    const bool x_taken = a_inside && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
+    const bool y = a_inside && x_taken;
+    const long y_offset = strided_offset(col, W_axes, y_w_strides);
+    if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
+    typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    IdxPtr idx_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long W = ints[3];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
+  const Ints batch_axes = ints + ints[14];
+  const Ints V_axes = ints + ints[15];
+  const Ints A_axes = ints + ints[16];
+  const Ints W_axes = ints + ints[17];
+  const Ints idx_batch_strides = ints + ints[18];
+  const Ints idx_v_strides = ints + ints[19];
+  const Ints x_a_strides = ints + ints[20];
+  const Ints y_batch_strides = ints + ints[21];
+  const Ints y_w_strides = ints + ints[22];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, W);
+
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < W;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
+      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = clamp_out * is_mapped[1 + r];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
+    const T x_taken = a_inside && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
+    const T y = a_inside ? x_taken : T(0);
+    const long y_offset = strided_offset(col, W_axes, y_w_strides);
+    if (row_inside && col_inside) y_ptr[y_row + y_offset] = y;
   }
 }
 
@@ -948,30 +948,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const I* idx_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const I* idx_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     device const I* idx_ptr [[buffer(1)]],
@@ -1016,6 +992,30 @@ template <int ITEMS, typename T, typename I>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T, I>(idx_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1085,6 +1085,38 @@ template <int ITEMS, typename T, typename I>
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("gather_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int8", half, char)
+INSTANTIATE("_float16_int16", half, short)
+INSTANTIATE("_float16_int32", half, int)
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint8", half, uchar)
+INSTANTIATE("_float16_uint16", half, ushort)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_float16_uint64", half, ulong)
+INSTANTIATE("_bfloat16_int8", bfloat, char)
+INSTANTIATE("_bfloat16_int16", bfloat, short)
+INSTANTIATE("_bfloat16_int32", bfloat, int)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
+INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
+INSTANTIATE("_float32_int8", float, char)
+INSTANTIATE("_float32_int16", float, short)
+INSTANTIATE("_float32_int32", float, int)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint8", float, uchar)
+INSTANTIATE("_float32_uint16", float, ushort)
+INSTANTIATE("_float32_uint32", float, uint)
+INSTANTIATE("_float32_uint64", float, ulong)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
@@ -1167,38 +1199,6 @@ INSTANTIATE_INT("_uint64_uint16", ulong, ushort)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int8", half, char)
-INSTANTIATE("_float16_int16", half, short)
-INSTANTIATE("_float16_int32", half, int)
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint8", half, uchar)
-INSTANTIATE("_float16_uint16", half, ushort)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_float16_uint64", half, ulong)
-INSTANTIATE("_bfloat16_int8", bfloat, char)
-INSTANTIATE("_bfloat16_int16", bfloat, short)
-INSTANTIATE("_bfloat16_int32", bfloat, int)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
-INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
-INSTANTIATE("_float32_int8", float, char)
-INSTANTIATE("_float32_int16", float, short)
-INSTANTIATE("_float32_int32", float, int)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint8", float, uchar)
-INSTANTIATE("_float32_uint16", float, ushort)
-INSTANTIATE("_float32_uint32", float, uint)
-INSTANTIATE("_float32_uint64", float, ulong)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -270,11 +270,11 @@ inline void forward(
     const float x_packed = x_items[i];
     const long c_quotient = index_quotient(col, inner);
     const long c = index_quotient(c_quotient, outer);
-    const long outer_2 = index_remainder(c_quotient, outer);
-    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-    const long inner_2 = index_remainder(col, inner);
+    const long outer_for_x = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+    const long inner_for_x = index_remainder(col, inner);
     const bool inside = row_inside && col_inside;
-    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_sum_x += col_inside ? x : 0.0f;
@@ -290,11 +290,11 @@ inline void forward(
     const float x_packed = x_items[i];
     const long c_quotient = index_quotient(col, inner);
     const long c = index_quotient(c_quotient, outer);
-    const long outer_2 = index_remainder(c_quotient, outer);
-    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-    const long inner_2 = index_remainder(col, inner);
+    const long outer_for_x = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+    const long inner_for_x = index_remainder(col, inner);
     const bool inside = row_inside && col_inside;
-    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
@@ -312,11 +312,11 @@ inline void forward(
     const float x_packed = x_items[i];
     const long c_quotient = index_quotient(col, inner);
     const long c = index_quotient(c_quotient, outer);
-    const long outer_2 = index_remainder(c_quotient, outer);
-    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-    const long inner_2 = index_remainder(col, inner);
+    const long outer_for_x = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+    const long inner_for_x = index_remainder(col, inner);
     const bool inside = row_inside && col_inside;
-    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
     const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
@@ -340,6 +340,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename BiasPtr,
     typename Ints, typename Floats>
 inline void forward_wide(
@@ -351,133 +352,6 @@ inline void forward_wide(
     device T* y_ptr,
     device float* variance_ptr,
     device float* center_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long outer = ints[3];
-  const long inner = ints[4];
-  const long C = ints[5];
-  const long G = ints[6];
-  const long batch = ints[7];
-  const bool has_weight = ints[8];
-  const bool has_bias = ints[9];
-  const bool has_variance = ints[10];
-  const bool has_center = ints[11];
-  const Ints outer_axes = ints + ints[12];
-  const long x_c_stride = ints[13];
-  const long x_inner_stride = ints[14];
-  const long x_b_stride = ints[15];
-  const long x_g_stride = ints[16];
-  const Ints x_outer_strides = ints + ints[17];
-  const long weight_g_stride = ints[18];
-  const long weight_c_stride = ints[19];
-  const long bias_g_stride = ints[20];
-  const long bias_c_stride = ints[21];
-  const float eps = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_squares = 0.0f;
-  float lane_mean = 0.0f;
-  float lane_count = 0.0f;
-  float lane_sum_x = 0.0f;
-  const bool x_is_packed_test = x_c_stride == outer * inner || C == 1;
-  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer == 1;
-  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner == 1;
-  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
-  const long b = index_quotient(row, G);
-  const long g = index_remainder(row, G);
-  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
-  const bool x_mask_2 = x_mask && x_is_packed_test_3;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    const long x_row = b * x_b_stride + g * x_g_stride;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float x_packed = x_items[i];
-      const long c_quotient = index_quotient(col, inner);
-      const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const bool inside = row_inside && col_inside;
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float deviation = x - lane_mean;
-      const float counted = lane_count + 1.0f;
-      const float moved_mean = lane_mean + deviation / counted;
-      lane_squares += col_inside ? deviation * (x - moved_mean) : 0.0f;
-      if (col_inside) lane_mean = moved_mean;
-      if (col_inside) lane_count = counted;
-      lane_sum_x += col_inside ? x : 0.0f;
-    }
-  }
-
-  const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const float center = sum_x / float(C * batch);
-  const float lane_offset = lane_mean - center;
-  const float variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
-  const float variance_sum = team_reduce<Sum>(variance_sum_sum, team, shared);
-  const float variance = variance_sum / float(C * batch) + eps;
-  const float rstd = precise::rsqrt(variance);
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float y_items[ITEMS];
-    const long x_row = b * x_b_stride + g * x_g_stride;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float x_packed = x_items[i];
-      const long c_quotient = index_quotient(col, inner);
-      const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const bool inside = row_inside && col_inside;
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
-      const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-      const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
-      const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
-      const float bias = has_bias ? (inside ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float centered = x - center;
-      const float normed = centered * rstd;
-      const float y = normed * weight + bias;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-  }
-
-  const bool variance_mask = row_inside && team.lane == 0;
-  if (has_variance) {
-    if (variance_mask) variance_ptr[row] = variance;
-  }
-  if (has_center) {
-    if (variance_mask) center_ptr[row] = center;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* sum_x_pieces_ptr,
     device float* variance_sum_pieces_ptr,
     threadgroup long* shared,
@@ -492,12 +366,23 @@ inline void forward_pieces(
   const long inner = ints[6];
   const long C = ints[7];
   const long G = ints[8];
-  const Ints outer_axes = ints + ints[9];
-  const long x_c_stride = ints[10];
-  const long x_inner_stride = ints[11];
-  const long x_b_stride = ints[12];
-  const long x_g_stride = ints[13];
-  const Ints x_outer_strides = ints + ints[14];
+  const long batch = ints[9];
+  const bool splits = ints[10];
+  const bool has_weight = ints[11];
+  const bool has_bias = ints[12];
+  const bool has_variance = ints[13];
+  const bool has_center = ints[14];
+  const Ints outer_axes = ints + ints[15];
+  const long x_c_stride = ints[16];
+  const long x_inner_stride = ints[17];
+  const long x_b_stride = ints[18];
+  const long x_g_stride = ints[19];
+  const Ints x_outer_strides = ints + ints[20];
+  const long weight_g_stride = ints[21];
+  const long weight_c_stride = ints[22];
+  const long bias_g_stride = ints[23];
+  const long bias_c_stride = ints[24];
+  const float eps = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -508,8 +393,9 @@ inline void forward_pieces(
   float lane_mean = 0.0f;
   float lane_count = 0.0f;
   float lane_sum_x = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
+  const long piece_offset = splits ? piece * width : 0;
+  const long start = splits ? piece_offset : 0;
+  const long end = splits ? min((piece + 1) * width, cols) : cols;
   const bool x_is_packed_test = x_c_stride == outer * inner || C == 1;
   const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer == 1;
   const bool x_is_packed_test_3 = x_inner_stride == 1 || inner == 1;
@@ -519,24 +405,24 @@ inline void forward_pieces(
   const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
   const bool x_mask_2 = x_mask && x_is_packed_test_3;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long c_quotient = index_quotient(col, inner);
       const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-      const bool x_mask_3 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_3 ? float(x_ptr[x_offset_2]) : 0.0f;
+      const long outer_for_x = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+      const long inner_for_x = index_remainder(col, inner);
+      const bool inside = row_inside && col_inside;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -549,13 +435,63 @@ inline void forward_pieces(
   }
 
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool sum_x_pieces_mask = row_inside && team.lane == 0;
-  if (sum_x_pieces_mask) sum_x_pieces_ptr[row_offset] = sum_x;
-  const float lane_offset = lane_mean - sum_x / float(min(cols - piece_start, width));
-  const float piece_variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
-  const float piece_variance_sum = team_reduce<Sum>(piece_variance_sum_sum, team, shared);
-  if (sum_x_pieces_mask) variance_sum_pieces_ptr[row_offset] = piece_variance_sum;
+  if (splits) {
+    const long sum_x_pieces_piece = row * pieces + piece;
+    if (sum_x_pieces_mask) sum_x_pieces_ptr[sum_x_pieces_piece] = sum_x;
+    const float piece_length = float(min(cols - piece_offset, width));
+    const float lane_offset = lane_mean - sum_x / piece_length;
+    const float piece_variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+    const float piece_variance_sum = team_reduce<Sum>(piece_variance_sum_sum, team, shared);
+    if (sum_x_pieces_mask) variance_sum_pieces_ptr[sum_x_pieces_piece] = piece_variance_sum;
+  }
+  const float center = !splits ? sum_x / float(C * batch) : 0.0f;
+  const float lane_offset_2 = !splits ? lane_mean - center : 0.0f;
+  const float variance_sum_sum = !splits ? lane_squares + lane_count * lane_offset_2 *
+      lane_offset_2 : 0.0f;
+  const float variance_sum = !splits ? team_reduce<Sum>(variance_sum_sum, team, shared) : 0.0f;
+  const float variance = !splits ? variance_sum / float(C * batch) + eps : 0.0f;
+  if (!splits) {
+    const float rstd = precise::rsqrt(variance);
+    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, cols);
+      float y_items[ITEMS];
+      const long x_row = b * x_b_stride + g * x_g_stride;
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const float x_packed = x_items[i];
+        const long c_quotient = index_quotient(col, inner);
+        const long c = index_quotient(c_quotient, outer);
+        const long outer_for_x = index_remainder(c_quotient, outer);
+        const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+        const long inner_for_x = index_remainder(col, inner);
+        const bool inside = row_inside && col_inside;
+        const long x_offset_2 = inner_for_x * x_inner_stride;
+        const long x_offset_3 = x_row + c * x_c_stride + x_offset + x_offset_2;
+        const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_3]) : 0.0f;
+        const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
+        const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+        const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
+        const float bias = has_bias ? (inside ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
+        const float x = x_is_packed ? x_packed : x_scattered;
+        const float centered = x - center;
+        const float normed = centered * rstd;
+        const float y = normed * weight + bias;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
+    }
+  }
+  if (!splits && has_variance) {
+    if (sum_x_pieces_mask) variance_ptr[row] = variance;
+  }
+  if (!splits && has_center) {
+    if (sum_x_pieces_mask) center_ptr[row] = center;
+  }
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -636,17 +572,16 @@ inline void forward_join(
       const bool col_inside = col < pieces;
       const float variance_sum_pieces = variance_sum_pieces_items[i];
       const float sum_x_pieces = sum_x_pieces_items[i];
-      const float variance_sum_cast = float(min(cols - col * width, width));
-      const float variance_sum_difference = sum_x_pieces / variance_sum_cast - center;
-      const float square_variance_sum_difference = variance_sum_difference *
-          variance_sum_difference;
-      const float variance_sum_term = variance_sum_cast * square_variance_sum_difference;
+      const float piece_length = float(min(cols - col * width, width));
+      const float variance_sum_difference = sum_x_pieces / piece_length - center;
+      const float variance_sum_term = piece_length *
+          (variance_sum_difference * variance_sum_difference);
       lane_variance_sum += col_inside ? variance_sum_pieces + variance_sum_term : 0.0f;
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
+  const long start = piece * width;
+  const long end = min((piece + 1) * width, cols);
   const bool x_is_packed_test = x_c_stride == outer * inner || C == 1;
   const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer == 1;
   const bool x_is_packed_test_3 = x_inner_stride == 1 || inner == 1;
@@ -659,8 +594,8 @@ inline void forward_join(
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float y_items[ITEMS];
     const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
@@ -668,15 +603,15 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long c_quotient = index_quotient(col, inner);
       const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
+      const long outer_for_x = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+      const long inner_for_x = index_remainder(col, inner);
       const bool inside = row_inside && col_inside;
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
       const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
@@ -794,11 +729,12 @@ inline void vjp(
         const float grad_y_packed = grad_y_items[i];
         const long c_quotient = index_quotient(col, inner);
         const long c = index_quotient(c_quotient, outer);
-        const long outer_2 = index_remainder(c_quotient, outer);
-        const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
-        const long inner_2 = index_remainder(col, inner);
+        const long outer_for_grad_y = index_remainder(c_quotient, outer);
+        const long grad_y_offset =
+            strided_offset(outer_for_grad_y, outer_axes, grad_y_outer_strides);
+        const long inner_for_grad_y = index_remainder(col, inner);
         const bool inside = row_inside && col_inside;
-        const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+        const long grad_y_offset_2 = inner_for_grad_y * grad_y_inner_stride;
         const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
             grad_y_offset_2;
         const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
@@ -807,9 +743,10 @@ inline void vjp(
         const float weight = has_weight ? (col_inside ? float(weight_ptr[weight_offset]) : 0.0f) :
             1.0f;
         const float x_packed = x_items[i];
-        const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-        const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-        const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
+        const long x_offset = strided_offset(outer_for_grad_y, outer_axes, x_outer_strides);
+        const long x_offset_2 = inner_for_grad_y * x_inner_stride;
+        const long x_offset_3 = x_row + c * x_c_stride + x_offset + x_offset_2;
+        const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_3]) : 0.0f;
         const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
         const float grad_normed = grad_y * weight;
         const float x = x_is_packed ? x_packed : x_scattered;
@@ -831,19 +768,20 @@ inline void vjp(
       const float grad_y_packed = grad_y_items[i];
       const long c_quotient = index_quotient(col, inner);
       const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
+      const long outer_for_grad_y = index_remainder(c_quotient, outer);
+      const long grad_y_offset = strided_offset(outer_for_grad_y, outer_axes, grad_y_outer_strides);
+      const long inner_for_grad_y = index_remainder(col, inner);
       const bool inside = row_inside && col_inside;
-      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+      const long grad_y_offset_2 = inner_for_grad_y * grad_y_inner_stride;
       const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
           grad_y_offset_2;
       const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
       const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
+      const long x_offset = strided_offset(outer_for_grad_y, outer_axes, x_outer_strides);
+      const long x_offset_2 = inner_for_grad_y * x_inner_stride;
+      const long x_offset_3 = x_row + c * x_c_stride + x_offset + x_offset_2;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_3]) : 0.0f;
       const long weight_offset = has_grad_x && has_weight ? kept * weight_g_stride + c *
           weight_c_stride : 0;
       const float weight = has_grad_x ?
@@ -878,6 +816,7 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename GradYPtr,
     typename VariancePtr, typename CenterPtr, typename Ints, typename Floats>
 inline void vjp_statistics(
@@ -890,118 +829,6 @@ inline void vjp_statistics(
     Floats floats,
     device float* grad_x_sum_ptr,
     device float* grad_rstd_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long outer = ints[3];
-  const long inner = ints[4];
-  const long C = ints[5];
-  const long G = ints[6];
-  const bool has_weight = ints[7];
-  const Ints outer_axes = ints + ints[8];
-  const long grad_y_c_stride = ints[9];
-  const long grad_y_inner_stride = ints[10];
-  const long grad_y_b_stride = ints[11];
-  const long grad_y_g_stride = ints[12];
-  const Ints grad_y_outer_strides = ints + ints[13];
-  const long weight_g_stride = ints[14];
-  const long weight_c_stride = ints[15];
-  const long x_c_stride = ints[16];
-  const long x_inner_stride = ints[17];
-  const long x_b_stride = ints[18];
-  const long x_g_stride = ints[19];
-  const Ints x_outer_strides = ints + ints[20];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_rstd = 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  const long base_offset = outer * inner;
-  const bool C_is_one = C == 1;
-  const bool grad_y_is_packed_test = grad_y_c_stride == base_offset || C_is_one;
-  const bool outer_is_one = outer == 1;
-  const bool grad_y_is_packed_test_2 = sole_stride(grad_y_outer_strides) == inner || outer_is_one;
-  const bool inner_is_one = inner == 1;
-  const bool grad_y_is_packed_test_3 = grad_y_inner_stride == 1 || inner_is_one;
-  const bool grad_y_is_packed_mask = grad_y_is_packed_test && grad_y_is_packed_test_2;
-  const bool grad_y_is_packed = grad_y_is_packed_mask && grad_y_is_packed_test_3;
-  const long b = index_quotient(row, G);
-  const long g = index_remainder(row, G);
-  const bool grad_y_mask = row_inside && grad_y_is_packed_test && grad_y_is_packed_test_2;
-  const bool grad_y_mask_2 = grad_y_mask && grad_y_is_packed_test_3;
-  const bool not_grad_y_is_packed = !grad_y_is_packed;
-  const bool x_is_packed_test = x_c_stride == base_offset || C_is_one;
-  const bool x_is_packed_test_2 = sole_stride(x_outer_strides) == inner || outer_is_one;
-  const bool x_is_packed_test_3 = x_inner_stride == 1 || inner_is_one;
-  const bool x_is_packed = x_is_packed_test && x_is_packed_test_2 && x_is_packed_test_3;
-  const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
-  const bool x_mask_2 = x_mask && x_is_packed_test_3;
-  const bool not_x_is_packed = !x_is_packed;
-  const float center = row_inside ? float(center_ptr[row]) : 0.0f;
-  const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
-  const float rstd = precise::rsqrt(variance);
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    const long grad_y_row = b * grad_y_b_stride + g * grad_y_g_stride;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask_2);
-    const long x_row = b * x_b_stride + g * x_g_stride;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_y_packed = grad_y_items[i];
-      const long c_quotient = index_quotient(col, inner);
-      const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const bool inside = row_inside && col_inside;
-      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
-      const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
-          grad_y_offset_2;
-      const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
-      const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
-      const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-      const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      const float grad_normed = grad_y * weight;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float centered = x - center;
-      lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
-      lane_grad_x_sum += col_inside ? grad_normed * rstd : 0.0f;
-    }
-  }
-
-  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const bool grad_x_sum_mask = row_inside && team.lane == 0;
-  if (grad_x_sum_mask) grad_x_sum_ptr[row] = grad_x_sum;
-  const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (grad_x_sum_mask) grad_rstd_ptr[row] = grad_rstd;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename GradYPtr,
-    typename VariancePtr, typename CenterPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    WeightPtr weight_ptr,
-    GradYPtr grad_y_ptr,
-    VariancePtr variance_ptr,
-    CenterPtr center_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_x_sum_pieces_ptr,
     device float* grad_rstd_pieces_ptr,
     threadgroup long* shared,
@@ -1016,22 +843,23 @@ inline void vjp_pieces(
   const long inner = ints[6];
   const long C = ints[7];
   const long G = ints[8];
-  const bool has_grad_rstd_pieces = ints[9];
-  const bool has_weight = ints[10];
-  const bool has_grad_x_sum_pieces = ints[11];
-  const Ints outer_axes = ints + ints[12];
-  const long grad_y_c_stride = ints[13];
-  const long grad_y_inner_stride = ints[14];
-  const long grad_y_b_stride = ints[15];
-  const long grad_y_g_stride = ints[16];
-  const Ints grad_y_outer_strides = ints + ints[17];
-  const long weight_g_stride = ints[18];
-  const long weight_c_stride = ints[19];
-  const long x_c_stride = ints[20];
-  const long x_inner_stride = ints[21];
-  const long x_b_stride = ints[22];
-  const long x_g_stride = ints[23];
-  const Ints x_outer_strides = ints + ints[24];
+  const bool splits = ints[9];
+  const bool has_grad_rstd = ints[10];
+  const bool has_weight = ints[11];
+  const bool has_grad_x_sum = ints[12];
+  const Ints outer_axes = ints + ints[13];
+  const long grad_y_c_stride = ints[14];
+  const long grad_y_inner_stride = ints[15];
+  const long grad_y_b_stride = ints[16];
+  const long grad_y_g_stride = ints[17];
+  const Ints grad_y_outer_strides = ints + ints[18];
+  const long weight_g_stride = ints[19];
+  const long weight_c_stride = ints[20];
+  const long x_c_stride = ints[21];
+  const long x_inner_stride = ints[22];
+  const long x_b_stride = ints[23];
+  const long x_g_stride = ints[24];
+  const Ints x_outer_strides = ints + ints[25];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1040,8 +868,8 @@ inline void vjp_pieces(
 
   float lane_grad_rstd = 0.0f;
   float lane_grad_x_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, cols) : cols;
   const long base_offset = outer * inner;
   const bool C_is_one = C == 1;
   const bool grad_y_is_packed_test = grad_y_c_stride == base_offset || C_is_one;
@@ -1063,63 +891,68 @@ inline void vjp_pieces(
   const bool x_mask = row_inside && x_is_packed_test && x_is_packed_test_2;
   const bool x_mask_2 = x_mask && x_is_packed_test_3;
   const bool not_x_is_packed = !x_is_packed;
-  const float center = has_grad_rstd_pieces ? (row_inside ? float(center_ptr[row]) : 0.0f) : 0.0f;
-  const float variance = has_grad_x_sum_pieces ? (row_inside ? float(variance_ptr[row]) : 0.0f) :
-      0.0f;
+  const float center = has_grad_rstd ? (row_inside ? float(center_ptr[row]) : 0.0f) : 0.0f;
+  const float variance = has_grad_x_sum ? (row_inside ? float(variance_ptr[row]) : 0.0f) : 0.0f;
   const float rstd = precise::rsqrt(variance);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     const long grad_y_row = b * grad_y_b_stride + g * grad_y_g_stride;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, grad_y_mask_2);
     const long x_row = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
-    if (has_grad_rstd_pieces) load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
+    if (has_grad_rstd) load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_y_packed = grad_y_items[i];
       const long c_quotient = index_quotient(col, inner);
       const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
+      const long outer_for_grad_y = index_remainder(c_quotient, outer);
+      const long grad_y_offset = strided_offset(outer_for_grad_y, outer_axes, grad_y_outer_strides);
+      const long inner_for_grad_y = index_remainder(col, inner);
       const bool inside = row_inside && col_inside;
-      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+      const long grad_y_offset_2 = inner_for_grad_y * grad_y_inner_stride;
       const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
           grad_y_offset_2;
       const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
       const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
       const float weight = has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
-      const float x_packed = has_grad_rstd_pieces ? x_items[i] : 0.0f;
-      const long x_offset = has_grad_rstd_pieces ?
-          strided_offset(outer_2, outer_axes, x_outer_strides) : 0;
-      const long x_offset_2 = has_grad_rstd_pieces ? x_row + c * x_c_stride + x_offset + inner_2 *
-          x_inner_stride : 0;
-      const float x_scattered = has_grad_rstd_pieces ?
-          (inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f) : 0.0f;
+      const float x_packed = has_grad_rstd ? x_items[i] : 0.0f;
+      const long x_offset = has_grad_rstd ?
+          strided_offset(outer_for_grad_y, outer_axes, x_outer_strides) : 0;
+      const long x_offset_2 = has_grad_rstd ? inner_for_grad_y * x_inner_stride : 0;
+      const long x_offset_3 = has_grad_rstd ? x_row + c * x_c_stride + x_offset + x_offset_2 : 0;
+      const float x_scattered = has_grad_rstd ?
+          (inside && not_x_is_packed ? float(x_ptr[x_offset_3]) : 0.0f) : 0.0f;
       const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float grad_normed = grad_y * weight;
-      if (has_grad_rstd_pieces) {
+      if (has_grad_rstd) {
         const float x = x_is_packed ? x_packed : x_scattered;
         const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
       }
-      if (has_grad_x_sum_pieces) lane_grad_x_sum += col_inside ? grad_normed * rstd : 0.0f;
+      if (has_grad_x_sum) lane_grad_x_sum += col_inside ? grad_normed * rstd : 0.0f;
     }
   }
 
-  const long row_offset = row * pieces + piece;
+  const float grad_x_sum = has_grad_x_sum ? team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
+  const long piece_offset = splits ? row * pieces + piece : 0;
   const bool grad_x_sum_pieces_mask = row_inside && team.lane == 0;
-  if (has_grad_x_sum_pieces) {
-    const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (grad_x_sum_pieces_mask) grad_x_sum_pieces_ptr[row_offset] = grad_x_sum;
+  if (splits && has_grad_x_sum) {
+    if (grad_x_sum_pieces_mask) grad_x_sum_pieces_ptr[piece_offset] = grad_x_sum;
   }
-  if (has_grad_rstd_pieces) {
-    const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (grad_x_sum_pieces_mask) grad_rstd_pieces_ptr[row_offset] = grad_rstd;
+  const float grad_rstd = has_grad_rstd ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
+  if (splits && has_grad_rstd) {
+    if (grad_x_sum_pieces_mask) grad_rstd_pieces_ptr[piece_offset] = grad_rstd;
+  }
+  if (!splits && has_grad_x_sum) {
+    if (grad_x_sum_pieces_mask) grad_x_sum_ptr[row] = grad_x_sum;
+  }
+  if (!splits && has_grad_rstd) {
+    if (grad_x_sum_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
   }
 }
 
@@ -1273,19 +1106,20 @@ inline void vjp_wide(
       const float grad_y_packed = grad_y_items[i];
       const long c_quotient = index_quotient(col, inner);
       const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long grad_y_offset = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
+      const long outer_for_grad_y = index_remainder(c_quotient, outer);
+      const long grad_y_offset = strided_offset(outer_for_grad_y, outer_axes, grad_y_outer_strides);
+      const long inner_for_grad_y = index_remainder(col, inner);
       const bool inside = row_inside && col_inside;
-      const long grad_y_offset_2 = inner_2 * grad_y_inner_stride;
+      const long grad_y_offset_2 = inner_for_grad_y * grad_y_inner_stride;
       const long grad_y_offset_3 = grad_y_row + c * grad_y_c_stride + grad_y_offset +
           grad_y_offset_2;
       const bool grad_y_mask_3 = inside && not_grad_y_is_packed;
       const float grad_y_scattered = grad_y_mask_3 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       const float x_packed = x_items[i];
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
+      const long x_offset = strided_offset(outer_for_grad_y, outer_axes, x_outer_strides);
+      const long x_offset_2 = inner_for_grad_y * x_inner_stride;
+      const long x_offset_3 = x_row + c * x_c_stride + x_offset + x_offset_2;
+      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_3]) : 0.0f;
       const long weight_offset = has_grad_x && has_weight ? kept * weight_g_stride + c *
           weight_c_stride : 0;
       const float weight = has_grad_x ?
@@ -1424,6 +1258,7 @@ inline void jvp(
   const long tangent_weight_c_stride = ints[28];
   const float eps = floats[0];
 
+  const bool has_tangent_y_sum = has_tangent_weight || has_tangent_x;
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
@@ -1476,16 +1311,16 @@ inline void jvp(
     const float x_packed = x_items[i];
     const long c_quotient = index_quotient(col, inner);
     const long c = index_quotient(c_quotient, outer);
-    const long outer_2 = index_remainder(c_quotient, outer);
-    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-    const long inner_2 = index_remainder(col, inner);
+    const long outer_for_x = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+    const long inner_for_x = index_remainder(col, inner);
     const bool inside = row_inside && col_inside;
-    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-    const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+        strided_offset(outer_for_x, outer_axes, tangent_x_outer_strides) : 0;
+    const long tangent_x_offset_2 = has_tangent_x ? inner_for_x * tangent_x_inner_stride : 0;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
         tangent_x_offset + tangent_x_offset_2 : 0;
     const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
@@ -1511,16 +1346,16 @@ inline void jvp(
     const float x_packed = x_items[i];
     const long c_quotient = index_quotient(col, inner);
     const long c = index_quotient(c_quotient, outer);
-    const long outer_2 = index_remainder(c_quotient, outer);
-    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-    const long inner_2 = index_remainder(col, inner);
+    const long outer_for_x = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+    const long inner_for_x = index_remainder(col, inner);
     const bool inside = row_inside && col_inside;
-    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-    const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+        strided_offset(outer_for_x, outer_axes, tangent_x_outer_strides) : 0;
+    const long tangent_x_offset_2 = has_tangent_x ? inner_for_x * tangent_x_inner_stride : 0;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
         tangent_x_offset + tangent_x_offset_2 : 0;
     const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
@@ -1559,10 +1394,10 @@ inline void jvp(
     const float tangent_bias = has_tangent_bias ?
         (inside ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
     const float x_packed = x_items[i];
-    const long outer_2 = index_remainder(c_quotient, outer);
-    const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-    const long inner_2 = index_remainder(col, inner);
-    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+    const long outer_for_x = index_remainder(c_quotient, outer);
+    const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+    const long inner_for_x = index_remainder(col, inner);
+    const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
     const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
     const long weight_offset = has_tangent_x && has_weight ? g * weight_g_stride + c *
         weight_c_stride : 0;
@@ -1570,13 +1405,13 @@ inline void jvp(
         (has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
     const long tangent_weight_offset = has_tangent_weight ? g * tangent_weight_g_stride + c *
         tangent_weight_c_stride : 0;
-    const float tangent_weight = has_tangent_weight || has_tangent_x ?
+    const float tangent_weight = has_tangent_y_sum ?
         (has_tangent_weight ? (inside ? float(tangent_weight_ptr[tangent_weight_offset]) : 0.0f) :
         0.0f) : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
-        strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-    const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+        strided_offset(outer_for_x, outer_axes, tangent_x_outer_strides) : 0;
+    const long tangent_x_offset_2 = has_tangent_x ? inner_for_x * tangent_x_inner_stride : 0;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
         tangent_x_offset + tangent_x_offset_2 : 0;
     const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
@@ -1586,15 +1421,14 @@ inline void jvp(
     const float tangent_y_difference = tangent_bias - tangent_y_choice;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
-    const float normed = has_tangent_weight || has_tangent_x ? centered * rstd : 0.0f;
-    const float tangent_y_choice_2 = has_tangent_weight || has_tangent_x ?
+    const float normed = has_tangent_y_sum ? centered * rstd : 0.0f;
+    const float tangent_y_choice_2 = has_tangent_y_sum ?
         (has_tangent_x ? tangent_y_ratio * weight : 0.0f) : 0.0f;
-    const float tangent_y_term_2 = has_tangent_weight || has_tangent_x ?
-        (tangent_weight - tangent_y_choice_2) * normed : 0.0f;
-    const float tangent_y_sum_2 = has_tangent_weight || has_tangent_x ? tangent_y_difference +
-        tangent_y_term_2 : 0.0f;
-    const float tangent_y_choice_3 = has_tangent_weight || has_tangent_x ? tangent_y_sum_2 :
-        tangent_y_difference;
+    const float tangent_y_term_2 = has_tangent_y_sum ? (tangent_weight - tangent_y_choice_2) *
+        normed : 0.0f;
+    const float tangent_y_sum_2 = has_tangent_y_sum ? tangent_y_difference + tangent_y_term_2 :
+        0.0f;
+    const float tangent_y_choice_3 = has_tangent_y_sum ? tangent_y_sum_2 : tangent_y_difference;
     const float tangent_center_sum_choice = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
     const float tangent_y_sum_3 = has_tangent_x ? tangent_y_choice_3 + rstd * weight *
@@ -1652,6 +1486,7 @@ inline void jvp_wide(
   const long tangent_weight_c_stride = ints[28];
   const float eps = floats[0];
 
+  const bool has_tangent_y_sum = has_tangent_weight || has_tangent_x;
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
@@ -1709,16 +1544,16 @@ inline void jvp_wide(
       const float x_packed = x_items[i];
       const long c_quotient = index_quotient(col, inner);
       const long c = index_quotient(c_quotient, outer);
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
+      const long outer_for_x = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+      const long inner_for_x = index_remainder(col, inner);
       const bool inside = row_inside && col_inside;
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const long tangent_x_offset = has_tangent_x ?
-          strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-      const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+          strided_offset(outer_for_x, outer_axes, tangent_x_outer_strides) : 0;
+      const long tangent_x_offset_2 = has_tangent_x ? inner_for_x * tangent_x_inner_stride : 0;
       const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
           tangent_x_offset + tangent_x_offset_2 : 0;
       const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
@@ -1759,20 +1594,22 @@ inline void jvp_wide(
         const float tangent_x_packed = tangent_x_items[i];
         const long c_quotient = index_quotient(col, inner);
         const long c = index_quotient(c_quotient, outer);
-        const long outer_2 = index_remainder(c_quotient, outer);
-        const long tangent_x_offset = strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
-        const long inner_2 = index_remainder(col, inner);
+        const long outer_for_x = index_remainder(c_quotient, outer);
+        const long tangent_x_offset =
+            strided_offset(outer_for_x, outer_axes, tangent_x_outer_strides);
+        const long inner_for_x = index_remainder(col, inner);
         const bool inside = row_inside && col_inside;
-        const long tangent_x_offset_2 = inner_2 * tangent_x_inner_stride;
+        const long tangent_x_offset_2 = inner_for_x * tangent_x_inner_stride;
         const long tangent_x_offset_3 = tangent_x_row + c * tangent_x_c_stride + tangent_x_offset +
             tangent_x_offset_2;
         const bool tangent_x_mask_4 = inside && not_tangent_x_is_packed;
         const float tangent_x_scattered = tangent_x_mask_4 ?
             float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
         const float x_packed = x_items[i];
-        const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-        const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
-        const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
+        const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+        const long x_offset_2 = inner_for_x * x_inner_stride;
+        const long x_offset_3 = x_row + c * x_c_stride + x_offset + x_offset_2;
+        const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_3]) : 0.0f;
         const float tangent_center_sum_choice = tangent_x_is_packed ? tangent_x_packed :
             tangent_x_scattered;
         const float x = x_is_packed ? x_packed : x_scattered;
@@ -1815,10 +1652,10 @@ inline void jvp_wide(
       const float tangent_bias = has_tangent_bias ?
           (inside ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
       const float x_packed = x_items[i];
-      const long outer_2 = index_remainder(c_quotient, outer);
-      const long x_offset = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_2 * x_inner_stride;
+      const long outer_for_x = index_remainder(c_quotient, outer);
+      const long x_offset = strided_offset(outer_for_x, outer_axes, x_outer_strides);
+      const long inner_for_x = index_remainder(col, inner);
+      const long x_offset_2 = x_row + c * x_c_stride + x_offset + inner_for_x * x_inner_stride;
       const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_offset_2]) : 0.0f;
       const long weight_offset = has_tangent_x && has_weight ? g * weight_g_stride + c *
           weight_c_stride : 0;
@@ -1826,13 +1663,13 @@ inline void jvp_wide(
           (has_weight ? (inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
       const long tangent_weight_offset = has_tangent_weight ? g * tangent_weight_g_stride + c *
           tangent_weight_c_stride : 0;
-      const float tangent_weight = has_tangent_weight || has_tangent_x ?
+      const float tangent_weight = has_tangent_y_sum ?
           (has_tangent_weight ? (inside ? float(tangent_weight_ptr[tangent_weight_offset]) :
           0.0f) : 0.0f) : 0.0f;
       const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const long tangent_x_offset = has_tangent_x ?
-          strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-      const long tangent_x_offset_2 = has_tangent_x ? inner_2 * tangent_x_inner_stride : 0;
+          strided_offset(outer_for_x, outer_axes, tangent_x_outer_strides) : 0;
+      const long tangent_x_offset_2 = has_tangent_x ? inner_for_x * tangent_x_inner_stride : 0;
       const long tangent_x_offset_3 = has_tangent_x ? tangent_x_row + c * tangent_x_c_stride +
           tangent_x_offset + tangent_x_offset_2 : 0;
       const bool tangent_x_mask_4 = has_tangent_x ? inside && not_tangent_x_is_packed : false;
@@ -1842,15 +1679,14 @@ inline void jvp_wide(
       const float tangent_y_difference = tangent_bias - tangent_y_choice;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float centered = x - center;
-      const float normed = has_tangent_weight || has_tangent_x ? centered * rstd : 0.0f;
-      const float tangent_y_choice_2 = has_tangent_weight || has_tangent_x ?
+      const float normed = has_tangent_y_sum ? centered * rstd : 0.0f;
+      const float tangent_y_choice_2 = has_tangent_y_sum ?
           (has_tangent_x ? tangent_y_ratio * weight : 0.0f) : 0.0f;
-      const float tangent_y_term_2 = has_tangent_weight || has_tangent_x ?
-          (tangent_weight - tangent_y_choice_2) * normed : 0.0f;
-      const float tangent_y_sum_2 = has_tangent_weight || has_tangent_x ? tangent_y_difference +
-          tangent_y_term_2 : 0.0f;
-      const float tangent_y_choice_3 = has_tangent_weight || has_tangent_x ? tangent_y_sum_2 :
-          tangent_y_difference;
+      const float tangent_y_term_2 = has_tangent_y_sum ? (tangent_weight - tangent_y_choice_2) *
+          normed : 0.0f;
+      const float tangent_y_sum_2 = has_tangent_y_sum ? tangent_y_difference + tangent_y_term_2 :
+          0.0f;
+      const float tangent_y_choice_3 = has_tangent_y_sum ? tangent_y_sum_2 : tangent_y_difference;
       const float tangent_center_sum_choice = has_tangent_x ?
           (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
       const float tangent_y_sum_3 = has_tangent_x ? tangent_y_choice_3 + rstd * weight *
@@ -1892,25 +1728,13 @@ template <int ITEMS, typename T, typename W>
     device T* y_ptr [[buffer(5)]],
     device float* variance_ptr [[buffer(6)]],
     device float* center_ptr [[buffer(7)]],
+    device float* sum_x_pieces_ptr [[buffer(8)]],
+    device float* variance_sum_pieces_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   forward_wide<ITEMS, T, W>(x_ptr, weight_ptr, bias_ptr, ints, floats, y_ptr, variance_ptr,
-      center_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* sum_x_pieces_ptr [[buffer(3)]],
-    device float* variance_sum_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T, W>(x_ptr, ints, floats, sum_x_pieces_ptr, variance_sum_pieces_ptr,
-      shared, group, thread_index);
+      center_ptr, sum_x_pieces_ptr, variance_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -1962,29 +1786,14 @@ template <int ITEMS, typename T, typename W>
     constant float* floats [[buffer(6)]],
     device float* grad_x_sum_ptr [[buffer(7)]],
     device float* grad_rstd_ptr [[buffer(8)]],
+    device float* grad_x_sum_pieces_ptr [[buffer(9)]],
+    device float* grad_rstd_pieces_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   vjp_statistics<ITEMS, T, W>(x_ptr, weight_ptr, grad_y_ptr, variance_ptr, center_ptr, ints,
-      floats, grad_x_sum_ptr, grad_rstd_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* weight_ptr [[buffer(1)]],
-    device const T* grad_y_ptr [[buffer(2)]],
-    device const float* variance_ptr [[buffer(3)]],
-    device const float* center_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* grad_x_sum_pieces_ptr [[buffer(7)]],
-    device float* grad_rstd_pieces_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T, W>(x_ptr, weight_ptr, grad_y_ptr, variance_ptr, center_ptr, ints, floats,
-      grad_x_sum_pieces_ptr, grad_rstd_pieces_ptr, shared, group, thread_index);
+      floats, grad_x_sum_ptr, grad_rstd_ptr, grad_x_sum_pieces_ptr, grad_rstd_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -2080,12 +1889,10 @@ template <int ITEMS, typename T, typename W>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \

@@ -150,112 +150,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints a_batch_strides = ints + ints[5];
-  const Ints b_batch_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  bool y_items[ITEMS];
-  bool y_items_2[ITEMS];
-  const bool cols_is_one = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || cols_is_one;
-  bool a_items[ITEMS];
-  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  const bool not_a_is_packed = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || cols_is_one;
-  bool b_items[ITEMS];
-  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
-  const bool not_b_is_packed = !b_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const bool a_packed = a_items[i];
-    const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
-    const bool a_scattered = col_inside && not_a_is_packed ? bool(a_ptr[a_offset]) : false;
-    const bool b_packed = b_items[i];
-    const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
-    const bool b_scattered = col_inside && not_b_is_packed ? bool(b_ptr[b_offset]) : false;
-    const bool a = (a_is_packed && a_packed) || (not_a_is_packed && a_scattered);
-    y_items[i] = a;
-    const bool b = (b_is_packed && b_packed) || (not_b_is_packed && b_scattered);
-    y_items_2[i] = b;
-  }
-  store_items(y_items, y_ptr, 0, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, 1, 2, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void int_forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints a_batch_strides = ints + ints[5];
-  const Ints b_batch_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  T y_items[ITEMS];
-  T y_items_2[ITEMS];
-  const bool cols_is_one = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || cols_is_one;
-  T a_items[ITEMS];
-  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  const bool not_a_is_packed = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || cols_is_one;
-  T b_items[ITEMS];
-  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
-  const bool not_b_is_packed = !b_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const T a_packed = a_items[i];
-    const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
-    const T a_scattered = col_inside && not_a_is_packed ? T(a_ptr[a_offset]) : T(0);
-    const T b_packed = b_items[i];
-    const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
-    const T b_scattered = col_inside && not_b_is_packed ? T(b_ptr[b_offset]) : T(0);
-    const T a = a_is_packed ? a_packed : a_scattered;
-    y_items[i] = a;
-    const T b = b_is_packed ? b_packed : b_scattered;
-    y_items_2[i] = b;
-  }
-  store_items(y_items, y_ptr, 0, 2, span, row_inside);
-  store_items(y_items_2, y_ptr, 1, 2, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -438,6 +332,112 @@ inline void jvp(
 
 // One tile per team.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints a_batch_strides = ints + ints[5];
+  const Ints b_batch_strides = ints + ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  bool y_items[ITEMS];
+  bool y_items_2[ITEMS];
+  const bool cols_is_one = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || cols_is_one;
+  bool a_items[ITEMS];
+  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
+  const bool not_a_is_packed = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || cols_is_one;
+  bool b_items[ITEMS];
+  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
+  const bool not_b_is_packed = !b_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const bool a_packed = a_items[i];
+    const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
+    const bool a_scattered = col_inside && not_a_is_packed ? bool(a_ptr[a_offset]) : false;
+    const bool b_packed = b_items[i];
+    const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
+    const bool b_scattered = col_inside && not_b_is_packed ? bool(b_ptr[b_offset]) : false;
+    const bool a = (a_is_packed && a_packed) || (not_a_is_packed && a_scattered);
+    y_items[i] = a;
+    const bool b = (b_is_packed && b_packed) || (not_b_is_packed && b_scattered);
+    y_items_2[i] = b;
+  }
+  store_items(y_items, y_ptr, 0, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, 1, 2, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+inline void int_forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints a_batch_strides = ints + ints[5];
+  const Ints b_batch_strides = ints + ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  T y_items[ITEMS];
+  T y_items_2[ITEMS];
+  const bool cols_is_one = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || cols_is_one;
+  T a_items[ITEMS];
+  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
+  const bool not_a_is_packed = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || cols_is_one;
+  T b_items[ITEMS];
+  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
+  const bool not_b_is_packed = !b_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const T a_packed = a_items[i];
+    const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
+    const T a_scattered = col_inside && not_a_is_packed ? T(a_ptr[a_offset]) : T(0);
+    const T b_packed = b_items[i];
+    const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
+    const T b_scattered = col_inside && not_b_is_packed ? T(b_ptr[b_offset]) : T(0);
+    const T a = a_is_packed ? a_packed : a_scattered;
+    y_items[i] = a;
+    const T b = b_is_packed ? b_packed : b_scattered;
+    y_items_2[i] = b;
+  }
+  store_items(y_items, y_ptr, 0, 2, span, row_inside);
+  store_items(y_items_2, y_ptr, 1, 2, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void complex_forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -528,7 +528,7 @@ inline void complex_vjp(
     const float grad_y_imag = has_grad_a ?
         (col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f) : 0.0f;
     const long grad_y_offset_3 = has_grad_b ? (grad_y_p_stride + grad_y_offset) * 2 : 0;
-    const float grad_y_real_2 = has_grad_b ?
+    const float grad_y_for_total = has_grad_b ?
         (col_inside ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
     const float grad_y_imag_2 = has_grad_b ?
         (col_inside ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
@@ -537,7 +537,7 @@ inline void complex_vjp(
       grad_a_items_2[i] = grad_y_imag;
     }
     if (has_grad_b) {
-      grad_b_items[i] = grad_y_real_2;
+      grad_b_items[i] = grad_y_for_total;
       grad_b_items_2[i] = grad_y_imag_2;
     }
   }
@@ -636,30 +636,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* a_ptr [[buffer(0)]],
     device const T* b_ptr [[buffer(1)]],
@@ -693,6 +669,30 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -736,6 +736,16 @@ template <int ITEMS, typename T>
   template [[host_name("join_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -754,16 +764,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

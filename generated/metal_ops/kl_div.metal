@@ -258,6 +258,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename LogProbsPtr, typename TargetPtr, typename Ints,
     typename Floats>
 inline void forward_wide(
@@ -266,64 +267,6 @@ inline void forward_wide(
     Ints ints,
     Floats floats,
     device float* loss_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long V = ints[2];
-  const bool log_target = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints target_batch_strides = ints + ints[5];
-  const long target_v_stride = ints[6];
-  const Ints log_probs_batch_strides = ints + ints[7];
-  const long log_probs_v_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_loss = 0.0f;
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
-  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, V);
-    float target_items[ITEMS];
-    load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
-    float log_probs_items[ITEMS];
-    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < V;
-      const float target = target_items[i];
-      const float log_probs = log_probs_items[i];
-      const float from_logs_term = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
-      const float from_logs = log_target ? (target == -INFINITY ? 0.0f : from_logs_term) : 0.0f;
-      const bool target_is_zero = !log_target ? target == 0.0f : false;
-      const bool xlogy_out_mask = !log_target ? target_is_zero && !is_nan(target) : false;
-      const float xlogy_out = !log_target ?
-          (xlogy_out_mask ? 0.0f : target * precise::log(target)) : 0.0f;
-      const float finite = !log_target ? (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
-      const float from_probabilities_term = !log_target ? target *
-          (target_is_zero ? finite : log_probs) : 0.0f;
-      const float from_probabilities = !log_target ? xlogy_out - from_probabilities_term : 0.0f;
-      lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
-    }
-  }
-
-  const float loss = team_reduce<Sum>(lane_loss, team, shared);
-  if (row_inside && team.lane == 0) loss_ptr[row] = loss;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename LogProbsPtr, typename TargetPtr, typename Ints,
-    typename Floats>
-inline void forward_pieces(
-    LogProbsPtr log_probs_ptr,
-    TargetPtr target_ptr,
-    Ints ints,
-    Floats floats,
     device float* loss_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -333,12 +276,13 @@ inline void forward_pieces(
   const long V = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool log_target = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints target_batch_strides = ints + ints[7];
-  const long target_v_stride = ints[8];
-  const Ints log_probs_batch_strides = ints + ints[9];
-  const long log_probs_v_stride = ints[10];
+  const bool splits = ints[5];
+  const bool log_target = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints target_batch_strides = ints + ints[8];
+  const long target_v_stride = ints[9];
+  const Ints log_probs_batch_strides = ints + ints[10];
+  const long log_probs_v_stride = ints[11];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -346,12 +290,12 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_loss = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, V);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, V) : V;
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float target_items[ITEMS];
     load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float log_probs_items[ITEMS];
@@ -359,7 +303,7 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float target = target_items[i];
       const float log_probs = log_probs_items[i];
       const float from_logs_term = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
@@ -377,7 +321,12 @@ inline void forward_pieces(
   }
 
   const float loss = team_reduce<Sum>(lane_loss, team, shared);
-  if (row_inside && team.lane == 0) loss_pieces_ptr[row * pieces + piece] = loss;
+  const bool loss_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (loss_pieces_mask) loss_pieces_ptr[row * pieces + piece] = loss;
+  } else {
+    if (loss_pieces_mask) loss_ptr[row] = loss;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -621,6 +570,7 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename LogProbsPtr, typename TargetPtr,
     typename TangentLogProbsPtr, typename TangentTargetPtr, typename Ints, typename Floats>
 inline void jvp_wide(
@@ -631,116 +581,6 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_loss_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long V = ints[2];
-  const bool log_target = ints[3];
-  const bool has_tangent_target = ints[4];
-  const bool has_tangent_log_probs = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints target_batch_strides = ints + ints[7];
-  const long target_v_stride = ints[8];
-  const Ints tangent_target_batch_strides = ints + ints[9];
-  const long tangent_target_v_stride = ints[10];
-  const Ints log_probs_batch_strides = ints + ints[11];
-  const long log_probs_v_stride = ints[12];
-  const Ints tangent_log_probs_batch_strides = ints + ints[13];
-  const long tangent_log_probs_v_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_loss = 0.0f;
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long tangent_target_row = has_tangent_target ?
-      strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
-  const long log_probs_row = has_tangent_target ?
-      strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
-  const long tangent_log_probs_row = has_tangent_log_probs ?
-      strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
-  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, V);
-    float target_items[ITEMS];
-    load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
-    float tangent_target_items[ITEMS];
-    if (has_tangent_target) {
-      load_items(tangent_target_items, tangent_target_ptr, tangent_target_row,
-          tangent_target_v_stride, span, row_inside);
-    }
-    float log_probs_items[ITEMS];
-    if (has_tangent_target) {
-      load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span,
-          row_inside);
-    }
-    float tangent_log_probs_items[ITEMS];
-    if (has_tangent_log_probs) {
-      load_items(tangent_log_probs_items, tangent_log_probs_ptr, tangent_log_probs_row,
-          tangent_log_probs_v_stride, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < V;
-      const float target = target_items[i];
-      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
-      const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
-      const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
-      const float tangent_from_logs_sum = log_target && has_tangent_target ? tangent_target +
-          (target - log_probs) * tangent_target : 0.0f;
-      const float tangent_from_logs_sum_masked = log_target ?
-          (has_tangent_target ? tangent_from_logs_sum : 0.0f) : 0.0f;
-      const float tangent_log_probs_2 = log_target ?
-          (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
-      const float tangent_from_logs_difference = log_target ? tangent_from_logs_sum_masked -
-          tangent_log_probs_2 : 0.0f;
-      const float tangent_from_logs = log_target ? tangent_from_logs_difference *
-          precise::exp(target) : 0.0f;
-      const bool target_is_zero = !log_target && has_tangent_target ? target == 0.0f : false;
-      const bool flat = !log_target && has_tangent_target ? target_is_zero && target <= 0.0f :
-          false;
-      const float tangent_from_probabilities_sum = !log_target && has_tangent_target ?
-          tangent_target + precise::log(target) * tangent_target : 0.0f;
-      const float choice = !log_target && has_tangent_target ?
-          (flat ? 0.0f : tangent_from_probabilities_sum) : 0.0f;
-      const float choice_2 = !log_target && has_tangent_log_probs ?
-          (target != 0.0f ? tangent_log_probs * target : 0.0f) : 0.0f;
-      const float choice_2_masked = !log_target ? (has_tangent_log_probs ? choice_2 : 0.0f) : 0.0f;
-      const float difference = !log_target ? (has_tangent_target ? choice : 0.0f) -
-          choice_2_masked : 0.0f;
-      const float finite = !log_target && has_tangent_target ?
-          (log_probs == -INFINITY ? 0.0f : log_probs) : 0.0f;
-      const float choice_3 = !log_target && has_tangent_target ?
-          (target_is_zero ? finite : log_probs) : 0.0f;
-      const float difference_2 = !log_target && has_tangent_target ? difference - choice_3 *
-          tangent_target : 0.0f;
-      const float tangent_from_probabilities = !log_target ?
-          (has_tangent_target ? difference_2 : difference) : 0.0f;
-      const float tangent_from_logs_masked = log_target ?
-          (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
-      const float tangent_loss_choice = log_target ? tangent_from_logs_masked :
-          tangent_from_probabilities;
-      lane_tangent_loss += col_inside ? tangent_loss_choice : 0.0f;
-    }
-  }
-
-  const float tangent_loss = team_reduce<Sum>(lane_tangent_loss, team, shared);
-  if (row_inside && team.lane == 0) tangent_loss_ptr[row] = tangent_loss;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename LogProbsPtr, typename TargetPtr,
-    typename TangentLogProbsPtr, typename TangentTargetPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    LogProbsPtr log_probs_ptr,
-    TargetPtr target_ptr,
-    TangentLogProbsPtr tangent_log_probs_ptr,
-    TangentTargetPtr tangent_target_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_loss_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -750,18 +590,19 @@ inline void jvp_pieces(
   const long V = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool log_target = ints[5];
-  const bool has_tangent_target = ints[6];
-  const bool has_tangent_log_probs = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints target_batch_strides = ints + ints[9];
-  const long target_v_stride = ints[10];
-  const Ints tangent_target_batch_strides = ints + ints[11];
-  const long tangent_target_v_stride = ints[12];
-  const Ints log_probs_batch_strides = ints + ints[13];
-  const long log_probs_v_stride = ints[14];
-  const Ints tangent_log_probs_batch_strides = ints + ints[15];
-  const long tangent_log_probs_v_stride = ints[16];
+  const bool splits = ints[5];
+  const bool log_target = ints[6];
+  const bool has_tangent_target = ints[7];
+  const bool has_tangent_log_probs = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints target_batch_strides = ints + ints[10];
+  const long target_v_stride = ints[11];
+  const Ints tangent_target_batch_strides = ints + ints[12];
+  const long tangent_target_v_stride = ints[13];
+  const Ints log_probs_batch_strides = ints + ints[14];
+  const long log_probs_v_stride = ints[15];
+  const Ints tangent_log_probs_batch_strides = ints + ints[16];
+  const long tangent_log_probs_v_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -769,8 +610,8 @@ inline void jvp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_loss = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, V);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, V) : V;
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
@@ -778,8 +619,8 @@ inline void jvp_pieces(
       strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float target_items[ITEMS];
     load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float tangent_target_items[ITEMS];
@@ -800,7 +641,7 @@ inline void jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float target = target_items[i];
       const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
       const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
@@ -844,7 +685,12 @@ inline void jvp_pieces(
   }
 
   const float tangent_loss = team_reduce<Sum>(lane_tangent_loss, team, shared);
-  if (row_inside && team.lane == 0) tangent_loss_pieces_ptr[row * pieces + piece] = tangent_loss;
+  const bool tangent_loss_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_loss_pieces_mask) tangent_loss_pieces_ptr[row * pieces + piece] = tangent_loss;
+  } else {
+    if (tangent_loss_pieces_mask) tangent_loss_ptr[row] = tangent_loss;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -906,25 +752,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device float* loss_ptr [[buffer(4)]],
+    device float* loss_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(log_probs_ptr, target_ptr, ints, floats, loss_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* log_probs_ptr [[buffer(0)]],
-    device const T* target_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* loss_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(log_probs_ptr, target_ptr, ints, floats, loss_pieces_ptr, shared, group,
-      thread_index);
+  forward_wide<ITEMS, T>(log_probs_ptr, target_ptr, ints, floats, loss_ptr, loss_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -979,27 +812,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device float* tangent_loss_ptr [[buffer(6)]],
+    device float* tangent_loss_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   jvp_wide<ITEMS, T>(log_probs_ptr, target_ptr, tangent_log_probs_ptr, tangent_target_ptr, ints,
-      floats, tangent_loss_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* log_probs_ptr [[buffer(0)]],
-    device const T* target_ptr [[buffer(1)]],
-    device const T* tangent_log_probs_ptr [[buffer(2)]],
-    device const T* tangent_target_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_loss_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T>(log_probs_ptr, target_ptr, tangent_log_probs_ptr, tangent_target_ptr, ints,
-      floats, tangent_loss_pieces_ptr, shared, group, thread_index);
+      floats, tangent_loss_ptr, tangent_loss_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1023,13 +841,11 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

@@ -283,6 +283,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename BiasPtr,
     typename Ints, typename Floats>
 inline void forward_wide(
@@ -294,95 +295,6 @@ inline void forward_wide(
     device T* y_ptr,
     device float* variance_ptr,
     device float* center_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_weight = ints[3];
-  const bool has_bias = ints[4];
-  const bool has_variance = ints[5];
-  const bool has_center = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const long weight_n_stride = ints[10];
-  const long bias_n_stride = ints[11];
-  const float eps = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_squares = 0.0f;
-  float lane_mean = 0.0f;
-  float lane_count = 0.0f;
-  float lane_sum_x = 0.0f;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float deviation = x - lane_mean;
-      const float counted = lane_count + 1.0f;
-      const float moved_mean = lane_mean + deviation / counted;
-      lane_squares += col_inside ? deviation * (x - moved_mean) : 0.0f;
-      if (col_inside) lane_mean = moved_mean;
-      if (col_inside) lane_count = counted;
-      lane_sum_x += col_inside ? x : 0.0f;
-    }
-  }
-
-  const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const float center = sum_x / float(N);
-  const float lane_offset = lane_mean - center;
-  const float variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
-  const float variance_sum = team_reduce<Sum>(variance_sum_sum, team, shared);
-  const float variance = variance_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(variance);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float bias_items[ITEMS];
-    if (has_bias) load_items(bias_items, bias_ptr, 0, bias_n_stride, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float bias = has_bias ? bias_items[i] : 0.0f;
-      const float centered = x - center;
-      const float normed = centered * rstd;
-      const float y = normed * weight + bias;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
-  }
-
-  const bool variance_mask = row_inside && team.lane == 0;
-  if (has_variance) {
-    if (variance_mask) variance_ptr[row] = variance;
-  }
-  if (has_center) {
-    if (variance_mask) center_ptr[row] = center;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* sum_x_pieces_ptr,
     device float* variance_sum_pieces_ptr,
     threadgroup long* shared,
@@ -393,9 +305,17 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
+  const bool splits = ints[5];
+  const bool has_weight = ints[6];
+  const bool has_bias = ints[7];
+  const bool has_variance = ints[8];
+  const bool has_center = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints x_batch_strides = ints + ints[11];
+  const long x_n_stride = ints[12];
+  const long weight_n_stride = ints[13];
+  const long bias_n_stride = ints[14];
+  const float eps = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -406,17 +326,18 @@ inline void forward_pieces(
   float lane_mean = 0.0f;
   float lane_count = 0.0f;
   float lane_sum_x = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long piece_offset = splits ? piece * width : 0;
+  const long start = splits ? piece_offset : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x = x_items[i];
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -429,13 +350,52 @@ inline void forward_pieces(
   }
 
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool sum_x_pieces_mask = row_inside && team.lane == 0;
-  if (sum_x_pieces_mask) sum_x_pieces_ptr[row_offset] = sum_x;
-  const float lane_offset = lane_mean - sum_x / float(min(N - piece_start, width));
-  const float piece_variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
-  const float piece_variance_sum = team_reduce<Sum>(piece_variance_sum_sum, team, shared);
-  if (sum_x_pieces_mask) variance_sum_pieces_ptr[row_offset] = piece_variance_sum;
+  if (splits) {
+    const long sum_x_pieces_piece = row * pieces + piece;
+    if (sum_x_pieces_mask) sum_x_pieces_ptr[sum_x_pieces_piece] = sum_x;
+    const float piece_length = float(min(N - piece_offset, width));
+    const float lane_offset = lane_mean - sum_x / piece_length;
+    const float piece_variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
+    const float piece_variance_sum = team_reduce<Sum>(piece_variance_sum_sum, team, shared);
+    if (sum_x_pieces_mask) variance_sum_pieces_ptr[sum_x_pieces_piece] = piece_variance_sum;
+  }
+  const float center = !splits ? sum_x / float(N) : 0.0f;
+  const float lane_offset_2 = !splits ? lane_mean - center : 0.0f;
+  const float variance_sum_sum = !splits ? lane_squares + lane_count * lane_offset_2 *
+      lane_offset_2 : 0.0f;
+  const float variance_sum = !splits ? team_reduce<Sum>(variance_sum_sum, team, shared) : 0.0f;
+  const float variance = !splits ? variance_sum / float(N) + eps : 0.0f;
+  if (!splits) {
+    const float rstd = precise::rsqrt(variance);
+    for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, N);
+      float y_items[ITEMS];
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float weight_items[ITEMS];
+      if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+      float bias_items[ITEMS];
+      if (has_bias) load_items(bias_items, bias_ptr, 0, bias_n_stride, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float x = x_items[i];
+        const float weight = has_weight ? weight_items[i] : 1.0f;
+        const float bias = has_bias ? bias_items[i] : 0.0f;
+        const float centered = x - center;
+        const float normed = centered * rstd;
+        const float y = normed * weight + bias;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, row * N, 1, span, row_inside);
+    }
+  }
+  if (!splits && has_variance) {
+    if (sum_x_pieces_mask) variance_ptr[row] = variance;
+  }
+  if (!splits && has_center) {
+    if (sum_x_pieces_mask) center_ptr[row] = center;
+  }
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -506,23 +466,22 @@ inline void forward_join(
       const bool col_inside = col < pieces;
       const float variance_sum_pieces = variance_sum_pieces_items[i];
       const float sum_x_pieces = sum_x_pieces_items[i];
-      const float variance_sum_cast = float(min(N - col * width, width));
-      const float variance_sum_difference = sum_x_pieces / variance_sum_cast - center;
-      const float square_variance_sum_difference = variance_sum_difference *
-          variance_sum_difference;
-      const float variance_sum_term = variance_sum_cast * square_variance_sum_difference;
+      const float piece_length = float(min(N - col * width, width));
+      const float variance_sum_difference = sum_x_pieces / piece_length - center;
+      const float variance_sum_term = piece_length *
+          (variance_sum_difference * variance_sum_difference);
       lane_variance_sum += col_inside ? variance_sum_pieces + variance_sum_term : 0.0f;
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = piece * width;
+  const long end = min((piece + 1) * width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(N) + eps;
   const float rstd = precise::rsqrt(variance);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -659,6 +618,7 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename GradYPtr,
     typename VariancePtr, typename CenterPtr, typename Ints, typename Floats>
 inline void vjp_statistics(
@@ -671,71 +631,6 @@ inline void vjp_statistics(
     Floats floats,
     device float* grad_x_sum_ptr,
     device float* grad_rstd_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_weight = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints grad_y_batch_strides = ints + ints[5];
-  const long grad_y_n_stride = ints[6];
-  const long weight_n_stride = ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_rstd = 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const float center = row_inside ? float(center_ptr[row]) : 0.0f;
-  const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
-  const float rstd = precise::rsqrt(variance);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_y = grad_y_items[i];
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float x = x_items[i];
-      const float grad_normed = grad_y * weight;
-      const float centered = x - center;
-      lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
-      lane_grad_x_sum += col_inside ? grad_normed * rstd : 0.0f;
-    }
-  }
-
-  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const bool grad_x_sum_mask = row_inside && team.lane == 0;
-  if (grad_x_sum_mask) grad_x_sum_ptr[row] = grad_x_sum;
-  const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (grad_x_sum_mask) grad_rstd_ptr[row] = grad_rstd;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename GradYPtr,
-    typename VariancePtr, typename CenterPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    WeightPtr weight_ptr,
-    GradYPtr grad_y_ptr,
-    VariancePtr variance_ptr,
-    CenterPtr center_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_x_sum_pieces_ptr,
     device float* grad_rstd_pieces_ptr,
     threadgroup long* shared,
@@ -746,15 +641,16 @@ inline void vjp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_grad_rstd_pieces = ints[5];
-  const bool has_weight = ints[6];
-  const bool has_grad_x_sum_pieces = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_n_stride = ints[10];
-  const long weight_n_stride = ints[11];
-  const Ints x_batch_strides = ints + ints[12];
-  const long x_n_stride = ints[13];
+  const bool splits = ints[5];
+  const bool has_grad_rstd = ints[6];
+  const bool has_weight = ints[7];
+  const bool has_grad_x_sum = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_n_stride = ints[11];
+  const long weight_n_stride = ints[12];
+  const Ints x_batch_strides = ints + ints[13];
+  const long x_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -763,47 +659,52 @@ inline void vjp_pieces(
 
   float lane_grad_rstd = 0.0f;
   float lane_grad_x_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const float center = has_grad_rstd_pieces ? (row_inside ? float(center_ptr[row]) : 0.0f) : 0.0f;
-  const float variance = has_grad_x_sum_pieces ? (row_inside ? float(variance_ptr[row]) : 0.0f) :
-      0.0f;
+  const float center = has_grad_rstd ? (row_inside ? float(center_ptr[row]) : 0.0f) : 0.0f;
+  const float variance = has_grad_x_sum ? (row_inside ? float(variance_ptr[row]) : 0.0f) : 0.0f;
   const float rstd = precise::rsqrt(variance);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float weight_items[ITEMS];
     if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
     float x_items[ITEMS];
-    if (has_grad_rstd_pieces) load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    if (has_grad_rstd) load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_y = grad_y_items[i];
       const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float x = has_grad_rstd_pieces ? x_items[i] : 0.0f;
+      const float x = has_grad_rstd ? x_items[i] : 0.0f;
       const float grad_normed = grad_y * weight;
-      if (has_grad_rstd_pieces) {
+      if (has_grad_rstd) {
         const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
       }
-      if (has_grad_x_sum_pieces) lane_grad_x_sum += col_inside ? grad_normed * rstd : 0.0f;
+      if (has_grad_x_sum) lane_grad_x_sum += col_inside ? grad_normed * rstd : 0.0f;
     }
   }
 
-  const long row_offset = row * pieces + piece;
+  const float grad_x_sum = has_grad_x_sum ? team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
+  const long piece_offset = splits ? row * pieces + piece : 0;
   const bool grad_x_sum_pieces_mask = row_inside && team.lane == 0;
-  if (has_grad_x_sum_pieces) {
-    const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (grad_x_sum_pieces_mask) grad_x_sum_pieces_ptr[row_offset] = grad_x_sum;
+  if (splits && has_grad_x_sum) {
+    if (grad_x_sum_pieces_mask) grad_x_sum_pieces_ptr[piece_offset] = grad_x_sum;
   }
-  if (has_grad_rstd_pieces) {
-    const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (grad_x_sum_pieces_mask) grad_rstd_pieces_ptr[row_offset] = grad_rstd;
+  const float grad_rstd = has_grad_rstd ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
+  if (splits && has_grad_rstd) {
+    if (grad_x_sum_pieces_mask) grad_rstd_pieces_ptr[piece_offset] = grad_rstd;
+  }
+  if (!splits && has_grad_x_sum) {
+    if (grad_x_sum_pieces_mask) grad_x_sum_ptr[row] = grad_x_sum;
+  }
+  if (!splits && has_grad_rstd) {
+    if (grad_x_sum_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
   }
 }
 
@@ -1300,25 +1201,13 @@ template <int ITEMS, typename T, typename W>
     device T* y_ptr [[buffer(5)]],
     device float* variance_ptr [[buffer(6)]],
     device float* center_ptr [[buffer(7)]],
+    device float* sum_x_pieces_ptr [[buffer(8)]],
+    device float* variance_sum_pieces_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   forward_wide<ITEMS, T, W>(x_ptr, weight_ptr, bias_ptr, ints, floats, y_ptr, variance_ptr,
-      center_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* sum_x_pieces_ptr [[buffer(3)]],
-    device float* variance_sum_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T, W>(x_ptr, ints, floats, sum_x_pieces_ptr, variance_sum_pieces_ptr,
-      shared, group, thread_index);
+      center_ptr, sum_x_pieces_ptr, variance_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -1370,29 +1259,14 @@ template <int ITEMS, typename T, typename W>
     constant float* floats [[buffer(6)]],
     device float* grad_x_sum_ptr [[buffer(7)]],
     device float* grad_rstd_ptr [[buffer(8)]],
+    device float* grad_x_sum_pieces_ptr [[buffer(9)]],
+    device float* grad_rstd_pieces_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   vjp_statistics<ITEMS, T, W>(x_ptr, weight_ptr, grad_y_ptr, variance_ptr, center_ptr, ints,
-      floats, grad_x_sum_ptr, grad_rstd_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* weight_ptr [[buffer(1)]],
-    device const T* grad_y_ptr [[buffer(2)]],
-    device const float* variance_ptr [[buffer(3)]],
-    device const float* center_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* grad_x_sum_pieces_ptr [[buffer(7)]],
-    device float* grad_rstd_pieces_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T, W>(x_ptr, weight_ptr, grad_y_ptr, variance_ptr, center_ptr, ints, floats,
-      grad_x_sum_pieces_ptr, grad_rstd_pieces_ptr, shared, group, thread_index);
+      floats, grad_x_sum_ptr, grad_rstd_ptr, grad_x_sum_pieces_ptr, grad_rstd_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -1488,12 +1362,10 @@ template <int ITEMS, typename T, typename W>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \

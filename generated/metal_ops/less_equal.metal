@@ -142,6 +142,49 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+inline void forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    Ints ints,
+    Floats floats,
+    device bool* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints a_outer_strides = ints + ints[5];
+  const long a_inner_stride = ints[6];
+  const Ints b_outer_strides = ints + ints[7];
+  const long b_inner_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  bool y_items[ITEMS];
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  float a_items[ITEMS];
+  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  float b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float a = a_items[i];
+    const float b = b_items[i];
+    const bool y = a <= b;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void bool_forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -226,51 +269,20 @@ inline void int_forward(
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 }
 
-// One tile per team.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device bool* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints a_outer_strides = ints + ints[5];
-  const long a_inner_stride = ints[6];
-  const Ints b_outer_strides = ints + ints[7];
-  const long b_inner_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  bool y_items[ITEMS];
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float a = a_items[i];
-    const float b = b_items[i];
-    const bool y = a <= b;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device bool* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
+}
 
 template <int ITEMS, typename T>
 [[kernel]] void bool_forward_entry(
@@ -296,21 +308,17 @@ template <int ITEMS, typename T>
   int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
-template <int ITEMS, typename T>
-[[kernel]] void forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device bool* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("less_equal_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
@@ -330,14 +338,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

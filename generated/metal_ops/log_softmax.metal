@@ -286,142 +286,11 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_wide(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* total_ptr,
-    device float* peak_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_total = ints[3];
-  const bool has_peak = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
-      if (col_inside) lane_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, x);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float total_term = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(total_term, team, shared);
-  const float log_total = precise::log(total);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float shifted = x - peak;
-      const float y = shifted - log_total;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-
-  const bool total_mask = row_inside && team.lane == 0;
-  if (has_total) {
-    if (total_mask) total_ptr[row] = total;
-  }
-  if (has_peak) {
-    if (total_mask) peak_ptr[row] = peak;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* peak_pieces_ptr,
-    device float* total_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_piece_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled_sum = lane_piece_total * decay + 1.0f;
-      const float rescaled = x > lane_peak ? rescaled_sum : lane_piece_total + decay;
-      if (col_inside) lane_piece_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, x);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long row_offset = row * pieces + piece;
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
-  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
-  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
-  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename XPtr, typename PeakPiecesPtr, typename TotalPiecesPtr,
     typename Ints, typename Floats>
-inline void forward_join(
+inline void forward_wide(
     XPtr x_ptr,
     PeakPiecesPtr peak_pieces_ptr,
     TotalPiecesPtr total_pieces_ptr,
@@ -430,6 +299,8 @@ inline void forward_join(
     device T* y_ptr,
     device float* total_ptr,
     device float* peak_ptr,
+    device float* peak_piece_ptr,
+    device float* total_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -438,13 +309,15 @@ inline void forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_total = ints[5];
-  const bool has_peak = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const bool has_total = ints[7];
+  const bool has_peak = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -453,56 +326,90 @@ inline void forward_join(
 
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, row * pieces, 1, span, row_inside);
-    float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float peak_pieces = peak_pieces_items[i];
-      const float total_pieces = total_pieces_items[i];
-      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
-      const float rescaled_sum = lane_total * decay + total_pieces;
-      const float rescaled_sum_2 = lane_total + total_pieces * decay;
-      const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
-      if (col_inside) lane_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float peak_pieces_items[ITEMS];
+      load_items(peak_pieces_items, peak_pieces_ptr, row_offset, 1, span, row_inside);
+      float total_pieces_items[ITEMS];
+      load_items(total_pieces_items, total_pieces_ptr, row_offset, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float peak_pieces = peak_pieces_items[i];
+        const float total_pieces = total_pieces_items[i];
+        const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+        const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+        const float rescaled_sum = lane_total * decay + total_pieces;
+        const float rescaled_sum_2 = lane_total + total_pieces * decay;
+        const float rescaled = peak_pieces > lane_peak ? rescaled_sum : rescaled_sum_2;
+        if (col_inside) lane_total = rescaled;
+        if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float total_term = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(total_term, team, shared);
-  const float log_total = precise::log(total);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float shifted = x - peak;
-      const float y = shifted - log_total;
-      y_items[i] = y;
+  if (!joins) {
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x = x_items[i];
+        const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+        const float decay = precise::exp(decay_choice);
+        const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
+        if (col_inside) lane_total = rescaled;
+        if (col_inside) lane_peak = maximum(lane_peak, x);
+      }
     }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
   }
 
-  const bool total_mask = row_inside && piece == 0 && team.lane == 0;
-  if (has_total) {
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool peak_piece_mask = row_inside && team.lane == 0;
+    if (peak_piece_mask) peak_piece_ptr[piece_offset] = peak;
+    const float piece_total_term = lane_total *
+        precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+    const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+    if (peak_piece_mask) total_piece_ptr[piece_offset] = piece_total;
+  }
+  const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
+  const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
+  if (!splits) {
+    const float log_total = precise::log(total);
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float y_items[ITEMS];
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float x = x_items[i];
+        const float shifted = x - peak;
+        const float y = shifted - log_total;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+    }
+  }
+
+  const bool total_mask = !splits ? (joins ? row_inside && piece == 0 : row_inside) &&
+      team.lane == 0 : false;
+  if (!splits && has_total) {
     if (total_mask) total_ptr[row] = total;
   }
-  if (has_peak) {
+  if (!splits && has_peak) {
     if (total_mask) peak_ptr[row] = peak;
   }
 }
@@ -571,123 +478,11 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename TotalPtr,
-    typename PeakPtr, typename Ints, typename Floats>
-inline void vjp_wide(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    TotalPtr total_ptr,
-    PeakPtr peak_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints grad_y_batch_strides = ints + ints[4];
-  const long grad_y_n_stride = ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints grad_x_batch_strides = ints + ints[8];
-  const long grad_x_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_sum_grad_y = 0.0f;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_y = grad_y_items[i];
-      lane_sum_grad_y += col_inside ? grad_y : 0.0f;
-    }
-  }
-
-  const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
-  const float total = row_inside ? float(total_ptr[row]) : 0.0f;
-  const float grad_x_ratio = sum_grad_y / total;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float grad_x_items[ITEMS];
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      const float shifted = x - peak;
-      const float grad_x = grad_y - grad_x_ratio * precise::exp(shifted);
-      grad_x_items[i] = grad_x;
-    }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* sum_grad_y_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_sum_grad_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_y = grad_y_items[i];
-      lane_sum_grad_y += col_inside ? grad_y : 0.0f;
-    }
-  }
-
-  const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
-  if (row_inside && team.lane == 0) sum_grad_y_pieces_ptr[row * pieces + piece] = sum_grad_y;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename TotalPtr,
     typename PeakPtr, typename SumGradYPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join(
+inline void vjp_wide(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     TotalPtr total_ptr,
@@ -696,6 +491,7 @@ inline void vjp_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* sum_grad_y_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -704,13 +500,15 @@ inline void vjp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_n_stride = ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const long grad_x_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints grad_y_batch_strides = ints + ints[8];
+  const long grad_y_n_stride = ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints grad_x_batch_strides = ints + ints[12];
+  const long grad_x_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -718,44 +516,66 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_sum_grad_y = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float sum_grad_y_pieces_items[ITEMS];
-    load_items(sum_grad_y_pieces_items, sum_grad_y_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float sum_grad_y_pieces = sum_grad_y_pieces_items[i];
-      lane_sum_grad_y += col_inside ? sum_grad_y_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float sum_grad_y_pieces_items[ITEMS];
+      load_items(sum_grad_y_pieces_items, sum_grad_y_pieces_ptr, row_offset, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float sum_grad_y_pieces = sum_grad_y_pieces_items[i];
+        lane_sum_grad_y += col_inside ? sum_grad_y_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
-  const float total = row_inside ? float(total_ptr[row]) : 0.0f;
-  const float grad_x_ratio = sum_grad_y / total;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float grad_x_items[ITEMS];
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      const float shifted = x - peak;
-      const float grad_x = grad_y - grad_x_ratio * precise::exp(shifted);
-      grad_x_items[i] = grad_x;
+  if (!joins) {
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float grad_y_items[ITEMS];
+      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float grad_y = grad_y_items[i];
+        lane_sum_grad_y += col_inside ? grad_y : 0.0f;
+      }
     }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
+  }
+
+  const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
+  if (splits) {
+    if (row_inside && team.lane == 0) sum_grad_y_piece_ptr[row_offset + piece] = sum_grad_y;
+  } else {
+    const float total = row_inside ? float(total_ptr[row]) : 0.0f;
+    const float grad_x_ratio = sum_grad_y / total;
+    const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+    const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
+    const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float grad_x_items[ITEMS];
+      float grad_y_items[ITEMS];
+      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float grad_y = grad_y_items[i];
+        const float x = x_items[i];
+        const float shifted = x - peak;
+        const float grad_x = grad_y - grad_x_ratio * precise::exp(shifted);
+        grad_x_items[i] = grad_x;
+      }
+      store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
+    }
   }
 }
 
@@ -833,165 +653,12 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename TangentXPtr, typename Ints,
-    typename Floats>
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
+template <int ITEMS, typename T, typename XPtr, typename TangentXPtr, typename PeakPiecesPtr,
+    typename TangentTotalPiecesPtr, typename TotalPiecesPtr, typename Ints, typename Floats>
 inline void jvp_wide(
     XPtr x_ptr,
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints x_batch_strides = ints + ints[4];
-  const long x_n_stride = ints[5];
-  const Ints tangent_x_batch_strides = ints + ints[6];
-  const long tangent_x_n_stride = ints[7];
-  const Ints tangent_y_batch_strides = ints + ints[8];
-  const long tangent_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_total = 0.0f;
-  float lane_tangent_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float tangent_shifted = tangent_x_items[i];
-      const bool x_above_lane_peak = x > lane_peak;
-      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled = x_above_lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
-      if (col_inside) lane_total = rescaled;
-      const float rescaled_sum = lane_tangent_total * decay + tangent_shifted;
-      const float rescaled_sum_2 = lane_tangent_total + tangent_shifted * decay;
-      const float rescaled_2 = x_above_lane_peak ? rescaled_sum : rescaled_sum_2;
-      if (col_inside) lane_tangent_total = rescaled_2;
-      if (col_inside) lane_peak = maximum(lane_peak, x);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float tangent_total_exp = precise::exp(lane_peak - peak);
-  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
-  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
-  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
-  const float tangent_y_ratio = tangent_total / total;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_y_items[ITEMS];
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float tangent_shifted = tangent_x_items[i];
-      const float tangent_y = tangent_shifted - tangent_y_ratio;
-      tangent_y_items[i] = tangent_y;
-    }
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
-        row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename TangentXPtr, typename Ints,
-    typename Floats>
-inline void jvp_pieces(
-    XPtr x_ptr,
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* peak_pieces_ptr,
-    device float* tangent_total_pieces_ptr,
-    device float* total_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints tangent_x_batch_strides = ints + ints[8];
-  const long tangent_x_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_piece_total = 0.0f;
-  float lane_piece_tangent_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float tangent_shifted = tangent_x_items[i];
-      const bool x_above_lane_peak = x > lane_peak;
-      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled_sum = lane_piece_total * decay + 1.0f;
-      const float rescaled = x_above_lane_peak ? rescaled_sum : lane_piece_total + decay;
-      if (col_inside) lane_piece_total = rescaled;
-      const float rescaled_sum_2 = lane_piece_tangent_total * decay + tangent_shifted;
-      const float rescaled_sum_3 = lane_piece_tangent_total + tangent_shifted * decay;
-      const float rescaled_2 = x_above_lane_peak ? rescaled_sum_2 : rescaled_sum_3;
-      if (col_inside) lane_piece_tangent_total = rescaled_2;
-      if (col_inside) lane_peak = maximum(lane_peak, x);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long row_offset = row * pieces + piece;
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
-  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
-  const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp;
-  const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
-  if (peak_pieces_mask) tangent_total_pieces_ptr[row_offset] = piece_tangent_total;
-  const float piece_total_term = lane_piece_total * piece_tangent_total_exp;
-  const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
-template <int ITEMS, typename T, typename TangentXPtr, typename PeakPiecesPtr,
-    typename TangentTotalPiecesPtr, typename TotalPiecesPtr, typename Ints, typename Floats>
-inline void jvp_join(
     TangentXPtr tangent_x_ptr,
     PeakPiecesPtr peak_pieces_ptr,
     TangentTotalPiecesPtr tangent_total_pieces_ptr,
@@ -999,6 +666,9 @@ inline void jvp_join(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* peak_piece_ptr,
+    device float* tangent_total_piece_ptr,
+    device float* total_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1007,11 +677,15 @@ inline void jvp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints tangent_x_batch_strides = ints + ints[6];
-  const long tangent_x_n_stride = ints[7];
-  const Ints tangent_y_batch_strides = ints + ints[8];
-  const long tangent_y_n_stride = ints[9];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const long x_n_stride = ints[9];
+  const Ints tangent_x_batch_strides = ints + ints[10];
+  const long tangent_x_n_stride = ints[11];
+  const Ints tangent_y_batch_strides = ints + ints[12];
+  const long tangent_y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1021,60 +695,107 @@ inline void jvp_join(
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, row * pieces, 1, span, row_inside);
-    float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
-    float tangent_total_pieces_items[ITEMS];
-    load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float peak_pieces = peak_pieces_items[i];
-      const float total_pieces = total_pieces_items[i];
-      const float tangent_total_pieces = tangent_total_pieces_items[i];
-      const bool peak_pieces_above_lane_peak = peak_pieces > lane_peak;
-      const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
-      const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
-      const float rescaled_sum = lane_total * decay + total_pieces;
-      const float rescaled_sum_2 = lane_total + total_pieces * decay;
-      const float rescaled = peak_pieces_above_lane_peak ? rescaled_sum : rescaled_sum_2;
-      if (col_inside) lane_total = rescaled;
-      const float rescaled_sum_3 = lane_tangent_total * decay + tangent_total_pieces;
-      const float rescaled_sum_4 = lane_tangent_total + tangent_total_pieces * decay;
-      const float rescaled_2 = peak_pieces_above_lane_peak ? rescaled_sum_3 : rescaled_sum_4;
-      if (col_inside) lane_tangent_total = rescaled_2;
-      if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float peak_pieces_items[ITEMS];
+      load_items(peak_pieces_items, peak_pieces_ptr, row_offset, 1, span, row_inside);
+      float total_pieces_items[ITEMS];
+      load_items(total_pieces_items, total_pieces_ptr, row_offset, 1, span, row_inside);
+      float tangent_total_pieces_items[ITEMS];
+      load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float peak_pieces = peak_pieces_items[i];
+        const float total_pieces = total_pieces_items[i];
+        const float tangent_total_pieces = tangent_total_pieces_items[i];
+        const bool peak_pieces_above_lane_peak = peak_pieces > lane_peak;
+        const float decay_negative = -precise::fabs(peak_pieces - lane_peak);
+        const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : decay_negative);
+        const float rescaled_sum = lane_total * decay + total_pieces;
+        const float rescaled_sum_2 = lane_total + total_pieces * decay;
+        const float rescaled = peak_pieces_above_lane_peak ? rescaled_sum : rescaled_sum_2;
+        if (col_inside) lane_total = rescaled;
+        const float rescaled_sum_3 = lane_tangent_total * decay + tangent_total_pieces;
+        const float rescaled_sum_4 = lane_tangent_total + tangent_total_pieces * decay;
+        const float rescaled_2 = peak_pieces_above_lane_peak ? rescaled_sum_3 : rescaled_sum_4;
+        if (col_inside) lane_tangent_total = rescaled_2;
+        if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float tangent_total_exp = precise::exp(lane_peak - peak);
-  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
-  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
-  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
-  const float tangent_y_ratio = tangent_total / total;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float tangent_y_items[ITEMS];
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float tangent_shifted = tangent_x_items[i];
-      const float tangent_y = tangent_shifted - tangent_y_ratio;
-      tangent_y_items[i] = tangent_y;
+  if (!joins) {
+    const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float tangent_x_items[ITEMS];
+      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x = x_items[i];
+        const float tangent_shifted = tangent_x_items[i];
+        const bool x_above_lane_peak = x > lane_peak;
+        const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
+        const float decay = precise::exp(decay_choice);
+        const float rescaled_sum = lane_total * decay + 1.0f;
+        const float rescaled = x_above_lane_peak ? rescaled_sum : lane_total + decay;
+        if (col_inside) lane_total = rescaled;
+        const float rescaled_sum_2 = lane_tangent_total * decay + tangent_shifted;
+        const float rescaled_sum_3 = lane_tangent_total + tangent_shifted * decay;
+        const float rescaled_2 = x_above_lane_peak ? rescaled_sum_2 : rescaled_sum_3;
+        if (col_inside) lane_tangent_total = rescaled_2;
+        if (col_inside) lane_peak = maximum(lane_peak, x);
+      }
     }
-    store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
-        row_inside);
+  }
+
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool peak_piece_mask = row_inside && team.lane == 0;
+    if (peak_piece_mask) peak_piece_ptr[piece_offset] = peak;
+    const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+    const float piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp;
+    const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
+    if (peak_piece_mask) tangent_total_piece_ptr[piece_offset] = piece_tangent_total;
+    const float piece_total_term = lane_total * piece_tangent_total_exp;
+    const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+    if (peak_piece_mask) total_piece_ptr[piece_offset] = piece_total;
+  } else {
+    const float tangent_total_exp = precise::exp(lane_peak - peak);
+    const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+    const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+    const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
+    const float tangent_y_ratio = tangent_total / total;
+    const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float tangent_y_items[ITEMS];
+      float tangent_x_items[ITEMS];
+      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float tangent_shifted = tangent_x_items[i];
+        const float tangent_y = tangent_shifted - tangent_y_ratio;
+        tangent_y_items[i] = tangent_y;
+      }
+      store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
+          row_inside);
+    }
   }
 }
 
@@ -1098,35 +819,6 @@ template <int ITEMS, typename T>
 template <int ITEMS, typename T>
 [[kernel]] void forward_wide_entry(
     device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    device float* total_ptr [[buffer(4)]],
-    device float* peak_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, total_ptr, peak_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* peak_pieces_ptr [[buffer(3)]],
-    device float* total_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, peak_pieces_ptr, total_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
     device const float* peak_pieces_ptr [[buffer(1)]],
     device const float* total_pieces_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
@@ -1134,11 +826,13 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(5)]],
     device float* total_ptr [[buffer(6)]],
     device float* peak_ptr [[buffer(7)]],
+    device float* peak_piece_ptr [[buffer(8)]],
+    device float* total_piece_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join<ITEMS, T>(x_ptr, peak_pieces_ptr, total_pieces_ptr, ints, floats, y_ptr, total_ptr,
-      peak_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, peak_pieces_ptr, total_pieces_ptr, ints, floats, y_ptr, total_ptr,
+      peak_ptr, peak_piece_ptr, total_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1163,44 +857,16 @@ template <int ITEMS, typename T>
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* total_ptr [[buffer(2)]],
     device const float* peak_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* grad_x_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, total_ptr, peak_ptr, ints, floats, grad_x_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* sum_grad_y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(grad_y_ptr, ints, floats, sum_grad_y_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* total_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
     device const float* sum_grad_y_pieces_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* grad_x_ptr [[buffer(7)]],
+    device float* sum_grad_y_piece_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join<ITEMS, T>(x_ptr, grad_y_ptr, total_ptr, peak_ptr, sum_grad_y_pieces_ptr, ints, floats,
-      grad_x_ptr, shared, group, thread_index);
+  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, total_ptr, peak_ptr, sum_grad_y_pieces_ptr, ints, floats,
+      grad_x_ptr, sum_grad_y_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1220,46 +886,21 @@ template <int ITEMS, typename T>
 [[kernel]] void jvp_wide_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* tangent_x_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* tangent_y_ptr [[buffer(4)]],
+    device const float* peak_pieces_ptr [[buffer(2)]],
+    device const float* tangent_total_pieces_ptr [[buffer(3)]],
+    device const float* total_pieces_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device T* tangent_y_ptr [[buffer(7)]],
+    device float* peak_piece_ptr [[buffer(8)]],
+    device float* tangent_total_piece_ptr [[buffer(9)]],
+    device float* total_piece_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* tangent_x_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* peak_pieces_ptr [[buffer(4)]],
-    device float* tangent_total_pieces_ptr [[buffer(5)]],
-    device float* total_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, peak_pieces_ptr,
-      tangent_total_pieces_ptr, total_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_join_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    device const float* peak_pieces_ptr [[buffer(1)]],
-    device const float* tangent_total_pieces_ptr [[buffer(2)]],
-    device const float* total_pieces_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* tangent_y_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_join<ITEMS, T>(tangent_x_ptr, peak_pieces_ptr, tangent_total_pieces_ptr, total_pieces_ptr,
-      ints, floats, tangent_y_ptr, shared, group, thread_index);
+  jvp_wide<ITEMS, T>(x_ptr, tangent_x_ptr, peak_pieces_ptr, tangent_total_pieces_ptr,
+      total_pieces_ptr, ints, floats, tangent_y_ptr, peak_piece_ptr, tangent_total_piece_ptr,
+      total_piece_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -1270,18 +911,12 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)

@@ -365,159 +365,11 @@ struct AffineExclusiveOfFloat {
 };
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  LogaddexpOfFloat y_scan_so_far = LogaddexpOfFloat{-INFINITY};
-  LogaddexpExclusiveOfFloat y_scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, N);
-    LogaddexpOfFloat y_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : -INFINITY;
-        y_scan_items[i] = LogaddexpOfFloat{x_masked};
-      }
-      team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
-    }
-    LogaddexpExclusiveOfFloat y_scan_items_2[ITEMS];
-    if (!inclusive) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < N;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : -INFINITY;
-        y_scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
-      }
-      team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
-    }
-    float y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_scan_pieces_ptr,
-    device float* y_scan_pieces_2_ptr,
-    device float* y_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool has_y_scan_pieces = ints[6];
-  const bool has_y_scan_pieces_2 = ints[7];
-  const bool has_y_scan_pieces_3 = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  LogaddexpOfFloat scan_so_far = LogaddexpOfFloat{-INFINITY};
-  LogaddexpExclusiveOfFloat scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    LogaddexpOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    if (has_y_scan_pieces) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < piece_end;
-        const float x = x_items[i];
-        const float x_masked = col_inside ? x : -INFINITY;
-        scan_items[i] = LogaddexpOfFloat{x_masked};
-      }
-      team_scan(scan_items, scan_so_far, reverse, team, shared);
-    }
-    LogaddexpExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float x_masked = col_inside ? x : -INFINITY;
-      scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
-    }
-    team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool y_scan_pieces_mask = row_inside && team.lane == 0;
-  if (has_y_scan_pieces) {
-    if (y_scan_pieces_mask) y_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  }
-  if (has_y_scan_pieces_2) {
-    if (y_scan_pieces_mask) y_scan_pieces_2_ptr[row_offset] = scan_so_far_2.v0;
-  }
-  if (has_y_scan_pieces_3) {
-    if (y_scan_pieces_mask) y_scan_pieces_3_ptr[row_offset] = scan_so_far_2.v1;
-  }
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename YScanPiecesPtr, typename YScanPieces2Ptr,
     typename YScanPieces3Ptr, typename Ints, typename Floats>
-inline void forward_join(
+inline void forward_scan(
     XPtr x_ptr,
     YScanPiecesPtr y_scan_pieces_ptr,
     YScanPieces2Ptr y_scan_pieces_2_ptr,
@@ -525,6 +377,9 @@ inline void forward_join(
     Ints ints,
     Floats floats,
     device T* y_ptr,
+    device float* y_scan_piece_ptr,
+    device float* y_scan_piece_2_ptr,
+    device float* y_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -533,13 +388,15 @@ inline void forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_n_stride = ints[11];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const Ints y_batch_strides = ints + ints[12];
+  const long y_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -548,53 +405,57 @@ inline void forward_join(
 
   LogaddexpOfFloat y_scan_so_far = LogaddexpOfFloat{-INFINITY};
   LogaddexpExclusiveOfFloat y_scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
-  const long first_piece = reverse ? piece + 1 : 0;
-  const long end_piece = reverse ? pieces : piece;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    LogaddexpOfFloat y_scan_past_items[ITEMS];
-    if (inclusive) {
-      float y_scan_pieces_items[ITEMS];
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float y_scan_pieces = y_scan_pieces_items[i];
-        y_scan_past_items[i] = LogaddexpOfFloat{col_inside ? y_scan_pieces : -INFINITY};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? next_piece : 0;
+    const long end_piece = reverse ? pieces : piece;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      LogaddexpOfFloat y_scan_past_items[ITEMS];
+      if (inclusive) {
+        float y_scan_pieces_items[ITEMS];
+        load_items(y_scan_pieces_items, y_scan_pieces_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_scan_pieces = y_scan_pieces_items[i];
+          y_scan_past_items[i] = LogaddexpOfFloat{col_inside ? y_scan_pieces : -INFINITY};
+        }
+        team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
       }
-      team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    }
-    LogaddexpExclusiveOfFloat y_scan_past_items_2[ITEMS];
-    if (!inclusive) {
-      float y_scan_pieces_2_items[ITEMS];
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
-      float y_scan_pieces_3_items[ITEMS];
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end_piece;
-        const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : -INFINITY;
-        const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : -INFINITY;
-        y_scan_past_items_2[i] = LogaddexpExclusiveOfFloat{y_scan_pieces_2_masked,
-            y_scan_pieces_3_masked};
+      LogaddexpExclusiveOfFloat y_scan_past_items_2[ITEMS];
+      if (!inclusive) {
+        float y_scan_pieces_2_items[ITEMS];
+        load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row_offset, 1, span, row_inside);
+        float y_scan_pieces_3_items[ITEMS];
+        load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row_offset, 1, span, row_inside);
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const long col = column(span, i);
+          const bool col_inside = col < end_piece;
+          const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
+          const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
+          const float y_scan_pieces_2_masked = col_inside ? y_scan_pieces_2 : -INFINITY;
+          const float y_scan_pieces_3_masked = col_inside ? y_scan_pieces_3 : -INFINITY;
+          y_scan_past_items_2[i] =
+              LogaddexpExclusiveOfFloat{y_scan_pieces_2_masked, y_scan_pieces_3_masked};
+        }
+        team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
       }
-      team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long one_masked = !splits && !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = !splits ? strided_offset(row, batch_axes, y_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end);
     LogaddexpOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
@@ -602,7 +463,7 @@ inline void forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float x_masked = col_inside ? x : -INFINITY;
         y_scan_items[i] = LogaddexpOfFloat{x_masked};
@@ -614,7 +475,7 @@ inline void forward_join(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < piece_end;
+        const bool col_inside = col < end;
         const float x = x_items[i];
         const float x_masked = col_inside ? x : -INFINITY;
         y_scan_items_2[i] = LogaddexpExclusiveOfFloat{x_masked, -INFINITY};
@@ -622,152 +483,37 @@ inline void forward_join(
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
     float y_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const long offset = !inclusive ? col + one_masked : 0;
-      const float y_choice = !inclusive ?
-          (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : y_choice;
-      y_items[i] = y;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const long offset = !inclusive ? col + one_masked : 0;
+        const float y_choice = !inclusive ?
+            (offset >= 0 && offset < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
+        const float y = inclusive ? y_scan_items[i].v0 : y_choice;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
     }
-    store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+  }
+
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits && inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+  }
+  if (splits && !inclusive) {
+    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void grad_x_scan(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_scan_ptr,
-    device float* grad_x_scan_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AddOfFloat grad_x_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
-    float grad_x_scan_items_3[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
-      grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
-    }
-    store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void grad_x_scan_pieces(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_scan_pieces_ptr,
-    device float* grad_x_scan_pieces_2_ptr,
-    device float* grad_x_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const bool row_inside = piece < pieces;
-
-  AddOfFloat scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(scan_items, scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
-  }
-
-  const bool grad_x_scan_pieces_mask = row_inside && team.lane == 0;
-  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (grad_x_scan_pieces_mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXScanPiecesPtr, typename GradXScanPieces2Ptr,
     typename GradXScanPieces3Ptr, typename Ints, typename Floats>
-inline void grad_x_scan_join(
+inline void grad_x_scan(
     GradXScanPiecesPtr grad_x_scan_pieces_ptr,
     GradXScanPieces2Ptr grad_x_scan_pieces_2_ptr,
     GradXScanPieces3Ptr grad_x_scan_pieces_3_ptr,
@@ -775,6 +521,9 @@ inline void grad_x_scan_join(
     Floats floats,
     device float* grad_x_scan_ptr,
     device float* grad_x_scan_2_ptr,
+    device float* grad_x_scan_piece_ptr,
+    device float* grad_x_scan_piece_2_ptr,
+    device float* grad_x_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -783,8 +532,10 @@ inline void grad_x_scan_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool inclusive = ints[7];
+  const bool splits = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -792,82 +543,178 @@ inline void grad_x_scan_join(
 
   AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AddOfFloat grad_x_scan_past_items[ITEMS];
-    float grad_x_scan_pieces_items[ITEMS];
-    load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
-      grad_x_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_scan_pieces : 0.0f};
+  const long next_piece = piece + 1;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AddOfFloat grad_x_scan_past_items[ITEMS];
+      float grad_x_scan_pieces_items[ITEMS];
+      load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
+        grad_x_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_scan_pieces : 0.0f};
+      }
+      team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
+      float grad_x_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, 0, 1, span, true);
+      float grad_x_scan_pieces_3_items[ITEMS];
+      load_items(grad_x_scan_pieces_3_items, grad_x_scan_pieces_3_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
+        const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
+        const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+        const float grad_x_scan_pieces_3_masked = col_inside ? grad_x_scan_pieces_3 : 0.0f;
+        grad_x_scan_past_items_2[i] =
+            AddExclusiveOfFloat{grad_x_scan_pieces_2_masked, grad_x_scan_pieces_3_masked};
+      }
+      team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     }
-    team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
-    float grad_x_scan_pieces_2_items[ITEMS];
-    load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, 0, 1, span, true);
-    float grad_x_scan_pieces_3_items[ITEMS];
-    load_items(grad_x_scan_pieces_3_items, grad_x_scan_pieces_3_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
-      const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
-      const float grad_x_scan_pieces_2_masked = col_inside ? grad_x_scan_pieces_2 : 0.0f;
-      const float grad_x_scan_pieces_3_masked = col_inside ? grad_x_scan_pieces_3 : 0.0f;
-      grad_x_scan_past_items_2[i] =
-          AddExclusiveOfFloat{grad_x_scan_pieces_2_masked, grad_x_scan_pieces_3_masked};
-    }
-    team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = piece * width;
+  const long end = min(next_piece * width, N);
   const long one_masked = !inclusive ? (reverse ? 1 : -1) : 0;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat grad_x_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{total_choice};
+  if (joins) {
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
+      float grad_x_scan_items_3[ITEMS];
+      float grad_x_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
+        grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
+      }
+      store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
     }
-    team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
-    AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const long offset = !inclusive ? total_difference + one_masked : 0;
-      const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 : false;
-      const bool total_test = inclusive ? true : in_range && total_difference < N;
-      const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
+  }
+
+  if (splits) {
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     }
-    team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
-    float grad_x_scan_items_3[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
-      grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
+    const bool grad_x_scan_piece_mask = row_inside && team.lane == 0;
+    if (grad_x_scan_piece_mask) grad_x_scan_piece_ptr[piece] = grad_x_scan_so_far.v0;
+    if (grad_x_scan_piece_mask) grad_x_scan_piece_2_ptr[piece] = grad_x_scan_so_far_2.v0;
+    if (grad_x_scan_piece_mask) grad_x_scan_piece_3_ptr[piece] = grad_x_scan_so_far_2.v1;
+  }
+
+  if (!splits && !joins) {
+    for (long done = 0; done < N; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, N);
+      AddOfFloat grad_x_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+      AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const long total_difference = !inclusive ? col - one_masked : 0;
+        const long offset = !inclusive ? total_difference + one_masked : 0;
+        const bool in_range = !inclusive ? offset >= 0 && offset < N && total_difference >= 0 :
+            false;
+        const bool total_test = inclusive ? true : in_range && total_difference < N;
+        const float total_choice = col_inside ? (total_test ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
+      float grad_x_scan_items_3[ITEMS];
+      float grad_x_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_scan_items_3[i] = grad_x_scan_items[i].v0;
+        grad_x_scan_2_items[i] = grad_x_scan_items_2[i].v1;
+      }
+      store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
     }
-    store_items(grad_x_scan_items_3, grad_x_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, row_inside);
   }
 }
 
@@ -934,9 +781,10 @@ inline void vjp_peak_scan(
       const long offset = col + one_masked;
       const float before = offset >= 0 && offset < N ? before_scan_items[i].v1 : -INFINITY;
       const float kept_exp = precise::exp(before - peak_items[i].v0);
-      const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
+      const float kept_for_total = before == -INFINITY ? 0.0f : kept_exp;
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-      const float total_choice_2 = col_inside ? (col == total_choice ? 0.0f : kept_2) : 1.0f;
+      const float total_choice_2 = col_inside ? (col == total_choice ? 0.0f : kept_for_total) :
+          1.0f;
       mass_scan_items[i] = AffineOfFloat{total_choice_2, col_inside ? weight : 0.0f};
     }
     team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
@@ -953,225 +801,12 @@ inline void vjp_peak_scan(
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScanPtr,
-    typename GradXScan2Ptr, typename PeakPtr, typename MassScanPtr, typename Ints, typename Floats>
-inline void grad_x_scan_2(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    GradXScanPtr grad_x_scan_ptr,
-    GradXScan2Ptr grad_x_scan_2_ptr,
-    PeakPtr peak_ptr,
-    MassScanPtr mass_scan_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool reverse = ints[3];
-  const bool inclusive = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_n_stride = ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const long grad_x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long total_choice = reverse ? 0 : N - 1;
-  const long total_choice_2 = reverse ? -1 : 1;
-  const long one_masked = reverse ? 1 : -1;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, N);
-    AffineOfFloat grad_x_scan_items[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
-    float grad_y_items[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    }
-    const long row_offset = row * N;
-    float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_x_scan = grad_x_scan_2_items[i];
-      const long offset = col + total_choice_2;
-      const long peak_offset = offset + one_masked;
-      const bool in_range = peak_offset >= 0 && peak_offset < N;
-      const bool peak_mask = in_range && row_inside && col_inside;
-      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
-      const bool total_in_range = offset >= 0 && offset < N;
-      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
-      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
-      const float mass_scan = mass_scan_items[i];
-      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
-      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
-      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
-          total_difference_below_N : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
-      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
-      const float grad_y_taken = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
-      const float before = in_range ? peak_taken : -INFINITY;
-      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
-      const long total_offset = !inclusive ? total_difference + one_masked : 0;
-      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
-      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
-      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
-      const float mass = maximum(mass_scan, 1.0f);
-      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
-      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
-      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
-      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
-          1.0f;
-      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
-      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
-    }
-    team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
-    float grad_x_items[ITEMS];
-    float grad_x_scan_items_2[ITEMS];
-    load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float peak_items[ITEMS];
-    load_items(peak_items, peak_ptr, row_offset, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float grad_x_scan = grad_x_scan_items_2[i];
-      const float x = x_items[i];
-      const float peak = peak_items[i];
-      const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak);
-      const bool grad_x_mask = grad_x_scan > 0.0f && x != -INFINITY;
-      const float grad_x = grad_x_mask ? grad_x_scan_items[i].v1 * weight : 0.0f;
-      grad_x_items[i] = grad_x;
-    }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename GradYPtr, typename GradXScan2Ptr, typename PeakPtr,
-    typename MassScanPtr, typename Ints, typename Floats>
-inline void grad_x_scan_pieces_4_pieces(
-    GradYPtr grad_y_ptr,
-    GradXScan2Ptr grad_x_scan_2_ptr,
-    PeakPtr peak_ptr,
-    MassScanPtr mass_scan_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_x_scan_pieces_4_ptr,
-    device float* grad_x_scan_pieces_5_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AffineOfFloat scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  const long total_choice = reverse ? 0 : N - 1;
-  const long total_choice_2 = reverse ? -1 : 1;
-  const long one_masked = reverse ? 1 : -1;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
-    AffineOfFloat scan_items[ITEMS];
-    float grad_x_scan_2_items[ITEMS];
-    load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
-    float grad_y_items[ITEMS];
-    if (inclusive) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    }
-    const long row_offset = row * N;
-    float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_x_scan = grad_x_scan_2_items[i];
-      const long offset = col + total_choice_2;
-      const long peak_offset = offset + one_masked;
-      const bool in_range = peak_offset >= 0 && peak_offset < N;
-      const bool peak_mask = in_range && row_inside && col_inside;
-      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
-      const bool total_in_range = offset >= 0 && offset < N;
-      const bool peak_mask_2 = total_in_range && row_inside && col_inside;
-      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
-      const float mass_scan = mass_scan_items[i];
-      const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long total_difference = !inclusive ? col - one_masked : 0;
-      const bool total_difference_at_least_zero = !inclusive ? total_difference >= 0 : false;
-      const bool total_difference_below_N = !inclusive ? total_difference < N : false;
-      const bool grad_y_in_range = !inclusive ? total_difference_at_least_zero &&
-          total_difference_below_N : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + total_difference * grad_y_n_stride : 0;
-      const bool grad_y_mask = !inclusive ? grad_y_in_range && row_inside && col_inside : false;
-      const float grad_y_taken = !inclusive ?
-          (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
-      const float before = in_range ? peak_taken : -INFINITY;
-      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
-      const long total_offset = !inclusive ? total_difference + one_masked : 0;
-      const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
-      const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
-      const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
-      const float mass = maximum(mass_scan, 1.0f);
-      const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
-      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
-      const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
-      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
-          1.0f;
-      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
-      scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
-    }
-    team_scan(scan_items, scan_so_far, !reverse, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool grad_x_scan_pieces_4_mask = row_inside && team.lane == 0;
-  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
-  if (grad_x_scan_pieces_4_mask) grad_x_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXScanPtr,
     typename GradXScan2Ptr, typename PeakPtr, typename MassScanPtr, typename GradXScanPieces4Ptr,
     typename GradXScanPieces5Ptr, typename Ints, typename Floats>
-inline void grad_x_join(
+inline void grad_x_scan_2(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     GradXScanPtr grad_x_scan_ptr,
@@ -1183,6 +818,8 @@ inline void grad_x_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* grad_x_scan_piece_4_ptr,
+    device float* grad_x_scan_piece_5_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1190,16 +827,18 @@ inline void grad_x_join(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const bool reverse = ints[5];
-  const bool inclusive = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_n_stride = ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-  const Ints grad_x_batch_strides = ints + ints[12];
-  const long grad_x_n_stride = ints[13];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool reverse = ints[6];
+  const bool splits = ints[7];
+  const bool inclusive = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_n_stride = ints[11];
+  const Ints x_batch_strides = ints + ints[12];
+  const long x_n_stride = ints[13];
+  const Ints grad_x_batch_strides = ints + ints[14];
+  const long grad_x_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1207,43 +846,47 @@ inline void grad_x_join(
   const bool row_inside = piece < pieces;
 
   AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
-  const long first_piece = reverse ? 0 : piece + 1;
-  const long end_piece = reverse ? piece : pieces;
-  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, end_piece);
-    AffineOfFloat grad_x_scan_past_items[ITEMS];
-    float grad_x_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, row * pieces, 1, span,
-        row_inside);
-    float grad_x_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < end_piece;
-      const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
-      const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
-      const float grad_x_scan_pieces_4_masked = col_inside ? grad_x_scan_pieces_4 : 1.0f;
-      const float grad_x_scan_pieces_5_masked = col_inside ? grad_x_scan_pieces_5 : 0.0f;
-      grad_x_scan_past_items[i] =
-          AffineOfFloat{grad_x_scan_pieces_4_masked, grad_x_scan_pieces_5_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    const long first_piece = reverse ? 0 : next_piece;
+    const long end_piece = reverse ? piece : pieces;
+    for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+      const Span span = find_span(team, first_col, end_piece);
+      AffineOfFloat grad_x_scan_past_items[ITEMS];
+      float grad_x_scan_pieces_4_items[ITEMS];
+      load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, row_offset, 1, span,
+          row_inside);
+      float grad_x_scan_pieces_5_items[ITEMS];
+      load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end_piece;
+        const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
+        const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
+        const float grad_x_scan_pieces_4_masked = col_inside ? grad_x_scan_pieces_4 : 1.0f;
+        const float grad_x_scan_pieces_5_masked = col_inside ? grad_x_scan_pieces_5 : 0.0f;
+        grad_x_scan_past_items[i] =
+            AffineOfFloat{grad_x_scan_pieces_4_masked, grad_x_scan_pieces_5_masked};
+      }
+      team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
     }
-    team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
   }
 
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long total_choice = reverse ? 0 : N - 1;
   const long total_choice_2 = reverse ? -1 : 1;
   const long one_masked = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, first_col, piece_end);
+  const long x_row = !splits ? strided_offset(row, batch_axes, x_batch_strides) : 0;
+  const long grad_x_row = !splits ? strided_offset(row, batch_axes, grad_x_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end);
     AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
@@ -1251,22 +894,22 @@ inline void grad_x_join(
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long row_offset = row * N;
+    const long peak_row = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, row_offset, 1, span, row_inside);
+    load_items(mass_scan_items, mass_scan_ptr, peak_row, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_x_scan = grad_x_scan_2_items[i];
       const long offset = col + total_choice_2;
       const long peak_offset = offset + one_masked;
       const bool in_range = peak_offset >= 0 && peak_offset < N;
       const bool peak_mask = in_range && row_inside && col_inside;
-      const float peak_taken = peak_mask ? float(peak_ptr[row_offset + peak_offset]) : 0.0f;
+      const float peak_taken = peak_mask ? float(peak_ptr[peak_row + peak_offset]) : 0.0f;
       const bool total_in_range = offset >= 0 && offset < N;
       const bool peak_mask_2 = total_in_range && row_inside && col_inside;
-      const float peak_taken_2 = peak_mask_2 ? float(peak_ptr[row_offset + offset]) : 0.0f;
+      const float peak_for_kept = peak_mask_2 ? float(peak_ptr[peak_row + offset]) : 0.0f;
       const float mass_scan = mass_scan_items[i];
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
       const long total_difference = !inclusive ? col - one_masked : 0;
@@ -1279,40 +922,50 @@ inline void grad_x_join(
       const float grad_y_taken = !inclusive ?
           (grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
       const float before = in_range ? peak_taken : -INFINITY;
-      const float kept_2 = before == -INFINITY ? 0.0f : precise::exp(before - peak_taken_2);
+      const float kept_for_total = before == -INFINITY ? 0.0f :
+          precise::exp(before - peak_for_kept);
       const long total_offset = !inclusive ? total_difference + one_masked : 0;
       const bool total_mask = !inclusive ? total_offset >= 0 && total_offset < N : false;
       const bool in_range_2 = !inclusive ? total_mask && total_difference_at_least_zero : false;
       const bool in_range_3 = !inclusive ? in_range_2 && total_difference_below_N : false;
       const float mass = maximum(mass_scan, 1.0f);
+      const float kept_for_total_masked = total_in_range ? kept_for_total : 0.0f;
       const bool total_mask_2 = total_in_range && grad_x_scan > 0.0f;
-      const float total_choice_3 = total_mask_2 ? (total_in_range ? kept_2 : 0.0f) : 0.0f;
+      const float kept_for_total_padded = total_mask_2 ? kept_for_total_masked : 0.0f;
+      const float total_choice_3 = col == total_choice ? 0.0f : kept_for_total_padded;
       const float total_ratio = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
       const float total_ratio_masked = (inclusive ? true : in_range_3) ? total_ratio : 0.0f;
-      const float total_choice_4 = col_inside ? (col == total_choice ? 0.0f : total_choice_3) :
-          1.0f;
-      const float total_ratio_masked_masked = col_inside ? total_ratio_masked : 0.0f;
-      grad_x_scan_items[i] = AffineOfFloat{total_choice_4, total_ratio_masked_masked};
+      const float total_ratio_padded = col_inside ? total_ratio_masked : 0.0f;
+      const float total_choice_3_masked = col_inside ? total_choice_3 : 1.0f;
+      grad_x_scan_items[i] = AffineOfFloat{total_choice_3_masked, total_ratio_padded};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     float grad_x_items[ITEMS];
-    float grad_x_scan_items_2[ITEMS];
-    load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float peak_items[ITEMS];
-    load_items(peak_items, peak_ptr, row_offset, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float grad_x_scan = grad_x_scan_items_2[i];
-      const float x = x_items[i];
-      const float peak = peak_items[i];
-      const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak);
-      const bool grad_x_mask = grad_x_scan > 0.0f && x != -INFINITY;
-      const float grad_x = grad_x_mask ? grad_x_scan_items[i].v1 * weight : 0.0f;
-      grad_x_items[i] = grad_x;
+    if (!splits) {
+      float grad_x_scan_items_2[ITEMS];
+      load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float peak_items[ITEMS];
+      load_items(peak_items, peak_ptr, peak_row, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float grad_x_scan = grad_x_scan_items_2[i];
+        const float x = x_items[i];
+        const float peak = peak_items[i];
+        const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak);
+        const bool grad_x_mask = grad_x_scan > 0.0f && x != -INFINITY;
+        const float grad_x = grad_x_mask ? grad_x_scan_items[i].v1 * weight : 0.0f;
+        grad_x_items[i] = grad_x;
+      }
+      store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
     }
-    store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
+  }
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool grad_x_scan_piece_4_mask = row_inside && team.lane == 0;
+    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_4_ptr[piece_offset] = grad_x_scan_so_far.v0;
+    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_5_ptr[piece_offset] = grad_x_scan_so_far.v1;
   }
 }
 
@@ -1427,9 +1080,9 @@ inline void jvp_scan(
         const bool total_test = total_scan_items[i].v1 > 0.0f;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
         const float kept_exp = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
-        const float kept_2_masked = in_range && total_test ? kept_2 : 0.0f;
-        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_2_masked;
+        const float kept_for_total = before == -INFINITY ? 0.0f : kept_exp;
+        const float kept_for_total_masked = in_range && total_test ? kept_for_total : 0.0f;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_for_total_masked;
         const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
         const bool total_test_2 = x != -INFINITY;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
@@ -1452,11 +1105,12 @@ inline void jvp_scan(
         const bool in_range = offset_at_least_zero && offset_below_N;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
         const float kept_exp = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
-        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : kept_2) : 1.0f;
+        const float kept_for_total = before == -INFINITY ? 0.0f : kept_exp;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_for_total;
+        const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
         const float weight_masked = col_inside ? weight : 0.0f;
-        mass_scan_items[i] = AffineOfFloat{total_choice_2, weight_masked};
+        mass_scan_items[i] = AffineOfFloat{total_choice_2_masked, weight_masked};
       }
       team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
     }
@@ -1476,9 +1130,9 @@ inline void jvp_scan(
         const bool total_test = total_scan_items[i].v1 > 0.0f;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
         const float kept_exp = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
-        const float kept_2_masked = in_range && total_test ? kept_2 : 0.0f;
-        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_2_masked;
+        const float kept_for_total = before == -INFINITY ? 0.0f : kept_exp;
+        const float kept_for_total_masked = in_range && total_test ? kept_for_total : 0.0f;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_for_total_masked;
         const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
         const bool total_test_2 = x != -INFINITY;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
@@ -1502,11 +1156,13 @@ inline void jvp_scan(
         const bool in_range = offset_at_least_zero && offset_below_N;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
         const float kept_exp = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : kept_exp;
-        const float total_choice_2 = col_inside ? (col_is_total_choice ? 0.0f : kept_2) : 1.0f;
+        const float kept_for_total = before == -INFINITY ? 0.0f : kept_exp;
+        const float total_choice_2 = col_is_total_choice ? 0.0f : kept_for_total;
+        const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
         const float weight_masked = col_inside ? weight : 0.0f;
-        mass_scan_items_2[i] = AffineExclusiveOfFloat{total_choice_2, weight_masked, 1.0f, 0.0f};
+        mass_scan_items_2[i] = AffineExclusiveOfFloat{total_choice_2_masked, weight_masked, 1.0f,
+            0.0f};
       }
       team_scan(mass_scan_items_2, mass_scan_so_far_2, reverse, team, shared);
     }
@@ -1520,13 +1176,16 @@ inline void jvp_scan(
       const long offset = col + one_masked;
       const bool offset_at_least_zero = offset >= 0;
       const bool offset_below_N = offset < N;
-      const float mass_2 = !inclusive ? maximum(mass_scan_items_2[i].v3, 1.0f) : 0.0f;
-      const float total_2 = !inclusive ? total_scan_items_3[i].v3 / mass_2 : 0.0f;
+      const float mass_for_total = !inclusive ? maximum(mass_scan_items_2[i].v3, 1.0f) : 0.0f;
+      const float total_for_tangent_y = !inclusive ? total_scan_items_3[i].v3 / mass_for_total :
+          0.0f;
       const bool tangent_y_mask = !inclusive ? total_test && offset_at_least_zero &&
           offset_below_N : false;
       const float total_masked = inclusive ? (tangent_y_scan_items[i].v0 > 0.0f ? total : 0.0f) :
           0.0f;
-      const float tangent_y = inclusive ? total_masked : (tangent_y_mask ? total_2 : 0.0f);
+      const float total_for_tangent_y_masked = !inclusive ?
+          (tangent_y_mask ? total_for_tangent_y : 0.0f) : 0.0f;
+      const float tangent_y = inclusive ? total_masked : total_for_tangent_y_masked;
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,
@@ -1540,75 +1199,25 @@ inline void jvp_scan(
 template <int ITEMS, typename T>
 [[kernel]] void forward_scan_entry(
     device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_scan<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_scan_pieces_ptr [[buffer(3)]],
-    device float* y_scan_pieces_2_ptr [[buffer(4)]],
-    device float* y_scan_pieces_3_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_scan_pieces_ptr, y_scan_pieces_2_ptr,
-      y_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
     device const float* y_scan_pieces_ptr [[buffer(1)]],
     device const float* y_scan_pieces_2_ptr [[buffer(2)]],
     device const float* y_scan_pieces_3_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* y_ptr [[buffer(6)]],
+    device float* y_scan_piece_ptr [[buffer(7)]],
+    device float* y_scan_piece_2_ptr [[buffer(8)]],
+    device float* y_scan_piece_3_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  forward_join<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr, ints,
-      floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_scan_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_scan_ptr [[buffer(2)]],
-    device float* grad_x_scan_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan<ITEMS, T>(ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
+  forward_scan<ITEMS, T>(x_ptr, y_scan_pieces_ptr, y_scan_pieces_2_ptr, y_scan_pieces_3_ptr, ints,
+      floats, y_ptr, y_scan_piece_ptr, y_scan_piece_2_ptr, y_scan_piece_3_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void grad_x_scan_pieces_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_scan_pieces_ptr [[buffer(2)]],
-    device float* grad_x_scan_pieces_2_ptr [[buffer(3)]],
-    device float* grad_x_scan_pieces_3_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan_pieces<ITEMS, T>(ints, floats, grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
-      grad_x_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_scan_join_entry(
+[[kernel]] void grad_x_scan_entry(
     device const float* grad_x_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_scan_pieces_3_ptr [[buffer(2)]],
@@ -1616,12 +1225,15 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(4)]],
     device float* grad_x_scan_ptr [[buffer(5)]],
     device float* grad_x_scan_2_ptr [[buffer(6)]],
+    device float* grad_x_scan_piece_ptr [[buffer(7)]],
+    device float* grad_x_scan_piece_2_ptr [[buffer(8)]],
+    device float* grad_x_scan_piece_3_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  grad_x_scan_join<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr,
-      grad_x_scan_pieces_3_ptr, ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, shared, group,
-      thread_index);
+  grad_x_scan<ITEMS, T>(grad_x_scan_pieces_ptr, grad_x_scan_pieces_2_ptr, grad_x_scan_pieces_3_ptr,
+      ints, floats, grad_x_scan_ptr, grad_x_scan_2_ptr, grad_x_scan_piece_ptr,
+      grad_x_scan_piece_2_ptr, grad_x_scan_piece_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1646,53 +1258,19 @@ template <int ITEMS, typename T>
     device const float* grad_x_scan_2_ptr [[buffer(3)]],
     device const float* peak_ptr [[buffer(4)]],
     device const float* mass_scan_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* grad_x_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
-      mass_scan_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_scan_pieces_4_pieces_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    device const float* grad_x_scan_2_ptr [[buffer(1)]],
-    device const float* peak_ptr [[buffer(2)]],
-    device const float* mass_scan_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* grad_x_scan_pieces_4_ptr [[buffer(6)]],
-    device float* grad_x_scan_pieces_5_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan_pieces_4_pieces<ITEMS,
-      T>(grad_y_ptr, grad_x_scan_2_ptr, peak_ptr, mass_scan_ptr, ints, floats,
-      grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* grad_x_scan_ptr [[buffer(2)]],
-    device const float* grad_x_scan_2_ptr [[buffer(3)]],
-    device const float* peak_ptr [[buffer(4)]],
-    device const float* mass_scan_ptr [[buffer(5)]],
     device const float* grad_x_scan_pieces_4_ptr [[buffer(6)]],
     device const float* grad_x_scan_pieces_5_ptr [[buffer(7)]],
     constant long* ints [[buffer(8)]],
     constant float* floats [[buffer(9)]],
     device T* grad_x_ptr [[buffer(10)]],
+    device float* grad_x_scan_piece_4_ptr [[buffer(11)]],
+    device float* grad_x_scan_piece_5_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
+  grad_x_scan_2<ITEMS, T>(x_ptr, grad_y_ptr, grad_x_scan_ptr, grad_x_scan_2_ptr, peak_ptr,
       mass_scan_ptr, grad_x_scan_pieces_4_ptr, grad_x_scan_pieces_5_ptr, ints, floats, grad_x_ptr,
-      shared, group, thread_index);
+      grad_x_scan_piece_4_ptr, grad_x_scan_piece_5_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1715,15 +1293,9 @@ template <int ITEMS, typename T>
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_scan_8" dtypes, forward_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_pieces_8" dtypes, grad_x_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_join_8" dtypes, grad_x_scan_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_peak_scan_8" dtypes, vjp_peak_scan_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_scan_2_8" dtypes, grad_x_scan_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_pieces_4_pieces_8" dtypes, grad_x_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_scan_8" dtypes, jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

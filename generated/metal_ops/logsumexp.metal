@@ -277,6 +277,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
@@ -285,64 +286,6 @@ inline void forward_wide(
     device T* y_ptr,
     device float* peak_ptr,
     device float* total_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_peak = ints[3];
-  const bool has_total = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
-      if (col_inside) lane_total = rescaled;
-      if (col_inside) lane_peak = maximum(lane_peak, x);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float total_term = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(total_term, team, shared);
-  const float y = is_inf(peak) ? peak : peak + precise::log(total);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
-  if (has_peak) {
-    if (y_mask) peak_ptr[row] = peak;
-  }
-  if (has_total) {
-    if (y_mask) total_ptr[row] = total;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* peak_pieces_ptr,
     device float* total_pieces_ptr,
     threadgroup long* shared,
@@ -353,45 +296,65 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
+  const bool splits = ints[5];
+  const bool has_peak = ints[6];
+  const bool has_total = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const long x_n_stride = ints[10];
+  const Ints y_batch_strides = ints + ints[11];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  float lane_piece_total = 0.0f;
+  float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x = x_items[i];
       const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
       const float decay = precise::exp(decay_choice);
-      const float rescaled_sum = lane_piece_total * decay + 1.0f;
-      const float rescaled = x > lane_peak ? rescaled_sum : lane_piece_total + decay;
-      if (col_inside) lane_piece_total = rescaled;
+      const float rescaled = x > lane_peak ? lane_total * decay + 1.0f : lane_total + decay;
+      if (col_inside) lane_total = rescaled;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool peak_pieces_mask = row_inside && team.lane == 0;
-  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
-  const float piece_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_total = team_reduce<Sum>(lane_piece_total * piece_total_exp, team, shared);
-  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
+  const bool peak_isinf = is_inf(peak);
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
+    const float piece_total_term = lane_total *
+        precise::exp(lane_peak - (peak_isinf ? 0.0f : peak));
+    const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+  }
+  const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
+  const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
+  if (!splits) {
+    const float y = peak_isinf ? peak : peak + precise::log(total);
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (peak_pieces_mask) y_ptr[y_row] = T(y);
+  }
+  if (!splits && has_peak) {
+    if (peak_pieces_mask) peak_ptr[row] = peak;
+  }
+  if (!splits && has_total) {
+    if (peak_pieces_mask) total_ptr[row] = total;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -575,6 +538,7 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename TangentXPtr, typename Ints,
     typename Floats>
 inline void jvp_wide(
@@ -583,30 +547,39 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* peak_pieces_ptr,
+    device float* tangent_total_pieces_ptr,
+    device float* total_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints x_batch_strides = ints + ints[4];
-  const long x_n_stride = ints[5];
-  const Ints tangent_x_batch_strides = ints + ints[6];
-  const long tangent_x_n_stride = ints[7];
-  const Ints tangent_y_batch_strides = ints + ints[8];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints x_batch_strides = ints + ints[7];
+  const long x_n_stride = ints[8];
+  const Ints tangent_x_batch_strides = ints + ints[9];
+  const long tangent_x_n_stride = ints[10];
+  const Ints tangent_y_batch_strides = ints + ints[11];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
 
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float tangent_x_items[ITEMS];
@@ -614,7 +587,7 @@ inline void jvp_wide(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < N;
+      const bool col_inside = col < end;
       const float x = x_items[i];
       const float tangent_x = tangent_x_items[i];
       const bool x_above_lane_peak = x > lane_peak;
@@ -631,90 +604,28 @@ inline void jvp_wide(
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float tangent_total_exp = precise::exp(lane_peak - peak);
-  const float tangent_total_term = lane_tangent_total * tangent_total_exp;
-  const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
-  const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
-  const float tangent_y = tangent_total / total;
-  const float tangent_y_2 = is_inf(peak) ? 0.0f : tangent_y;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y_2);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename TangentXPtr, typename Ints,
-    typename Floats>
-inline void jvp_pieces(
-    XPtr x_ptr,
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* peak_pieces_ptr,
-    device float* tangent_total_pieces_ptr,
-    device float* total_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints tangent_x_batch_strides = ints + ints[8];
-  const long tangent_x_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_piece_total = 0.0f;
-  float lane_piece_tangent_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float tangent_x = tangent_x_items[i];
-      const bool x_above_lane_peak = x > lane_peak;
-      const float decay_choice = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
-      const float decay = precise::exp(decay_choice);
-      const float rescaled_sum = lane_piece_total * decay + 1.0f;
-      const float rescaled = x_above_lane_peak ? rescaled_sum : lane_piece_total + decay;
-      if (col_inside) lane_piece_total = rescaled;
-      const float rescaled_sum_2 = lane_piece_tangent_total * decay + tangent_x;
-      const float rescaled_sum_3 = lane_piece_tangent_total + tangent_x * decay;
-      const float rescaled_2 = x_above_lane_peak ? rescaled_sum_2 : rescaled_sum_3;
-      if (col_inside) lane_piece_tangent_total = rescaled_2;
-      if (col_inside) lane_peak = maximum(lane_peak, x);
-    }
-  }
-
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool peak_pieces_mask = row_inside && team.lane == 0;
-  if (peak_pieces_mask) peak_pieces_ptr[row_offset] = peak;
-  const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp;
-  const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
-  if (peak_pieces_mask) tangent_total_pieces_ptr[row_offset] = piece_tangent_total;
-  const float piece_total_term = lane_piece_total * piece_tangent_total_exp;
-  const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-  if (peak_pieces_mask) total_pieces_ptr[row_offset] = piece_total;
+  const bool peak_isinf = is_inf(peak);
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
+    const float piece_tangent_total_exp = precise::exp(lane_peak - (peak_isinf ? 0.0f : peak));
+    const float piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp;
+    const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
+    if (peak_pieces_mask) tangent_total_pieces_ptr[piece_offset] = piece_tangent_total;
+    const float piece_total_term = lane_total * piece_tangent_total_exp;
+    const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
+    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+  } else {
+    const float tangent_total_exp = precise::exp(lane_peak - peak);
+    const float tangent_total_term = lane_tangent_total * tangent_total_exp;
+    const float tangent_total = team_reduce<Sum>(tangent_total_term, team, shared);
+    const float total = team_reduce<Sum>(lane_total * tangent_total_exp, team, shared);
+    const float tangent_y = tangent_total / total;
+    const float tangent_y_2 = peak_isinf ? 0.0f : tangent_y;
+    const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+    if (peak_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y_2);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -810,25 +721,13 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(3)]],
     device float* peak_ptr [[buffer(4)]],
     device float* total_ptr [[buffer(5)]],
+    device float* peak_pieces_ptr [[buffer(6)]],
+    device float* total_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, peak_ptr, total_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* peak_pieces_ptr [[buffer(3)]],
-    device float* total_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, peak_pieces_ptr, total_pieces_ptr, shared, group,
-      thread_index);
+  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, peak_ptr, total_ptr, peak_pieces_ptr,
+      total_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -882,26 +781,13 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* tangent_y_ptr [[buffer(4)]],
+    device float* peak_pieces_ptr [[buffer(5)]],
+    device float* tangent_total_pieces_ptr [[buffer(6)]],
+    device float* total_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* tangent_x_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* peak_pieces_ptr [[buffer(4)]],
-    device float* tangent_total_pieces_ptr [[buffer(5)]],
-    device float* total_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, peak_pieces_ptr,
+  jvp_wide<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, peak_pieces_ptr,
       tangent_total_pieces_ptr, total_pieces_ptr, shared, group, thread_index);
 }
 
@@ -928,13 +814,11 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

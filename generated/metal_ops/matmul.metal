@@ -321,6 +321,7 @@ inline void forward_vectors(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
@@ -328,72 +329,6 @@ inline void forward(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
-  const Ints b_batch_strides = ints + ints[8];
-  const long b_k_stride = ints[9];
-  const long b_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  float y_items[ITEMS];
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(y_so_far, team, shared);
-  }
-  spill(y_items, y_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) y_ptr[(matrix * rows + row) * N + col] = T(y_items[i]);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -405,13 +340,14 @@ inline void forward_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_k_stride = ints[12];
-  const long b_n_stride = ints[13];
+  const bool splits = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_m_stride = ints[10];
+  const long a_k_stride = ints[11];
+  const Ints b_batch_strides = ints + ints[12];
+  const long b_k_stride = ints[13];
+  const long b_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -424,8 +360,8 @@ inline void forward_pieces(
 
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -457,8 +393,12 @@ inline void forward_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-        y_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] = y_items[i];
+    } else {
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_items[i]);
+    }
   }
 }
 
@@ -499,6 +439,7 @@ inline void forward_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
 inline void grad_a(
     BPtr b_ptr,
@@ -506,80 +447,6 @@ inline void grad_a(
     Ints ints,
     Floats floats,
     device T* grad_a_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const bool a_is_stretched = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_m_stride = ints[7];
-  const long grad_y_n_stride = ints[8];
-  const Ints b_batch_strides = ints + ints[9];
-  const long b_n_stride = ints[10];
-  const long b_k_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  float grad_a_items[ITEMS];
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < N; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(grad_a_so_far, team, shared);
-  }
-  spill(grad_a_items, grad_a_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (a_is_stretched) {
-      if (row_inside && col_inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows +
-          row) * K + col] = grad_a_items[i];
-    } else {
-      if (row_inside && col_inside) grad_a_ptr[(matrix * rows + row) * K + col] =
-          T(grad_a_items[i]);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_a_pieces(
-    BPtr b_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_a_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -591,13 +458,15 @@ inline void grad_a_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_m_stride = ints[9];
-  const long grad_y_n_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_n_stride = ints[12];
-  const long b_k_stride = ints[13];
+  const bool splits = ints[7];
+  const bool a_is_stretched = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_m_stride = ints[11];
+  const long grad_y_n_stride = ints[12];
+  const Ints b_batch_strides = ints + ints[13];
+  const long b_n_stride = ints[14];
+  const long b_k_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -610,8 +479,8 @@ inline void grad_a_pieces(
 
   Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
   float grad_a_items[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(N, depth_start + width);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -644,8 +513,18 @@ inline void grad_a_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    if (row_inside && col_inside) grad_a_pieces_ptr[((piece * batch + matrix) * rows + row) * K +
-        col] = grad_a_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_a_pieces_ptr[((piece * batch + matrix) * rows + row) * K + col] =
+          grad_a_items[i];
+    } else {
+      if (a_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows + row) * K + col] =
+            grad_a_items[i];
+      } else {
+        if (inside) grad_a_ptr[(matrix * rows + row) * K + col] = T(grad_a_items[i]);
+      }
+    }
   }
 }
 
@@ -691,6 +570,7 @@ inline void grad_a_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
 inline void grad_b(
     APtr a_ptr,
@@ -698,80 +578,6 @@ inline void grad_b(
     Ints ints,
     Floats floats,
     device T* grad_b_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const bool b_is_stretched = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints a_batch_strides = ints + ints[6];
-  const long a_m_stride = ints[7];
-  const long a_k_stride = ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  float grad_b_items[ITEMS];
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < M; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y);
-    }
-    multiply_add(grad_b_so_far, team, shared);
-  }
-  spill(grad_b_items, grad_b_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (b_is_stretched) {
-      if (row_inside && col_inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows +
-          row) * N + col] = grad_b_items[i];
-    } else {
-      if (row_inside && col_inside) grad_b_ptr[(matrix * rows + row) * N + col] =
-          T(grad_b_items[i]);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_b_pieces(
-    APtr a_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_b_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -780,16 +586,18 @@ inline void grad_b_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long M = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints grad_y_batch_strides = ints + ints[11];
-  const long grad_y_m_stride = ints[12];
-  const long grad_y_n_stride = ints[13];
+  const bool splits = ints[7];
+  const bool b_is_stretched = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints a_batch_strides = ints + ints[10];
+  const long a_m_stride = ints[11];
+  const long a_k_stride = ints[12];
+  const Ints grad_y_batch_strides = ints + ints[13];
+  const long grad_y_m_stride = ints[14];
+  const long grad_y_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -802,8 +610,8 @@ inline void grad_b_pieces(
 
   Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
   float grad_b_items[ITEMS];
-  const long depth_start = piece * width_2;
-  const long depth_end = min(M, depth_start + width_2);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -836,8 +644,18 @@ inline void grad_b_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_b_pieces_ptr[((piece * batch + matrix) * rows + row) * N +
-        col] = grad_b_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_b_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          grad_b_items[i];
+    } else {
+      if (b_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows + row) * N + col] =
+            grad_b_items[i];
+      } else {
+        if (inside) grad_b_ptr[(matrix * rows + row) * N + col] = T(grad_b_items[i]);
+      }
+    }
   }
 }
 
@@ -883,6 +701,7 @@ inline void grad_b_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void jvp(
@@ -893,47 +712,57 @@ inline void jvp(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* tangent_a_by_b_pieces_ptr,
+    device float* a_by_tangent_b_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const long K = ints[3];
-  const bool has_tangent_b = ints[4];
-  const bool has_tangent_a = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints a_batch_strides = ints + ints[7];
-  const long a_m_stride = ints[8];
-  const long a_k_stride = ints[9];
-  const Ints tangent_b_batch_strides = ints + ints[10];
-  const long tangent_b_k_stride = ints[11];
-  const long tangent_b_n_stride = ints[12];
-  const Ints tangent_a_batch_strides = ints + ints[13];
-  const long tangent_a_m_stride = ints[14];
-  const long tangent_a_k_stride = ints[15];
-  const Ints b_batch_strides = ints + ints[16];
-  const long b_k_stride = ints[17];
-  const long b_n_stride = ints[18];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long batch = ints[6];
+  const bool splits = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_a = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints a_batch_strides = ints + ints[11];
+  const long a_m_stride = ints[12];
+  const long a_k_stride = ints[13];
+  const Ints tangent_b_batch_strides = ints + ints[14];
+  const long tangent_b_k_stride = ints[15];
+  const long tangent_b_n_stride = ints[16];
+  const Ints tangent_a_batch_strides = ints + ints[17];
+  const long tangent_a_m_stride = ints[18];
+  const long tangent_a_k_stride = ints[19];
+  const Ints b_batch_strides = ints + ints[20];
+  const long b_k_stride = ints[21];
+  const long b_n_stride = ints[22];
 
   const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
+  Tile<ITEMS> a_by_tangent_b_so_far = zero_tile<ITEMS>();
+  float a_by_tangent_b_items[ITEMS];
+  Tile<ITEMS> tangent_a_by_b_so_far = zero_tile<ITEMS>();
+  float tangent_a_by_b_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
@@ -958,7 +787,7 @@ inline void jvp(
         const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
       }
-      multiply_add(tangent_y_product_so_far, team, shared);
+      multiply_add(a_by_tangent_b_so_far, team, shared);
     }
     if (has_tangent_a) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -984,167 +813,39 @@ inline void jvp(
         const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b);
       }
-      multiply_add(tangent_y_product_so_far_2, team, shared);
+      multiply_add(tangent_a_by_b_so_far, team, shared);
     }
   }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+  spill(a_by_tangent_b_items, a_by_tangent_b_so_far, team, shared);
+  spill(tangent_a_by_b_items, tangent_a_by_b_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float tangent_y_choice = has_tangent_a ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y_choice_2 = has_tangent_b ? tangent_y_product_items[i] : 0.0f;
-    const float tangent_y = tangent_y_choice + tangent_y_choice_2;
-    if (row_inside && col_inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
-    typename TangentBPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_product_pieces_ptr,
-    device float* tangent_y_product_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long batch = ints[6];
-  const bool has_tangent_y_product_pieces_2 = ints[7];
-  const bool has_tangent_b = ints[8];
-  const bool has_tangent_y_product_pieces = ints[9];
-  const bool has_tangent_a = ints[10];
-  const Ints batch_axes = ints + ints[11];
-  const Ints a_batch_strides = ints + ints[12];
-  const long a_m_stride = ints[13];
-  const long a_k_stride = ints[14];
-  const Ints tangent_b_batch_strides = ints + ints[15];
-  const long tangent_b_k_stride = ints[16];
-  const long tangent_b_n_stride = ints[17];
-  const Ints tangent_a_batch_strides = ints + ints[18];
-  const long tangent_a_m_stride = ints[19];
-  const long tangent_a_k_stride = ints[20];
-  const Ints b_batch_strides = ints + ints[21];
-  const long b_k_stride = ints[22];
-  const long b_n_stride = ints[23];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long tangent_b_base = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_y_product_pieces_2) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-            tangent_b_k_stride : 0;
-        const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
-            tangent_b_n_stride : 0;
-        const float tangent_b = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_b : 0.0f);
-      }
-      multiply_add(tangent_y_product_so_far, team, shared);
-    }
-    if (has_tangent_y_product_pieces) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_k_stride :
-            0;
-        const float tangent_a = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        set_left(shared, team, i, depth_inside ? tangent_a : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b);
-      }
-      multiply_add(tangent_y_product_so_far_2, team, shared);
-    }
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
     const bool inside = row_inside && col_inside;
-    if (has_tangent_y_product_pieces) {
-      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
+    if (splits && has_tangent_a) {
+      if (inside) tangent_a_by_b_pieces_ptr[piece_offset] = tangent_a_by_b_items[i];
     }
-    if (has_tangent_y_product_pieces_2) {
-      if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
+    if (splits && has_tangent_b) {
+      if (inside) a_by_tangent_b_pieces_ptr[piece_offset] = a_by_tangent_b_items[i];
+    }
+    if (!splits) {
+      const float tangent_y_choice = has_tangent_a ? tangent_a_by_b_items[i] : 0.0f;
+      const float tangent_y_choice_2 = has_tangent_b ? a_by_tangent_b_items[i] : 0.0f;
+      const float tangent_y = tangent_y_choice + tangent_y_choice_2;
+      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
     }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename TangentYProductPiecesPtr,
-    typename TangentYProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename TangentAByBPiecesPtr, typename AByTangentBPiecesPtr,
+    typename Ints, typename Floats>
 inline void jvp_join(
-    TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
-    TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
+    TangentAByBPiecesPtr tangent_a_by_b_pieces_ptr,
+    AByTangentBPiecesPtr a_by_tangent_b_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -1161,44 +862,37 @@ inline void jvp_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_tangent_y_product = 0.0f;
-  float lane_tangent_y_product_2 = 0.0f;
+  float lane_a_by_tangent_b = 0.0f;
+  float lane_tangent_a_by_b = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_y_product_pieces_2_items[ITEMS];
+    float a_by_tangent_b_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
+      load_items(a_by_tangent_b_pieces_items, a_by_tangent_b_pieces_ptr, row, rows, span,
           row_inside);
     }
-    float tangent_y_product_pieces_items[ITEMS];
+    float tangent_a_by_b_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
+      load_items(tangent_a_by_b_pieces_items, tangent_a_by_b_pieces_ptr, row, rows, span,
           row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_product_pieces_2 = has_tangent_b ?
-          tangent_y_product_pieces_2_items[i] : 0.0f;
-      const float tangent_y_product_pieces = has_tangent_a ? tangent_y_product_pieces_items[i] :
-          0.0f;
-      if (has_tangent_b) {
-        lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
-      }
-      if (has_tangent_a) {
-        lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
-      }
+      const float a_by_tangent_b_pieces = has_tangent_b ? a_by_tangent_b_pieces_items[i] : 0.0f;
+      const float tangent_a_by_b_pieces = has_tangent_a ? tangent_a_by_b_pieces_items[i] : 0.0f;
+      if (has_tangent_b) lane_a_by_tangent_b += col_inside ? a_by_tangent_b_pieces : 0.0f;
+      if (has_tangent_a) lane_tangent_a_by_b += col_inside ? tangent_a_by_b_pieces : 0.0f;
     }
   }
 
-  const float tangent_y_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
-  const float tangent_y_product_2 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float tangent_y_product_2_masked = has_tangent_b ? tangent_y_product_2 : 0.0f;
-  const float tangent_y_product_masked = has_tangent_a ? tangent_y_product : 0.0f;
-  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
+  const float tangent_a_by_b = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_by_b, team, shared) : 0.0f;
+  const float a_by_tangent_b = has_tangent_b ?
+      team_reduce<Sum>(lane_a_by_tangent_b, team, shared) : 0.0f;
+  const float tangent_a_by_b_masked = has_tangent_a ? tangent_a_by_b : 0.0f;
+  const float tangent_y = tangent_a_by_b_masked + (has_tangent_b ? a_by_tangent_b : 0.0f);
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -1230,10 +924,10 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_y_imag_product = 0.0f;
-  float lane_y_imag_product_2 = 0.0f;
-  float lane_y_real_product = 0.0f;
-  float lane_y_real_product_2 = 0.0f;
+  float lane_a_imag_by_b_real = 0.0f;
+  float lane_a_real_by_b_imag = 0.0f;
+  float lane_a_imag_by_b_imag = 0.0f;
+  float lane_a_real_by_b_real = 0.0f;
   const long batch_quotient = index_quotient(row, N);
   const long batch = index_quotient(batch_quotient, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
@@ -1262,26 +956,27 @@ inline void complex_forward_vectors(
       const float b_real = b_items[i];
       const float a_real = a_items_2[i];
       const float b_imag = b_items_2[i];
-      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
-      lane_y_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
-      lane_y_real_product += col_inside ? a_imag * b_imag : 0.0f;
-      lane_y_real_product_2 += col_inside ? a_real * b_real : 0.0f;
+      lane_a_imag_by_b_real += col_inside ? a_imag * b_real : 0.0f;
+      lane_a_real_by_b_imag += col_inside ? a_real * b_imag : 0.0f;
+      lane_a_imag_by_b_imag += col_inside ? a_imag * b_imag : 0.0f;
+      lane_a_real_by_b_real += col_inside ? a_real * b_real : 0.0f;
     }
   }
 
-  const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
-  const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
-  const float y_real = y_real_product - y_real_product_2;
+  const float a_real_by_b_real = team_reduce<Sum>(lane_a_real_by_b_real, team, shared);
+  const float a_imag_by_b_imag = team_reduce<Sum>(lane_a_imag_by_b_imag, team, shared);
+  const float y_real = a_real_by_b_real - a_imag_by_b_imag;
   const long row_offset = row * 2;
   const bool y_mask = row_inside && team.lane == 0;
   if (y_mask) y_ptr[row_offset] = T(y_real);
-  const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
-  const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
-  const float y_imag = y_imag_product + y_imag_product_2;
+  const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
+  const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
+  const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
   if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void complex_forward(
     APtr a_ptr,
@@ -1289,161 +984,10 @@ inline void complex_forward(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints a_batch_strides = ints + ints[5];
-  const long a_m_stride = ints[6];
-  const long a_k_stride = ints[7];
-  const Ints b_batch_strides = ints + ints[8];
-  const long b_k_stride = ints[9];
-  const long b_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  float y_imag_product_items[ITEMS];
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  float y_real_product_items[ITEMS];
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float y_real_product_items_2[ITEMS];
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(y_imag_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(y_imag_product_so_far_2, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(y_real_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(y_real_product_so_far_2, team, shared);
-  }
-  spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  spill(y_real_product_items, y_real_product_so_far, team, shared);
-  spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const float y_real = y_real_product_items_2[i] - y_real_product_items[i];
-    const long offset = ((matrix * rows + row) * N + col) * 2;
-    const bool inside = row_inside && col_inside;
-    if (inside) y_ptr[offset] = T(y_real);
-    const float y_imag = y_imag_product_items_2[i] + y_imag_product_items[i];
-    if (inside) y_ptr[offset + 1] = T(y_imag);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void complex_forward_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_real_product_pieces_ptr,
-    device float* y_real_product_pieces_2_ptr,
-    device float* y_imag_product_pieces_ptr,
-    device float* y_imag_product_pieces_2_ptr,
+    device float* a_real_by_b_real_pieces_ptr,
+    device float* a_imag_by_b_imag_pieces_ptr,
+    device float* a_real_by_b_imag_pieces_ptr,
+    device float* a_imag_by_b_real_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1454,13 +998,14 @@ inline void complex_forward_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_k_stride = ints[12];
-  const long b_n_stride = ints[13];
+  const bool splits = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_m_stride = ints[10];
+  const long a_k_stride = ints[11];
+  const Ints b_batch_strides = ints + ints[12];
+  const long b_k_stride = ints[13];
+  const long b_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -1471,16 +1016,16 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  float y_imag_product_items[ITEMS];
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  float y_real_product_items[ITEMS];
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float y_real_product_items_2[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
+  Tile<ITEMS> a_imag_by_b_real_so_far = zero_tile<ITEMS>();
+  float a_imag_by_b_real_items[ITEMS];
+  Tile<ITEMS> a_real_by_b_imag_so_far = zero_tile<ITEMS>();
+  float a_real_by_b_imag_items[ITEMS];
+  Tile<ITEMS> a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
+  float a_imag_by_b_imag_items[ITEMS];
+  Tile<ITEMS> a_real_by_b_real_so_far = zero_tile<ITEMS>();
+  float a_real_by_b_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -1506,7 +1051,7 @@ inline void complex_forward_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(y_imag_product_so_far, team, shared);
+    multiply_add(a_imag_by_b_real_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1529,7 +1074,7 @@ inline void complex_forward_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(y_imag_product_so_far_2, team, shared);
+    multiply_add(a_real_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1552,7 +1097,7 @@ inline void complex_forward_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(y_real_product_so_far, team, shared);
+    multiply_add(a_imag_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1575,34 +1120,42 @@ inline void complex_forward_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(y_real_product_so_far_2, team, shared);
+    multiply_add(a_real_by_b_real_so_far, team, shared);
   }
-  spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  spill(y_real_product_items, y_real_product_so_far, team, shared);
-  spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+  spill(a_imag_by_b_real_items, a_imag_by_b_real_so_far, team, shared);
+  spill(a_real_by_b_imag_items, a_real_by_b_imag_so_far, team, shared);
+  spill(a_imag_by_b_imag_items, a_imag_by_b_imag_so_far, team, shared);
+  spill(a_real_by_b_real_items, a_real_by_b_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
     const bool inside = row_inside && col_inside;
-    if (inside) y_real_product_pieces_ptr[offset] = y_real_product_items_2[i];
-    if (inside) y_real_product_pieces_2_ptr[offset] = y_real_product_items[i];
-    if (inside) y_imag_product_pieces_ptr[offset] = y_imag_product_items_2[i];
-    if (inside) y_imag_product_pieces_2_ptr[offset] = y_imag_product_items[i];
+    if (splits) {
+      const long piece_offset = ((piece * batch + matrix) * rows + row) * N + col;
+      if (inside) a_real_by_b_real_pieces_ptr[piece_offset] = a_real_by_b_real_items[i];
+      if (inside) a_imag_by_b_imag_pieces_ptr[piece_offset] = a_imag_by_b_imag_items[i];
+      if (inside) a_real_by_b_imag_pieces_ptr[piece_offset] = a_real_by_b_imag_items[i];
+      if (inside) a_imag_by_b_real_pieces_ptr[piece_offset] = a_imag_by_b_real_items[i];
+    } else {
+      const float y_real = a_real_by_b_real_items[i] - a_imag_by_b_imag_items[i];
+      const long offset = ((matrix * rows + row) * N + col) * 2;
+      if (inside) y_ptr[offset] = T(y_real);
+      const float y_imag = a_real_by_b_imag_items[i] + a_imag_by_b_real_items[i];
+      if (inside) y_ptr[offset + 1] = T(y_imag);
+    }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YRealProductPiecesPtr, typename YRealProductPieces2Ptr,
-    typename YImagProductPiecesPtr, typename YImagProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename ARealByBRealPiecesPtr, typename AImagByBImagPiecesPtr,
+    typename ARealByBImagPiecesPtr, typename AImagByBRealPiecesPtr, typename Ints, typename Floats>
 inline void complex_forward_join(
-    YRealProductPiecesPtr y_real_product_pieces_ptr,
-    YRealProductPieces2Ptr y_real_product_pieces_2_ptr,
-    YImagProductPiecesPtr y_imag_product_pieces_ptr,
-    YImagProductPieces2Ptr y_imag_product_pieces_2_ptr,
+    ARealByBRealPiecesPtr a_real_by_b_real_pieces_ptr,
+    AImagByBImagPiecesPtr a_imag_by_b_imag_pieces_ptr,
+    ARealByBImagPiecesPtr a_real_by_b_imag_pieces_ptr,
+    AImagByBRealPiecesPtr a_imag_by_b_real_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
@@ -1617,50 +1170,53 @@ inline void complex_forward_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_y_imag_product = 0.0f;
-  float lane_y_imag_product_2 = 0.0f;
-  float lane_y_real_product = 0.0f;
-  float lane_y_real_product_2 = 0.0f;
+  float lane_a_imag_by_b_real = 0.0f;
+  float lane_a_real_by_b_imag = 0.0f;
+  float lane_a_imag_by_b_imag = 0.0f;
+  float lane_a_real_by_b_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float y_imag_product_pieces_2_items[ITEMS];
-    load_items(y_imag_product_pieces_2_items, y_imag_product_pieces_2_ptr, row, rows, span,
+    float a_imag_by_b_real_pieces_items[ITEMS];
+    load_items(a_imag_by_b_real_pieces_items, a_imag_by_b_real_pieces_ptr, row, rows, span,
         row_inside);
-    float y_imag_product_pieces_items[ITEMS];
-    load_items(y_imag_product_pieces_items, y_imag_product_pieces_ptr, row, rows, span, row_inside);
-    float y_real_product_pieces_2_items[ITEMS];
-    load_items(y_real_product_pieces_2_items, y_real_product_pieces_2_ptr, row, rows, span,
+    float a_real_by_b_imag_pieces_items[ITEMS];
+    load_items(a_real_by_b_imag_pieces_items, a_real_by_b_imag_pieces_ptr, row, rows, span,
         row_inside);
-    float y_real_product_pieces_items[ITEMS];
-    load_items(y_real_product_pieces_items, y_real_product_pieces_ptr, row, rows, span, row_inside);
+    float a_imag_by_b_imag_pieces_items[ITEMS];
+    load_items(a_imag_by_b_imag_pieces_items, a_imag_by_b_imag_pieces_ptr, row, rows, span,
+        row_inside);
+    float a_real_by_b_real_pieces_items[ITEMS];
+    load_items(a_real_by_b_real_pieces_items, a_real_by_b_real_pieces_ptr, row, rows, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float y_imag_product_pieces_2 = y_imag_product_pieces_2_items[i];
-      const float y_imag_product_pieces = y_imag_product_pieces_items[i];
-      const float y_real_product_pieces_2 = y_real_product_pieces_2_items[i];
-      const float y_real_product_pieces = y_real_product_pieces_items[i];
-      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
-      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
-      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
-      lane_y_real_product_2 += col_inside ? y_real_product_pieces : 0.0f;
+      const float a_imag_by_b_real_pieces = a_imag_by_b_real_pieces_items[i];
+      const float a_real_by_b_imag_pieces = a_real_by_b_imag_pieces_items[i];
+      const float a_imag_by_b_imag_pieces = a_imag_by_b_imag_pieces_items[i];
+      const float a_real_by_b_real_pieces = a_real_by_b_real_pieces_items[i];
+      lane_a_imag_by_b_real += col_inside ? a_imag_by_b_real_pieces : 0.0f;
+      lane_a_real_by_b_imag += col_inside ? a_real_by_b_imag_pieces : 0.0f;
+      lane_a_imag_by_b_imag += col_inside ? a_imag_by_b_imag_pieces : 0.0f;
+      lane_a_real_by_b_real += col_inside ? a_real_by_b_real_pieces : 0.0f;
     }
   }
 
-  const float y_real_product = team_reduce<Sum>(lane_y_real_product_2, team, shared);
-  const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
-  const float y_real = y_real_product - y_real_product_2;
+  const float a_real_by_b_real = team_reduce<Sum>(lane_a_real_by_b_real, team, shared);
+  const float a_imag_by_b_imag = team_reduce<Sum>(lane_a_imag_by_b_imag, team, shared);
+  const float y_real = a_real_by_b_real - a_imag_by_b_imag;
   const long row_offset = row * 2;
   const bool y_mask = row_inside && team.lane == 0;
   if (y_mask) y_ptr[row_offset] = T(y_real);
-  const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
-  const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
-  const float y_imag = y_imag_product + y_imag_product_2;
+  const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
+  const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
+  const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
   if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
 inline void complex_grad_a(
     BPtr b_ptr,
@@ -1668,174 +1224,10 @@ inline void complex_grad_a(
     Ints ints,
     Floats floats,
     device T* grad_a_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const bool a_is_stretched = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_y_batch_strides = ints + ints[6];
-  const long grad_y_m_stride = ints[7];
-  const long grad_y_n_stride = ints[8];
-  const Ints b_batch_strides = ints + ints[9];
-  const long b_n_stride = ints[10];
-  const long b_k_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_a_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  float grad_a_real_product_items[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_real_product_items_2[ITEMS];
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = 0; first_depth < N; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_a_imag_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_a_imag_product_so_far_2, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_a_real_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_a_real_product_so_far_2, team, shared);
-  }
-  spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const float grad_a_real = grad_a_real_product_items_2[i] + grad_a_real_product_items[i];
-    const long offset = ((matrix * rows + row) * K + col) * 2;
-    const bool inside = row_inside && col_inside;
-    if (a_is_stretched) {
-      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset] = grad_a_real;
-    } else {
-      if (inside) grad_a_ptr[offset] = T(grad_a_real);
-    }
-    const float grad_a_imag = grad_a_imag_product_items_2[i] - grad_a_imag_product_items[i];
-    if (a_is_stretched) {
-      if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset + 1] = grad_a_imag;
-    } else {
-      if (inside) grad_a_ptr[offset + 1] = T(grad_a_imag);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename BPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_grad_a_real_product_pieces(
-    BPtr b_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_a_real_product_pieces_ptr,
-    device float* grad_a_real_product_pieces_2_ptr,
-    device float* grad_a_imag_product_pieces_ptr,
-    device float* grad_a_imag_product_pieces_2_ptr,
+    device float* grad_y_real_by_b_real_pieces_ptr,
+    device float* grad_y_imag_by_b_imag_pieces_ptr,
+    device float* grad_y_imag_by_b_real_pieces_ptr,
+    device float* grad_y_real_by_b_imag_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1846,13 +1238,15 @@ inline void complex_grad_a_real_product_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_m_stride = ints[9];
-  const long grad_y_n_stride = ints[10];
-  const Ints b_batch_strides = ints + ints[11];
-  const long b_n_stride = ints[12];
-  const long b_k_stride = ints[13];
+  const bool splits = ints[7];
+  const bool a_is_stretched = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_y_batch_strides = ints + ints[10];
+  const long grad_y_m_stride = ints[11];
+  const long grad_y_n_stride = ints[12];
+  const Ints b_batch_strides = ints + ints[13];
+  const long b_n_stride = ints[14];
+  const long b_k_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -1863,16 +1257,16 @@ inline void complex_grad_a_real_product_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_a_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  float grad_a_real_product_items[ITEMS];
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_a_real_product_items_2[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(N, depth_start + width);
+  Tile<ITEMS> grad_y_real_by_b_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_b_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_b_real_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_b_real_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_b_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_b_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_real_by_b_real_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_b_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(N, (piece + 1) * width) : N;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -1899,7 +1293,7 @@ inline void complex_grad_a_real_product_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(grad_a_imag_product_so_far, team, shared);
+    multiply_add(grad_y_real_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1923,7 +1317,7 @@ inline void complex_grad_a_real_product_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(grad_a_imag_product_so_far_2, team, shared);
+    multiply_add(grad_y_imag_by_b_real_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1947,7 +1341,7 @@ inline void complex_grad_a_real_product_pieces(
       const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_imag);
     }
-    multiply_add(grad_a_real_product_so_far, team, shared);
+    multiply_add(grad_y_imag_by_b_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -1971,35 +1365,51 @@ inline void complex_grad_a_real_product_pieces(
       const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, b_real);
     }
-    multiply_add(grad_a_real_product_so_far_2, team, shared);
+    multiply_add(grad_y_real_by_b_real_so_far, team, shared);
   }
-  spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+  spill(grad_y_real_by_b_imag_items, grad_y_real_by_b_imag_so_far, team, shared);
+  spill(grad_y_imag_by_b_real_items, grad_y_imag_by_b_real_so_far, team, shared);
+  spill(grad_y_imag_by_b_imag_items, grad_y_imag_by_b_imag_so_far, team, shared);
+  spill(grad_y_real_by_b_real_items, grad_y_real_by_b_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long offset = ((piece * batch + matrix) * rows + row) * K + col;
     const bool inside = row_inside && col_inside;
-    if (inside) grad_a_real_product_pieces_ptr[offset] = grad_a_real_product_items_2[i];
-    if (inside) grad_a_real_product_pieces_2_ptr[offset] = grad_a_real_product_items[i];
-    if (inside) grad_a_imag_product_pieces_ptr[offset] = grad_a_imag_product_items_2[i];
-    if (inside) grad_a_imag_product_pieces_2_ptr[offset] = grad_a_imag_product_items[i];
+    if (splits) {
+      const long piece_offset = ((piece * batch + matrix) * rows + row) * K + col;
+      if (inside) grad_y_real_by_b_real_pieces_ptr[piece_offset] = grad_y_real_by_b_real_items[i];
+      if (inside) grad_y_imag_by_b_imag_pieces_ptr[piece_offset] = grad_y_imag_by_b_imag_items[i];
+      if (inside) grad_y_imag_by_b_real_pieces_ptr[piece_offset] = grad_y_imag_by_b_real_items[i];
+      if (inside) grad_y_real_by_b_imag_pieces_ptr[piece_offset] = grad_y_real_by_b_imag_items[i];
+    } else {
+      const float grad_a_real = grad_y_real_by_b_real_items[i] + grad_y_imag_by_b_imag_items[i];
+      const long offset = ((matrix * rows + row) * K + col) * 2;
+      if (a_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset] = grad_a_real;
+      } else {
+        if (inside) grad_a_ptr[offset] = T(grad_a_real);
+      }
+      const float grad_a_imag = grad_y_imag_by_b_real_items[i] - grad_y_real_by_b_imag_items[i];
+      if (a_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset + 1] = grad_a_imag;
+      } else {
+        if (inside) grad_a_ptr[offset + 1] = T(grad_a_imag);
+      }
+    }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename GradARealProductPiecesPtr,
-    typename GradARealProductPieces2Ptr, typename GradAImagProductPiecesPtr,
-    typename GradAImagProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename GradYRealByBRealPiecesPtr,
+    typename GradYImagByBImagPiecesPtr, typename GradYImagByBRealPiecesPtr,
+    typename GradYRealByBImagPiecesPtr, typename Ints, typename Floats>
 inline void complex_grad_a_join(
-    GradARealProductPiecesPtr grad_a_real_product_pieces_ptr,
-    GradARealProductPieces2Ptr grad_a_real_product_pieces_2_ptr,
-    GradAImagProductPiecesPtr grad_a_imag_product_pieces_ptr,
-    GradAImagProductPieces2Ptr grad_a_imag_product_pieces_2_ptr,
+    GradYRealByBRealPiecesPtr grad_y_real_by_b_real_pieces_ptr,
+    GradYImagByBImagPiecesPtr grad_y_imag_by_b_imag_pieces_ptr,
+    GradYImagByBRealPiecesPtr grad_y_imag_by_b_real_pieces_ptr,
+    GradYRealByBImagPiecesPtr grad_y_real_by_b_imag_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* grad_a_ptr,
@@ -2015,42 +1425,42 @@ inline void complex_grad_a_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_grad_a_imag_product = 0.0f;
-  float lane_grad_a_imag_product_2 = 0.0f;
-  float lane_grad_a_real_product = 0.0f;
-  float lane_grad_a_real_product_2 = 0.0f;
+  float lane_grad_y_real_by_b_imag = 0.0f;
+  float lane_grad_y_imag_by_b_real = 0.0f;
+  float lane_grad_y_imag_by_b_imag = 0.0f;
+  float lane_grad_y_real_by_b_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float grad_a_imag_product_pieces_2_items[ITEMS];
-    load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
+    float grad_y_real_by_b_imag_pieces_items[ITEMS];
+    load_items(grad_y_real_by_b_imag_pieces_items, grad_y_real_by_b_imag_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_a_imag_product_pieces_items[ITEMS];
-    load_items(grad_a_imag_product_pieces_items, grad_a_imag_product_pieces_ptr, row, rows, span,
-        row_inside);
-    float grad_a_real_product_pieces_2_items[ITEMS];
-    load_items(grad_a_real_product_pieces_2_items, grad_a_real_product_pieces_2_ptr, row, rows,
+    float grad_y_imag_by_b_real_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_b_real_pieces_items, grad_y_imag_by_b_real_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_a_real_product_pieces_items[ITEMS];
-    load_items(grad_a_real_product_pieces_items, grad_a_real_product_pieces_ptr, row, rows, span,
-        row_inside);
+    float grad_y_imag_by_b_imag_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_b_imag_pieces_items, grad_y_imag_by_b_imag_pieces_ptr, row, rows,
+        span, row_inside);
+    float grad_y_real_by_b_real_pieces_items[ITEMS];
+    load_items(grad_y_real_by_b_real_pieces_items, grad_y_real_by_b_real_pieces_ptr, row, rows,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
-      lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
+      const float grad_y_real_by_b_imag_pieces = grad_y_real_by_b_imag_pieces_items[i];
+      const float grad_y_imag_by_b_real_pieces = grad_y_imag_by_b_real_pieces_items[i];
+      const float grad_y_imag_by_b_imag_pieces = grad_y_imag_by_b_imag_pieces_items[i];
+      const float grad_y_real_by_b_real_pieces = grad_y_real_by_b_real_pieces_items[i];
+      lane_grad_y_real_by_b_imag += col_inside ? grad_y_real_by_b_imag_pieces : 0.0f;
+      lane_grad_y_imag_by_b_real += col_inside ? grad_y_imag_by_b_real_pieces : 0.0f;
+      lane_grad_y_imag_by_b_imag += col_inside ? grad_y_imag_by_b_imag_pieces : 0.0f;
+      lane_grad_y_real_by_b_real += col_inside ? grad_y_real_by_b_real_pieces : 0.0f;
     }
   }
 
-  const float grad_a_real_product = team_reduce<Sum>(lane_grad_a_real_product_2, team, shared);
-  const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
-  const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
+  const float grad_y_real_by_b_real = team_reduce<Sum>(lane_grad_y_real_by_b_real, team, shared);
+  const float grad_y_imag_by_b_imag = team_reduce<Sum>(lane_grad_y_imag_by_b_imag, team, shared);
+  const float grad_a_real = grad_y_real_by_b_real + grad_y_imag_by_b_imag;
   const long row_offset = row * 2;
   const bool grad_a_mask = row_inside && team.lane == 0;
   if (a_is_stretched) {
@@ -2058,9 +1468,9 @@ inline void complex_grad_a_join(
   } else {
     if (grad_a_mask) grad_a_ptr[row_offset] = T(grad_a_real);
   }
-  const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
-  const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
-  const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
+  const float grad_y_imag_by_b_real = team_reduce<Sum>(lane_grad_y_imag_by_b_real, team, shared);
+  const float grad_y_real_by_b_imag = team_reduce<Sum>(lane_grad_y_real_by_b_imag, team, shared);
+  const float grad_a_imag = grad_y_imag_by_b_real - grad_y_real_by_b_imag;
   if (a_is_stretched) {
     if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset + 1] = grad_a_imag;
   } else {
@@ -2069,6 +1479,7 @@ inline void complex_grad_a_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
 inline void complex_grad_b(
     APtr a_ptr,
@@ -2076,174 +1487,10 @@ inline void complex_grad_b(
     Ints ints,
     Floats floats,
     device T* grad_b_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const bool b_is_stretched = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints a_batch_strides = ints + ints[6];
-  const long a_m_stride = ints[7];
-  const long a_k_stride = ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_m_stride = ints[10];
-  const long grad_y_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_b_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  float grad_b_real_product_items[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_real_product_items_2[ITEMS];
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < M; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_b_imag_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_b_imag_product_so_far_2, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_b_real_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_b_real_product_so_far_2, team, shared);
-  }
-  spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const float grad_b_real = grad_b_real_product_items_2[i] + grad_b_real_product_items[i];
-    const long offset = ((matrix * rows + row) * N + col) * 2;
-    const bool inside = row_inside && col_inside;
-    if (b_is_stretched) {
-      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset] = grad_b_real;
-    } else {
-      if (inside) grad_b_ptr[offset] = T(grad_b_real);
-    }
-    const float grad_b_imag = grad_b_imag_product_items_2[i] - grad_b_imag_product_items[i];
-    if (b_is_stretched) {
-      if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset + 1] = grad_b_imag;
-    } else {
-      if (inside) grad_b_ptr[offset + 1] = T(grad_b_imag);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename GradYPtr, typename Ints, typename Floats>
-inline void complex_grad_b_real_product_pieces(
-    APtr a_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_b_real_product_pieces_ptr,
-    device float* grad_b_real_product_pieces_2_ptr,
-    device float* grad_b_imag_product_pieces_ptr,
-    device float* grad_b_imag_product_pieces_2_ptr,
+    device float* grad_y_real_by_a_real_pieces_ptr,
+    device float* grad_y_imag_by_a_imag_pieces_ptr,
+    device float* grad_y_imag_by_a_real_pieces_ptr,
+    device float* grad_y_real_by_a_imag_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2251,16 +1498,18 @@ inline void complex_grad_b_real_product_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long M = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints a_batch_strides = ints + ints[8];
-  const long a_m_stride = ints[9];
-  const long a_k_stride = ints[10];
-  const Ints grad_y_batch_strides = ints + ints[11];
-  const long grad_y_m_stride = ints[12];
-  const long grad_y_n_stride = ints[13];
+  const bool splits = ints[7];
+  const bool b_is_stretched = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints a_batch_strides = ints + ints[10];
+  const long a_m_stride = ints[11];
+  const long a_k_stride = ints[12];
+  const Ints grad_y_batch_strides = ints + ints[13];
+  const long grad_y_m_stride = ints[14];
+  const long grad_y_n_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -2271,16 +1520,16 @@ inline void complex_grad_b_real_product_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  float grad_b_imag_product_items[ITEMS];
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_imag_product_items_2[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  float grad_b_real_product_items[ITEMS];
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  float grad_b_real_product_items_2[ITEMS];
-  const long depth_start = piece * width_2;
-  const long depth_end = min(M, depth_start + width_2);
+  Tile<ITEMS> grad_y_real_by_a_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_a_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_a_real_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_a_real_items[ITEMS];
+  Tile<ITEMS> grad_y_imag_by_a_imag_so_far = zero_tile<ITEMS>();
+  float grad_y_imag_by_a_imag_items[ITEMS];
+  Tile<ITEMS> grad_y_real_by_a_real_so_far = zero_tile<ITEMS>();
+  float grad_y_real_by_a_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -2307,7 +1556,7 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
-    multiply_add(grad_b_imag_product_so_far, team, shared);
+    multiply_add(grad_y_real_by_a_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2331,7 +1580,7 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
-    multiply_add(grad_b_imag_product_so_far_2, team, shared);
+    multiply_add(grad_y_imag_by_a_real_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2355,7 +1604,7 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_imag);
     }
-    multiply_add(grad_b_real_product_so_far, team, shared);
+    multiply_add(grad_y_imag_by_a_imag_so_far, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -2379,35 +1628,51 @@ inline void complex_grad_b_real_product_pieces(
       const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
       set_right<ITEMS>(shared, cell, grad_y_real);
     }
-    multiply_add(grad_b_real_product_so_far_2, team, shared);
+    multiply_add(grad_y_real_by_a_real_so_far, team, shared);
   }
-  spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+  spill(grad_y_real_by_a_imag_items, grad_y_real_by_a_imag_so_far, team, shared);
+  spill(grad_y_imag_by_a_real_items, grad_y_imag_by_a_real_so_far, team, shared);
+  spill(grad_y_imag_by_a_imag_items, grad_y_imag_by_a_imag_so_far, team, shared);
+  spill(grad_y_real_by_a_real_items, grad_y_real_by_a_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
     const bool inside = row_inside && col_inside;
-    if (inside) grad_b_real_product_pieces_ptr[offset] = grad_b_real_product_items_2[i];
-    if (inside) grad_b_real_product_pieces_2_ptr[offset] = grad_b_real_product_items[i];
-    if (inside) grad_b_imag_product_pieces_ptr[offset] = grad_b_imag_product_items_2[i];
-    if (inside) grad_b_imag_product_pieces_2_ptr[offset] = grad_b_imag_product_items[i];
+    if (splits) {
+      const long piece_offset = ((piece * batch + matrix) * rows + row) * N + col;
+      if (inside) grad_y_real_by_a_real_pieces_ptr[piece_offset] = grad_y_real_by_a_real_items[i];
+      if (inside) grad_y_imag_by_a_imag_pieces_ptr[piece_offset] = grad_y_imag_by_a_imag_items[i];
+      if (inside) grad_y_imag_by_a_real_pieces_ptr[piece_offset] = grad_y_imag_by_a_real_items[i];
+      if (inside) grad_y_real_by_a_imag_pieces_ptr[piece_offset] = grad_y_real_by_a_imag_items[i];
+    } else {
+      const float grad_b_real = grad_y_real_by_a_real_items[i] + grad_y_imag_by_a_imag_items[i];
+      const long offset = ((matrix * rows + row) * N + col) * 2;
+      if (b_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset] = grad_b_real;
+      } else {
+        if (inside) grad_b_ptr[offset] = T(grad_b_real);
+      }
+      const float grad_b_imag = grad_y_imag_by_a_real_items[i] - grad_y_real_by_a_imag_items[i];
+      if (b_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset + 1] = grad_b_imag;
+      } else {
+        if (inside) grad_b_ptr[offset + 1] = T(grad_b_imag);
+      }
+    }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename GradBRealProductPiecesPtr,
-    typename GradBRealProductPieces2Ptr, typename GradBImagProductPiecesPtr,
-    typename GradBImagProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename GradYRealByARealPiecesPtr,
+    typename GradYImagByAImagPiecesPtr, typename GradYImagByARealPiecesPtr,
+    typename GradYRealByAImagPiecesPtr, typename Ints, typename Floats>
 inline void complex_grad_b_join(
-    GradBRealProductPiecesPtr grad_b_real_product_pieces_ptr,
-    GradBRealProductPieces2Ptr grad_b_real_product_pieces_2_ptr,
-    GradBImagProductPiecesPtr grad_b_imag_product_pieces_ptr,
-    GradBImagProductPieces2Ptr grad_b_imag_product_pieces_2_ptr,
+    GradYRealByARealPiecesPtr grad_y_real_by_a_real_pieces_ptr,
+    GradYImagByAImagPiecesPtr grad_y_imag_by_a_imag_pieces_ptr,
+    GradYImagByARealPiecesPtr grad_y_imag_by_a_real_pieces_ptr,
+    GradYRealByAImagPiecesPtr grad_y_real_by_a_imag_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* grad_b_ptr,
@@ -2423,42 +1688,42 @@ inline void complex_grad_b_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_grad_b_imag_product = 0.0f;
-  float lane_grad_b_imag_product_2 = 0.0f;
-  float lane_grad_b_real_product = 0.0f;
-  float lane_grad_b_real_product_2 = 0.0f;
+  float lane_grad_y_real_by_a_imag = 0.0f;
+  float lane_grad_y_imag_by_a_real = 0.0f;
+  float lane_grad_y_imag_by_a_imag = 0.0f;
+  float lane_grad_y_real_by_a_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float grad_b_imag_product_pieces_2_items[ITEMS];
-    load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
+    float grad_y_real_by_a_imag_pieces_items[ITEMS];
+    load_items(grad_y_real_by_a_imag_pieces_items, grad_y_real_by_a_imag_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_b_imag_product_pieces_items[ITEMS];
-    load_items(grad_b_imag_product_pieces_items, grad_b_imag_product_pieces_ptr, row, rows, span,
-        row_inside);
-    float grad_b_real_product_pieces_2_items[ITEMS];
-    load_items(grad_b_real_product_pieces_2_items, grad_b_real_product_pieces_2_ptr, row, rows,
+    float grad_y_imag_by_a_real_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_a_real_pieces_items, grad_y_imag_by_a_real_pieces_ptr, row, rows,
         span, row_inside);
-    float grad_b_real_product_pieces_items[ITEMS];
-    load_items(grad_b_real_product_pieces_items, grad_b_real_product_pieces_ptr, row, rows, span,
-        row_inside);
+    float grad_y_imag_by_a_imag_pieces_items[ITEMS];
+    load_items(grad_y_imag_by_a_imag_pieces_items, grad_y_imag_by_a_imag_pieces_ptr, row, rows,
+        span, row_inside);
+    float grad_y_real_by_a_real_pieces_items[ITEMS];
+    load_items(grad_y_real_by_a_real_pieces_items, grad_y_real_by_a_real_pieces_ptr, row, rows,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
-      lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
+      const float grad_y_real_by_a_imag_pieces = grad_y_real_by_a_imag_pieces_items[i];
+      const float grad_y_imag_by_a_real_pieces = grad_y_imag_by_a_real_pieces_items[i];
+      const float grad_y_imag_by_a_imag_pieces = grad_y_imag_by_a_imag_pieces_items[i];
+      const float grad_y_real_by_a_real_pieces = grad_y_real_by_a_real_pieces_items[i];
+      lane_grad_y_real_by_a_imag += col_inside ? grad_y_real_by_a_imag_pieces : 0.0f;
+      lane_grad_y_imag_by_a_real += col_inside ? grad_y_imag_by_a_real_pieces : 0.0f;
+      lane_grad_y_imag_by_a_imag += col_inside ? grad_y_imag_by_a_imag_pieces : 0.0f;
+      lane_grad_y_real_by_a_real += col_inside ? grad_y_real_by_a_real_pieces : 0.0f;
     }
   }
 
-  const float grad_b_real_product = team_reduce<Sum>(lane_grad_b_real_product_2, team, shared);
-  const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
-  const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
+  const float grad_y_real_by_a_real = team_reduce<Sum>(lane_grad_y_real_by_a_real, team, shared);
+  const float grad_y_imag_by_a_imag = team_reduce<Sum>(lane_grad_y_imag_by_a_imag, team, shared);
+  const float grad_b_real = grad_y_real_by_a_real + grad_y_imag_by_a_imag;
   const long row_offset = row * 2;
   const bool grad_b_mask = row_inside && team.lane == 0;
   if (b_is_stretched) {
@@ -2466,9 +1731,9 @@ inline void complex_grad_b_join(
   } else {
     if (grad_b_mask) grad_b_ptr[row_offset] = T(grad_b_real);
   }
-  const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
-  const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
-  const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
+  const float grad_y_imag_by_a_real = team_reduce<Sum>(lane_grad_y_imag_by_a_real, team, shared);
+  const float grad_y_real_by_a_imag = team_reduce<Sum>(lane_grad_y_real_by_a_imag, team, shared);
+  const float grad_b_imag = grad_y_imag_by_a_real - grad_y_real_by_a_imag;
   if (b_is_stretched) {
     if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset + 1] = grad_b_imag;
   } else {
@@ -2477,6 +1742,7 @@ inline void complex_grad_b_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
     typename TangentBPtr, typename Ints, typename Floats>
 inline void complex_jvp(
@@ -2487,316 +1753,14 @@ inline void complex_jvp(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const bool has_tangent_b = ints[4];
-  const bool has_tangent_a = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints a_batch_strides = ints + ints[7];
-  const long a_m_stride = ints[8];
-  const long a_k_stride = ints[9];
-  const Ints tangent_b_batch_strides = ints + ints[10];
-  const long tangent_b_k_stride = ints[11];
-  const long tangent_b_n_stride = ints[12];
-  const Ints tangent_a_batch_strides = ints + ints[13];
-  const long tangent_a_m_stride = ints[14];
-  const long tangent_a_k_stride = ints[15];
-  const Ints b_batch_strides = ints + ints[16];
-  const long b_k_stride = ints[17];
-  const long b_n_stride = ints[18];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_4[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_real_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_4[ITEMS];
-  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_base = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long tangent_a_base = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
-      }
-      multiply_add(tangent_y_imag_product_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = tangent_b_offset + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
-      }
-      multiply_add(tangent_y_imag_product_so_far_2, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
-      }
-      multiply_add(tangent_y_imag_product_so_far_3, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_y_imag_product_so_far_4, team, shared);
-    }
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = tangent_b_offset + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
-      }
-      multiply_add(tangent_y_real_product_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
-      }
-      multiply_add(tangent_y_real_product_so_far_2, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_y_real_product_so_far_3, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
-      }
-      multiply_add(tangent_y_real_product_so_far_4, team, shared);
-    }
-  }
-  spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product_items_4[i] -
-        tangent_y_real_product_items_3[i] : 0.0f;
-    const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_items_2[i] -
-        tangent_y_real_product_items[i] : 0.0f;
-    const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
-    const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
-    const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
-    const long offset = ((matrix * rows + row) * N + col) * 2;
-    const bool inside = row_inside && col_inside;
-    if (inside) tangent_y_ptr[offset] = T(tangent_y_real);
-    const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product_items_4[i] +
-        tangent_y_imag_product_items_3[i] : 0.0f;
-    const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_items_2[i] +
-        tangent_y_imag_product_items[i] : 0.0f;
-    const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
-    const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
-    const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
-    if (inside) tangent_y_ptr[offset + 1] = T(tangent_y_imag);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename TangentAPtr,
-    typename TangentBPtr, typename Ints, typename Floats>
-inline void complex_jvp_pieces(
-    APtr a_ptr,
-    BPtr b_ptr,
-    TangentAPtr tangent_a_ptr,
-    TangentBPtr tangent_b_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_real_product_pieces_ptr,
-    device float* tangent_y_real_product_pieces_2_ptr,
-    device float* tangent_y_real_product_pieces_3_ptr,
-    device float* tangent_y_real_product_pieces_4_ptr,
-    device float* tangent_y_imag_product_pieces_ptr,
-    device float* tangent_y_imag_product_pieces_2_ptr,
-    device float* tangent_y_imag_product_pieces_3_ptr,
-    device float* tangent_y_imag_product_pieces_4_ptr,
+    device float* tangent_a_real_by_b_real_pieces_ptr,
+    device float* tangent_a_imag_by_b_imag_pieces_ptr,
+    device float* a_real_by_tangent_b_real_pieces_ptr,
+    device float* a_imag_by_tangent_b_imag_pieces_ptr,
+    device float* tangent_a_real_by_b_imag_pieces_ptr,
+    device float* tangent_a_imag_by_b_real_pieces_ptr,
+    device float* a_real_by_tangent_b_imag_pieces_ptr,
+    device float* a_imag_by_tangent_b_real_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2807,29 +1771,22 @@ inline void complex_jvp_pieces(
   const long width = ints[4];
   const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_y_imag_product_pieces_4 = ints[7];
+  const bool splits = ints[7];
   const bool has_tangent_b = ints[8];
-  const bool has_tangent_y_imag_product_pieces_3 = ints[9];
-  const bool has_tangent_y_imag_product_pieces_2 = ints[10];
-  const bool has_tangent_a = ints[11];
-  const bool has_tangent_y_imag_product_pieces = ints[12];
-  const bool has_tangent_y_real_product_pieces_4 = ints[13];
-  const bool has_tangent_y_real_product_pieces_3 = ints[14];
-  const bool has_tangent_y_real_product_pieces_2 = ints[15];
-  const bool has_tangent_y_real_product_pieces = ints[16];
-  const Ints batch_axes = ints + ints[17];
-  const Ints a_batch_strides = ints + ints[18];
-  const long a_m_stride = ints[19];
-  const long a_k_stride = ints[20];
-  const Ints tangent_b_batch_strides = ints + ints[21];
-  const long tangent_b_k_stride = ints[22];
-  const long tangent_b_n_stride = ints[23];
-  const Ints tangent_a_batch_strides = ints + ints[24];
-  const long tangent_a_m_stride = ints[25];
-  const long tangent_a_k_stride = ints[26];
-  const Ints b_batch_strides = ints + ints[27];
-  const long b_k_stride = ints[28];
-  const long b_n_stride = ints[29];
+  const bool has_tangent_a = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints a_batch_strides = ints + ints[11];
+  const long a_m_stride = ints[12];
+  const long a_k_stride = ints[13];
+  const Ints tangent_b_batch_strides = ints + ints[14];
+  const long tangent_b_k_stride = ints[15];
+  const long tangent_b_n_stride = ints[16];
+  const Ints tangent_a_batch_strides = ints + ints[17];
+  const long tangent_a_m_stride = ints[18];
+  const long tangent_a_k_stride = ints[19];
+  const Ints b_batch_strides = ints + ints[20];
+  const long b_k_stride = ints[21];
+  const long b_n_stride = ints[22];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -2840,32 +1797,32 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_imag_product_items_4[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_real_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_2[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_3[ITEMS];
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  float tangent_y_real_product_items_4[ITEMS];
-  const long depth_start = piece * width;
-  const long depth_end = min(K, depth_start + width);
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  Tile<ITEMS> a_imag_by_tangent_b_real_so_far = zero_tile<ITEMS>();
+  float a_imag_by_tangent_b_real_items[ITEMS];
+  Tile<ITEMS> a_real_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
+  float a_real_by_tangent_b_imag_items[ITEMS];
+  Tile<ITEMS> tangent_a_imag_by_b_real_so_far = zero_tile<ITEMS>();
+  float tangent_a_imag_by_b_real_items[ITEMS];
+  Tile<ITEMS> tangent_a_real_by_b_imag_so_far = zero_tile<ITEMS>();
+  float tangent_a_real_by_b_imag_items[ITEMS];
+  Tile<ITEMS> a_imag_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
+  float a_imag_by_tangent_b_imag_items[ITEMS];
+  Tile<ITEMS> a_real_by_tangent_b_real_so_far = zero_tile<ITEMS>();
+  float a_real_by_tangent_b_real_items[ITEMS];
+  Tile<ITEMS> tangent_a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
+  float tangent_a_imag_by_b_imag_items[ITEMS];
+  Tile<ITEMS> tangent_a_real_by_b_real_so_far = zero_tile<ITEMS>();
+  float tangent_a_real_by_b_real_items[ITEMS];
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_y_imag_product_pieces_4) {
+    if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -2882,20 +1839,14 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-            tangent_b_k_stride : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real);
       }
-      multiply_add(tangent_y_imag_product_so_far, team, shared);
-    }
-    if (has_tangent_y_imag_product_pieces_3) {
+      multiply_add(a_imag_by_tangent_b_real_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -2912,34 +1863,28 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-            tangent_b_k_stride : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
-        const float tangent_b_imag = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
-        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
-      multiply_add(tangent_y_imag_product_so_far_2, team, shared);
+      multiply_add(a_real_by_tangent_b_imag_so_far, team, shared);
     }
-    if (has_tangent_y_imag_product_pieces_2) {
+    if (has_tangent_a) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, tangent_a_imag_masked);
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2953,22 +1898,17 @@ inline void complex_jvp_pieces(
         const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
-      multiply_add(tangent_y_imag_product_so_far_3, team, shared);
-    }
-    if (has_tangent_y_imag_product_pieces) {
+      multiply_add(tangent_a_imag_by_b_real_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, tangent_a_real_masked);
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2982,9 +1922,9 @@ inline void complex_jvp_pieces(
         const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
-      multiply_add(tangent_y_imag_product_so_far_4, team, shared);
+      multiply_add(tangent_a_real_by_b_imag_so_far, team, shared);
     }
-    if (has_tangent_y_real_product_pieces_4) {
+    if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -3001,21 +1941,16 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-            tangent_b_k_stride : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = has_tangent_b ? tangent_b_offset + 1 : 0;
-        const float tangent_b_imag = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f) : 0.0f;
-        const float tangent_b_imag_masked = depth_t_inside ? tangent_b_imag : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag_masked);
+        const long tangent_b_offset_t = tangent_b_offset + 1;
+        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+            0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_imag);
       }
-      multiply_add(tangent_y_real_product_so_far, team, shared);
-    }
-    if (has_tangent_y_real_product_pieces_3) {
+      multiply_add(a_imag_by_tangent_b_imag_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -3032,33 +1967,26 @@ inline void complex_jvp_pieces(
         const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-            tangent_b_k_stride : 0;
-        const long tangent_b_offset = has_tangent_b ?
-            (tangent_b_depth_t + col * tangent_b_n_stride) * 2 : 0;
+        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
         const bool depth_t_inside = depth_t < K;
         const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = has_tangent_b ?
-            (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-        const float tangent_b_real_masked = depth_t_inside ? tangent_b_real : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real_masked);
+        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_b_real);
       }
-      multiply_add(tangent_y_real_product_so_far_2, team, shared);
+      multiply_add(a_real_by_tangent_b_real_so_far, team, shared);
     }
-    if (has_tangent_y_real_product_pieces_2) {
+    if (has_tangent_a) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
-        const float tangent_a_imag_masked = depth_inside ? tangent_a_imag : 0.0f;
-        set_left(shared, team, i, tangent_a_imag_masked);
+        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+        set_left(shared, team, i, tangent_a_imag);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3072,22 +2000,17 @@ inline void complex_jvp_pieces(
         const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_imag);
       }
-      multiply_add(tangent_y_real_product_so_far_3, team, shared);
-    }
-    if (has_tangent_y_real_product_pieces) {
+      multiply_add(tangent_a_imag_by_b_imag_so_far, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_m_stride : 0;
-        const long tangent_a_offset = has_tangent_a ?
-            (tangent_a_row + depth * tangent_a_k_stride) * 2 : 0;
+        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = has_tangent_a ?
-            (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-        const float tangent_a_real_masked = depth_inside ? tangent_a_real : 0.0f;
-        set_left(shared, team, i, tangent_a_real_masked);
+        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+        set_left(shared, team, i, tangent_a_real);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3101,66 +2024,86 @@ inline void complex_jvp_pieces(
         const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
         set_right<ITEMS>(shared, cell, b_real);
       }
-      multiply_add(tangent_y_real_product_so_far_4, team, shared);
+      multiply_add(tangent_a_real_by_b_real_so_far, team, shared);
     }
   }
-  spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+  spill(a_imag_by_tangent_b_real_items, a_imag_by_tangent_b_real_so_far, team, shared);
+  spill(a_real_by_tangent_b_imag_items, a_real_by_tangent_b_imag_so_far, team, shared);
+  spill(tangent_a_imag_by_b_real_items, tangent_a_imag_by_b_real_so_far, team, shared);
+  spill(tangent_a_real_by_b_imag_items, tangent_a_real_by_b_imag_so_far, team, shared);
+  spill(a_imag_by_tangent_b_imag_items, a_imag_by_tangent_b_imag_so_far, team, shared);
+  spill(a_real_by_tangent_b_real_items, a_real_by_tangent_b_real_so_far, team, shared);
+  spill(tangent_a_imag_by_b_imag_items, tangent_a_imag_by_b_imag_so_far, team, shared);
+  spill(tangent_a_real_by_b_real_items, tangent_a_real_by_b_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
     const bool inside = row_inside && col_inside;
-    if (has_tangent_y_real_product_pieces) {
-      if (inside) tangent_y_real_product_pieces_ptr[offset] = tangent_y_real_product_items_4[i];
+    if (splits && has_tangent_a) {
+      if (inside) tangent_a_real_by_b_real_pieces_ptr[piece_offset] =
+          tangent_a_real_by_b_real_items[i];
+      if (inside) tangent_a_imag_by_b_imag_pieces_ptr[piece_offset] =
+          tangent_a_imag_by_b_imag_items[i];
     }
-    if (has_tangent_y_real_product_pieces_2) {
-      if (inside) tangent_y_real_product_pieces_2_ptr[offset] = tangent_y_real_product_items_3[i];
+    if (splits && has_tangent_b) {
+      if (inside) a_real_by_tangent_b_real_pieces_ptr[piece_offset] =
+          a_real_by_tangent_b_real_items[i];
+      if (inside) a_imag_by_tangent_b_imag_pieces_ptr[piece_offset] =
+          a_imag_by_tangent_b_imag_items[i];
     }
-    if (has_tangent_y_real_product_pieces_3) {
-      if (inside) tangent_y_real_product_pieces_3_ptr[offset] = tangent_y_real_product_items_2[i];
+    if (splits && has_tangent_a) {
+      if (inside) tangent_a_real_by_b_imag_pieces_ptr[piece_offset] =
+          tangent_a_real_by_b_imag_items[i];
+      if (inside) tangent_a_imag_by_b_real_pieces_ptr[piece_offset] =
+          tangent_a_imag_by_b_real_items[i];
     }
-    if (has_tangent_y_real_product_pieces_4) {
-      if (inside) tangent_y_real_product_pieces_4_ptr[offset] = tangent_y_real_product_items[i];
+    if (splits && has_tangent_b) {
+      if (inside) a_real_by_tangent_b_imag_pieces_ptr[piece_offset] =
+          a_real_by_tangent_b_imag_items[i];
+      if (inside) a_imag_by_tangent_b_real_pieces_ptr[piece_offset] =
+          a_imag_by_tangent_b_real_items[i];
     }
-    if (has_tangent_y_imag_product_pieces) {
-      if (inside) tangent_y_imag_product_pieces_ptr[offset] = tangent_y_imag_product_items_4[i];
-    }
-    if (has_tangent_y_imag_product_pieces_2) {
-      if (inside) tangent_y_imag_product_pieces_2_ptr[offset] = tangent_y_imag_product_items_3[i];
-    }
-    if (has_tangent_y_imag_product_pieces_3) {
-      if (inside) tangent_y_imag_product_pieces_3_ptr[offset] = tangent_y_imag_product_items_2[i];
-    }
-    if (has_tangent_y_imag_product_pieces_4) {
-      if (inside) tangent_y_imag_product_pieces_4_ptr[offset] = tangent_y_imag_product_items[i];
+    if (!splits) {
+      const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real_items[i] -
+          tangent_a_imag_by_b_imag_items[i] : 0.0f;
+      const float tangent_y_real_difference_2 = has_tangent_b ? a_real_by_tangent_b_real_items[i] -
+          a_imag_by_tangent_b_imag_items[i] : 0.0f;
+      const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
+      const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference :
+          0.0f;
+      const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
+      const long offset = ((matrix * rows + row) * N + col) * 2;
+      if (inside) tangent_y_ptr[offset] = T(tangent_y_real);
+      const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag_items[i] +
+          tangent_a_imag_by_b_real_items[i] : 0.0f;
+      const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag_items[i] +
+          a_imag_by_tangent_b_real_items[i] : 0.0f;
+      const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
+      const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
+      const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
+      if (inside) tangent_y_ptr[offset + 1] = T(tangent_y_imag);
     }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename TangentYRealProductPiecesPtr,
-    typename TangentYRealProductPieces2Ptr, typename TangentYRealProductPieces3Ptr,
-    typename TangentYRealProductPieces4Ptr, typename TangentYImagProductPiecesPtr,
-    typename TangentYImagProductPieces2Ptr, typename TangentYImagProductPieces3Ptr,
-    typename TangentYImagProductPieces4Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename TangentARealByBRealPiecesPtr,
+    typename TangentAImagByBImagPiecesPtr, typename ARealByTangentBRealPiecesPtr,
+    typename AImagByTangentBImagPiecesPtr, typename TangentARealByBImagPiecesPtr,
+    typename TangentAImagByBRealPiecesPtr, typename ARealByTangentBImagPiecesPtr,
+    typename AImagByTangentBRealPiecesPtr, typename Ints, typename Floats>
 inline void complex_jvp_join(
-    TangentYRealProductPiecesPtr tangent_y_real_product_pieces_ptr,
-    TangentYRealProductPieces2Ptr tangent_y_real_product_pieces_2_ptr,
-    TangentYRealProductPieces3Ptr tangent_y_real_product_pieces_3_ptr,
-    TangentYRealProductPieces4Ptr tangent_y_real_product_pieces_4_ptr,
-    TangentYImagProductPiecesPtr tangent_y_imag_product_pieces_ptr,
-    TangentYImagProductPieces2Ptr tangent_y_imag_product_pieces_2_ptr,
-    TangentYImagProductPieces3Ptr tangent_y_imag_product_pieces_3_ptr,
-    TangentYImagProductPieces4Ptr tangent_y_imag_product_pieces_4_ptr,
+    TangentARealByBRealPiecesPtr tangent_a_real_by_b_real_pieces_ptr,
+    TangentAImagByBImagPiecesPtr tangent_a_imag_by_b_imag_pieces_ptr,
+    ARealByTangentBRealPiecesPtr a_real_by_tangent_b_real_pieces_ptr,
+    AImagByTangentBImagPiecesPtr a_imag_by_tangent_b_imag_pieces_ptr,
+    TangentARealByBImagPiecesPtr tangent_a_real_by_b_imag_pieces_ptr,
+    TangentAImagByBRealPiecesPtr tangent_a_imag_by_b_real_pieces_ptr,
+    ARealByTangentBImagPiecesPtr a_real_by_tangent_b_imag_pieces_ptr,
+    AImagByTangentBRealPiecesPtr a_imag_by_tangent_b_real_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -3177,125 +2120,125 @@ inline void complex_jvp_join(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_tangent_y_imag_product = 0.0f;
-  float lane_tangent_y_imag_product_2 = 0.0f;
-  float lane_tangent_y_imag_product_3 = 0.0f;
-  float lane_tangent_y_imag_product_4 = 0.0f;
-  float lane_tangent_y_real_product = 0.0f;
-  float lane_tangent_y_real_product_2 = 0.0f;
-  float lane_tangent_y_real_product_3 = 0.0f;
-  float lane_tangent_y_real_product_4 = 0.0f;
+  float lane_a_imag_by_tangent_b_real = 0.0f;
+  float lane_a_real_by_tangent_b_imag = 0.0f;
+  float lane_tangent_a_imag_by_b_real = 0.0f;
+  float lane_tangent_a_real_by_b_imag = 0.0f;
+  float lane_a_imag_by_tangent_b_imag = 0.0f;
+  float lane_a_real_by_tangent_b_real = 0.0f;
+  float lane_tangent_a_imag_by_b_imag = 0.0f;
+  float lane_tangent_a_real_by_b_real = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_y_imag_product_pieces_4_items[ITEMS];
+    float a_imag_by_tangent_b_real_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_imag_product_pieces_4_items, tangent_y_imag_product_pieces_4_ptr, row,
+      load_items(a_imag_by_tangent_b_real_pieces_items, a_imag_by_tangent_b_real_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_imag_product_pieces_3_items[ITEMS];
+    float a_real_by_tangent_b_imag_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_imag_product_pieces_3_items, tangent_y_imag_product_pieces_3_ptr, row,
+      load_items(a_real_by_tangent_b_imag_pieces_items, a_real_by_tangent_b_imag_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_imag_product_pieces_2_items[ITEMS];
+    float tangent_a_imag_by_b_real_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_imag_product_pieces_2_items, tangent_y_imag_product_pieces_2_ptr, row,
+      load_items(tangent_a_imag_by_b_real_pieces_items, tangent_a_imag_by_b_real_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_imag_product_pieces_items[ITEMS];
+    float tangent_a_real_by_b_imag_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_imag_product_pieces_items, tangent_y_imag_product_pieces_ptr, row, rows,
-          span, row_inside);
+      load_items(tangent_a_real_by_b_imag_pieces_items, tangent_a_real_by_b_imag_pieces_ptr, row,
+          rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_4_items[ITEMS];
+    float a_imag_by_tangent_b_imag_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_real_product_pieces_4_items, tangent_y_real_product_pieces_4_ptr, row,
+      load_items(a_imag_by_tangent_b_imag_pieces_items, a_imag_by_tangent_b_imag_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_3_items[ITEMS];
+    float a_real_by_tangent_b_real_pieces_items[ITEMS];
     if (has_tangent_b) {
-      load_items(tangent_y_real_product_pieces_3_items, tangent_y_real_product_pieces_3_ptr, row,
+      load_items(a_real_by_tangent_b_real_pieces_items, a_real_by_tangent_b_real_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_2_items[ITEMS];
+    float tangent_a_imag_by_b_imag_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_real_product_pieces_2_items, tangent_y_real_product_pieces_2_ptr, row,
+      load_items(tangent_a_imag_by_b_imag_pieces_items, tangent_a_imag_by_b_imag_pieces_ptr, row,
           rows, span, row_inside);
     }
-    float tangent_y_real_product_pieces_items[ITEMS];
+    float tangent_a_real_by_b_real_pieces_items[ITEMS];
     if (has_tangent_a) {
-      load_items(tangent_y_real_product_pieces_items, tangent_y_real_product_pieces_ptr, row, rows,
-          span, row_inside);
+      load_items(tangent_a_real_by_b_real_pieces_items, tangent_a_real_by_b_real_pieces_ptr, row,
+          rows, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_imag_product_pieces_4 = has_tangent_b ?
-          tangent_y_imag_product_pieces_4_items[i] : 0.0f;
-      const float tangent_y_imag_product_pieces_3 = has_tangent_b ?
-          tangent_y_imag_product_pieces_3_items[i] : 0.0f;
-      const float tangent_y_imag_product_pieces_2 = has_tangent_a ?
-          tangent_y_imag_product_pieces_2_items[i] : 0.0f;
-      const float tangent_y_imag_product_pieces = has_tangent_a ?
-          tangent_y_imag_product_pieces_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces_4 = has_tangent_b ?
-          tangent_y_real_product_pieces_4_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces_3 = has_tangent_b ?
-          tangent_y_real_product_pieces_3_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces_2 = has_tangent_a ?
-          tangent_y_real_product_pieces_2_items[i] : 0.0f;
-      const float tangent_y_real_product_pieces = has_tangent_a ?
-          tangent_y_real_product_pieces_items[i] : 0.0f;
+      const float a_imag_by_tangent_b_real_pieces = has_tangent_b ?
+          a_imag_by_tangent_b_real_pieces_items[i] : 0.0f;
+      const float a_real_by_tangent_b_imag_pieces = has_tangent_b ?
+          a_real_by_tangent_b_imag_pieces_items[i] : 0.0f;
+      const float tangent_a_imag_by_b_real_pieces = has_tangent_a ?
+          tangent_a_imag_by_b_real_pieces_items[i] : 0.0f;
+      const float tangent_a_real_by_b_imag_pieces = has_tangent_a ?
+          tangent_a_real_by_b_imag_pieces_items[i] : 0.0f;
+      const float a_imag_by_tangent_b_imag_pieces = has_tangent_b ?
+          a_imag_by_tangent_b_imag_pieces_items[i] : 0.0f;
+      const float a_real_by_tangent_b_real_pieces = has_tangent_b ?
+          a_real_by_tangent_b_real_pieces_items[i] : 0.0f;
+      const float tangent_a_imag_by_b_imag_pieces = has_tangent_a ?
+          tangent_a_imag_by_b_imag_pieces_items[i] : 0.0f;
+      const float tangent_a_real_by_b_real_pieces = has_tangent_a ?
+          tangent_a_real_by_b_real_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        lane_tangent_y_imag_product += col_inside ? tangent_y_imag_product_pieces_4 : 0.0f;
-        lane_tangent_y_imag_product_2 += col_inside ? tangent_y_imag_product_pieces_3 : 0.0f;
+        lane_a_imag_by_tangent_b_real += col_inside ? a_imag_by_tangent_b_real_pieces : 0.0f;
+        lane_a_real_by_tangent_b_imag += col_inside ? a_real_by_tangent_b_imag_pieces : 0.0f;
       }
       if (has_tangent_a) {
-        lane_tangent_y_imag_product_3 += col_inside ? tangent_y_imag_product_pieces_2 : 0.0f;
-        lane_tangent_y_imag_product_4 += col_inside ? tangent_y_imag_product_pieces : 0.0f;
+        lane_tangent_a_imag_by_b_real += col_inside ? tangent_a_imag_by_b_real_pieces : 0.0f;
+        lane_tangent_a_real_by_b_imag += col_inside ? tangent_a_real_by_b_imag_pieces : 0.0f;
       }
       if (has_tangent_b) {
-        lane_tangent_y_real_product += col_inside ? tangent_y_real_product_pieces_4 : 0.0f;
-        lane_tangent_y_real_product_2 += col_inside ? tangent_y_real_product_pieces_3 : 0.0f;
+        lane_a_imag_by_tangent_b_imag += col_inside ? a_imag_by_tangent_b_imag_pieces : 0.0f;
+        lane_a_real_by_tangent_b_real += col_inside ? a_real_by_tangent_b_real_pieces : 0.0f;
       }
       if (has_tangent_a) {
-        lane_tangent_y_real_product_3 += col_inside ? tangent_y_real_product_pieces_2 : 0.0f;
-        lane_tangent_y_real_product_4 += col_inside ? tangent_y_real_product_pieces : 0.0f;
+        lane_tangent_a_imag_by_b_imag += col_inside ? tangent_a_imag_by_b_imag_pieces : 0.0f;
+        lane_tangent_a_real_by_b_real += col_inside ? tangent_a_real_by_b_real_pieces : 0.0f;
       }
     }
   }
 
-  const float tangent_y_real_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_real_product_4, team, shared) : 0.0f;
-  const float tangent_y_real_product_2 = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_real_product_3, team, shared) : 0.0f;
-  const float tangent_y_real_product_3 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
-  const float tangent_y_real_product_4 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
-  const float tangent_y_real_difference = has_tangent_a ? tangent_y_real_product -
-      tangent_y_real_product_2 : 0.0f;
-  const float tangent_y_real_difference_2 = has_tangent_b ? tangent_y_real_product_3 -
-      tangent_y_real_product_4 : 0.0f;
+  const float tangent_a_real_by_b_real = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_real_by_b_real, team, shared) : 0.0f;
+  const float tangent_a_imag_by_b_imag = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_imag_by_b_imag, team, shared) : 0.0f;
+  const float a_real_by_tangent_b_real = has_tangent_b ?
+      team_reduce<Sum>(lane_a_real_by_tangent_b_real, team, shared) : 0.0f;
+  const float a_imag_by_tangent_b_imag = has_tangent_b ?
+      team_reduce<Sum>(lane_a_imag_by_tangent_b_imag, team, shared) : 0.0f;
+  const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real -
+      tangent_a_imag_by_b_imag : 0.0f;
+  const float tangent_y_real_difference_2 = has_tangent_b ? a_real_by_tangent_b_real -
+      a_imag_by_tangent_b_imag : 0.0f;
   const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
   const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference : 0.0f;
   const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
   const long row_offset = row * 2;
   const bool tangent_y_mask = row_inside && team.lane == 0;
   if (tangent_y_mask) tangent_y_ptr[row_offset] = T(tangent_y_real);
-  const float tangent_y_imag_product = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
-  const float tangent_y_imag_product_2 = has_tangent_a ?
-      team_reduce<Sum>(lane_tangent_y_imag_product_3, team, shared) : 0.0f;
-  const float tangent_y_imag_product_3 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
-  const float tangent_y_imag_product_4 = has_tangent_b ?
-      team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
-  const float tangent_y_imag_sum = has_tangent_a ? tangent_y_imag_product +
-      tangent_y_imag_product_2 : 0.0f;
-  const float tangent_y_imag_sum_2 = has_tangent_b ? tangent_y_imag_product_3 +
-      tangent_y_imag_product_4 : 0.0f;
+  const float tangent_a_real_by_b_imag = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_real_by_b_imag, team, shared) : 0.0f;
+  const float tangent_a_imag_by_b_real = has_tangent_a ?
+      team_reduce<Sum>(lane_tangent_a_imag_by_b_real, team, shared) : 0.0f;
+  const float a_real_by_tangent_b_imag = has_tangent_b ?
+      team_reduce<Sum>(lane_a_real_by_tangent_b_imag, team, shared) : 0.0f;
+  const float a_imag_by_tangent_b_real = has_tangent_b ?
+      team_reduce<Sum>(lane_a_imag_by_tangent_b_real, team, shared) : 0.0f;
+  const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag +
+      tangent_a_imag_by_b_real : 0.0f;
+  const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag +
+      a_imag_by_tangent_b_real : 0.0f;
   const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
   const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
   const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
@@ -3325,23 +2268,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* y_ptr [[buffer(4)]],
+    device float* y_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  forward_pieces<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
+  forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3363,23 +2294,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_a_ptr [[buffer(4)]],
+    device float* grad_a_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_a_pieces_entry(
-    device const T* b_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_a_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_a_pieces<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_pieces_ptr, shared, group,
+  grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -3402,23 +2321,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_b_ptr [[buffer(4)]],
+    device float* grad_b_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_b_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_b_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_b_pieces<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_pieces_ptr, shared, group,
+  grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -3443,41 +2350,26 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* tangent_y_ptr [[buffer(6)]],
+    device float* tangent_a_by_b_pieces_ptr [[buffer(7)]],
+    device float* a_by_tangent_b_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const T* tangent_a_ptr [[buffer(2)]],
-    device const T* tangent_b_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(6)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  jvp_pieces<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group, thread_index);
+  jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
+      tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void jvp_join_entry(
-    device const float* tangent_y_product_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_product_pieces_2_ptr [[buffer(1)]],
+    device const float* tangent_a_by_b_pieces_ptr [[buffer(0)]],
+    device const float* a_by_tangent_b_pieces_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* tangent_y_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints, floats,
+  jvp_join<ITEMS, T>(tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr, ints, floats,
       tangent_y_ptr, shared, group, thread_index);
 }
 
@@ -3501,44 +2393,32 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* y_ptr [[buffer(4)]],
+    device float* a_real_by_b_real_pieces_ptr [[buffer(5)]],
+    device float* a_imag_by_b_imag_pieces_ptr [[buffer(6)]],
+    device float* a_real_by_b_imag_pieces_ptr [[buffer(7)]],
+    device float* a_imag_by_b_real_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_real_product_pieces_ptr [[buffer(4)]],
-    device float* y_real_product_pieces_2_ptr [[buffer(5)]],
-    device float* y_imag_product_pieces_ptr [[buffer(6)]],
-    device float* y_imag_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_forward_pieces<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_real_product_pieces_ptr,
-      y_real_product_pieces_2_ptr, y_imag_product_pieces_ptr, y_imag_product_pieces_2_ptr, shared,
-      group, thread_index);
+  complex_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, a_real_by_b_real_pieces_ptr,
+      a_imag_by_b_imag_pieces_ptr, a_real_by_b_imag_pieces_ptr, a_imag_by_b_real_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_forward_join_entry(
-    device const float* y_real_product_pieces_ptr [[buffer(0)]],
-    device const float* y_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* y_imag_product_pieces_ptr [[buffer(2)]],
-    device const float* y_imag_product_pieces_2_ptr [[buffer(3)]],
+    device const float* a_real_by_b_real_pieces_ptr [[buffer(0)]],
+    device const float* a_imag_by_b_imag_pieces_ptr [[buffer(1)]],
+    device const float* a_real_by_b_imag_pieces_ptr [[buffer(2)]],
+    device const float* a_imag_by_b_real_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* y_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_forward_join<ITEMS, T>(y_real_product_pieces_ptr, y_real_product_pieces_2_ptr,
-      y_imag_product_pieces_ptr, y_imag_product_pieces_2_ptr, ints, floats, y_ptr, shared, group,
+  complex_forward_join<ITEMS, T>(a_real_by_b_real_pieces_ptr, a_imag_by_b_imag_pieces_ptr,
+      a_real_by_b_imag_pieces_ptr, a_imag_by_b_real_pieces_ptr, ints, floats, y_ptr, shared, group,
       thread_index);
 }
 
@@ -3549,46 +2429,33 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_a_ptr [[buffer(4)]],
+    device float* grad_y_real_by_b_real_pieces_ptr [[buffer(5)]],
+    device float* grad_y_imag_by_b_imag_pieces_ptr [[buffer(6)]],
+    device float* grad_y_imag_by_b_real_pieces_ptr [[buffer(7)]],
+    device float* grad_y_real_by_b_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, shared, group,
+  complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr,
+      grad_y_real_by_b_real_pieces_ptr, grad_y_imag_by_b_imag_pieces_ptr,
+      grad_y_imag_by_b_real_pieces_ptr, grad_y_real_by_b_imag_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_grad_a_real_product_pieces_entry(
-    device const T* b_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_a_real_product_pieces_ptr [[buffer(4)]],
-    device float* grad_a_real_product_pieces_2_ptr [[buffer(5)]],
-    device float* grad_a_imag_product_pieces_ptr [[buffer(6)]],
-    device float* grad_a_imag_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_grad_a_real_product_pieces<ITEMS,
-      T>(b_ptr, grad_y_ptr, ints, floats, grad_a_real_product_pieces_ptr,
-      grad_a_real_product_pieces_2_ptr, grad_a_imag_product_pieces_ptr,
-      grad_a_imag_product_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void complex_grad_a_join_entry(
-    device const float* grad_a_real_product_pieces_ptr [[buffer(0)]],
-    device const float* grad_a_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* grad_a_imag_product_pieces_ptr [[buffer(2)]],
-    device const float* grad_a_imag_product_pieces_2_ptr [[buffer(3)]],
+    device const float* grad_y_real_by_b_real_pieces_ptr [[buffer(0)]],
+    device const float* grad_y_imag_by_b_imag_pieces_ptr [[buffer(1)]],
+    device const float* grad_y_imag_by_b_real_pieces_ptr [[buffer(2)]],
+    device const float* grad_y_real_by_b_imag_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_a_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_grad_a_join<ITEMS, T>(grad_a_real_product_pieces_ptr, grad_a_real_product_pieces_2_ptr,
-      grad_a_imag_product_pieces_ptr, grad_a_imag_product_pieces_2_ptr, ints, floats, grad_a_ptr,
+  complex_grad_a_join<ITEMS, T>(grad_y_real_by_b_real_pieces_ptr, grad_y_imag_by_b_imag_pieces_ptr,
+      grad_y_imag_by_b_real_pieces_ptr, grad_y_real_by_b_imag_pieces_ptr, ints, floats, grad_a_ptr,
       shared, group, thread_index);
 }
 
@@ -3599,46 +2466,33 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* grad_b_ptr [[buffer(4)]],
+    device float* grad_y_real_by_a_real_pieces_ptr [[buffer(5)]],
+    device float* grad_y_imag_by_a_imag_pieces_ptr [[buffer(6)]],
+    device float* grad_y_imag_by_a_real_pieces_ptr [[buffer(7)]],
+    device float* grad_y_real_by_a_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, shared, group,
+  complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr,
+      grad_y_real_by_a_real_pieces_ptr, grad_y_imag_by_a_imag_pieces_ptr,
+      grad_y_imag_by_a_real_pieces_ptr, grad_y_real_by_a_imag_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void complex_grad_b_real_product_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_b_real_product_pieces_ptr [[buffer(4)]],
-    device float* grad_b_real_product_pieces_2_ptr [[buffer(5)]],
-    device float* grad_b_imag_product_pieces_ptr [[buffer(6)]],
-    device float* grad_b_imag_product_pieces_2_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_grad_b_real_product_pieces<ITEMS,
-      T>(a_ptr, grad_y_ptr, ints, floats, grad_b_real_product_pieces_ptr,
-      grad_b_real_product_pieces_2_ptr, grad_b_imag_product_pieces_ptr,
-      grad_b_imag_product_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void complex_grad_b_join_entry(
-    device const float* grad_b_real_product_pieces_ptr [[buffer(0)]],
-    device const float* grad_b_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* grad_b_imag_product_pieces_ptr [[buffer(2)]],
-    device const float* grad_b_imag_product_pieces_2_ptr [[buffer(3)]],
+    device const float* grad_y_real_by_a_real_pieces_ptr [[buffer(0)]],
+    device const float* grad_y_imag_by_a_imag_pieces_ptr [[buffer(1)]],
+    device const float* grad_y_imag_by_a_real_pieces_ptr [[buffer(2)]],
+    device const float* grad_y_real_by_a_imag_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_b_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_grad_b_join<ITEMS, T>(grad_b_real_product_pieces_ptr, grad_b_real_product_pieces_2_ptr,
-      grad_b_imag_product_pieces_ptr, grad_b_imag_product_pieces_2_ptr, ints, floats, grad_b_ptr,
+  complex_grad_b_join<ITEMS, T>(grad_y_real_by_a_real_pieces_ptr, grad_y_imag_by_a_imag_pieces_ptr,
+      grad_y_imag_by_a_real_pieces_ptr, grad_y_real_by_a_imag_pieces_ptr, ints, floats, grad_b_ptr,
       shared, group, thread_index);
 }
 
@@ -3651,61 +2505,46 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* tangent_y_ptr [[buffer(6)]],
+    device float* tangent_a_real_by_b_real_pieces_ptr [[buffer(7)]],
+    device float* tangent_a_imag_by_b_imag_pieces_ptr [[buffer(8)]],
+    device float* a_real_by_tangent_b_real_pieces_ptr [[buffer(9)]],
+    device float* a_imag_by_tangent_b_imag_pieces_ptr [[buffer(10)]],
+    device float* tangent_a_real_by_b_imag_pieces_ptr [[buffer(11)]],
+    device float* tangent_a_imag_by_b_real_pieces_ptr [[buffer(12)]],
+    device float* a_real_by_tangent_b_imag_pieces_ptr [[buffer(13)]],
+    device float* a_imag_by_tangent_b_real_pieces_ptr [[buffer(14)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
   complex_jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_jvp_pieces_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    device const T* tangent_a_ptr [[buffer(2)]],
-    device const T* tangent_b_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_real_product_pieces_ptr [[buffer(6)]],
-    device float* tangent_y_real_product_pieces_2_ptr [[buffer(7)]],
-    device float* tangent_y_real_product_pieces_3_ptr [[buffer(8)]],
-    device float* tangent_y_real_product_pieces_4_ptr [[buffer(9)]],
-    device float* tangent_y_imag_product_pieces_ptr [[buffer(10)]],
-    device float* tangent_y_imag_product_pieces_2_ptr [[buffer(11)]],
-    device float* tangent_y_imag_product_pieces_3_ptr [[buffer(12)]],
-    device float* tangent_y_imag_product_pieces_4_ptr [[buffer(13)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  complex_jvp_pieces<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_real_product_pieces_ptr, tangent_y_real_product_pieces_2_ptr,
-      tangent_y_real_product_pieces_3_ptr, tangent_y_real_product_pieces_4_ptr,
-      tangent_y_imag_product_pieces_ptr, tangent_y_imag_product_pieces_2_ptr,
-      tangent_y_imag_product_pieces_3_ptr, tangent_y_imag_product_pieces_4_ptr, shared, group,
+      tangent_a_real_by_b_real_pieces_ptr, tangent_a_imag_by_b_imag_pieces_ptr,
+      a_real_by_tangent_b_real_pieces_ptr, a_imag_by_tangent_b_imag_pieces_ptr,
+      tangent_a_real_by_b_imag_pieces_ptr, tangent_a_imag_by_b_real_pieces_ptr,
+      a_real_by_tangent_b_imag_pieces_ptr, a_imag_by_tangent_b_real_pieces_ptr, shared, group,
       thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_jvp_join_entry(
-    device const float* tangent_y_real_product_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_real_product_pieces_2_ptr [[buffer(1)]],
-    device const float* tangent_y_real_product_pieces_3_ptr [[buffer(2)]],
-    device const float* tangent_y_real_product_pieces_4_ptr [[buffer(3)]],
-    device const float* tangent_y_imag_product_pieces_ptr [[buffer(4)]],
-    device const float* tangent_y_imag_product_pieces_2_ptr [[buffer(5)]],
-    device const float* tangent_y_imag_product_pieces_3_ptr [[buffer(6)]],
-    device const float* tangent_y_imag_product_pieces_4_ptr [[buffer(7)]],
+    device const float* tangent_a_real_by_b_real_pieces_ptr [[buffer(0)]],
+    device const float* tangent_a_imag_by_b_imag_pieces_ptr [[buffer(1)]],
+    device const float* a_real_by_tangent_b_real_pieces_ptr [[buffer(2)]],
+    device const float* a_imag_by_tangent_b_imag_pieces_ptr [[buffer(3)]],
+    device const float* tangent_a_real_by_b_imag_pieces_ptr [[buffer(4)]],
+    device const float* tangent_a_imag_by_b_real_pieces_ptr [[buffer(5)]],
+    device const float* a_real_by_tangent_b_imag_pieces_ptr [[buffer(6)]],
+    device const float* a_imag_by_tangent_b_real_pieces_ptr [[buffer(7)]],
     constant long* ints [[buffer(8)]],
     constant float* floats [[buffer(9)]],
     device T* tangent_y_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_jvp_join<ITEMS, T>(tangent_y_real_product_pieces_ptr,
-      tangent_y_real_product_pieces_2_ptr, tangent_y_real_product_pieces_3_ptr,
-      tangent_y_real_product_pieces_4_ptr, tangent_y_imag_product_pieces_ptr,
-      tangent_y_imag_product_pieces_2_ptr, tangent_y_imag_product_pieces_3_ptr,
-      tangent_y_imag_product_pieces_4_ptr, ints, floats, tangent_y_ptr, shared, group,
+  complex_jvp_join<ITEMS, T>(tangent_a_real_by_b_real_pieces_ptr,
+      tangent_a_imag_by_b_imag_pieces_ptr, a_real_by_tangent_b_real_pieces_ptr,
+      a_imag_by_tangent_b_imag_pieces_ptr, tangent_a_real_by_b_imag_pieces_ptr,
+      tangent_a_imag_by_b_real_pieces_ptr, a_real_by_tangent_b_imag_pieces_ptr,
+      a_imag_by_tangent_b_real_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
       thread_index);
 }
 
@@ -3717,23 +2556,15 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_pieces_8" dtypes, grad_a_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_pieces_16" dtypes, grad_a_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_pieces_8" dtypes, grad_b_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_pieces_16" dtypes, grad_b_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_16" dtypes, jvp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
@@ -3745,23 +2576,15 @@ INSTANTIATE("_float32", float)
   INSTANTIATE_ENTRY("complex_forward_vectors_8" dtypes, complex_forward_vectors_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_16" dtypes, complex_forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_pieces_16" dtypes, complex_forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_8" dtypes, complex_grad_a_real_product_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_a_real_product_pieces_16" dtypes, complex_grad_a_real_product_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_8" dtypes, complex_grad_b_real_product_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_b_real_product_pieces_16" dtypes, complex_grad_b_real_product_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_pieces_16" dtypes, complex_jvp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_join_8" dtypes, complex_jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

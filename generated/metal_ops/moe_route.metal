@@ -453,149 +453,11 @@ inline void forward_indices_weights(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename PPtr, typename Order2Ptr, typename Ints, typename Floats>
-inline void forward_wide(
-    PPtr p_ptr,
-    Order2Ptr order_2_ptr,
-    Ints ints,
-    Floats floats,
-    device long* indices_ptr,
-    device T* weights_ptr,
-    device float* sum_chosen_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long k = ints[4];
-  const bool normalize = ints[5];
-  const bool has_sum_chosen = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints p_batch_strides = ints + ints[8];
-  const long p_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_sum_chosen = 0.0f;
-  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_2_difference = N - k;
-  const long order_2_difference_2 = N - 1;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long offset = col + order_2_difference;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_2_difference_2);
-      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
-      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-      lane_sum_chosen += col_inside ? chosen : 0.0f;
-    }
-  }
-
-  const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    long indices_items[ITEMS];
-    float weights_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long offset = col + order_2_difference;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_2_difference_2);
-      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
-      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-      indices_items[i] = indices;
-      const float weights = normalize ? chosen / sum_chosen : chosen;
-      weights_items[i] = weights;
-    }
-    store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
-    store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
-  }
-  if (has_sum_chosen) {
-    if (row_inside && team.lane == 0) sum_chosen_ptr[row] = sum_chosen;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename PPtr, typename Order2Ptr, typename Ints, typename Floats>
-inline void forward_pieces(
-    PPtr p_ptr,
-    Order2Ptr order_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* sum_chosen_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long k = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints p_batch_strides = ints + ints[8];
-  const long p_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_sum_chosen = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_2_difference = N - k;
-  const long order_2_difference_2 = N - 1;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long offset = col + order_2_difference;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_2_difference_2);
-      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
-      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-      lane_sum_chosen += col_inside ? chosen : 0.0f;
-    }
-  }
-
-  const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  if (row_inside && team.lane == 0) sum_chosen_pieces_ptr[row * pieces + piece] = sum_chosen;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename PPtr, typename Order2Ptr, typename SumChosenPiecesPtr,
     typename Ints, typename Floats>
-inline void forward_join(
+inline void forward_wide(
     PPtr p_ptr,
     Order2Ptr order_2_ptr,
     SumChosenPiecesPtr sum_chosen_pieces_ptr,
@@ -604,6 +466,7 @@ inline void forward_join(
     device long* indices_ptr,
     device T* weights_ptr,
     device float* sum_chosen_ptr,
+    device float* sum_chosen_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -614,11 +477,13 @@ inline void forward_join(
   const long width = ints[4];
   const long N = ints[5];
   const long k = ints[6];
-  const bool normalize = ints[7];
-  const bool has_sum_chosen = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints p_batch_strides = ints + ints[10];
-  const long p_n_stride = ints[11];
+  const bool joins = ints[7];
+  const bool splits = ints[8];
+  const bool normalize = ints[9];
+  const bool has_sum_chosen = ints[10];
+  const Ints batch_axes = ints + ints[11];
+  const Ints p_batch_strides = ints + ints[12];
+  const long p_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -626,52 +491,85 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_sum_chosen = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float sum_chosen_pieces_items[ITEMS];
-    load_items(sum_chosen_pieces_items, sum_chosen_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float sum_chosen_pieces = sum_chosen_pieces_items[i];
-      lane_sum_chosen += col_inside ? sum_chosen_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float sum_chosen_pieces_items[ITEMS];
+      load_items(sum_chosen_pieces_items, sum_chosen_pieces_ptr, row_offset, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float sum_chosen_pieces = sum_chosen_pieces_items[i];
+        lane_sum_chosen += col_inside ? sum_chosen_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  const long order_2_difference = N - k;
-  const long order_2_difference_2 = N - 1;
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, K) : K;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    long indices_items[ITEMS];
-    float weights_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long offset = col + order_2_difference;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_2_difference_2);
-      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
-      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-      indices_items[i] = indices;
-      const float weights = normalize ? chosen / sum_chosen : chosen;
-      weights_items[i] = weights;
+  const long order_2_difference = N - 1;
+  if (!joins) {
+    const long order_2_difference_2 = N - k;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long offset = col + order_2_difference_2;
+        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+        const long order_2_minimum = min(order_2_maximum, order_2_difference);
+        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+        const bool order_2_mask_2 = order_2_mask && col_inside;
+        const long order_2_offset = row * N + order_2_minimum;
+        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
+        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+        const long p_minimum = min(p_maximum, order_2_difference);
+        const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+        const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+        lane_sum_chosen += col_inside ? chosen : 0.0f;
+      }
     }
-    store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
-    store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
   }
-  if (has_sum_chosen) {
-    if (row_inside && piece == 0 && team.lane == 0) sum_chosen_ptr[row] = sum_chosen;
+
+  const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
+  if (splits) {
+    if (row_inside && team.lane == 0) sum_chosen_piece_ptr[row_offset + piece] = sum_chosen;
+  } else {
+    const long order_2_difference_3 = N - k;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      long indices_items[ITEMS];
+      float weights_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const long offset = col + order_2_difference_3;
+        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+        const long order_2_minimum = min(order_2_maximum, order_2_difference);
+        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+        const bool order_2_mask_2 = order_2_mask && col_inside;
+        const long order_2_offset = row * N + order_2_minimum;
+        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
+        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+        const long p_minimum = min(p_maximum, order_2_difference);
+        const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+        const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
+        indices_items[i] = indices;
+        const float weights = normalize ? chosen / sum_chosen : chosen;
+        weights_items[i] = weights;
+      }
+      store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
+      store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
+    }
+  }
+  if (!splits && has_sum_chosen) {
+    if ((joins ? row_inside && piece == 0 : row_inside) && team.lane == 0) sum_chosen_ptr[row] =
+        sum_chosen;
   }
 }
 
@@ -768,6 +666,7 @@ inline void grad_chosen_sum(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename PPtr, typename GradWeightsPtr, typename SumChosenPtr,
     typename OrderPtr, typename Ints, typename Floats>
 inline void vjp_wide(
@@ -778,69 +677,6 @@ inline void vjp_wide(
     Ints ints,
     Floats floats,
     device float* grad_chosen_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long k = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints grad_weights_batch_strides = ints + ints[6];
-  const long grad_weights_k_stride = ints[7];
-  const Ints p_batch_strides = ints + ints[8];
-  const long p_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_chosen_sum = 0.0f;
-  const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
-  const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
-  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_difference = N - k;
-  const long order_difference_2 = N - 1;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float grad_weights_items[ITEMS];
-    load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float grad_weights = grad_weights_items[i];
-      const long offset = col + order_difference;
-      const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_minimum = min(order_maximum, order_difference_2);
-      const bool order_mask = order_minimum >= 0 && order_minimum < N && row_inside;
-      const bool order_mask_2 = order_mask && col_inside;
-      const long indices = order_mask_2 ? long(order_ptr[row * N + order_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_difference_2);
-      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
-      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-      const float grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen);
-      lane_grad_chosen_sum += col_inside ? grad_chosen_sum_term : 0.0f;
-    }
-  }
-
-  const float grad_chosen_sum = team_reduce<Sum>(lane_grad_chosen_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_chosen_sum_ptr[row] = grad_chosen_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename PPtr, typename GradWeightsPtr, typename SumChosenPtr,
-    typename OrderPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    PPtr p_ptr,
-    GradWeightsPtr grad_weights_ptr,
-    SumChosenPtr sum_chosen_ptr,
-    OrderPtr order_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_chosen_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -852,12 +688,13 @@ inline void vjp_pieces(
   const long width = ints[4];
   const long N = ints[5];
   const long k = ints[6];
-  const bool has_sum_chosen = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints grad_weights_batch_strides = ints + ints[9];
-  const long grad_weights_k_stride = ints[10];
-  const Ints p_batch_strides = ints + ints[11];
-  const long p_n_stride = ints[12];
+  const bool splits = ints[7];
+  const bool has_sum_chosen = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints grad_weights_batch_strides = ints + ints[10];
+  const long grad_weights_k_stride = ints[11];
+  const Ints p_batch_strides = ints + ints[12];
+  const long p_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -865,22 +702,23 @@ inline void vjp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_grad_chosen_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
-  const float sum_chosen = has_sum_chosen ? (row_inside ? float(sum_chosen_ptr[row]) : 0.0f) : 0.0f;
+  const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
+  const float grad_chosen_sum_choice = splits ? (has_sum_chosen ? sum_chosen : 0.0f) : sum_chosen;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const long order_difference = N - k;
   const long order_difference_2 = N - 1;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float grad_weights_items[ITEMS];
     load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
         row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_weights = grad_weights_items[i];
       const long offset = col + order_difference;
       const long order_maximum = max(offset < 0 ? offset + N : offset, long(0));
@@ -892,14 +730,20 @@ inline void vjp_pieces(
       const long p_minimum = min(p_maximum, order_difference_2);
       const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
       const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-      const float grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen);
+      const float grad_chosen_sum_ratio = grad_weights / grad_chosen_sum_choice;
+      const float grad_chosen_sum_term = grad_chosen_sum_ratio * (chosen / grad_chosen_sum_choice);
       lane_grad_chosen_sum += col_inside ? grad_chosen_sum_term : 0.0f;
     }
   }
 
   const float grad_chosen_sum = team_reduce<Sum>(lane_grad_chosen_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_chosen_sum_pieces_ptr[row * pieces + piece] =
-      grad_chosen_sum;
+  const bool grad_chosen_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_chosen_sum_pieces_mask) grad_chosen_sum_pieces_ptr[row * pieces + piece] =
+        grad_chosen_sum;
+  } else {
+    if (grad_chosen_sum_pieces_mask) grad_chosen_sum_ptr[row] = grad_chosen_sum;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -1031,102 +875,6 @@ inline void grad_p(
   store_items(grad_p_items, grad_p_ptr, row * N, 1, span, row_inside);
 }
 
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename PPtr, typename Ints, typename Floats>
-inline void jvp_sort(
-    PPtr p_ptr,
-    Ints ints,
-    Floats floats,
-    device long* order_2_ptr,
-    device float* order_keys_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const bool has_order_keys = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints p_batch_strides = ints + ints[6];
-  const long p_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  float p_items[ITEMS];
-  load_items(p_items, p_ptr, p_row, p_n_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const float p = p_items[i];
-    keys_items[i] = col_inside ? p : NAN;
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
-  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename Order2Ptr, typename OrderKeysPtr, typename Ints,
-    typename Floats>
-inline void jvp_merge(
-    Order2Ptr order_2_ptr,
-    OrderKeysPtr order_keys_ptr,
-    Ints ints,
-    Floats floats,
-    device float* order_merged_keys_ptr,
-    device long* order_merged_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long run = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  const long row_offset = row * N;
-  float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const float order_keys = order_keys_items[i];
-    const long order = order_2_items[i];
-    const long within_pair = index_remainder(col, run + run);
-    const bool is_second = within_pair >= run;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run;
-    const bool inside = row_inside && col_inside;
-    const long other_length = min(run, N - other_start);
-    const long other_length_masked = inside ? other_length : 0;
-    const long offset = row_offset + other_start;
-    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
-        is_second, run);
-    const long place = (is_second ? col - run : col) + before;
-    const long order_merged_keys_offset = row_offset + place;
-    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
-    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
-    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
-  }
-}
-
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename Order2Ptr,
     typename Ints, typename Floats>
@@ -1217,47 +965,81 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename Order2Ptr,
-    typename Ints, typename Floats>
+    typename SumTangentChosenPiecesPtr, typename SumChosenPiecesPtr, typename Ints, typename Floats>
 inline void jvp_wide(
     PPtr p_ptr,
     TangentPPtr tangent_p_ptr,
     Order2Ptr order_2_ptr,
+    SumTangentChosenPiecesPtr sum_tangent_chosen_pieces_ptr,
+    SumChosenPiecesPtr sum_chosen_pieces_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_weights_ptr,
+    device float* sum_tangent_chosen_piece_ptr,
+    device float* sum_chosen_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long k = ints[4];
-  const bool normalize = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints p_batch_strides = ints + ints[7];
-  const long p_n_stride = ints[8];
-  const Ints tangent_p_batch_strides = ints + ints[9];
-  const long tangent_p_n_stride = ints[10];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long k = ints[6];
+  const bool joins = ints[7];
+  const bool normalize = ints[8];
+  const bool splits = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints p_batch_strides = ints + ints[11];
+  const long p_n_stride = ints[12];
+  const Ints tangent_p_batch_strides = ints + ints[13];
+  const long tangent_p_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
 
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
-  const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const long order_2_difference = N - 1;
-  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
-  if (normalize) {
-    const long order_2_difference_2 = N - k;
-    for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, K);
+  const long row_offset = normalize ? row * pieces : 0;
+  if (joins && normalize) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float sum_chosen_pieces_items[ITEMS];
+      load_items(sum_chosen_pieces_items, sum_chosen_pieces_ptr, row_offset, 1, span, row_inside);
+      float sum_tangent_chosen_pieces_items[ITEMS];
+      load_items(sum_tangent_chosen_pieces_items, sum_tangent_chosen_pieces_ptr, row_offset, 1,
+          span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < K;
+        const bool col_inside = col < pieces;
+        const float sum_chosen_pieces = sum_chosen_pieces_items[i];
+        const float sum_tangent_chosen_pieces = sum_tangent_chosen_pieces_items[i];
+        lane_sum_chosen += col_inside ? sum_chosen_pieces : 0.0f;
+        lane_sum_tangent_chosen += col_inside ? sum_tangent_chosen_pieces : 0.0f;
+      }
+    }
+  }
+
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, K) : K;
+  const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
+  const long order_2_difference = N - 1;
+  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
+  if (!joins && normalize) {
+    const long order_2_difference_2 = N - k;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
         const long offset = col + order_2_difference_2;
         const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
         const long order_2_minimum = min(order_2_maximum, order_2_difference);
@@ -1277,207 +1059,48 @@ inline void jvp_wide(
     }
   }
 
-  const long order_2_difference_3 = N - k;
   const float sum_tangent_chosen = normalize ?
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float tangent_weights_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long offset = col + order_2_difference_3;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_2_difference);
-      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
-      const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
-      const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-      const float chosen = normalize ?
-          (p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f) : 0.0f;
-      const float tangent_weights_difference = normalize ? tangent_chosen - sum_tangent_chosen *
-          (chosen / sum_chosen) : 0.0f;
-      const float tangent_weights_ratio = normalize ? tangent_weights_difference / sum_chosen :
-          0.0f;
-      const float tangent_weights = normalize ? tangent_weights_ratio : tangent_chosen;
-      tangent_weights_items[i] = tangent_weights;
-    }
-    store_items(tangent_weights_items, tangent_weights_ptr, row * K, 1, span, row_inside);
+  if (splits && normalize) {
+    const long piece_offset = row_offset + piece;
+    const bool sum_tangent_chosen_piece_mask = row_inside && team.lane == 0;
+    if (sum_tangent_chosen_piece_mask) sum_tangent_chosen_piece_ptr[piece_offset] =
+        sum_tangent_chosen;
+    if (sum_tangent_chosen_piece_mask) sum_chosen_piece_ptr[piece_offset] = sum_chosen;
   }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename Order2Ptr,
-    typename Ints, typename Floats>
-inline void jvp_pieces(
-    PPtr p_ptr,
-    TangentPPtr tangent_p_ptr,
-    Order2Ptr order_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* sum_tangent_chosen_pieces_ptr,
-    device float* sum_chosen_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long k = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints p_batch_strides = ints + ints[8];
-  const long p_n_stride = ints[9];
-  const Ints tangent_p_batch_strides = ints + ints[10];
-  const long tangent_p_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_sum_chosen = 0.0f;
-  float lane_sum_tangent_chosen = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long order_2_difference = N - k;
-  const long order_2_difference_2 = N - 1;
-  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long offset = col + order_2_difference;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long p_minimum = min(p_maximum, order_2_difference_2);
-      const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
-      const float chosen = p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f;
-      const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
-      const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-      lane_sum_chosen += col_inside ? chosen : 0.0f;
-      lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
-    }
-  }
-
-  const float sum_tangent_chosen = team_reduce<Sum>(lane_sum_tangent_chosen, team, shared);
-  const long row_offset = row * pieces + piece;
-  const bool sum_tangent_chosen_pieces_mask = row_inside && team.lane == 0;
-  if (sum_tangent_chosen_pieces_mask) sum_tangent_chosen_pieces_ptr[row_offset] =
-      sum_tangent_chosen;
-  const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  if (sum_tangent_chosen_pieces_mask) sum_chosen_pieces_ptr[row_offset] = sum_chosen;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
-template <int ITEMS, typename T, typename PPtr, typename TangentPPtr, typename Order2Ptr,
-    typename SumTangentChosenPiecesPtr, typename SumChosenPiecesPtr, typename Ints, typename Floats>
-inline void jvp_join(
-    PPtr p_ptr,
-    TangentPPtr tangent_p_ptr,
-    Order2Ptr order_2_ptr,
-    SumTangentChosenPiecesPtr sum_tangent_chosen_pieces_ptr,
-    SumChosenPiecesPtr sum_chosen_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_weights_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long k = ints[6];
-  const bool normalize = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints tangent_p_batch_strides = ints + ints[9];
-  const long tangent_p_n_stride = ints[10];
-  const Ints p_batch_strides = ints + ints[11];
-  const long p_n_stride = ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_sum_chosen = 0.0f;
-  float lane_sum_tangent_chosen = 0.0f;
-  if (normalize) {
-    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, pieces);
-      float sum_chosen_pieces_items[ITEMS];
-      load_items(sum_chosen_pieces_items, sum_chosen_pieces_ptr, row * pieces, 1, span, row_inside);
-      float sum_tangent_chosen_pieces_items[ITEMS];
-      load_items(sum_tangent_chosen_pieces_items, sum_tangent_chosen_pieces_ptr, row * pieces, 1,
-          span, row_inside);
+  if (!splits) {
+    const long order_2_difference_3 = N - k;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float tangent_weights_items[ITEMS];
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < pieces;
-        const float sum_chosen_pieces = sum_chosen_pieces_items[i];
-        const float sum_tangent_chosen_pieces = sum_tangent_chosen_pieces_items[i];
-        lane_sum_chosen += col_inside ? sum_chosen_pieces : 0.0f;
-        lane_sum_tangent_chosen += col_inside ? sum_tangent_chosen_pieces : 0.0f;
+        const bool col_inside = col < end;
+        const long offset = col + order_2_difference_3;
+        const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
+        const long order_2_minimum = min(order_2_maximum, order_2_difference);
+        const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
+        const bool order_2_mask_2 = order_2_mask && col_inside;
+        const long order_2_offset = row * N + order_2_minimum;
+        const long indices = order_2_mask_2 ? long(order_2_ptr[order_2_offset]) : 0;
+        const long p_maximum = max(indices < 0 ? indices + N : indices, long(0));
+        const long p_minimum = min(p_maximum, order_2_difference);
+        const bool p_mask = p_minimum >= 0 && p_minimum < N && row_inside && col_inside;
+        const long tangent_p_offset = tangent_p_row + p_minimum * tangent_p_n_stride;
+        const float tangent_chosen = p_mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+        const float chosen = normalize ?
+            (p_mask ? float(p_ptr[p_row + p_minimum * p_n_stride]) : 0.0f) : 0.0f;
+        const float tangent_weights_term = normalize ? sum_tangent_chosen * (chosen / sum_chosen) :
+            0.0f;
+        const float tangent_weights_ratio = normalize ? (tangent_chosen - tangent_weights_term) /
+            sum_chosen : 0.0f;
+        const float tangent_weights = normalize ? tangent_weights_ratio : tangent_chosen;
+        tangent_weights_items[i] = tangent_weights;
       }
+      store_items(tangent_weights_items, tangent_weights_ptr, row * K, 1, span, row_inside);
     }
-  }
-
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
-  const long order_2_difference = N - k;
-  const long order_2_difference_2 = N - 1;
-  const float sum_tangent_chosen = normalize ?
-      team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
-  const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float tangent_weights_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long offset = col + order_2_difference;
-      const long order_2_maximum = max(offset < 0 ? offset + N : offset, long(0));
-      const long order_2_minimum = min(order_2_maximum, order_2_difference_2);
-      const bool order_2_mask = order_2_minimum >= 0 && order_2_minimum < N && row_inside;
-      const bool order_2_mask_2 = order_2_mask && col_inside;
-      const long indices = order_2_mask_2 ? long(order_2_ptr[row * N + order_2_minimum]) : 0;
-      const long tangent_p_maximum = max(indices < 0 ? indices + N : indices, long(0));
-      const long tangent_p_minimum = min(tangent_p_maximum, order_2_difference_2);
-      const bool tangent_p_mask = tangent_p_minimum >= 0 && tangent_p_minimum < N && row_inside;
-      const bool tangent_p_mask_2 = tangent_p_mask && col_inside;
-      const long tangent_p_offset = tangent_p_row + tangent_p_minimum * tangent_p_n_stride;
-      const float tangent_chosen = tangent_p_mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-      const long p_offset = normalize ? p_row + tangent_p_minimum * p_n_stride : 0;
-      const float chosen = normalize ? (tangent_p_mask_2 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
-      const float tangent_weights_difference = normalize ? tangent_chosen - sum_tangent_chosen *
-          (chosen / sum_chosen) : 0.0f;
-      const float tangent_weights_ratio = normalize ? tangent_weights_difference / sum_chosen :
-          0.0f;
-      const float tangent_weights = normalize ? tangent_weights_ratio : tangent_chosen;
-      tangent_weights_items[i] = tangent_weights;
-    }
-    store_items(tangent_weights_items, tangent_weights_ptr, row * K, 1, span, row_inside);
   }
 }
 
@@ -1532,47 +1155,18 @@ template <int ITEMS, typename T>
 [[kernel]] void forward_wide_entry(
     device const T* p_ptr [[buffer(0)]],
     device const long* order_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* indices_ptr [[buffer(4)]],
-    device T* weights_ptr [[buffer(5)]],
-    device float* sum_chosen_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_wide<ITEMS, T>(p_ptr, order_2_ptr, ints, floats, indices_ptr, weights_ptr,
-      sum_chosen_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const long* order_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* sum_chosen_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(p_ptr, order_2_ptr, ints, floats, sum_chosen_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_join_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const long* order_2_ptr [[buffer(1)]],
     device const float* sum_chosen_pieces_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device long* indices_ptr [[buffer(5)]],
     device T* weights_ptr [[buffer(6)]],
     device float* sum_chosen_ptr [[buffer(7)]],
+    device float* sum_chosen_piece_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join<ITEMS, T>(p_ptr, order_2_ptr, sum_chosen_pieces_ptr, ints, floats, indices_ptr,
-      weights_ptr, sum_chosen_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(p_ptr, order_2_ptr, sum_chosen_pieces_ptr, ints, floats, indices_ptr,
+      weights_ptr, sum_chosen_ptr, sum_chosen_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1611,27 +1205,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device float* grad_chosen_sum_ptr [[buffer(6)]],
+    device float* grad_chosen_sum_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   vjp_wide<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, order_ptr, ints, floats,
-      grad_chosen_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const T* grad_weights_ptr [[buffer(1)]],
-    device const float* sum_chosen_ptr [[buffer(2)]],
-    device const long* order_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* grad_chosen_sum_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(p_ptr, grad_weights_ptr, sum_chosen_ptr, order_ptr, ints, floats,
-      grad_chosen_sum_pieces_ptr, shared, group, thread_index);
+      grad_chosen_sum_ptr, grad_chosen_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1674,33 +1253,6 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_sort_entry(
-    device const T* p_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* order_2_ptr [[buffer(3)]],
-    device float* order_keys_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  jvp_sort<ITEMS, T>(p_ptr, ints, floats, order_2_ptr, order_keys_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_merge_entry(
-    device const long* order_2_ptr [[buffer(0)]],
-    device const float* order_keys_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* order_merged_keys_ptr [[buffer(4)]],
-    device long* order_merged_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_merge<ITEMS, T>(order_2_ptr, order_keys_ptr, ints, floats, order_merged_keys_ptr,
-      order_merged_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void jvp_entry(
     device const T* p_ptr [[buffer(0)]],
     device const T* tangent_p_ptr [[buffer(1)]],
@@ -1720,47 +1272,19 @@ template <int ITEMS, typename T>
     device const T* p_ptr [[buffer(0)]],
     device const T* tangent_p_ptr [[buffer(1)]],
     device const long* order_2_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* tangent_weights_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(p_ptr, tangent_p_ptr, order_2_ptr, ints, floats, tangent_weights_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const T* tangent_p_ptr [[buffer(1)]],
-    device const long* order_2_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* sum_tangent_chosen_pieces_ptr [[buffer(5)]],
-    device float* sum_chosen_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T>(p_ptr, tangent_p_ptr, order_2_ptr, ints, floats,
-      sum_tangent_chosen_pieces_ptr, sum_chosen_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_join_entry(
-    device const T* p_ptr [[buffer(0)]],
-    device const T* tangent_p_ptr [[buffer(1)]],
-    device const long* order_2_ptr [[buffer(2)]],
     device const float* sum_tangent_chosen_pieces_ptr [[buffer(3)]],
     device const float* sum_chosen_pieces_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* tangent_weights_ptr [[buffer(7)]],
+    device float* sum_tangent_chosen_piece_ptr [[buffer(8)]],
+    device float* sum_chosen_piece_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, T>(p_ptr, tangent_p_ptr, order_2_ptr, sum_tangent_chosen_pieces_ptr,
-      sum_chosen_pieces_ptr, ints, floats, tangent_weights_ptr, shared, group, thread_index);
+  jvp_wide<ITEMS, T>(p_ptr, tangent_p_ptr, order_2_ptr, sum_tangent_chosen_pieces_ptr,
+      sum_chosen_pieces_ptr, ints, floats, tangent_weights_ptr, sum_tangent_chosen_piece_ptr,
+      sum_chosen_piece_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -1773,23 +1297,16 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_indices_weights_16" dtypes, forward_indices_weights_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_indices_weights_32" dtypes, forward_indices_weights_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_order_8" dtypes, forward_order_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_chosen_sum_16" dtypes, grad_chosen_sum_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_chosen_sum_32" dtypes, grad_chosen_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_p_8" dtypes, grad_p_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_sort_8" dtypes, jvp_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_merge_8" dtypes, jvp_merge_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)

@@ -144,114 +144,6 @@ inline I integer_mod(I a, I b) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long B = ints[3];
-  const long R = ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
-  const Ints a_pitch = ints + ints[9];
-  const Ints a_shape = ints + ints[10];
-  const bool condition = ints[11];
-  const Ints A_axes = ints + ints[12];
-  const Ints x_a_strides = ints + ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, B);
-
-  bool y_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < B;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
-      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
-    }
-    const long x_offset = strided_offset(a, A_axes, x_a_strides);
-    const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
-    const bool y = a_inside && x_taken;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long B = ints[3];
-  const long R = ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
-  const Ints a_pitch = ints + ints[9];
-  const Ints a_shape = ints + ints[10];
-  const bool condition = ints[11];
-  const Ints A_axes = ints + ints[12];
-  const Ints x_a_strides = ints + ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, B);
-
-  T y_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < B;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
-      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
-    }
-    const long x_offset = strided_offset(a, A_axes, x_a_strides);
-    const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
-    const T y = a_inside ? x_taken : T(0);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -270,7 +162,7 @@ inline void forward(
   const Ints step = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const bool condition = ints[11];
+  const bool interior_condition = ints[11];
   const Ints A_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
@@ -290,9 +182,13 @@ inline void forward(
       const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
       const long distance = distance_remainder - low_entries[1 + r];
-      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const long source_floor_divide = !interior_condition ?
+          integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !interior_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = interior_condition ? distance : source_floor_divide_masked;
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
@@ -348,8 +244,8 @@ inline void vjp(
     }
     const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_x_2 = b_inside ? grad_x : 0.0f;
-    grad_x_items[i] = grad_x_2;
+    const float grad_x_for_total = b_inside ? grad_x : 0.0f;
+    grad_x_items[i] = grad_x_for_total;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
 }
@@ -374,7 +270,7 @@ inline void jvp(
   const Ints step = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const bool condition = ints[11];
+  const bool interior_condition = ints[11];
   const Ints A_axes = ints + ints[12];
   const Ints tangent_x_a_strides = ints + ints[13];
 
@@ -394,19 +290,139 @@ inline void jvp(
       const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
       const long distance = distance_remainder - low_entries[1 + r];
-      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const long source_floor_divide = !interior_condition ?
+          integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !interior_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = interior_condition ? distance : source_floor_divide_masked;
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && col_inside;
     const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = a_inside ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long B = ints[3];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
+  const bool interior_condition = ints[11];
+  const Ints A_axes = ints + ints[12];
+  const Ints x_a_strides = ints + ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, B);
+
+  bool y_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < B;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !interior_condition ?
+          integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !interior_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = interior_condition ? distance : source_floor_divide_masked;
+      a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+    }
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
+    const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
+    const bool y = a_inside && x_taken;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long B = ints[3];
+  const long R = ints[4];
+  const Ints b_pitch = ints + ints[5];
+  const Ints b_shape = ints + ints[6];
+  const Ints low_entries = ints + ints[7];
+  const Ints step = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
+  const bool interior_condition = ints[11];
+  const Ints A_axes = ints + ints[12];
+  const Ints x_a_strides = ints + ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, B);
+
+  T y_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < B;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
+      const long distance = distance_remainder - low_entries[1 + r];
+      const long source_floor_divide = !interior_condition ?
+          integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !interior_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = interior_condition ? distance : source_floor_divide_masked;
+      a += source * a_pitch[1 + r];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+    }
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
+    const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
+    const T y = a_inside ? x_taken : T(0);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -429,7 +445,7 @@ inline void complex_forward(
   const Ints step = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const bool condition = ints[11];
+  const bool interior_condition = ints[11];
   const Ints A_axes = ints + ints[12];
   const Ints x_a_strides = ints + ints[13];
 
@@ -450,9 +466,13 @@ inline void complex_forward(
       const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
       const long distance = distance_remainder - low_entries[1 + r];
-      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const long source_floor_divide = !interior_condition ?
+          integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !interior_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = interior_condition ? distance : source_floor_divide_masked;
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
@@ -547,7 +567,7 @@ inline void complex_jvp(
   const Ints step = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
-  const bool condition = ints[11];
+  const bool interior_condition = ints[11];
   const Ints A_axes = ints + ints[12];
   const Ints tangent_x_a_strides = ints + ints[13];
 
@@ -568,9 +588,13 @@ inline void complex_jvp(
       const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
       const long distance = distance_remainder - low_entries[1 + r];
-      const long source_floor_divide = !condition ? integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const long source_floor_divide = !interior_condition ?
+          integer_floor_divide(distance, step[1 + r]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !interior_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = interior_condition ? distance : source_floor_divide_masked;
       a += source * a_pitch[1 + r];
       a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
     }
@@ -591,28 +615,6 @@ inline void complex_jvp(
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -645,6 +647,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -684,6 +708,16 @@ template <int ITEMS, typename T>
   template [[host_name("pad_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -702,16 +736,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

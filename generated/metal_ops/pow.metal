@@ -202,49 +202,6 @@ inline I integer_pow(I a, I b) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
-inline void int_forward(
-    APtr a_ptr,
-    BPtr b_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints outer_axes = ints + ints[4];
-  const Ints a_outer_strides = ints + ints[5];
-  const long a_inner_stride = ints[6];
-  const Ints b_outer_strides = ints + ints[7];
-  const long b_inner_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  T y_items[ITEMS];
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  T a_items[ITEMS];
-  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  T b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T a = a_items[i];
-    const T b = b_items[i];
-    const T y = integer_pow(a, b);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward(
     APtr a_ptr,
     BPtr b_ptr,
@@ -339,7 +296,7 @@ inline void vjp(
     const float grad_y = grad_y_items[i];
     const bool a_is_zero = a == 0.0f;
     if (has_grad_a) {
-      const bool rounds_test = (b > -1.0f && b < 0.5f) || precise::fabs(b) >= 16777216.0f;
+      const bool rounds_test = (-1.0f < b && b < 0.5f) || precise::fabs(b) >= 16777216.0f;
       const bool rounds = rounds_test && a != 0.0f && !is_inf(a);
       const float slope_a = b * precise::pow(a, rounds ? b : b - 1.0f) / (rounds ? a : 1.0f);
       const float grad_a = b == 0.0f && (a_is_zero || is_nan(a)) ? 0.0f : grad_y * slope_a;
@@ -435,7 +392,7 @@ inline void jvp(
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const bool a_is_zero = a == 0.0f;
-    const bool rounds_test = has_tangent_a ? (b > -1.0f && b < 0.5f) ||
+    const bool rounds_test = has_tangent_a ? (-1.0f < b && b < 0.5f) ||
         precise::fabs(b) >= 16777216.0f : false;
     const bool rounds = has_tangent_a ? rounds_test && a != 0.0f && !is_inf(a) : false;
     const float slope_a = has_tangent_a ? b * precise::pow(a, rounds ? b : b - 1.0f) /
@@ -454,6 +411,49 @@ inline void jvp(
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
+inline void int_forward(
+    APtr a_ptr,
+    BPtr b_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints outer_axes = ints + ints[4];
+  const Ints a_outer_strides = ints + ints[5];
+  const long a_inner_stride = ints[6];
+  const Ints b_outer_strides = ints + ints[7];
+  const long b_inner_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  T y_items[ITEMS];
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  T a_items[ITEMS];
+  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  T b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const T a = a_items[i];
+    const T b = b_items[i];
+    const T y = integer_pow(a, b);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -514,14 +514,14 @@ inline void complex_forward(
     const float ratio = smaller == larger ? zero_masked : smaller / larger;
     const float half_sum = precise::log(larger) + 0.5f * log1p(ratio * ratio);
     const float half_atan2 = angle_of(a_imag, a_real);
-    const float half_2 = precise::exp(0.5f * (b_real * half_sum - b_imag * half_atan2));
+    const float half_for_y_real = precise::exp(0.5f * (b_real * half_sum - b_imag * half_atan2));
     const float y_real_sum = b_real * half_atan2 + b_imag * half_sum;
-    const float y_real_choice = y_real_mask_2 ? 0.0f : half_2 * precise::cos(y_real_sum) * half_2;
-    const float y_real = y_real_mask ? 1.0f : y_real_choice;
+    const float y_real_term = half_for_y_real * precise::cos(y_real_sum) * half_for_y_real;
+    const float y_real = y_real_mask ? 1.0f : (y_real_mask_2 ? 0.0f : y_real_term);
     y_items[i] = y_real;
-    const float across_term = half_2 * precise::sin(y_real_sum) * half_2;
-    const float across_2 = y_real_sum == 0.0f ? y_real_sum : across_term;
-    const float y_imag = y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_2);
+    const float across_term = half_for_y_real * precise::sin(y_real_sum) * half_for_y_real;
+    const float across_for_y_imag = y_real_sum == 0.0f ? y_real_sum : across_term;
+    const float y_imag = y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_for_y_imag);
     y_items_2[i] = y_imag;
   }
 
@@ -616,20 +616,22 @@ inline void complex_vjp(
       const bool grad_a_real_mask_2 = grad_a_real_difference == 0.0f && b_imag_is_zero;
       const bool grad_a_real_mask_3 = grad_a_real_mask && grad_a_real_difference > 0.0f;
       const float half_term_2 = 0.5f * (grad_a_real_difference * half_sum - half_term);
-      const float half_2 = precise::exp(half_term_2);
+      const float half_for_grad_a_real = precise::exp(half_term_2);
       const float grad_a_real_sum = grad_a_real_difference * half_atan2 + grad_a_real_term;
-      const float grad_a_real_term_2 = half_2 * precise::cos(grad_a_real_sum) * half_2;
-      const float grad_a_real_choice = grad_a_real_mask_3 ? 0.0f : grad_a_real_term_2;
+      const float grad_a_real_term_2 = half_for_grad_a_real * precise::cos(grad_a_real_sum);
+      const float grad_a_real_term_3 = grad_a_real_term_2 * half_for_grad_a_real;
+      const float grad_a_real_choice = grad_a_real_mask_3 ? 0.0f : grad_a_real_term_3;
       const float grad_a_real_choice_2 = grad_a_real_mask_2 ? 1.0f : grad_a_real_choice;
-      const float across_term = half_2 * precise::sin(grad_a_real_sum) * half_2;
-      const float across_2 = grad_a_real_sum == 0.0f ? grad_a_real_sum : across_term;
+      const float across_term = half_for_grad_a_real * precise::sin(grad_a_real_sum);
+      const float across_term_2 = across_term * half_for_grad_a_real;
+      const float across_2 = grad_a_real_sum == 0.0f ? grad_a_real_sum : across_term_2;
       const float grad_a_real_choice_3 = grad_a_real_mask_3 ? 0.0f : across_2;
       const float grad_a_real_choice_4 = grad_a_real_mask_2 ? 0.0f : grad_a_real_choice_3;
-      const float grad_a_real_term_3 = b_real * grad_a_real_choice_2;
-      const float grad_a_real_difference_2 = grad_a_real_term_3 - b_imag * grad_a_real_choice_4;
+      const float grad_a_real_term_4 = b_real * grad_a_real_choice_2;
+      const float grad_a_real_difference_2 = grad_a_real_term_4 - b_imag * grad_a_real_choice_4;
       const float grad_a_real_sum_2 = b_real * grad_a_real_choice_4 + b_imag * grad_a_real_choice_2;
-      const float grad_a_real_term_4 = grad_y_real * grad_a_real_difference_2;
-      const float grad_a_real_sum_3 = grad_a_real_term_4 + grad_y_imag * grad_a_real_sum_2;
+      const float grad_a_real_term_5 = grad_y_real * grad_a_real_difference_2;
+      const float grad_a_real_sum_3 = grad_a_real_term_5 + grad_y_imag * grad_a_real_sum_2;
       const float grad_a_real = grad_a_real_test ? grad_a_real_sum_3 : 0.0f;
       grad_a_items[i] = grad_a_real;
       const float grad_a_imag_term = grad_y_imag * grad_a_real_difference_2;
@@ -641,13 +643,13 @@ inline void complex_vjp(
       const bool grad_b_real_mask = grad_a_real_mask && b_real >= 0.0f;
       const bool y_real_mask = b_real == 0.0f && b_imag_is_zero;
       const bool y_real_mask_2 = grad_a_real_mask && b_real > 0.0f;
-      const float half_3 = precise::exp(0.5f * (b_real * half_sum - half_term));
+      const float half_for_y_real = precise::exp(0.5f * (b_real * half_sum - half_term));
       const float y_real_sum = b_real * half_atan2 + grad_a_real_term;
-      const float y_real_choice = y_real_mask_2 ? 0.0f : half_3 * precise::cos(y_real_sum) * half_3;
-      const float y_real = y_real_mask ? 1.0f : y_real_choice;
-      const float across_term_2 = half_3 * precise::sin(y_real_sum) * half_3;
-      const float across_3 = y_real_sum == 0.0f ? y_real_sum : across_term_2;
-      const float y_imag = y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_3);
+      const float y_real_term = half_for_y_real * precise::cos(y_real_sum) * half_for_y_real;
+      const float y_real = y_real_mask ? 1.0f : (y_real_mask_2 ? 0.0f : y_real_term);
+      const float across_term_3 = half_for_y_real * precise::sin(y_real_sum) * half_for_y_real;
+      const float across_for_y_imag = y_real_sum == 0.0f ? y_real_sum : across_term_3;
+      const float y_imag = y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_for_y_imag);
       const float grad_b_real_difference = y_real * half_sum - y_imag * half_atan2;
       const float grad_b_real_sum = y_real * half_atan2 + y_imag * half_sum;
       const float grad_b_real_term = grad_y_real * grad_b_real_difference;
@@ -833,16 +835,19 @@ inline void complex_jvp(
         false;
     const bool y_real_mask = has_tangent_b ? b_real == 0.0f && b_imag_is_zero : false;
     const bool y_real_mask_2 = has_tangent_b ? through_a_real_mask_2 && b_real > 0.0f : false;
-    const float half_3 = has_tangent_b ? precise::exp(0.5f * (b_real * half_sum - half_term)) :
-        0.0f;
+    const float half_for_y_real = has_tangent_b ?
+        precise::exp(0.5f * (b_real * half_sum - half_term)) : 0.0f;
     const float y_real_sum = has_tangent_b ? b_real * half_atan2 + through_a_real_term : 0.0f;
-    const float y_real_choice = has_tangent_b ?
-        (y_real_mask_2 ? 0.0f : half_3 * precise::cos(y_real_sum) * half_3) : 0.0f;
-    const float y_real = has_tangent_b ? (y_real_mask ? 1.0f : y_real_choice) : 0.0f;
-    const float across_term_2 = has_tangent_b ? half_3 * precise::sin(y_real_sum) * half_3 : 0.0f;
-    const float across_3 = has_tangent_b ? (y_real_sum == 0.0f ? y_real_sum : across_term_2) : 0.0f;
-    const float y_imag = has_tangent_b ? (y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_3)) :
-        0.0f;
+    const float y_real_term = has_tangent_b ? half_for_y_real * precise::cos(y_real_sum) *
+        half_for_y_real : 0.0f;
+    const float y_real = has_tangent_b ?
+        (y_real_mask ? 1.0f : (y_real_mask_2 ? 0.0f : y_real_term)) : 0.0f;
+    const float across_term_2 = has_tangent_b ? half_for_y_real * precise::sin(y_real_sum) *
+        half_for_y_real : 0.0f;
+    const float across_for_y_imag = has_tangent_b ?
+        (y_real_sum == 0.0f ? y_real_sum : across_term_2) : 0.0f;
+    const float y_imag = has_tangent_b ?
+        (y_real_mask ? 0.0f : (y_real_mask_2 ? 0.0f : across_for_y_imag)) : 0.0f;
     const float through_b_real_difference = has_tangent_b ? y_real * half_sum - y_imag *
         half_atan2 : 0.0f;
     const float through_b_real_sum = has_tangent_b ? y_real * half_atan2 + y_imag * half_sum : 0.0f;
@@ -854,9 +859,9 @@ inline void complex_jvp(
         (tangent_y_real_test ? through_a_real : 0.0f) : 0.0f;
     const float tangent_y_real_choice = has_tangent_b ?
         (tangent_y_real_mask ? 0.0f : through_b_real) : 0.0f;
-    const float through_a_real_masked_masked = has_tangent_a ? through_a_real_masked : 0.0f;
+    const float through_a_real_padded = has_tangent_a ? through_a_real_masked : 0.0f;
     const float tangent_y_real_masked = has_tangent_b ? tangent_y_real_choice : 0.0f;
-    const float tangent_y_real = through_a_real_masked_masked + tangent_y_real_masked;
+    const float tangent_y_real = through_a_real_padded + tangent_y_real_masked;
     tangent_y_items[i] = tangent_y_real;
     const float through_a_imag_term = has_tangent_a ? tangent_a_imag *
         through_a_real_difference_2 : 0.0f;
@@ -870,9 +875,9 @@ inline void complex_jvp(
         (tangent_y_real_test ? through_a_imag : 0.0f) : 0.0f;
     const float tangent_y_imag_choice = has_tangent_b ?
         (tangent_y_real_mask ? 0.0f : through_b_imag) : 0.0f;
-    const float through_a_imag_masked_masked = has_tangent_a ? through_a_imag_masked : 0.0f;
+    const float through_a_imag_padded = has_tangent_a ? through_a_imag_masked : 0.0f;
     const float tangent_y_imag_masked = has_tangent_b ? tangent_y_imag_choice : 0.0f;
-    const float tangent_y_imag = through_a_imag_masked_masked + tangent_y_imag_masked;
+    const float tangent_y_imag = through_a_imag_padded + tangent_y_imag_masked;
     tangent_y_items_2[i] = tangent_y_imag;
   }
 
@@ -883,18 +888,6 @@ inline void complex_jvp(
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* a_ptr [[buffer(0)]],
-    device const T* b_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -936,6 +929,18 @@ template <int ITEMS, typename T>
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr, group,
       thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* a_ptr [[buffer(0)]],
+    device const T* b_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -984,6 +989,16 @@ template <int ITEMS, typename T>
   template [[host_name("pow_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
 
@@ -996,16 +1011,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -242,12 +242,12 @@ inline void vjp(
     const I n = n_items[i];
     const float grad_y = grad_y_items[i];
     const float a = a_items[i];
-    const float n_2 = float(n);
+    const float n_for_lower_power = float(n);
     const bool odd = I(n & I(1)) != I(0);
-    const float lower_power = precise::pow(a, n_2 - 1.0f);
+    const float lower_power = precise::pow(a, n_for_lower_power - 1.0f);
     const float abs_lower_power = precise::fabs(lower_power);
     const float lowered = a < 0.0f ? (odd ? abs_lower_power : -abs_lower_power) : lower_power;
-    const float grad_a = n != I(0) ? grad_y * (n_2 * lowered) : 0.0f;
+    const float grad_a = n != I(0) ? grad_y * (n_for_lower_power * lowered) : 0.0f;
     grad_a_items[i] = grad_a;
   }
   if (a_is_stretched) {
@@ -304,14 +304,14 @@ inline void jvp(
     const I n = n_items[i];
     const float tangent_a = tangent_a_items[i];
     const float a = a_items[i];
-    const float n_2 = float(n);
+    const float n_for_lower_power = float(n);
     const bool odd = I(n & I(1)) != I(0);
-    const float lower_power = precise::pow(a, n_2 - 1.0f);
+    const float lower_power = precise::pow(a, n_for_lower_power - 1.0f);
     const float abs_lower_power = precise::fabs(lower_power);
     const float lowered = a < 0.0f ? (odd ? abs_lower_power : -abs_lower_power) : lower_power;
-    const float tangent_y = tangent_a * (n_2 * lowered);
-    const float tangent_y_2 = n != I(0) ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y = tangent_a * (n_for_lower_power * lowered);
+    const float tangent_y_for_total = n != I(0) ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
 }

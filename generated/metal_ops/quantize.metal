@@ -325,6 +325,7 @@ inline void forward_scales_biases(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
 inline void forward_wide(
     WPtr w_ptr,
@@ -334,69 +335,6 @@ inline void forward_wide(
     device T* biases_ptr,
     device float* lo_ptr,
     device float* hi_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long C = ints[2];
-  const long G = ints[3];
-  const long bits = ints[4];
-  const bool bits_is_1 = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints w_batch_strides = ints + ints[7];
-  const long w_g_stride = ints[8];
-  const long w_c_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_lo = INFINITY;
-  float lane_hi = -INFINITY;
-  const long batch = index_quotient(row, G);
-  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const long g = index_remainder(row, G);
-  for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, C);
-    float w_items[ITEMS];
-    load_items(w_items, w_ptr, w_row + g * w_g_stride, w_c_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < C;
-      const float w = w_items[i];
-      if (col_inside) lane_lo = minimum(lane_lo, w);
-      if (col_inside) lane_hi = maximum(lane_hi, w);
-    }
-  }
-
-  const float hi = team_reduce<Max>(lane_hi, team, shared);
-  const float lo = team_reduce<Min>(lane_lo, team, shared);
-  const long levels = shift_left(long(1), bits) - 1;
-  const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
-  const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
-  const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
-  const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
-  const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
-  const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
-  const float scales_choice = !bits_is_1 ?
-      (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
-  const float scales = bits_is_1 ? step : scales_choice;
-  const bool scales_mask = row_inside && team.lane == 0;
-  if (scales_mask) scales_ptr[row] = T(scales);
-  const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
-  if (scales_mask) biases_ptr[row] = T(biases);
-  if (scales_mask) lo_ptr[row] = lo;
-  if (scales_mask) hi_ptr[row] = hi;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_hi_pieces(
-    WPtr w_ptr,
-    Ints ints,
-    Floats floats,
     device float* hi_pieces_ptr,
     device float* lo_pieces_ptr,
     threadgroup long* shared,
@@ -408,10 +346,13 @@ inline void forward_hi_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const long G = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints w_batch_strides = ints + ints[7];
-  const long w_g_stride = ints[8];
-  const long w_c_stride = ints[9];
+  const long bits = ints[6];
+  const bool splits = ints[7];
+  const bool bits_is_1 = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints w_batch_strides = ints + ints[10];
+  const long w_g_stride = ints[11];
+  const long w_c_stride = ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -420,19 +361,19 @@ inline void forward_hi_pieces(
 
   float lane_lo = INFINITY;
   float lane_hi = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, C);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, C) : C;
   const long batch = index_quotient(row, G);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
   const long g = index_remainder(row, G);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, w_row + g * w_g_stride, w_c_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float w = w_items[i];
       if (col_inside) lane_lo = minimum(lane_lo, w);
       if (col_inside) lane_hi = maximum(lane_hi, w);
@@ -440,11 +381,29 @@ inline void forward_hi_pieces(
   }
 
   const float hi = team_reduce<Max>(lane_hi, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool hi_pieces_mask = row_inside && team.lane == 0;
-  if (hi_pieces_mask) hi_pieces_ptr[row_offset] = hi;
   const float lo = team_reduce<Min>(lane_lo, team, shared);
-  if (hi_pieces_mask) lo_pieces_ptr[row_offset] = lo;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (hi_pieces_mask) hi_pieces_ptr[piece_offset] = hi;
+    if (hi_pieces_mask) lo_pieces_ptr[piece_offset] = lo;
+  } else {
+    const long levels = shift_left(long(1), bits) - 1;
+    const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
+    const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
+    const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
+    const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
+    const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
+    const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
+    const float scales_choice = !bits_is_1 ?
+        (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
+    const float scales = bits_is_1 ? step : scales_choice;
+    if (hi_pieces_mask) scales_ptr[row] = T(scales);
+    const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
+    if (hi_pieces_mask) biases_ptr[row] = T(biases);
+    if (hi_pieces_mask) lo_ptr[row] = lo;
+    if (hi_pieces_mask) hi_ptr[row] = hi;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -512,6 +471,7 @@ inline void forward_scales_biases_join(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr, typename Ints,
     typename Floats>
 inline void forward_q(
@@ -521,87 +481,6 @@ inline void forward_q(
     Ints ints,
     Floats floats,
     device uint* q_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long S = ints[2];
-  const long W = ints[3];
-  const long C = ints[4];
-  const long G = ints[5];
-  const long bits = ints[6];
-  const bool bits_is_1 = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints w_batch_strides = ints + ints[9];
-  const long w_g_stride = ints[10];
-  const long w_c_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_q = 0;
-  const long w = index_remainder(row, W);
-  const long row_offset = 32 * w;
-  const long member_floor_divide = integer_floor_divide(row_offset, bits);
-  const long batch_quotient = index_quotient(row, W);
-  const long batch = index_quotient(batch_quotient, G);
-  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const long g = index_remainder(batch_quotient, G);
-  const long levels = shift_left(long(1), bits) - 1;
-  const long lo_row = batch * G + g;
-  const float lo = row_inside ? float(lo_ptr[lo_row]) : 0.0f;
-  const float hi = row_inside ? float(hi_ptr[lo_row]) : 0.0f;
-  const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
-  const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
-  const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
-  const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
-  const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
-  const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
-  const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
-  const float scales_choice = !bits_is_1 ?
-      (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
-  const float scales = bits_is_1 ? step : scales_choice;
-  for (long first_col = 0; first_col < S; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, S);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < S;
-      const long member = member_floor_divide + col;
-      const bool in_range = member >= 0 && member < C;
-      const long w_offset = w_row + g * w_g_stride + member * w_c_stride;
-      const bool w_mask = in_range && row_inside && col_inside;
-      const float w_taken = w_mask ? float(w_ptr[w_offset]) : 0.0f;
-      const float raised_round_even = precise::rint(precise::divide(w_taken - biases, scales));
-      const float raised = maximum(raised_round_even, 0.0f);
-      const float clamp_out = minimum(raised, float(levels));
-      const uint code = to_integer<uint>(clamp_out);
-      const uint part = in_range ? code : uint(0);
-      const int offset = int(member * bits - row_offset);
-      const long offset_cast = long(offset);
-      const long q_cast = long(int(-offset));
-      const uint q_cast_2 = uint(offset_cast < 0 ? 64 : min(offset_cast, long(64)));
-      const uint q_shifted = shift_right(part, uint(q_cast < 0 ? 64 : min(q_cast, long(64))));
-      const long q_cast_3 = long(uint(shift_left(part, q_cast_2) | q_shifted));
-      lane_q += col_inside ? q_cast_3 : 0;
-    }
-  }
-
-  const long q = team_reduce<IntegerSum>(lane_q, team, shared);
-  if (row_inside && team.lane == 0) q_ptr[row] = uint(q);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr, typename Ints,
-    typename Floats>
-inline void forward_q_pieces(
-    WPtr w_ptr,
-    LoPtr lo_ptr,
-    HiPtr hi_ptr,
-    Ints ints,
-    Floats floats,
     device long* q_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -610,16 +489,17 @@ inline void forward_q_pieces(
   const long rows = ints[1];
   const long S = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long W = ints[5];
   const long C = ints[6];
   const long G = ints[7];
   const long bits = ints[8];
-  const bool bits_is_1 = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints w_batch_strides = ints + ints[11];
-  const long w_g_stride = ints[12];
-  const long w_c_stride = ints[13];
+  const bool splits = ints[9];
+  const bool bits_is_1 = ints[10];
+  const Ints batch_axes = ints + ints[11];
+  const Ints w_batch_strides = ints + ints[12];
+  const long w_g_stride = ints[13];
+  const long w_c_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -627,8 +507,8 @@ inline void forward_q_pieces(
   const bool row_inside = piece < pieces;
 
   long lane_q = 0;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, S);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, S) : S;
   const long w = index_remainder(row, W);
   const long row_offset = 32 * w;
   const long member_floor_divide = integer_floor_divide(row_offset, bits);
@@ -650,12 +530,12 @@ inline void forward_q_pieces(
   const float scales_choice = !bits_is_1 ?
       (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
   const float scales = bits_is_1 ? step : scales_choice;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long member = member_floor_divide + col;
       const bool in_range = member >= 0 && member < C;
       const long w_offset = w_row + g * w_g_stride + member * w_c_stride;
@@ -677,7 +557,12 @@ inline void forward_q_pieces(
   }
 
   const long q = team_reduce<IntegerSum>(lane_q, team, shared);
-  if (row_inside && team.lane == 0) q_pieces_ptr[row * pieces + piece] = q;
+  const bool q_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (q_pieces_mask) q_pieces_ptr[row * pieces + piece] = q;
+  } else {
+    if (q_pieces_mask) q_ptr[row] = uint(q);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -744,25 +629,13 @@ template <int ITEMS, typename T>
     device T* biases_ptr [[buffer(4)]],
     device float* lo_ptr [[buffer(5)]],
     device float* hi_ptr [[buffer(6)]],
+    device float* hi_pieces_ptr [[buffer(7)]],
+    device float* lo_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_hi_pieces_entry(
-    device const T* w_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* hi_pieces_ptr [[buffer(3)]],
-    device float* lo_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_hi_pieces<ITEMS, T>(w_ptr, ints, floats, hi_pieces_ptr, lo_pieces_ptr, shared, group,
-      thread_index);
+  forward_wide<ITEMS, T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
+      hi_pieces_ptr, lo_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -791,24 +664,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device uint* q_ptr [[buffer(5)]],
+    device long* q_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_q<ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_q_pieces_entry(
-    device const T* w_ptr [[buffer(0)]],
-    device const float* lo_ptr [[buffer(1)]],
-    device const float* hi_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device long* q_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_q_pieces<ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_pieces_ptr, shared, group,
+  forward_q<ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, q_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -832,10 +692,8 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_scales_biases_16" dtypes, forward_scales_biases_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_scales_biases_32" dtypes, forward_scales_biases_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_hi_pieces_8" dtypes, forward_hi_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_scales_biases_join_8" dtypes, forward_scales_biases_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_q_8" dtypes, forward_q_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_q_pieces_8" dtypes, forward_q_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_q_join_8" dtypes, forward_q_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

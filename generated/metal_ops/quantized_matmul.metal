@@ -322,7 +322,7 @@ inline void forward_vectors(
   const long bits = ints[9];
   const long group_2 = ints[10];
   const bool transpose = ints[11];
-  const bool condition = ints[12];
+  const bool bits_divides = ints[12];
   const Ints batch_axes = ints + ints[13];
   const Ints q_batch_strides = ints + ints[14];
   const long q_r_stride = ints[15];
@@ -350,22 +350,22 @@ inline void forward_vectors(
   const long scales_row = strided_offset(batch, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(batch, batch_axes, biases_batch_strides);
   const bool n_below_L = !transpose ? n < L : false;
-  const uint column_2 = !transpose ? uint(n) : uint(0);
-  const uint first_bit = !transpose ? uint(column_2 * uint(bits)) : uint(0);
+  const uint column_for_first_bit = !transpose ? uint(n) : uint(0);
+  const uint first_bit = !transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
   const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
   const long word_cast = !transpose ? long(word) : 0;
   const bool word_cast_at_least_zero = !transpose ? word_cast >= 0 : false;
   const bool word_cast_below_W = !transpose ? word_cast < W : false;
   const bool in_range = !transpose ? word_cast_at_least_zero && word_cast_below_W : false;
   const uint offset = !transpose ? uint(first_bit & uint(31)) : uint(0);
-  const long high_cast = !transpose && !condition ? long(uint(word + uint(1))) : 0;
-  const bool high_cast_at_least_zero = !transpose && !condition ? high_cast >= 0 : false;
-  const bool high_cast_below_W = !transpose && !condition ? high_cast < W : false;
-  const bool high_in_range = !transpose && !condition ? high_cast_at_least_zero &&
+  const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+  const bool high_cast_at_least_zero = !transpose && !bits_divides ? high_cast >= 0 : false;
+  const bool high_cast_below_W = !transpose && !bits_divides ? high_cast < W : false;
+  const bool high_in_range = !transpose && !bits_divides ? high_cast_at_least_zero &&
       high_cast_below_W : false;
-  const uint high_difference = !transpose && !condition ? uint(uint(32) - offset) : uint(0);
-  const uint owner = !transpose ? shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) :
-      uint(0);
+  const uint high_difference = !transpose && !bits_divides ? uint(uint(32) - offset) : uint(0);
+  const uint owner = !transpose ?
+      shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
   const long owner_cast = !transpose ? long(owner) : 0;
   const bool scales_in_range = !transpose ? owner_cast >= 0 && owner_cast < G : false;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
@@ -380,97 +380,104 @@ inline void forward_vectors(
       const bool col_inside = col < K;
       const float x = x_items[i];
       const long q_row_2 = transpose ? q_row + n * q_r_stride : 0;
-      const uint column_3 = transpose ? uint(col) : uint(0);
-      const uint first_bit_2 = transpose ? uint(column_3 * uint(bits)) : uint(0);
-      const uint word_2 = transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
-      const long word_2_cast = transpose ? long(word_2) : 0;
-      const bool word_2_cast_at_least_zero = transpose ? word_2_cast >= 0 : false;
-      const bool word_2_cast_below_W = transpose ? word_2_cast < W : false;
-      const bool q_in_range = transpose ? n_below_R && word_2_cast_at_least_zero &&
-          word_2_cast_below_W : false;
-      const bool q_mask = transpose ? q_in_range && row_inside && col_inside : false;
-      const long q_offset = transpose ? q_row_2 + word_2_cast * q_w_stride : 0;
-      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-      const long high_cast_2 = transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = transpose && !condition ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = transpose && !condition ? high_cast_2 < W : false;
-      const bool in_range_2 = transpose && !condition ? n_below_R && high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const bool q_mask_2 = transpose && !condition ? in_range_2 && row_inside && col_inside :
+      const uint column_2 = transpose ? uint(col) : uint(0);
+      const uint first_bit_for_word = transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint word_for_low = transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
+      const long word_for_low_cast = transpose ? long(word_for_low) : 0;
+      const bool word_for_low_cast_at_least_zero = transpose ? word_for_low_cast >= 0 : false;
+      const bool word_for_low_cast_below_W = transpose ? word_for_low_cast < W : false;
+      const bool q_in_range = transpose ? n_below_R && word_for_low_cast_at_least_zero : false;
+      const bool q_mask = transpose ? q_in_range && word_for_low_cast_below_W && row_inside : false;
+      const long q_offset = transpose ? q_row_2 + word_for_low_cast * q_w_stride : 0;
+      const uint q_taken = transpose ? (q_mask && col_inside ? uint(q_ptr[q_offset]) : uint(0)) :
+          uint(0);
+      const long high_cast_2 = transpose && !bits_divides ? long(uint(word_for_low + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = transpose && !bits_divides ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = transpose && !bits_divides ? high_cast_2 < W : false;
+      const bool in_range_2 = transpose && !bits_divides ? n_below_R &&
+          high_cast_2_at_least_zero && high_cast_2_below_W : false;
+      const bool q_mask_2 = transpose && !bits_divides ? in_range_2 && row_inside && col_inside :
           false;
-      const long q_offset_2 = transpose && !condition ? q_row_2 + high_cast_2 * q_w_stride : 0;
-      const uint q_taken_2 = transpose && !condition ?
+      const long q_offset_2 = transpose && !bits_divides ? q_row_2 + high_cast_2 * q_w_stride : 0;
+      const uint q_for_high = transpose && !bits_divides ?
           (q_mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint owner_2 = transpose ?
-          shift_right(column_3, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_2_cast = transpose ? long(owner_2) : 0;
-      const bool scales_mask = transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const uint owner_for_scales = transpose ?
+          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_for_scales_cast = transpose ? long(owner_for_scales) : 0;
+      const bool scales_mask = transpose ? owner_for_scales_cast >= 0 &&
+          owner_for_scales_cast < G : false;
       const bool scales_mask_2 = transpose ? scales_mask && n_below_R && row_inside && col_inside :
           false;
-      const long scales_row_2 = transpose ? scales_row + n * scales_r_stride : 0;
-      const long scales_offset = transpose ? scales_row_2 + owner_2_cast * scales_g_stride : 0;
+      const long scales_offset = transpose ? owner_for_scales_cast * scales_g_stride : 0;
+      const long scales_offset_2 = transpose ? scales_row + n * scales_r_stride + scales_offset : 0;
       const float scales_taken = transpose ?
-          (scales_mask_2 ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-      const long biases_row_2 = transpose ? biases_row + n * biases_r_stride : 0;
-      const long biases_offset = transpose ? biases_row_2 + owner_2_cast * biases_g_stride : 0;
+          (scales_mask_2 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
+      const long biases_offset = transpose ? owner_for_scales_cast * biases_g_stride : 0;
+      const long biases_offset_2 = transpose ? biases_row + n * biases_r_stride + biases_offset : 0;
       const float biases_taken = transpose ?
-          (scales_mask_2 ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+          (scales_mask_2 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
       const long q_offset_3 = !transpose ? col * q_r_stride : 0;
       const bool col_below_R = !transpose ? col < R : false;
       const bool in_range_3 = !transpose ? col_below_R && word_cast_at_least_zero &&
           word_cast_below_W : false;
       const long q_offset_4 = !transpose ? q_row + word_cast * q_w_stride + q_offset_3 : 0;
       const bool q_mask_3 = !transpose ? in_range_3 && row_inside && col_inside : false;
-      const uint q_taken_3 = !transpose ? (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const bool in_range_4 = !transpose && !condition ? col_below_R && high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + high_cast * q_w_stride +
+      const uint q_for_low = !transpose ? (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
+      const bool in_range_4 = !transpose && !bits_divides ? col_below_R &&
+          high_cast_at_least_zero && high_cast_below_W : false;
+      const long q_offset_5 = !transpose && !bits_divides ? q_row + high_cast * q_w_stride +
           q_offset_3 : 0;
-      const bool q_mask_4 = !transpose && !condition ? in_range_4 && row_inside && col_inside :
+      const bool q_mask_4 = !transpose && !bits_divides ? in_range_4 && row_inside && col_inside :
           false;
-      const uint q_taken_4 = !transpose && !condition ?
+      const uint q_taken_2 = !transpose && !bits_divides ?
           (q_mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
       const bool scales_mask_3 = !transpose ? scales_in_range && col_below_R && row_inside &&
           col_inside : false;
-      const long scales_row_3 = !transpose ? scales_row + owner_cast * scales_g_stride : 0;
-      const long scales_offset_2 = !transpose ? scales_row_3 + col * scales_r_stride : 0;
-      const float scales_taken_2 = !transpose ?
-          (scales_mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-      const long biases_row_3 = !transpose ? biases_row + owner_cast * biases_g_stride : 0;
-      const long biases_offset_2 = !transpose ? biases_row_3 + col * biases_r_stride : 0;
-      const float biases_taken_2 = !transpose ?
-          (scales_mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-      const uint offset_2 = transpose ? uint(first_bit_2 & uint(31)) : uint(0);
-      const bool low_in_range = transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
-          false;
-      const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset_2) :
+      const long scales_row_2 = !transpose ? scales_row + owner_cast * scales_g_stride : 0;
+      const long scales_offset_3 = !transpose ? scales_row_2 + col * scales_r_stride : 0;
+      const float scales_for_matrix = !transpose ?
+          (scales_mask_3 ? float(scales_ptr[scales_offset_3]) : 0.0f) : 0.0f;
+      const long biases_row_2 = !transpose ? biases_row + owner_cast * biases_g_stride : 0;
+      const long biases_offset_3 = !transpose ? biases_row_2 + col * biases_r_stride : 0;
+      const float biases_for_matrix = !transpose ?
+          (scales_mask_3 ? float(biases_ptr[biases_offset_3]) : 0.0f) : 0.0f;
+      const uint offset_for_low = transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
+      const bool low_in_range = transpose ? word_for_low_cast_at_least_zero &&
+          word_for_low_cast_below_W : false;
+      const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset_for_low) :
           uint(0);
-      const bool high_mask = transpose && !condition ? high_cast_2_at_least_zero &&
+      const bool high_mask = transpose && !bits_divides ? high_cast_2_at_least_zero &&
           high_cast_2_below_W : false;
-      const uint q_taken_2_masked = transpose && !condition ? (high_mask ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint high = transpose && !condition ?
-          shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) : uint(0);
-      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint q_for_high_masked = transpose && !bits_divides ?
+          (high_mask ? q_for_high : uint(0)) : uint(0);
+      const uint high = transpose && !bits_divides ?
+          shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
+      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
       const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
       const float matrix_term = transpose ? float(code) * (scales_mask ? scales_taken : 0.0f) :
           0.0f;
-      const float matrix_2 = transpose ? matrix_term + (scales_mask ? biases_taken : 0.0f) : 0.0f;
-      const uint low_2 = !transpose ? shift_right(in_range ? q_taken_3 : uint(0), offset) : uint(0);
-      const uint high_2 = !transpose && !condition ?
-          shift_left(high_in_range ? q_taken_4 : uint(0), high_difference) : uint(0);
-      const uint code_choice_2 = !transpose ? (condition ? low_2 : uint(low_2 | high_2)) : uint(0);
-      const uint code_2 = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
+      const float matrix_for_weight = transpose ? matrix_term +
+          (scales_mask ? biases_taken : 0.0f) : 0.0f;
+      const uint low_for_code = !transpose ? shift_right(in_range ? q_for_low : uint(0), offset) :
           uint(0);
-      const float matrix_term_2 = !transpose ? float(code_2) *
-          (scales_in_range ? scales_taken_2 : 0.0f) : 0.0f;
-      const float matrix_3 = !transpose ? matrix_term_2 +
-          (scales_in_range ? biases_taken_2 : 0.0f) : 0.0f;
-      const float matrix_3_masked = !transpose ? (col_below_R && n_below_L ? matrix_3 : 0.0f) :
+      const uint high_for_code = !transpose && !bits_divides ?
+          shift_left(high_in_range ? q_taken_2 : uint(0), high_difference) : uint(0);
+      const uint code_choice_2 = !transpose ?
+          (bits_divides ? low_for_code : uint(low_for_code | high_for_code)) : uint(0);
+      const uint code_for_matrix = !transpose ?
+          uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+      const float scales_for_matrix_masked = !transpose ?
+          (scales_in_range ? scales_for_matrix : 0.0f) : 0.0f;
+      const float matrix_term_2 = !transpose ? float(code_for_matrix) * scales_for_matrix_masked :
           0.0f;
-      const float matrix_2_masked = transpose ? (n_below_R && col < L ? matrix_2 : 0.0f) : 0.0f;
-      const float weight = transpose ? matrix_2_masked : matrix_3_masked;
+      const float matrix_2 = !transpose ? matrix_term_2 +
+          (scales_in_range ? biases_for_matrix : 0.0f) : 0.0f;
+      const float matrix_for_weight_masked = transpose ?
+          (n_below_R && col < L ? matrix_for_weight : 0.0f) : 0.0f;
+      const float matrix_2_masked = !transpose ? (col_below_R && n_below_L ? matrix_2 : 0.0f) :
+          0.0f;
+      const float weight = transpose ? matrix_for_weight_masked : matrix_2_masked;
       lane_y += col_inside ? weight * x : 0.0f;
     }
   }
@@ -480,6 +487,7 @@ inline void forward_vectors(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename Ints, typename Floats>
 inline void forward(
@@ -490,207 +498,6 @@ inline void forward(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long K = ints[3];
-  const long L = ints[4];
-  const long R = ints[5];
-  const long W = ints[6];
-  const long G = ints[7];
-  const long bits = ints[8];
-  const long group_2 = ints[9];
-  const bool transpose = ints[10];
-  const bool condition = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints x_batch_strides = ints + ints[13];
-  const long x_m_stride = ints[14];
-  const long x_k_stride = ints[15];
-  const Ints q_batch_strides = ints + ints[16];
-  const long q_w_stride = ints[17];
-  const long q_r_stride = ints[18];
-  const Ints scales_batch_strides = ints + ints[19];
-  const long scales_g_stride = ints[20];
-  const long scales_r_stride = ints[21];
-  const Ints biases_batch_strides = ints + ints[22];
-  const long biases_g_stride = ints[23];
-  const long biases_r_stride = ints[24];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  float y_items[ITEMS];
-  const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
-      const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
-      set_left(shared, team, i, x);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const uint column_t = transpose ? uint(depth_t) : uint(0);
-      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
-      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = transpose ? long(word) : 0;
-      const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool col_below_R = transpose ? col < R : false;
-      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-      const bool word_cast_below_W = transpose ? word_cast < W : false;
-      const bool depth_t_inside = depth_t < K;
-      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
-          word_cast_below_W : false;
-      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
-      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
-          q_offset : 0;
-      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
-          false;
-      const uint q_taken_t = transpose && !condition ?
-          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-      const bool scales_mask = transpose ? scales_in_range && col_below_R && col_inside &&
-          depth_t_inside : false;
-      const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
-      const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
-      const float scales_taken = transpose ?
-          (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-      const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
-      const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
-      const float biases_taken = transpose ?
-          (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_2 = !transpose ? uint(col) : uint(0);
-      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
-      const long word_2_cast = !transpose ? long(word_2) : 0;
-      const bool depth_t_below_R = !transpose ? depth_t < R : false;
-      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
-      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
-      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
-      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
-      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
-      const uint q_taken_2 = !transpose ?
-          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
-          high_cast_2_at_least_zero : false;
-      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
-          col_inside : false;
-      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose && !condition ?
-          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint owner_2 = !transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_2_cast = !transpose ? long(owner_2) : 0;
-      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
-      const bool scales_mask_t = !transpose ? in_range_4 && depth_t_below_R && col_inside &&
-          depth_t_inside : false;
-      const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
-      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast * scales_g_stride :
-          0;
-      const float scales_taken_t = !transpose ?
-          (scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
-      const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
-      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast * biases_g_stride :
-          0;
-      const float biases_taken_t = !transpose ?
-          (scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
-      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-      const uint q_taken_masked = transpose ?
-          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
-      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !condition ?
-          (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !condition ?
-          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
-      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
-          0.0f;
-      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
-          0.0f;
-      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
-          false;
-      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
-          uint(0);
-      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
-          uint(0);
-      const uint high_t = !transpose && !condition ?
-          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
-      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
-      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term_2 = !transpose ? float(code_t) *
-          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
-          0.0f;
-      const float matrix_t_masked = transpose ? (col_below_R && depth_t < L ? matrix_t : 0.0f) :
-          0.0f;
-      const float matrix_2_masked = !transpose ? (depth_t_below_R && col < L ? matrix_2 : 0.0f) :
-          0.0f;
-      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
-    }
-    multiply_add(y_so_far, team, shared);
-  }
-  spill(y_items, y_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) y_ptr[(matrix * rows + row) * N + col] = T(y_items[i]);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
-    typename BiasesPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -708,21 +515,22 @@ inline void forward_pieces(
   const long batch = ints[10];
   const long bits = ints[11];
   const long group_2 = ints[12];
-  const bool transpose = ints[13];
-  const bool condition = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints x_batch_strides = ints + ints[16];
-  const long x_m_stride = ints[17];
-  const long x_k_stride = ints[18];
-  const Ints q_batch_strides = ints + ints[19];
-  const long q_w_stride = ints[20];
-  const long q_r_stride = ints[21];
-  const Ints scales_batch_strides = ints + ints[22];
-  const long scales_g_stride = ints[23];
-  const long scales_r_stride = ints[24];
-  const Ints biases_batch_strides = ints + ints[25];
-  const long biases_g_stride = ints[26];
-  const long biases_r_stride = ints[27];
+  const bool splits = ints[13];
+  const bool transpose = ints[14];
+  const bool bits_divides = ints[15];
+  const Ints batch_axes = ints + ints[16];
+  const Ints x_batch_strides = ints + ints[17];
+  const long x_m_stride = ints[18];
+  const long x_k_stride = ints[19];
+  const Ints q_batch_strides = ints + ints[20];
+  const long q_w_stride = ints[21];
+  const long q_r_stride = ints[22];
+  const Ints scales_batch_strides = ints + ints[23];
+  const long scales_g_stride = ints[24];
+  const long scales_r_stride = ints[25];
+  const Ints biases_batch_strides = ints + ints[26];
+  const long biases_g_stride = ints[27];
+  const long biases_r_stride = ints[28];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -735,9 +543,8 @@ inline void forward_pieces(
 
   Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
   float y_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end_minimum = min(min(K, base_offset + width), transpose ? L : K);
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, transpose ? L : K);
   const long depth_end = min(depth_end_minimum, transpose ? K : R);
   const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
@@ -773,16 +580,16 @@ inline void forward_pieces(
       const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
       const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
       const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+      const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
+      const bool q_in_range = transpose && !bits_divides ? col_below_R &&
+          high_cast_at_least_zero && high_cast_below_W : false;
+      const long q_offset_2 = transpose && !bits_divides ? q_base + high_cast * q_w_stride +
           q_offset : 0;
-      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
-          false;
-      const uint q_taken_t = transpose && !condition ?
+      const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
+          depth_t_inside : false;
+      const uint q_taken_t = transpose && !bits_divides ?
           (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
       const uint owner = transpose ?
           shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
@@ -799,84 +606,90 @@ inline void forward_pieces(
       const float biases_taken = transpose ?
           (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
       const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_2 = !transpose ? uint(col) : uint(0);
-      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
-      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const uint column_for_first_bit = !transpose ? uint(col) : uint(0);
+      const uint first_bit_for_word = !transpose ? uint(column_for_first_bit * uint(bits)) :
+          uint(0);
+      const uint word_for_low = !transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
+      const long word_for_low_cast = !transpose ? long(word_for_low) : 0;
       const bool depth_t_below_R = !transpose ? depth_t < R : false;
-      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
-      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
-      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
-      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
-      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
-      const uint q_taken_2 = !transpose ?
+      const bool word_for_low_cast_at_least_zero = !transpose ? word_for_low_cast >= 0 : false;
+      const bool word_for_low_cast_below_W = !transpose ? word_for_low_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_for_low_cast_at_least_zero :
+          false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_for_low_cast_below_W && col_inside :
+          false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_for_low_cast * q_w_stride : 0;
+      const uint q_for_low = !transpose ?
           (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+      const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_for_low + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !bits_divides ? depth_t_below_R &&
           high_cast_2_at_least_zero : false;
-      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+      const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && high_cast_2_below_W &&
           col_inside : false;
-      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose && !condition ?
+      const long q_offset_4 = !transpose && !bits_divides ? q_depth_t + high_cast_2 * q_w_stride :
+          0;
+      const uint q_for_high = !transpose && !bits_divides ?
           (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint owner_2 = !transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_2_cast = !transpose ? long(owner_2) : 0;
-      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
+      const uint owner_for_scales = !transpose ?
+          shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long owner_for_scales_cast = !transpose ? long(owner_for_scales) : 0;
+      const bool in_range_4 = !transpose ? owner_for_scales_cast >= 0 &&
+          owner_for_scales_cast < G : false;
       const bool scales_mask_t = !transpose ? in_range_4 && depth_t_below_R && col_inside &&
           depth_t_inside : false;
       const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
-      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast * scales_g_stride :
-          0;
+      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_for_scales_cast *
+          scales_g_stride : 0;
       const float scales_taken_t = !transpose ?
           (scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
       const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
-      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast * biases_g_stride :
-          0;
+      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_for_scales_cast *
+          biases_g_stride : 0;
       const float biases_taken_t = !transpose ?
           (scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
       const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
       const uint q_taken_masked = transpose ?
           (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
       const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+      const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
           high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !condition ?
+      const uint q_taken_t_masked = transpose && !bits_divides ?
           (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !condition ?
+      const uint high = transpose && !bits_divides ?
           shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
       const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
       const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
           0.0f;
       const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
           0.0f;
-      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
-          false;
-      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
-          uint(0);
-      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+      const uint offset_for_low = !transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_for_low_cast_at_least_zero &&
+          word_for_low_cast_below_W : false;
+      const uint low_t = !transpose ?
+          shift_right(low_in_range ? q_for_low : uint(0), offset_for_low) : uint(0);
+      const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
           high_cast_2_below_W : false;
-      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+      const uint q_for_high_masked = !transpose && !bits_divides ?
+          (high_mask ? q_for_high : uint(0)) : uint(0);
+      const uint high_t = !transpose && !bits_divides ?
+          shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
+      const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
           uint(0);
-      const uint high_t = !transpose && !condition ?
-          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
-      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
       const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
       const float matrix_term_2 = !transpose ? float(code_t) *
           (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
-          0.0f;
+      const float matrix_for_weight = !transpose ? matrix_term_2 +
+          (in_range_4 ? biases_taken_t : 0.0f) : 0.0f;
+      const float matrix_for_weight_masked = !transpose ?
+          (depth_t_below_R && col < L ? matrix_for_weight : 0.0f) : 0.0f;
       const float matrix_t_masked = transpose ? (col_below_R && depth_t < L ? matrix_t : 0.0f) :
           0.0f;
-      const float matrix_2_masked = !transpose ? (depth_t_below_R && col < L ? matrix_2 : 0.0f) :
-          0.0f;
-      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
+      const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(y_so_far, team, shared);
@@ -887,8 +700,12 @@ inline void forward_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-        y_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] = y_items[i];
+    } else {
+      if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_items[i]);
+    }
   }
 }
 
@@ -929,6 +746,7 @@ inline void forward_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
     typename GradYPtr, typename Ints, typename Floats>
 inline void grad_x(
@@ -939,213 +757,6 @@ inline void grad_x(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long R = ints[4];
-  const long L = ints[5];
-  const long W = ints[6];
-  const long G = ints[7];
-  const long bits = ints[8];
-  const long group_2 = ints[9];
-  const bool transpose = ints[10];
-  const bool condition = ints[11];
-  const bool x_is_stretched = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints grad_y_batch_strides = ints + ints[14];
-  const long grad_y_m_stride = ints[15];
-  const long grad_y_n_stride = ints[16];
-  const Ints q_batch_strides = ints + ints[17];
-  const long q_r_stride = ints[18];
-  const long q_w_stride = ints[19];
-  const Ints scales_batch_strides = ints + ints[20];
-  const long scales_r_stride = ints[21];
-  const long scales_g_stride = ints[22];
-  const Ints biases_batch_strides = ints + ints[23];
-  const long biases_r_stride = ints[24];
-  const long biases_g_stride = ints[25];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
-  float grad_x_items[ITEMS];
-  const long depth_end = min(min(N, transpose ? R : N), transpose ? N : L);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_2 = transpose ? uint(col) : uint(0);
-      const uint first_bit = transpose ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = transpose ? long(word) : 0;
-      const bool depth_t_below_R = transpose ? depth_t < R : false;
-      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-      const bool word_cast_below_W = transpose ? word_cast < W : false;
-      const bool depth_t_inside = depth_t < N;
-      const bool in_range = transpose ? depth_t_below_R && word_cast_at_least_zero &&
-          word_cast_below_W : false;
-      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-      const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
-      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-      const bool q_in_range = transpose && !condition ? depth_t_below_R &&
-          high_cast_at_least_zero && high_cast_below_W : false;
-      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
-          false;
-      const long q_offset_t = transpose && !condition ? q_depth_t + high_cast * q_w_stride : 0;
-      const uint q_taken_t = transpose && !condition ?
-          (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-      const bool scales_mask = transpose ? scales_in_range && depth_t_below_R && col_inside : false;
-      const bool scales_mask_t = transpose ? scales_mask && depth_t_inside : false;
-      const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
-      const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
-      const float scales_taken = transpose ?
-          (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-      const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
-      const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
-      const float biases_taken = transpose ?
-          (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-      const uint column_t = !transpose ? uint(depth_t) : uint(0);
-      const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
-      const uint word_t = !transpose ? shift_right(first_bit_t, uint(5)) : uint(0);
-      const long word_t_cast = !transpose ? long(word_t) : 0;
-      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
-      const bool col_below_R = !transpose ? col < R : false;
-      const bool word_t_cast_at_least_zero = !transpose ? word_t_cast >= 0 : false;
-      const bool word_t_cast_below_W = !transpose ? word_t_cast < W : false;
-      const bool in_range_2 = !transpose ? col_below_R && word_t_cast_at_least_zero &&
-          word_t_cast_below_W : false;
-      const long q_offset_3 = !transpose ? q_base + word_t_cast * q_w_stride + q_offset_2 : 0;
-      const bool q_mask_2 = !transpose ? in_range_2 && col_inside && depth_t_inside : false;
-      const uint q_taken_2 = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !condition ? long(uint(word_t + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !condition ? col_below_R &&
-          high_cast_2_at_least_zero && high_cast_2_below_W : false;
-      const long q_offset_4 = !transpose && !condition ? q_base + high_cast_2 * q_w_stride +
-          q_offset_2 : 0;
-      const bool q_mask_3 = !transpose && !condition ? in_range_3 && col_inside && depth_t_inside :
-          false;
-      const uint q_taken_3 = !transpose && !condition ?
-          (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint owner_t = !transpose ?
-          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_t_cast = !transpose ? long(owner_t) : 0;
-      const bool in_range_4 = !transpose ? owner_t_cast >= 0 && owner_t_cast < G : false;
-      const bool scales_mask_2 = !transpose ? in_range_4 && col_below_R && col_inside &&
-          depth_t_inside : false;
-      const long scales_depth_t_t = !transpose ? scales_base + owner_t_cast * scales_g_stride : 0;
-      const long scales_offset_t = !transpose ? scales_depth_t_t + col * scales_r_stride : 0;
-      const float scales_taken_t = !transpose ?
-          (scales_mask_2 ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
-      const long biases_depth_t_t = !transpose ? biases_base + owner_t_cast * biases_g_stride : 0;
-      const long biases_offset_t = !transpose ? biases_depth_t_t + col * biases_r_stride : 0;
-      const float biases_taken_t = !transpose ?
-          (scales_mask_2 ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
-      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-      const uint q_taken_masked = transpose ?
-          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
-      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !condition ?
-          (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !condition ?
-          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
-      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
-          0.0f;
-      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
-          0.0f;
-      const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_t_cast_at_least_zero && word_t_cast_below_W :
-          false;
-      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_t) :
-          uint(0);
-      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
-          uint(0);
-      const uint high_t = !transpose && !condition ?
-          shift_left(q_taken_3_masked, uint(uint(32) - offset_t)) : uint(0);
-      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
-      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term_2 = !transpose ? float(code_t) *
-          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
-          0.0f;
-      const float matrix_t_masked = transpose ? (depth_t_below_R && col < L ? matrix_t : 0.0f) :
-          0.0f;
-      const float matrix_2_masked = !transpose ? (col_below_R && depth_t < L ? matrix_2 : 0.0f) :
-          0.0f;
-      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
-    }
-    multiply_add(grad_x_so_far, team, shared);
-  }
-  spill(grad_x_items, grad_x_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (x_is_stretched) {
-      if (row_inside && col_inside) reinterpret_cast<device float*>(grad_x_ptr)[(matrix * rows +
-          row) * K + col] = grad_x_items[i];
-    } else {
-      if (row_inside && col_inside) grad_x_ptr[(matrix * rows + row) * K + col] =
-          T(grad_x_items[i]);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
-    typename GradYPtr, typename Ints, typename Floats>
-inline void grad_x_pieces(
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_x_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -1163,21 +774,23 @@ inline void grad_x_pieces(
   const long batch = ints[10];
   const long bits = ints[11];
   const long group_2 = ints[12];
-  const bool transpose = ints[13];
-  const bool condition = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints grad_y_batch_strides = ints + ints[16];
-  const long grad_y_m_stride = ints[17];
-  const long grad_y_n_stride = ints[18];
-  const Ints q_batch_strides = ints + ints[19];
-  const long q_r_stride = ints[20];
-  const long q_w_stride = ints[21];
-  const Ints scales_batch_strides = ints + ints[22];
-  const long scales_r_stride = ints[23];
-  const long scales_g_stride = ints[24];
-  const Ints biases_batch_strides = ints + ints[25];
-  const long biases_r_stride = ints[26];
-  const long biases_g_stride = ints[27];
+  const bool splits = ints[13];
+  const bool transpose = ints[14];
+  const bool bits_divides = ints[15];
+  const bool x_is_stretched = ints[16];
+  const Ints batch_axes = ints + ints[17];
+  const Ints grad_y_batch_strides = ints + ints[18];
+  const long grad_y_m_stride = ints[19];
+  const long grad_y_n_stride = ints[20];
+  const Ints q_batch_strides = ints + ints[21];
+  const long q_r_stride = ints[22];
+  const long q_w_stride = ints[23];
+  const Ints scales_batch_strides = ints + ints[24];
+  const long scales_r_stride = ints[25];
+  const long scales_g_stride = ints[26];
+  const Ints biases_batch_strides = ints + ints[27];
+  const long biases_r_stride = ints[28];
+  const long biases_g_stride = ints[29];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -1190,9 +803,8 @@ inline void grad_x_pieces(
 
   Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
   float grad_x_items[ITEMS];
-  const long base_offset = piece * width;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end_minimum = min(min(N, base_offset + width), transpose ? R : N);
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end_minimum = min(splits ? min(N, (piece + 1) * width) : N, transpose ? R : N);
   const long depth_end = min(depth_end_minimum, transpose ? N : L);
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
@@ -1216,8 +828,8 @@ inline void grad_x_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_2 = transpose ? uint(col) : uint(0);
-      const uint first_bit = transpose ? uint(column_2 * uint(bits)) : uint(0);
+      const uint column_for_first_bit = transpose ? uint(col) : uint(0);
+      const uint first_bit = transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
       const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
       const long word_cast = transpose ? long(word) : 0;
       const bool depth_t_below_R = transpose ? depth_t < R : false;
@@ -1229,18 +841,18 @@ inline void grad_x_pieces(
       const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
       const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
       const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-      const bool q_in_range = transpose && !condition ? depth_t_below_R &&
+      const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
+      const bool q_in_range = transpose && !bits_divides ? depth_t_below_R &&
           high_cast_at_least_zero && high_cast_below_W : false;
-      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
-          false;
-      const long q_offset_t = transpose && !condition ? q_depth_t + high_cast * q_w_stride : 0;
-      const uint q_taken_t = transpose && !condition ?
+      const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
+          depth_t_inside : false;
+      const long q_offset_t = transpose && !bits_divides ? q_depth_t + high_cast * q_w_stride : 0;
+      const uint q_taken_t = transpose && !bits_divides ?
           (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
       const uint owner = transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
       const long owner_cast = transpose ? long(owner) : 0;
       const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
       const bool scales_mask = transpose ? scales_in_range && depth_t_below_R && col_inside : false;
@@ -1265,17 +877,17 @@ inline void grad_x_pieces(
           word_t_cast_below_W : false;
       const long q_offset_3 = !transpose ? q_base + word_t_cast * q_w_stride + q_offset_2 : 0;
       const bool q_mask_2 = !transpose ? in_range_2 && col_inside && depth_t_inside : false;
-      const uint q_taken_2 = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !condition ? long(uint(word_t + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !condition ? col_below_R &&
+      const uint q_for_low = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_t + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !bits_divides ? col_below_R &&
           high_cast_2_at_least_zero && high_cast_2_below_W : false;
-      const long q_offset_4 = !transpose && !condition ? q_base + high_cast_2 * q_w_stride +
+      const long q_offset_4 = !transpose && !bits_divides ? q_base + high_cast_2 * q_w_stride +
           q_offset_2 : 0;
-      const bool q_mask_3 = !transpose && !condition ? in_range_3 && col_inside && depth_t_inside :
-          false;
-      const uint q_taken_3 = !transpose && !condition ?
+      const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && col_inside &&
+          depth_t_inside : false;
+      const uint q_for_high = !transpose && !bits_divides ?
           (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
       const uint owner_t = !transpose ?
           shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
@@ -1295,13 +907,13 @@ inline void grad_x_pieces(
       const uint q_taken_masked = transpose ?
           (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
       const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+      const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
           high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !condition ?
+      const uint q_taken_t_masked = transpose && !bits_divides ?
           (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !condition ?
+      const uint high = transpose && !bits_divides ?
           shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
       const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
       const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
@@ -1311,26 +923,27 @@ inline void grad_x_pieces(
       const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
       const bool low_in_range = !transpose ? word_t_cast_at_least_zero && word_t_cast_below_W :
           false;
-      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_t) :
+      const uint low_t = !transpose ? shift_right(low_in_range ? q_for_low : uint(0), offset_t) :
           uint(0);
-      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+      const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
           high_cast_2_below_W : false;
-      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+      const uint q_for_high_masked = !transpose && !bits_divides ?
+          (high_mask ? q_for_high : uint(0)) : uint(0);
+      const uint high_t = !transpose && !bits_divides ?
+          shift_left(q_for_high_masked, uint(uint(32) - offset_t)) : uint(0);
+      const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
           uint(0);
-      const uint high_t = !transpose && !condition ?
-          shift_left(q_taken_3_masked, uint(uint(32) - offset_t)) : uint(0);
-      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
       const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
       const float matrix_term_2 = !transpose ? float(code_t) *
           (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-      const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
-          0.0f;
+      const float matrix_for_weight = !transpose ? matrix_term_2 +
+          (in_range_4 ? biases_taken_t : 0.0f) : 0.0f;
+      const float matrix_for_weight_masked = !transpose ?
+          (col_below_R && depth_t < L ? matrix_for_weight : 0.0f) : 0.0f;
       const float matrix_t_masked = transpose ? (depth_t_below_R && col < L ? matrix_t : 0.0f) :
           0.0f;
-      const float matrix_2_masked = !transpose ? (col_below_R && depth_t < L ? matrix_2 : 0.0f) :
-          0.0f;
-      const float weight = transpose ? matrix_t_masked : matrix_2_masked;
+      const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(grad_x_so_far, team, shared);
@@ -1341,8 +954,18 @@ inline void grad_x_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    if (row_inside && col_inside) grad_x_pieces_ptr[((piece * batch + matrix) * rows + row) * K +
-        col] = grad_x_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_x_pieces_ptr[((piece * batch + matrix) * rows + row) * K + col] =
+          grad_x_items[i];
+    } else {
+      if (x_is_stretched) {
+        if (inside) reinterpret_cast<device float*>(grad_x_ptr)[(matrix * rows + row) * K + col] =
+            grad_x_items[i];
+      } else {
+        if (inside) grad_x_ptr[(matrix * rows + row) * K + col] = T(grad_x_items[i]);
+      }
+    }
   }
 }
 
@@ -1388,6 +1011,7 @@ inline void grad_x_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
 inline void grad_weight(
     XPtr x_ptr,
@@ -1395,74 +1019,6 @@ inline void grad_weight(
     Ints ints,
     Floats floats,
     device float* grad_weight_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long M = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const long x_m_stride = ints[6];
-  const long x_k_stride = ints[7];
-  const Ints grad_y_batch_strides = ints + ints[8];
-  const long grad_y_m_stride = ints[9];
-  const long grad_y_n_stride = ints[10];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
-  float grad_weight_items[ITEMS];
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = 0; first_depth < M; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long x_offset = x_base + depth * x_m_stride + row * x_k_stride;
-      const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
-      set_left(shared, team, i, x);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y);
-    }
-    multiply_add(grad_weight_so_far, team, shared);
-  }
-  spill(grad_weight_items, grad_weight_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_weight_ptr[(matrix * rows + row) * N + col] =
-        grad_weight_items[i];
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename Ints, typename Floats>
-inline void grad_weight_pieces(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_weight_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -1471,16 +1027,17 @@ inline void grad_weight_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long M = ints[5];
   const long batch = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_m_stride = ints[9];
-  const long x_k_stride = ints[10];
-  const Ints grad_y_batch_strides = ints + ints[11];
-  const long grad_y_m_stride = ints[12];
-  const long grad_y_n_stride = ints[13];
+  const bool splits = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const long x_m_stride = ints[10];
+  const long x_k_stride = ints[11];
+  const Ints grad_y_batch_strides = ints + ints[12];
+  const long grad_y_m_stride = ints[13];
+  const long grad_y_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(group, pieces);
@@ -1493,8 +1050,8 @@ inline void grad_weight_pieces(
 
   Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
   float grad_weight_items[ITEMS];
-  const long depth_start = piece * width_2;
-  const long depth_end = min(M, depth_start + width_2);
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end = splits ? min(M, (piece + 1) * width) : M;
   const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
@@ -1527,8 +1084,13 @@ inline void grad_weight_pieces(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    if (row_inside && col_inside) grad_weight_pieces_ptr[((piece * batch + matrix) * rows + row) *
-        N + col] = grad_weight_items[i];
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      if (inside) grad_weight_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+          grad_weight_items[i];
+    } else {
+      if (inside) grad_weight_ptr[(matrix * rows + row) * N + col] = grad_weight_items[i];
+    }
   }
 }
 
@@ -1569,6 +1131,7 @@ inline void grad_weight_join(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
     typename Floats>
 inline void grad_scales_grad_biases(
@@ -1578,37 +1141,45 @@ inline void grad_scales_grad_biases(
     Floats floats,
     device T* grad_scales_ptr,
     device T* grad_biases_ptr,
+    device float* grad_scales_pieces_ptr,
+    device float* grad_biases_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long C = ints[2];
-  const long G = ints[3];
-  const long L = ints[4];
-  const long R = ints[5];
-  const long K = ints[6];
-  const long N = ints[7];
-  const long W = ints[8];
-  const long group_2 = ints[9];
-  const long bits = ints[10];
-  const bool has_grad_biases = ints[11];
-  const bool transpose = ints[12];
-  const bool has_grad_scales = ints[13];
-  const bool condition = ints[14];
-  const bool scales_is_stretched = ints[15];
-  const bool biases_is_stretched = ints[16];
-  const Ints batch_axes = ints + ints[17];
-  const Ints q_batch_strides = ints + ints[18];
-  const long q_r_stride = ints[19];
-  const long q_w_stride = ints[20];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long G = ints[5];
+  const long L = ints[6];
+  const long R = ints[7];
+  const long K = ints[8];
+  const long N = ints[9];
+  const long W = ints[10];
+  const long group_2 = ints[11];
+  const long bits = ints[12];
+  const bool splits = ints[13];
+  const bool has_grad_biases = ints[14];
+  const bool transpose = ints[15];
+  const bool has_grad_scales = ints[16];
+  const bool bits_divides = ints[17];
+  const bool scales_is_stretched = ints[18];
+  const bool biases_is_stretched = ints[19];
+  const Ints batch_axes = ints + ints[20];
+  const Ints q_batch_strides = ints + ints[21];
+  const long q_r_stride = ints[22];
+  const long q_w_stride = ints[23];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
 
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, C) : C;
   const long g = index_remainder(row, G);
   const long r_quotient = index_quotient(row, G);
   const long r = index_remainder(r_quotient, R);
@@ -1617,12 +1188,12 @@ inline void grad_scales_grad_biases(
   const long batch = index_quotient(r_quotient, R);
   const bool r_below_K = !transpose ? r < K : false;
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, C);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < C;
+      const bool col_inside = col < end;
       const long row_offset = batch * K;
       const long member = g * group_2 + col;
       const bool member_at_least_zero = member >= 0;
@@ -1641,19 +1212,19 @@ inline void grad_scales_grad_biases(
       const float grad_weight_taken_2 = !transpose ?
           (grad_weight_mask_2 ? float(grad_weight_ptr[grad_weight_offset]) : 0.0f) : 0.0f;
       const long q_row_2 = q_row + r * q_r_stride;
-      const uint column_2 = has_grad_scales ? uint(member) : uint(0);
-      const uint first_bit = has_grad_scales ? uint(column_2 * uint(bits)) : uint(0);
+      const uint column_for_first_bit = has_grad_scales ? uint(member) : uint(0);
+      const uint first_bit = has_grad_scales ? uint(column_for_first_bit * uint(bits)) : uint(0);
       const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
       const long word_cast = has_grad_scales ? long(word) : 0;
       const bool q_in_range = has_grad_scales ? word_cast >= 0 && word_cast < W : false;
       const bool q_mask = has_grad_scales ? q_in_range && row_inside && col_inside : false;
       const uint q_taken = has_grad_scales ?
           (q_mask ? uint(q_ptr[q_row_2 + word_cast * q_w_stride]) : uint(0)) : uint(0);
-      const long q_cast = has_grad_scales && !condition ? long(uint(word + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales && !condition ? q_cast >= 0 && q_cast < W : false;
-      const bool q_mask_2 = has_grad_scales && !condition ? in_range_2 && row_inside &&
+      const long q_cast = has_grad_scales && !bits_divides ? long(uint(word + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales && !bits_divides ? q_cast >= 0 && q_cast < W : false;
+      const bool q_mask_2 = has_grad_scales && !bits_divides ? in_range_2 && row_inside &&
           col_inside : false;
-      const uint q_taken_2 = has_grad_scales && !condition ?
+      const uint q_for_high = has_grad_scales && !bits_divides ?
           (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
       const bool member_below_L = member < L;
       const bool grad_matrix_in_range = r_below_R && member_at_least_zero && member_below_L;
@@ -1672,12 +1243,13 @@ inline void grad_scales_grad_biases(
         lane_grad_biases += col_inside ? grad_matrix_masked : 0.0f;
       }
       if (has_grad_scales) {
-        const uint offset_2 = uint(first_bit & uint(31));
-        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_2);
-        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
-        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) :
+        const uint offset_for_low = uint(first_bit & uint(31));
+        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_for_low);
+        const uint q_for_high_masked = !bits_divides ? (in_range_2 ? q_for_high : uint(0)) :
             uint(0);
-        const uint code_choice = condition ? low : uint(low | high);
+        const uint high = !bits_divides ?
+            shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
+        const uint code_choice = bits_divides ? low : uint(low | high);
         const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
         const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_3;
         const bool grad_scales_mask = grad_scales_test && member_at_least_zero && member_below_L;
@@ -1687,157 +1259,33 @@ inline void grad_scales_grad_biases(
     }
   }
 
-  const bool grad_scales_mask = row_inside && team.lane == 0;
-  if (has_grad_scales) {
-    const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (scales_is_stretched) {
-      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
-    } else {
-      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
-    }
-  }
-  if (has_grad_biases) {
-    const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (biases_is_stretched) {
-      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
-    } else {
-      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
-    typename Floats>
-inline void grad_scales_pieces(
-    QPtr q_ptr,
-    GradWeightPtr grad_weight_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_scales_pieces_ptr,
-    device float* grad_biases_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long C = ints[2];
-  const long pieces = ints[3];
-  const long width_3 = ints[4];
-  const long G = ints[5];
-  const long L = ints[6];
-  const long R = ints[7];
-  const long K = ints[8];
-  const long N = ints[9];
-  const long W = ints[10];
-  const long group_2 = ints[11];
-  const long bits = ints[12];
-  const bool has_grad_biases_pieces = ints[13];
-  const bool transpose = ints[14];
-  const bool has_grad_scales_pieces = ints[15];
-  const bool condition = ints[16];
-  const Ints batch_axes = ints + ints[17];
-  const Ints q_batch_strides = ints + ints[18];
-  const long q_r_stride = ints[19];
-  const long q_w_stride = ints[20];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_grad_biases = 0.0f;
-  float lane_grad_scales = 0.0f;
-  const long piece_start = piece * width_3;
-  const long piece_end = min(piece_start + width_3, C);
-  const long g = index_remainder(row, G);
-  const long r_quotient = index_quotient(row, G);
-  const long r = index_remainder(r_quotient, R);
-  const bool r_below_R = r < R;
-  const bool r_below_N = transpose ? r < N : false;
-  const long batch = index_quotient(r_quotient, R);
-  const bool r_below_K = !transpose ? r < K : false;
-  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const long row_offset = batch * K;
-      const long member = g * group_2 + col;
-      const bool member_at_least_zero = member >= 0;
-      const bool member_below_K = transpose ? member < K : false;
-      const bool in_range = transpose ? member_at_least_zero && member_below_K && r_below_N : false;
-      const bool grad_weight_mask = transpose ? in_range && row_inside && col_inside : false;
-      const long offset = transpose ? (row_offset + member) * N + r : 0;
-      const float grad_weight_taken = transpose ?
-          (grad_weight_mask ? float(grad_weight_ptr[offset]) : 0.0f) : 0.0f;
-      const bool member_below_N = !transpose ? member < N : false;
-      const bool grad_weight_in_range = !transpose ? r_below_K && member_at_least_zero &&
-          member_below_N : false;
-      const bool grad_weight_mask_2 = !transpose ? grad_weight_in_range && row_inside &&
-          col_inside : false;
-      const long grad_weight_offset = !transpose ? (row_offset + r) * N + member : 0;
-      const float grad_weight_taken_2 = !transpose ?
-          (grad_weight_mask_2 ? float(grad_weight_ptr[grad_weight_offset]) : 0.0f) : 0.0f;
-      const long q_row_2 = q_row + r * q_r_stride;
-      const uint column_2 = has_grad_scales_pieces ? uint(member) : uint(0);
-      const uint first_bit = has_grad_scales_pieces ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word = has_grad_scales_pieces ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = has_grad_scales_pieces ? long(word) : 0;
-      const bool q_in_range = has_grad_scales_pieces ? word_cast >= 0 && word_cast < W : false;
-      const bool q_mask = has_grad_scales_pieces ? q_in_range && row_inside && col_inside : false;
-      const uint q_taken = has_grad_scales_pieces ?
-          (q_mask ? uint(q_ptr[q_row_2 + word_cast * q_w_stride]) : uint(0)) : uint(0);
-      const long q_cast = has_grad_scales_pieces && !condition ? long(uint(word + uint(1))) : 0;
-      const bool in_range_2 = has_grad_scales_pieces && !condition ? q_cast >= 0 && q_cast < W :
-          false;
-      const bool q_mask_2 = has_grad_scales_pieces && !condition ? in_range_2 && row_inside &&
-          col_inside : false;
-      const uint q_taken_2 = has_grad_scales_pieces && !condition ?
-          (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
-      const bool member_below_L = member < L;
-      const bool grad_matrix_in_range = r_below_R && member_at_least_zero && member_below_L;
-      const bool grad_matrix_mask = transpose ? grad_matrix_in_range && member_below_K &&
-          r_below_N : false;
-      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_below_K :
-          false;
-      const float grad_weight_taken_masked = transpose ?
-          (grad_matrix_mask ? grad_weight_taken : 0.0f) : 0.0f;
-      const float grad_weight_taken_2_masked = !transpose ?
-          (in_range_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
-      const float grad_matrix = transpose ? grad_weight_taken_masked : grad_weight_taken_2_masked;
-      if (has_grad_biases_pieces) {
-        const float grad_matrix_masked = member_at_least_zero && member_below_L ? grad_matrix :
-            0.0f;
-        lane_grad_biases += col_inside ? grad_matrix_masked : 0.0f;
-      }
-      if (has_grad_scales_pieces) {
-        const uint offset_2 = uint(first_bit & uint(31));
-        const uint low = shift_right(q_in_range ? q_taken : uint(0), offset_2);
-        const uint q_taken_2_masked = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
-        const uint high = !condition ? shift_left(q_taken_2_masked, uint(uint(32) - offset_2)) :
-            uint(0);
-        const uint code_choice = condition ? low : uint(low | high);
-        const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
-        const bool grad_scales_test = transpose ? grad_matrix_mask : in_range_3;
-        const bool grad_scales_mask = grad_scales_test && member_at_least_zero && member_below_L;
-        const float grad_scales_choice = grad_scales_mask ? grad_matrix * float(code) : 0.0f;
-        lane_grad_scales += col_inside ? grad_scales_choice : 0.0f;
-      }
-    }
-  }
-
-  const long row_offset = row * pieces + piece;
+  const float grad_scales = has_grad_scales ? team_reduce<Sum>(lane_grad_scales, team, shared) :
+      0.0f;
+  const long piece_offset = splits ? row * pieces + piece : 0;
   const bool grad_scales_pieces_mask = row_inside && team.lane == 0;
-  if (has_grad_scales_pieces) {
-    const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[row_offset] = grad_scales;
+  if (splits && has_grad_scales) {
+    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[piece_offset] = grad_scales;
   }
-  if (has_grad_biases_pieces) {
-    const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[row_offset] = grad_biases;
+  const float grad_biases = has_grad_biases ? team_reduce<Sum>(lane_grad_biases, team, shared) :
+      0.0f;
+  if (splits && has_grad_biases) {
+    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[piece_offset] = grad_biases;
+  }
+  if (!splits && has_grad_scales) {
+    if (scales_is_stretched) {
+      if (grad_scales_pieces_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
+          grad_scales;
+    } else {
+      if (grad_scales_pieces_mask) grad_scales_ptr[row] = T(grad_scales);
+    }
+  }
+  if (!splits && has_grad_biases) {
+    if (biases_is_stretched) {
+      if (grad_scales_pieces_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
+          grad_biases;
+    } else {
+      if (grad_scales_pieces_mask) grad_biases_ptr[row] = T(grad_biases);
+    }
   }
 }
 
@@ -1934,8 +1382,8 @@ inline void tangent_y_sum(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const uint column_2 = uint(col);
-    const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+    const uint column_for_owner = uint(col);
+    const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
     const long owner_cast = long(owner);
     const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
     lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
@@ -1946,49 +1394,12 @@ inline void tangent_y_sum(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename Ints, typename Floats>
 inline void jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long G = ints[3];
-  const long L = ints[4];
-  const long group_2 = ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y_sum = 0.0f;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const uint column_2 = uint(col);
-      const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
-      const long owner_cast = long(owner);
-      const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
-      lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
-    }
-  }
-
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void tangent_y_sum_pieces(
-    Ints ints,
-    Floats floats,
     device float* tangent_y_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -2001,30 +1412,56 @@ inline void tangent_y_sum_pieces(
   const long G = ints[5];
   const long L = ints[6];
   const long group_2 = ints[7];
+  const bool splits = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const uint column_2 = uint(col);
-      const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
-      const long owner_cast = long(owner);
-      const float one_masked = owner_cast >= 0 && owner_cast < G && col < L ? 1.0f : 0.0f;
-      lane_tangent_y_sum += col_inside ? one_masked : 0.0f;
+  if (splits) {
+    const long start = piece * width;
+    const long end = min((piece + 1) * width, N);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const uint column_for_owner = uint(col);
+        const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
+        const long owner_cast = long(owner);
+        const bool in_range = owner_cast >= 0 && owner_cast < G && col < L;
+        const float tangent_y_sum_choice = col_inside ? (in_range ? 1.0f : 0.0f) : 0.0f;
+        lane_tangent_y_sum += tangent_y_sum_choice;
+      }
     }
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
+  const bool tangent_y_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+    if (tangent_y_sum_pieces_mask) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
+  }
+  float lane_tangent_y_sum_2 = 0.0f;
+  if (!splits) {
+    for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, N);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const uint column_for_owner = uint(col);
+        const uint owner = shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6))));
+        const long owner_cast = long(owner);
+        const bool in_range = owner_cast >= 0 && owner_cast < G && col < L;
+        const float tangent_y_sum_choice = col_inside ? (in_range ? 1.0f : 0.0f) : 0.0f;
+        lane_tangent_y_sum_2 += tangent_y_sum_choice;
+      }
+    }
+    const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+    if (tangent_y_sum_pieces_mask) tangent_y_sum_ptr[0] = tangent_y_sum_2;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -2064,6 +1501,7 @@ inline void tangent_y_sum_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
     typename TangentYSumPtr, typename Ints, typename Floats>
@@ -2079,49 +1517,57 @@ inline void tangent_y(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* weight_by_tangent_x_pieces_ptr,
+    device float* tangent_y_product_pieces_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const long K = ints[3];
-  const long L = ints[4];
-  const long R = ints[5];
-  const long G = ints[6];
-  const long W = ints[7];
-  const long group_2 = ints[8];
-  const long bits = ints[9];
-  const bool transpose = ints[10];
-  const bool has_tangent_scales = ints[11];
-  const bool condition = ints[12];
-  const bool has_tangent_biases = ints[13];
-  const bool has_tangent_x = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints x_batch_strides = ints + ints[16];
-  const long x_m_stride = ints[17];
-  const long x_k_stride = ints[18];
-  const Ints q_batch_strides = ints + ints[19];
-  const long q_w_stride = ints[20];
-  const long q_r_stride = ints[21];
-  const Ints tangent_scales_batch_strides = ints + ints[22];
-  const long tangent_scales_g_stride = ints[23];
-  const long tangent_scales_r_stride = ints[24];
-  const Ints tangent_biases_batch_strides = ints + ints[25];
-  const long tangent_biases_g_stride = ints[26];
-  const long tangent_biases_r_stride = ints[27];
-  const Ints tangent_x_batch_strides = ints + ints[28];
-  const long tangent_x_m_stride = ints[29];
-  const long tangent_x_k_stride = ints[30];
-  const Ints scales_batch_strides = ints + ints[31];
-  const long scales_g_stride = ints[32];
-  const long scales_r_stride = ints[33];
-  const Ints biases_batch_strides = ints + ints[34];
-  const long biases_g_stride = ints[35];
-  const long biases_r_stride = ints[36];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long L = ints[6];
+  const long R = ints[7];
+  const long G = ints[8];
+  const long W = ints[9];
+  const long batch = ints[10];
+  const long group_2 = ints[11];
+  const long bits = ints[12];
+  const bool splits = ints[13];
+  const bool transpose = ints[14];
+  const bool has_tangent_scales = ints[15];
+  const bool bits_divides = ints[16];
+  const bool has_tangent_biases = ints[17];
+  const bool has_tangent_x = ints[18];
+  const Ints batch_axes = ints + ints[19];
+  const Ints x_batch_strides = ints + ints[20];
+  const long x_m_stride = ints[21];
+  const long x_k_stride = ints[22];
+  const Ints q_batch_strides = ints + ints[23];
+  const long q_w_stride = ints[24];
+  const long q_r_stride = ints[25];
+  const Ints tangent_scales_batch_strides = ints + ints[26];
+  const long tangent_scales_g_stride = ints[27];
+  const long tangent_scales_r_stride = ints[28];
+  const Ints tangent_biases_batch_strides = ints + ints[29];
+  const long tangent_biases_g_stride = ints[30];
+  const long tangent_biases_r_stride = ints[31];
+  const Ints tangent_x_batch_strides = ints + ints[32];
+  const long tangent_x_m_stride = ints[33];
+  const long tangent_x_k_stride = ints[34];
+  const Ints scales_batch_strides = ints + ints[35];
+  const long scales_g_stride = ints[36];
+  const long scales_r_stride = ints[37];
+  const Ints biases_batch_strides = ints + ints[38];
+  const long biases_g_stride = ints[39];
+  const long biases_r_stride = ints[40];
 
   const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
   const long matrix = corner.matrix;
   const long first_col = corner.first_col;
   const long row = corner.first_row + thread_index / 8;
@@ -2129,9 +1575,11 @@ inline void tangent_y(
 
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
   float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
-  const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
+  Tile<ITEMS> weight_by_tangent_x_so_far = zero_tile<ITEMS>();
+  float weight_by_tangent_x_items[ITEMS];
+  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, transpose ? L : K);
+  const long depth_end = min(depth_end_minimum, transpose ? K : R);
   const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
   const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
   const bool x_test = transpose ? R - 1 >= 0 && N - 1 >= 0 : tangent_y_sum > 0.0f;
@@ -2146,16 +1594,16 @@ inline void tangent_y(
       strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
   const long biases_base = has_tangent_x ?
       strided_offset(matrix, batch_axes, biases_batch_strides) : 0;
-  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const bool x_mask = row_inside && depth_inside;
-      const uint column_2 = transpose ? uint(depth) : uint(0);
+      const uint column_for_owner = transpose ? uint(depth) : uint(0);
       const uint owner = transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
       const long owner_cast = transpose ? long(owner) : 0;
       const bool x_mask_2 = x_mask && (transpose ? owner_cast >= 0 : true);
       const bool x_mask_3 = x_mask_2 && (transpose ? owner_cast < G : true);
@@ -2185,16 +1633,16 @@ inline void tangent_y(
       const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
       const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
       const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+      const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+      const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
+      const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
+      const bool q_in_range = transpose && !bits_divides ? col_below_R &&
+          high_cast_at_least_zero && high_cast_below_W : false;
+      const long q_offset_2 = transpose && !bits_divides ? q_base + high_cast * q_w_stride +
           q_offset : 0;
-      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
-          false;
-      const uint q_taken_t = transpose && !condition ?
+      const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
+          depth_t_inside : false;
+      const uint q_taken_t = transpose && !bits_divides ?
           (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
       const uint owner = transpose ?
           shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
@@ -2217,30 +1665,33 @@ inline void tangent_y(
           (has_tangent_biases ? (tangent_scales_mask ?
           float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f) : 0.0f;
       const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_2 = !transpose ? uint(col) : uint(0);
-      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
-      const long word_2_cast = !transpose ? long(word_2) : 0;
+      const uint column_for_owner = !transpose ? uint(col) : uint(0);
+      const uint first_bit_for_word = !transpose ? uint(column_for_owner * uint(bits)) : uint(0);
+      const uint word_for_low = !transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
+      const long word_for_low_cast = !transpose ? long(word_for_low) : 0;
       const bool depth_t_below_R = !transpose ? depth_t < R : false;
-      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
-      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
-      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
-      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
-      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
-      const uint q_taken_2 = !transpose ?
+      const bool word_for_low_cast_at_least_zero = !transpose ? word_for_low_cast >= 0 : false;
+      const bool word_for_low_cast_below_W = !transpose ? word_for_low_cast < W : false;
+      const bool in_range_2 = !transpose ? depth_t_below_R && word_for_low_cast_at_least_zero :
+          false;
+      const bool q_mask_2 = !transpose ? in_range_2 && word_for_low_cast_below_W && col_inside :
+          false;
+      const long q_offset_3 = !transpose ? q_depth_t + word_for_low_cast * q_w_stride : 0;
+      const uint q_for_low = !transpose ?
           (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+      const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_for_low + uint(1))) : 0;
+      const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 : false;
+      const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
+      const bool in_range_3 = !transpose && !bits_divides ? depth_t_below_R &&
           high_cast_2_at_least_zero : false;
-      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+      const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && high_cast_2_below_W &&
           col_inside : false;
-      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose && !condition ?
+      const long q_offset_4 = !transpose && !bits_divides ? q_depth_t + high_cast_2 * q_w_stride :
+          0;
+      const uint q_for_high = !transpose && !bits_divides ?
           (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
       const uint owner_2 = !transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
       const long owner_2_cast = !transpose ? long(owner_2) : 0;
       const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
       const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
@@ -2272,31 +1723,32 @@ inline void tangent_y(
       const uint q_taken_masked = transpose ?
           (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
       const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+      const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
           high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !condition ?
+      const uint q_taken_t_masked = transpose && !bits_divides ?
           (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !condition ?
+      const uint high = transpose && !bits_divides ?
           shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
       const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
       const float code_cast = transpose ? float(code) : 0.0f;
       const float tangent_matrix_choice = transpose ?
           (has_tangent_scales ? code_cast * tangent_scales_taken : 0.0f) : 0.0f;
       const float tangent_matrix = transpose ? tangent_matrix_choice + tangent_biases_taken : 0.0f;
-      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
-          false;
-      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
-          uint(0);
-      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+      const uint offset_for_low = !transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
+      const bool low_in_range = !transpose ? word_for_low_cast_at_least_zero &&
+          word_for_low_cast_below_W : false;
+      const uint low_t = !transpose ?
+          shift_right(low_in_range ? q_for_low : uint(0), offset_for_low) : uint(0);
+      const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
           high_cast_2_below_W : false;
-      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
+      const uint q_for_high_masked = !transpose && !bits_divides ?
+          (high_mask ? q_for_high : uint(0)) : uint(0);
+      const uint high_t = !transpose && !bits_divides ?
+          shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
+      const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
           uint(0);
-      const uint high_t = !transpose && !condition ?
-          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
-      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
       const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
           uint(0);
       const float code_t_cast = !transpose ? float(code_t) : 0.0f;
@@ -2347,16 +1799,16 @@ inline void tangent_y(
         const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
         const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
         const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-        const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-        const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-        const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-        const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
-            high_cast_below_W : false;
-        const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
+        const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+        const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
+        const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
+        const bool q_in_range = transpose && !bits_divides ? col_below_R &&
+            high_cast_at_least_zero && high_cast_below_W : false;
+        const long q_offset_2 = transpose && !bits_divides ? q_base + high_cast * q_w_stride +
             q_offset : 0;
-        const bool q_mask_t = transpose && !condition ? q_in_range && col_inside &&
+        const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
             depth_t_inside : false;
-        const uint q_taken_t = transpose && !condition ?
+        const uint q_taken_t = transpose && !bits_divides ?
             (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
         const uint owner = transpose ?
             shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
@@ -2374,454 +1826,35 @@ inline void tangent_y(
         const float biases_taken = transpose ?
             (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
         const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-        const uint column_2 = !transpose ? uint(col) : uint(0);
-        const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
-        const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
-        const long word_2_cast = !transpose ? long(word_2) : 0;
+        const uint column_for_owner = !transpose ? uint(col) : uint(0);
+        const uint first_bit_for_word = !transpose ? uint(column_for_owner * uint(bits)) : uint(0);
+        const uint word_for_low = !transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
+        const long word_for_low_cast = !transpose ? long(word_for_low) : 0;
         const bool depth_t_below_R = !transpose ? depth_t < R : false;
-        const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
-        const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
-        const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
-        const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
-        const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
-        const uint q_taken_2 = !transpose ?
+        const bool word_for_low_cast_at_least_zero = !transpose ? word_for_low_cast >= 0 : false;
+        const bool word_for_low_cast_below_W = !transpose ? word_for_low_cast < W : false;
+        const bool in_range_2 = !transpose ? depth_t_below_R && word_for_low_cast_at_least_zero :
+            false;
+        const bool q_mask_2 = !transpose ? in_range_2 && word_for_low_cast_below_W && col_inside :
+            false;
+        const long q_offset_3 = !transpose ? q_depth_t + word_for_low_cast * q_w_stride : 0;
+        const uint q_for_low = !transpose ?
             (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
-        const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-        const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-        const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
-            high_cast_2_at_least_zero : false;
-        const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
-            col_inside : false;
-        const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose && !condition ?
-            (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-        const uint owner_2 = !transpose ?
-            shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long owner_2_cast = !transpose ? long(owner_2) : 0;
-        const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
-        const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
-        const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
-            depth_t_inside : false;
-        const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
-        const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast *
-            scales_g_stride : 0;
-        const float scales_taken_t = !transpose ?
-            (tangent_scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
-        const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
-        const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast *
-            biases_g_stride : 0;
-        const float biases_taken_t = !transpose ?
-            (tangent_scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
-        const bool depth_t_below_L = transpose ? depth_t < L : false;
-        const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-        const bool low_in_range = transpose ? word_cast_at_least_zero && word_cast_below_W : false;
-        const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset) :
-            uint(0);
-        const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
-            high_cast_below_W : false;
-        const uint q_taken_t_masked = transpose && !condition ?
-            (high_in_range ? q_taken_t : uint(0)) : uint(0);
-        const uint high = transpose && !condition ?
-            shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-        const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
-        const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-            uint(0);
-        const float code_cast = transpose ? float(code) : 0.0f;
-        const float matrix_term = transpose ? code_cast * (value_in_range ? scales_taken : 0.0f) :
-            0.0f;
-        const float matrix_t = transpose ? matrix_term + (value_in_range ? biases_taken : 0.0f) :
-            0.0f;
-        const bool col_below_L = !transpose ? col < L : false;
-        const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
-        const bool low_mask = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W : false;
-        const uint low_t = !transpose ? shift_right(low_mask ? q_taken_2 : uint(0), offset_2) :
-            uint(0);
-        const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
-            high_cast_2_below_W : false;
-        const uint q_taken_3_masked = !transpose && !condition ?
-            (high_mask ? q_taken_3 : uint(0)) : uint(0);
-        const uint high_t = !transpose && !condition ?
-            shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
-        const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) :
-            uint(0);
-        const uint code_t = !transpose ?
-            uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-        const float code_t_cast = !transpose ? float(code_t) : 0.0f;
-        const float matrix_term_2 = !transpose ? code_t_cast *
-            (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-        const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
-            0.0f;
-        const float matrix_t_masked = transpose ?
-            (col_below_R && depth_t_below_L ? matrix_t : 0.0f) : 0.0f;
-        const float matrix_2_masked = !transpose ?
-            (depth_t_below_R && col_below_L ? matrix_2 : 0.0f) : 0.0f;
-        const float weight = transpose ? matrix_t_masked : matrix_2_masked;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
-      }
-      multiply_add(tangent_y_product_so_far_2, team, shared);
-    }
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const float tangent_y_choice = has_tangent_scales || has_tangent_biases ?
-        tangent_y_product_items[i] : 0.0f;
-    const float tangent_y_choice_2 = has_tangent_x ? tangent_y_product_items_2[i] : 0.0f;
-    const float tangent_y = tangent_y_choice_2 + tangent_y_choice;
-    if (row_inside && col_inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
-    typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename TangentYSumPtr, typename Ints, typename Floats>
-inline void tangent_y_product_pieces(
-    XPtr x_ptr,
-    QPtr q_ptr,
-    ScalesPtr scales_ptr,
-    BiasesPtr biases_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentScalesPtr tangent_scales_ptr,
-    TangentBiasesPtr tangent_biases_ptr,
-    TangentYSumPtr tangent_y_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device float* tangent_y_product_pieces_ptr,
-    device float* tangent_y_product_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const long K = ints[5];
-  const long L = ints[6];
-  const long R = ints[7];
-  const long G = ints[8];
-  const long W = ints[9];
-  const long batch = ints[10];
-  const long group_2 = ints[11];
-  const long bits = ints[12];
-  const bool transpose = ints[13];
-  const bool has_tangent_scales = ints[14];
-  const bool condition = ints[15];
-  const bool has_tangent_biases = ints[16];
-  const bool has_tangent_y_product_pieces = ints[17];
-  const bool has_tangent_x = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints x_batch_strides = ints + ints[20];
-  const long x_m_stride = ints[21];
-  const long x_k_stride = ints[22];
-  const Ints q_batch_strides = ints + ints[23];
-  const long q_w_stride = ints[24];
-  const long q_r_stride = ints[25];
-  const Ints tangent_scales_batch_strides = ints + ints[26];
-  const long tangent_scales_g_stride = ints[27];
-  const long tangent_scales_r_stride = ints[28];
-  const Ints tangent_biases_batch_strides = ints + ints[29];
-  const long tangent_biases_g_stride = ints[30];
-  const long tangent_biases_r_stride = ints[31];
-  const Ints tangent_x_batch_strides = ints + ints[32];
-  const long tangent_x_m_stride = ints[33];
-  const long tangent_x_k_stride = ints[34];
-  const Ints scales_batch_strides = ints + ints[35];
-  const long scales_g_stride = ints[36];
-  const long scales_r_stride = ints[37];
-  const Ints biases_batch_strides = ints + ints[38];
-  const long biases_g_stride = ints[39];
-  const long biases_r_stride = ints[40];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
-  const long base_offset = piece * width_2;
-  const long depth_start = max(base_offset, long(0));
-  const long depth_end_minimum = min(min(K, base_offset + width_2), transpose ? L : K);
-  const long depth_end = min(depth_end_minimum, transpose ? K : R);
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
-  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const bool x_test = transpose ? R - 1 >= 0 && N - 1 >= 0 : tangent_y_sum > 0.0f;
-  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long tangent_scales_base = has_tangent_scales ?
-      strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
-  const long tangent_biases_base = has_tangent_biases ?
-      strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
-  const long tangent_x_base = has_tangent_x ?
-      strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
-  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const bool x_mask = row_inside && depth_inside;
-      const uint column_2 = transpose ? uint(depth) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool x_mask_2 = x_mask && (transpose ? owner_cast >= 0 : true);
-      const bool x_mask_3 = x_mask_2 && (transpose ? owner_cast < G : true);
-      const bool x_mask_4 = x_mask_3 && (transpose ? depth < L : true);
-      const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R) && x_test;
-      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
-      const float x = x_mask_5 ? float(x_ptr[x_offset]) : 0.0f;
-      set_left(shared, team, i, x);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const uint column_t = transpose ? uint(depth_t) : uint(0);
-      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
-      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = transpose ? long(word) : 0;
-      const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool col_below_R = transpose ? col < R : false;
-      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-      const bool word_cast_below_W = transpose ? word_cast < W : false;
-      const bool depth_t_inside = depth_t < K;
-      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
-          word_cast_below_W : false;
-      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
-      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-      const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
-          q_offset : 0;
-      const bool q_mask_t = transpose && !condition ? q_in_range && col_inside && depth_t_inside :
-          false;
-      const uint q_taken_t = transpose && !condition ?
-          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-      const bool value_mask = transpose ? value_in_range && col_below_R : false;
-      const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
-          false;
-      const long tangent_scales_depth_t = transpose && has_tangent_scales ? tangent_scales_base +
-          owner_cast * tangent_scales_g_stride : 0;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_depth_t +
-          col * tangent_scales_r_stride : 0;
-      const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset]) : 0.0f) : 0.0f;
-      const long tangent_biases_depth_t = transpose && has_tangent_biases ? tangent_biases_base +
-          owner_cast * tangent_biases_g_stride : 0;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_depth_t +
-          col * tangent_biases_r_stride : 0;
-      const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (tangent_scales_mask ?
-          float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f) : 0.0f;
-      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_2 = !transpose ? uint(col) : uint(0);
-      const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
-      const long word_2_cast = !transpose ? long(word_2) : 0;
-      const bool depth_t_below_R = !transpose ? depth_t < R : false;
-      const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
-      const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
-      const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
-      const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
-      const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
-      const uint q_taken_2 = !transpose ?
-          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
-          high_cast_2_at_least_zero : false;
-      const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
-          col_inside : false;
-      const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose && !condition ?
-          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint owner_2 = !transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_2_cast = !transpose ? long(owner_2) : 0;
-      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
-      const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
-      const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
-          depth_t_inside : false;
-      const long tangent_scales_depth_t_t = !transpose && has_tangent_scales ?
-          tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
-      const long tangent_scales_offset_2 = !transpose && has_tangent_scales ? owner_2_cast *
-          tangent_scales_g_stride : 0;
-      const long tangent_scales_offset_t = !transpose && has_tangent_scales ?
-          tangent_scales_depth_t_t + tangent_scales_offset_2 : 0;
-      const float tangent_scales_taken_t = !transpose && has_tangent_scales ?
-          (tangent_scales_mask_t ? float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f) :
-          0.0f;
-      const long tangent_biases_depth_t_t = !transpose && has_tangent_biases ?
-          tangent_biases_base + depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_2 = !transpose && has_tangent_biases ? owner_2_cast *
-          tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_t = !transpose && has_tangent_biases ?
-          tangent_biases_depth_t_t + tangent_biases_offset_2 : 0;
-      const float tangent_biases_taken_t = !transpose ?
-          (has_tangent_biases ? (tangent_scales_mask_t ?
-          float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f) : 0.0f) : 0.0f;
-      const bool depth_t_below_L = transpose ? depth_t < L : false;
-      const bool in_range_5 = transpose ? value_mask && depth_t_below_L : false;
-      const bool col_below_L = !transpose ? col < L : false;
-      const bool in_range_6 = !transpose ? value_mask_t && col_below_L : false;
-      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-      const uint q_taken_masked = transpose ?
-          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
-      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !condition ?
-          (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !condition ?
-          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
-      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float code_cast = transpose ? float(code) : 0.0f;
-      const float tangent_matrix_choice = transpose ?
-          (has_tangent_scales ? code_cast * tangent_scales_taken : 0.0f) : 0.0f;
-      const float tangent_matrix = transpose ? tangent_matrix_choice + tangent_biases_taken : 0.0f;
-      const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W :
-          false;
-      const uint low_t = !transpose ? shift_right(low_in_range ? q_taken_2 : uint(0), offset_2) :
-          uint(0);
-      const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const uint q_taken_3_masked = !transpose && !condition ? (high_mask ? q_taken_3 : uint(0)) :
-          uint(0);
-      const uint high_t = !transpose && !condition ?
-          shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
-      const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) : uint(0);
-      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float code_t_cast = !transpose ? float(code_t) : 0.0f;
-      const float tangent_matrix_term = !transpose && has_tangent_scales ? code_t_cast *
-          tangent_scales_taken_t : 0.0f;
-      const float tangent_matrix_term_masked = !transpose ?
-          (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
-      const float tangent_matrix_t = !transpose ? tangent_matrix_term_masked +
-          tangent_biases_taken_t : 0.0f;
-      const float tangent_matrix_t_masked = !transpose ? (in_range_6 ? tangent_matrix_t : 0.0f) :
-          0.0f;
-      const float tangent_matrix_masked = transpose ? (in_range_5 ? tangent_matrix : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
-      const float tangent_weight_masked = (transpose ? in_range_5 : in_range_6) ? tangent_weight :
-          0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_weight_masked : 0.0f);
-    }
-    multiply_add(tangent_y_product_so_far, team, shared);
-    if (has_tangent_y_product_pieces) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool x_mask = row_inside && depth_inside;
-        const long tangent_x_row = has_tangent_x ? tangent_x_base + row * tangent_x_m_stride : 0;
-        const long tangent_x_offset = has_tangent_x ? tangent_x_row + depth * tangent_x_k_stride :
+        const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_for_low + uint(1))) :
             0;
-        const float tangent_x = has_tangent_x ?
-            (x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-        set_left(shared, team, i, depth_inside ? tangent_x : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, true);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const uint column_t = transpose ? uint(depth_t) : uint(0);
-        const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
-        const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-        const long word_cast = transpose ? long(word) : 0;
-        const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool col_below_R = transpose ? col < R : false;
-        const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-        const bool word_cast_below_W = transpose ? word_cast < W : false;
-        const bool depth_t_inside = depth_t < K;
-        const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
-            word_cast_below_W : false;
-        const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
-        const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-        const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-        const long high_cast = transpose && !condition ? long(uint(word + uint(1))) : 0;
-        const bool high_cast_at_least_zero = transpose && !condition ? high_cast >= 0 : false;
-        const bool high_cast_below_W = transpose && !condition ? high_cast < W : false;
-        const bool q_in_range = transpose && !condition ? col_below_R && high_cast_at_least_zero &&
-            high_cast_below_W : false;
-        const long q_offset_2 = transpose && !condition ? q_base + high_cast * q_w_stride +
-            q_offset : 0;
-        const bool q_mask_t = transpose && !condition ? q_in_range && col_inside &&
-            depth_t_inside : false;
-        const uint q_taken_t = transpose && !condition ?
-            (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint owner = transpose ?
-            shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long owner_cast = transpose ? long(owner) : 0;
-        const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-        const bool value_mask = transpose ? value_in_range && col_below_R : false;
-        const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
+        const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 :
             false;
-        const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
-        const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
-        const float scales_taken = transpose ?
-            (tangent_scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-        const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
-        const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
-        const float biases_taken = transpose ?
-            (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-        const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-        const uint column_2 = !transpose ? uint(col) : uint(0);
-        const uint first_bit_2 = !transpose ? uint(column_2 * uint(bits)) : uint(0);
-        const uint word_2 = !transpose ? shift_right(first_bit_2, uint(5)) : uint(0);
-        const long word_2_cast = !transpose ? long(word_2) : 0;
-        const bool depth_t_below_R = !transpose ? depth_t < R : false;
-        const bool word_2_cast_at_least_zero = !transpose ? word_2_cast >= 0 : false;
-        const bool word_2_cast_below_W = !transpose ? word_2_cast < W : false;
-        const bool in_range_2 = !transpose ? depth_t_below_R && word_2_cast_at_least_zero : false;
-        const bool q_mask_2 = !transpose ? in_range_2 && word_2_cast_below_W && col_inside : false;
-        const long q_offset_3 = !transpose ? q_depth_t + word_2_cast * q_w_stride : 0;
-        const uint q_taken_2 = !transpose ?
-            (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const long high_cast_2 = !transpose && !condition ? long(uint(word_2 + uint(1))) : 0;
-        const bool high_cast_2_at_least_zero = !transpose && !condition ? high_cast_2 >= 0 : false;
-        const bool high_cast_2_below_W = !transpose && !condition ? high_cast_2 < W : false;
-        const bool in_range_3 = !transpose && !condition ? depth_t_below_R &&
+        const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
+        const bool in_range_3 = !transpose && !bits_divides ? depth_t_below_R &&
             high_cast_2_at_least_zero : false;
-        const bool q_mask_3 = !transpose && !condition ? in_range_3 && high_cast_2_below_W &&
+        const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && high_cast_2_below_W &&
             col_inside : false;
-        const long q_offset_4 = !transpose && !condition ? q_depth_t + high_cast_2 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose && !condition ?
+        const long q_offset_4 = !transpose && !bits_divides ? q_depth_t + high_cast_2 *
+            q_w_stride : 0;
+        const uint q_for_high = !transpose && !bits_divides ?
             (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
         const uint owner_2 = !transpose ?
-            shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+            shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
         const long owner_2_cast = !transpose ? long(owner_2) : 0;
         const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
         const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
@@ -2842,13 +1875,13 @@ inline void tangent_y_product_pieces(
         const bool low_in_range = transpose ? word_cast_at_least_zero && word_cast_below_W : false;
         const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset) :
             uint(0);
-        const bool high_in_range = transpose && !condition ? high_cast_at_least_zero &&
+        const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
             high_cast_below_W : false;
-        const uint q_taken_t_masked = transpose && !condition ?
+        const uint q_taken_t_masked = transpose && !bits_divides ?
             (high_in_range ? q_taken_t : uint(0)) : uint(0);
-        const uint high = transpose && !condition ?
+        const uint high = transpose && !bits_divides ?
             shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-        const uint code_choice = transpose ? (condition ? low : uint(low | high)) : uint(0);
+        const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
         const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
             uint(0);
         const float code_cast = transpose ? float(code) : 0.0f;
@@ -2857,57 +1890,66 @@ inline void tangent_y_product_pieces(
         const float matrix_t = transpose ? matrix_term + (value_in_range ? biases_taken : 0.0f) :
             0.0f;
         const bool col_below_L = !transpose ? col < L : false;
-        const uint offset_2 = !transpose ? uint(first_bit_2 & uint(31)) : uint(0);
-        const bool low_mask = !transpose ? word_2_cast_at_least_zero && word_2_cast_below_W : false;
-        const uint low_t = !transpose ? shift_right(low_mask ? q_taken_2 : uint(0), offset_2) :
-            uint(0);
-        const bool high_mask = !transpose && !condition ? high_cast_2_at_least_zero &&
+        const uint offset_for_low = !transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
+        const bool low_mask = !transpose ? word_for_low_cast_at_least_zero &&
+            word_for_low_cast_below_W : false;
+        const uint low_t = !transpose ?
+            shift_right(low_mask ? q_for_low : uint(0), offset_for_low) : uint(0);
+        const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
             high_cast_2_below_W : false;
-        const uint q_taken_3_masked = !transpose && !condition ?
-            (high_mask ? q_taken_3 : uint(0)) : uint(0);
-        const uint high_t = !transpose && !condition ?
-            shift_left(q_taken_3_masked, uint(uint(32) - offset_2)) : uint(0);
-        const uint code_choice_2 = !transpose ? (condition ? low_t : uint(low_t | high_t)) :
+        const uint q_for_high_masked = !transpose && !bits_divides ?
+            (high_mask ? q_for_high : uint(0)) : uint(0);
+        const uint high_t = !transpose && !bits_divides ?
+            shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
+        const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
             uint(0);
         const uint code_t = !transpose ?
             uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
         const float code_t_cast = !transpose ? float(code_t) : 0.0f;
         const float matrix_term_2 = !transpose ? code_t_cast *
             (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-        const float matrix_2 = !transpose ? matrix_term_2 + (in_range_4 ? biases_taken_t : 0.0f) :
-            0.0f;
+        const float matrix_for_weight = !transpose ? matrix_term_2 +
+            (in_range_4 ? biases_taken_t : 0.0f) : 0.0f;
+        const float matrix_for_weight_masked = !transpose ?
+            (depth_t_below_R && col_below_L ? matrix_for_weight : 0.0f) : 0.0f;
         const float matrix_t_masked = transpose ?
             (col_below_R && depth_t_below_L ? matrix_t : 0.0f) : 0.0f;
-        const float matrix_2_masked = !transpose ?
-            (depth_t_below_R && col_below_L ? matrix_2 : 0.0f) : 0.0f;
-        const float weight = transpose ? matrix_t_masked : matrix_2_masked;
+        const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
-      multiply_add(tangent_y_product_so_far_2, team, shared);
+      multiply_add(weight_by_tangent_x_so_far, team, shared);
     }
   }
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+  spill(weight_by_tangent_x_items, weight_by_tangent_x_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long offset = ((piece * batch + matrix) * rows + row) * N + col;
+    const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
     const bool inside = row_inside && col_inside;
-    if (has_tangent_y_product_pieces) {
-      if (inside) tangent_y_product_pieces_ptr[offset] = tangent_y_product_items_2[i];
+    if (splits && has_tangent_x) {
+      if (inside) weight_by_tangent_x_pieces_ptr[piece_offset] = weight_by_tangent_x_items[i];
     }
-    if (inside) tangent_y_product_pieces_2_ptr[offset] = tangent_y_product_items[i];
+    if (splits) {
+      if (inside) tangent_y_product_pieces_ptr[piece_offset] = tangent_y_product_items[i];
+    } else {
+      const float tangent_y_choice = has_tangent_scales || has_tangent_biases ?
+          tangent_y_product_items[i] : 0.0f;
+      const float tangent_y_choice_2 = has_tangent_x ? weight_by_tangent_x_items[i] : 0.0f;
+      const float tangent_y = tangent_y_choice_2 + tangent_y_choice;
+      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
+    }
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename TangentYProductPiecesPtr,
-    typename TangentYProductPieces2Ptr, typename Ints, typename Floats>
+template <int ITEMS, typename T, typename WeightByTangentXPiecesPtr,
+    typename TangentYProductPiecesPtr, typename Ints, typename Floats>
 inline void tangent_y_join(
+    WeightByTangentXPiecesPtr weight_by_tangent_x_pieces_ptr,
     TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
-    TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -2921,44 +1963,44 @@ inline void tangent_y_join(
   const bool has_tangent_scales = ints[4];
   const bool has_tangent_biases = ints[5];
 
+  const bool has_tangent_y_product = has_tangent_scales || has_tangent_biases;
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
   float lane_tangent_y_product = 0.0f;
-  float lane_tangent_y_product_2 = 0.0f;
+  float lane_weight_by_tangent_x = 0.0f;
   for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, cols);
-    float tangent_y_product_pieces_2_items[ITEMS];
-    load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
-        row_inside);
     float tangent_y_product_pieces_items[ITEMS];
+    load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
+        row_inside);
+    float weight_by_tangent_x_pieces_items[ITEMS];
     if (has_tangent_x) {
-      load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
+      load_items(weight_by_tangent_x_pieces_items, weight_by_tangent_x_pieces_ptr, row, rows, span,
           row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
-      const float tangent_y_product_pieces = has_tangent_x ? tangent_y_product_pieces_items[i] :
-          0.0f;
-      lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
+      const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
+      const float weight_by_tangent_x_pieces = has_tangent_x ?
+          weight_by_tangent_x_pieces_items[i] : 0.0f;
+      lane_tangent_y_product += col_inside ? tangent_y_product_pieces : 0.0f;
       if (has_tangent_x) {
-        lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
+        lane_weight_by_tangent_x += col_inside ? weight_by_tangent_x_pieces : 0.0f;
       }
     }
   }
 
-  const float tangent_y_product = has_tangent_x ?
-      team_reduce<Sum>(lane_tangent_y_product_2, team, shared) : 0.0f;
-  const float tangent_y_product_2 = has_tangent_scales || has_tangent_biases ?
+  const float weight_by_tangent_x = has_tangent_x ?
+      team_reduce<Sum>(lane_weight_by_tangent_x, team, shared) : 0.0f;
+  const float tangent_y_product = has_tangent_y_product ?
       team_reduce<Sum>(lane_tangent_y_product, team, shared) : 0.0f;
-  const float tangent_y_product_2_masked = has_tangent_scales || has_tangent_biases ?
-      tangent_y_product_2 : 0.0f;
-  const float tangent_y_product_masked = has_tangent_x ? tangent_y_product : 0.0f;
-  const float tangent_y = tangent_y_product_masked + tangent_y_product_2_masked;
+  const float tangent_y_product_masked = has_tangent_y_product ? tangent_y_product : 0.0f;
+  const float weight_by_tangent_x_masked = has_tangent_x ? weight_by_tangent_x : 0.0f;
+  const float tangent_y = weight_by_tangent_x_masked + tangent_y_product_masked;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
@@ -2990,26 +2032,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* y_ptr [[buffer(6)]],
+    device float* y_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  forward<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const uint* q_ptr [[buffer(1)]],
-    device const T* scales_ptr [[buffer(2)]],
-    device const T* biases_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* y_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  forward_pieces<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_pieces_ptr,
+  forward<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, y_pieces_ptr,
       shared, group, thread_index);
 }
 
@@ -3034,26 +2061,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_x_ptr [[buffer(6)]],
+    device float* grad_x_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_x<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_pieces_entry(
-    device const uint* q_ptr [[buffer(0)]],
-    device const T* scales_ptr [[buffer(1)]],
-    device const T* biases_ptr [[buffer(2)]],
-    device const T* grad_y_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* grad_x_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_x_pieces<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats,
+  grad_x<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr,
       grad_x_pieces_ptr, shared, group, thread_index);
 }
 
@@ -3076,25 +2088,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device float* grad_weight_ptr [[buffer(4)]],
+    device float* grad_weight_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  grad_weight<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_weight_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_weight_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_weight_pieces<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_pieces_ptr, shared,
-      group, thread_index);
+  grad_weight<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_ptr, grad_weight_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3118,26 +2117,13 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(3)]],
     device T* grad_scales_ptr [[buffer(4)]],
     device T* grad_biases_ptr [[buffer(5)]],
+    device float* grad_scales_pieces_ptr [[buffer(6)]],
+    device float* grad_biases_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   grad_scales_grad_biases<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr,
-      grad_biases_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_scales_pieces_entry(
-    device const uint* q_ptr [[buffer(0)]],
-    device const float* grad_weight_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_scales_pieces_ptr [[buffer(4)]],
-    device float* grad_biases_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  grad_scales_pieces<ITEMS, T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_pieces_ptr,
-      grad_biases_pieces_ptr, shared, group, thread_index);
+      grad_biases_ptr, grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -3172,21 +2158,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
     device float* tangent_y_sum_ptr [[buffer(2)]],
+    device float* tangent_y_sum_pieces_ptr [[buffer(3)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void tangent_y_sum_pieces_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* tangent_y_sum_pieces_ptr [[buffer(2)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  tangent_y_sum_pieces<ITEMS, T>(ints, floats, tangent_y_sum_pieces_ptr, shared, group,
+  jvp_wide<ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -3216,48 +2192,27 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(8)]],
     constant float* floats [[buffer(9)]],
     device T* tangent_y_ptr [[buffer(10)]],
+    device float* weight_by_tangent_x_pieces_ptr [[buffer(11)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
   tangent_y<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void tangent_y_product_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const uint* q_ptr [[buffer(1)]],
-    device const T* scales_ptr [[buffer(2)]],
-    device const T* biases_ptr [[buffer(3)]],
-    device const T* tangent_x_ptr [[buffer(4)]],
-    device const T* tangent_scales_ptr [[buffer(5)]],
-    device const T* tangent_biases_ptr [[buffer(6)]],
-    device const float* tangent_y_sum_ptr [[buffer(7)]],
-    constant long* ints [[buffer(8)]],
-    constant float* floats [[buffer(9)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(10)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(11)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  tangent_y_product_pieces<ITEMS,
-      T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_product_pieces_ptr,
-      tangent_y_product_pieces_2_ptr, shared, group, thread_index);
+      tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr,
+      weight_by_tangent_x_pieces_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void tangent_y_join_entry(
-    device const float* tangent_y_product_pieces_ptr [[buffer(0)]],
-    device const float* tangent_y_product_pieces_2_ptr [[buffer(1)]],
+    device const float* weight_by_tangent_x_pieces_ptr [[buffer(0)]],
+    device const float* tangent_y_product_pieces_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* tangent_y_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  tangent_y_join<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints,
+  tangent_y_join<ITEMS, T>(weight_by_tangent_x_pieces_ptr, tangent_y_product_pieces_ptr, ints,
       floats, tangent_y_ptr, shared, group, thread_index);
 }
 
@@ -3269,31 +2224,21 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_16" dtypes, forward_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_pieces_8" dtypes, grad_x_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_pieces_16" dtypes, grad_x_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_8" dtypes, grad_weight_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_16" dtypes, grad_weight_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_pieces_8" dtypes, grad_weight_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_pieces_16" dtypes, grad_weight_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_join_8" dtypes, grad_weight_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_scales_grad_biases_8" dtypes, grad_scales_grad_biases_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_scales_pieces_8" dtypes, grad_scales_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_scales_grad_biases_join_8" dtypes, grad_scales_grad_biases_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_sum_16" dtypes, tangent_y_sum_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_sum_32" dtypes, tangent_y_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_sum_pieces_8" dtypes, tangent_y_sum_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_sum_join_8" dtypes, tangent_y_sum_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_8" dtypes, tangent_y_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_16" dtypes, tangent_y_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_product_pieces_8" dtypes, tangent_y_product_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_product_pieces_16" dtypes, tangent_y_product_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

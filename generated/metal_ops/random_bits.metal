@@ -199,15 +199,15 @@ inline void forward(
   const long key = shift_left(keys_taken, long(32)) | keys_taken_2;
   const long bits_each = long(U(-1)) == 255 ? 8 : (long(U(-1)) == 65535 ? 16 : 32);
   const long word_count = shift_right(A * bits_each + 31, long(5));
-  const long half_2 = shift_right(word_count + 1, long(1));
+  const long half_for_is_early = shift_right(word_count + 1, long(1));
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const long first_bit = col * bits_each;
     const long word = shift_right(first_bit, long(5));
-    const bool is_early = word < half_2;
-    const long early = is_early ? word : word - half_2;
-    const long offset = early + half_2;
+    const bool is_early = word < half_for_is_early;
+    const long early = is_early ? word : word - half_for_is_early;
+    const long offset = early + half_for_is_early;
     const long late = offset < word_count ? offset : 0;
     const long both = threefry2x32(key, shift_left(early, long(32)) | late);
     const long y = shift_right(both, (is_early ? 32 : 0) + (first_bit & 31));

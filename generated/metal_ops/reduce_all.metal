@@ -216,62 +216,13 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename XPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
     device bool* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_sum = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const bool x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
-      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-      lane_y_sum += col_inside ? (x ? 0.0f : 1.0f) : 0.0f;
-    }
-  }
-
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y = !(y_sum > 0.0f);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -281,10 +232,12 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -292,20 +245,20 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const bool x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -316,7 +269,14 @@ inline void forward_pieces(
   }
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  if (row_inside && team.lane == 0) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
+  const bool y_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_sum_pieces_mask) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
+  } else {
+    const bool y = !(y_sum > 0.0f);
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_sum_pieces_mask) y_ptr[y_row] = y;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -380,22 +340,11 @@ template <int ITEMS>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device bool* y_ptr [[buffer(3)]],
+    device float* y_sum_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS>
-[[kernel]] void forward_pieces_entry(
-    device const bool* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_sum_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS>(x_ptr, ints, floats, y_sum_pieces_ptr, shared, group, thread_index);
+  forward_wide<ITEMS>(x_ptr, ints, floats, y_ptr, y_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS>
@@ -418,7 +367,6 @@ template <int ITEMS>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8)
 
 INSTANTIATE("")

@@ -177,13 +177,6 @@ inline float minimum(float a, float b) {
   return a < b || is_nan(a) ? a : b;
 }
 
-struct IntegerMin {
-  template <typename V>
-  static V join(V a, V b) { return min(a, b); }
-  template <typename V>
-  static V simd(V x) { return butterfly<IntegerMin>(x, 32); }
-};
-
 struct Sum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
@@ -198,194 +191,12 @@ struct Min {
   static V simd(V x) { return butterfly<Min>(x, 32); }
 };
 
-// Whole rows, held in registers.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-  const Span span = find_span(team, 0, N);
-
-  T lane_y = numeric_limits<T>::max();
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, N_axes, x_n_strides);
-    const bool x_mask = row_inside && col_inside && not_x_is_packed;
-    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
-    const T x = x_is_packed ? x_packed : x_scattered;
-    if (col_inside) lane_y = min(lane_y, x);
-  }
-
-  const T y = team_reduce<IntegerMin>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_wide(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  T lane_y = numeric_limits<T>::max();
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = min(lane_y, x);
-    }
-  }
-
-  const T y = team_reduce<IntegerMin>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  T lane_y = numeric_limits<T>::max();
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = min(lane_y, x);
-    }
-  }
-
-  const T y = team_reduce<IntegerMin>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
-inline void int_forward_join(
-    YPiecesPtr y_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints y_batch_strides = ints + ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  T lane_y = numeric_limits<T>::max();
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    T y_pieces_items[ITEMS];
-    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const T y_pieces = y_pieces_items[i];
-      if (col_inside) lane_y = min(lane_y, y_pieces);
-    }
-  }
-
-  const T y = team_reduce<IntegerMin>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
-}
+struct IntegerMin {
+  template <typename V>
+  static V join(V a, V b) { return min(a, b); }
+  template <typename V>
+  static V simd(V x) { return butterfly<IntegerMin>(x, 32); }
+};
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
@@ -451,6 +262,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
@@ -459,69 +271,6 @@ inline void forward_wide(
     device T* y_ptr,
     device float* best_ptr,
     device float* y_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_best = ints[3];
-  const bool has_y_sum = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-  const Ints y_batch_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_best = INFINITY;
-  float lane_y_sum = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const bool x_isnan = is_nan(x);
-      if (col_inside) lane_best = minimum(lane_best, x_isnan ? INFINITY : x);
-      lane_y_sum += col_inside ? (x_isnan ? 0.0f : 1.0f) : 0.0f;
-    }
-  }
-
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const float best = team_reduce<Min>(lane_best, team, shared);
-  const float y = y_sum > 0.0f ? best : NAN;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
-  if (has_best) {
-    if (y_mask) best_ptr[row] = best;
-  }
-  if (has_y_sum) {
-    if (y_mask) y_sum_ptr[row] = y_sum;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_sum_pieces_ptr,
     device float* best_pieces_ptr,
     threadgroup long* shared,
@@ -532,10 +281,14 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const bool has_best = ints[6];
+  const bool has_y_sum = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const Ints x_n_strides = ints + ints[11];
+  const Ints y_batch_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -544,20 +297,20 @@ inline void forward_pieces(
 
   float lane_best = INFINITY;
   float lane_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -570,11 +323,23 @@ inline void forward_pieces(
   }
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool y_sum_pieces_mask = row_inside && team.lane == 0;
-  if (y_sum_pieces_mask) y_sum_pieces_ptr[row_offset] = y_sum;
   const float best = team_reduce<Min>(lane_best, team, shared);
-  if (y_sum_pieces_mask) best_pieces_ptr[row_offset] = best;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (y_sum_pieces_mask) y_sum_pieces_ptr[piece_offset] = y_sum;
+    if (y_sum_pieces_mask) best_pieces_ptr[piece_offset] = best;
+  } else {
+    const float y = y_sum > 0.0f ? best : NAN;
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_sum_pieces_mask) y_ptr[y_row] = T(y);
+  }
+  if (!splits && has_best) {
+    if (y_sum_pieces_mask) best_ptr[row] = best;
+  }
+  if (!splits && has_y_sum) {
+    if (y_sum_pieces_mask) y_sum_ptr[row] = y_sum;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -712,148 +477,11 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BestPtr,
-    typename YSumPtr, typename Ints, typename Floats>
-inline void vjp_wide(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    BestPtr best_ptr,
-    YSumPtr y_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const Ints grad_x_batch_strides = ints + ints[8];
-  const Ints grad_x_n_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_ties_sum = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  const float best = row_inside ? float(best_ptr[row]) : 0.0f;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const bool x_isnan = is_nan(x);
-      const float ties_sum_choice = x_isnan ? INFINITY : x;
-      lane_ties_sum += col_inside ? (ties_sum_choice == best ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float y_sum = row_inside ? float(y_sum_ptr[row]) : 0.0f;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
-  const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
-  const float ties = is_nan(best) ? NAN : ties_sum;
-  const float grad_x_choice = y_sum > 0.0f ? grad_y / ties : 0.0f;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const bool x_isnan = is_nan(x);
-      const float ties_sum_choice = x_isnan ? INFINITY : x;
-      const float grad_x = !(ties_sum_choice > best) && !x_isnan ? grad_x_choice : 0.0f;
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename BestPtr, typename Ints, typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    BestPtr best_ptr,
-    Ints ints,
-    Floats floats,
-    device float* ties_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_ties_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  const float best = row_inside ? float(best_ptr[row]) : 0.0f;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float one_masked = (is_nan(x) ? INFINITY : x) == best ? 1.0f : 0.0f;
-      lane_ties_sum += col_inside ? one_masked : 0.0f;
-    }
-  }
-
-  const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
-  if (row_inside && team.lane == 0) ties_sum_pieces_ptr[row * pieces + piece] = ties_sum;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BestPtr,
     typename YSumPtr, typename TiesSumPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join(
+inline void vjp_wide(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     BestPtr best_ptr,
@@ -862,6 +490,7 @@ inline void vjp_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* ties_sum_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -870,13 +499,15 @@ inline void vjp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const Ints grad_x_n_strides = ints + ints[11];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const Ints x_n_strides = ints + ints[10];
+  const Ints grad_y_batch_strides = ints + ints[11];
+  const Ints grad_x_batch_strides = ints + ints[12];
+  const Ints grad_x_n_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -884,51 +515,82 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_ties_sum = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float ties_sum_pieces_items[ITEMS];
-    load_items(ties_sum_pieces_items, ties_sum_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float ties_sum_pieces = ties_sum_pieces_items[i];
-      lane_ties_sum += col_inside ? ties_sum_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float ties_sum_pieces_items[ITEMS];
+      load_items(ties_sum_pieces_items, ties_sum_pieces_ptr, row_offset, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float ties_sum_pieces = ties_sum_pieces_items[i];
+        lane_ties_sum += col_inside ? ties_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
-  const float y_sum = row_inside ? float(y_sum_ptr[row]) : 0.0f;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
+  if (!joins) {
+    const bool x_mask = row_inside && x_is_packed;
+    const bool not_x_is_packed = !x_is_packed;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, 1, span, x_mask);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x_packed = x_items[i];
+        const long x_offset = strided_offset(col, N_axes, x_n_strides);
+        const bool inside = row_inside && col_inside;
+        const bool x_mask_2 = inside && not_x_is_packed;
+        const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+        const float x = x_is_packed ? x_packed : x_scattered;
+        const bool x_isnan = is_nan(x);
+        const float ties_sum_choice = x_isnan ? INFINITY : x;
+        lane_ties_sum += col_inside ? (ties_sum_choice == best ? 1.0f : 0.0f) : 0.0f;
+      }
+    }
+  }
+
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
-  const float ties = is_nan(best) ? NAN : ties_sum;
-  const float grad_x_choice = y_sum > 0.0f ? grad_y / ties : 0.0f;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const bool x_isnan = is_nan(x);
-      const bool grad_x_mask = !((x_isnan ? INFINITY : x) > best) && !x_isnan;
-      const float grad_x = grad_x_mask ? grad_x_choice : 0.0f;
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+  if (splits) {
+    if (row_inside && team.lane == 0) ties_sum_piece_ptr[row_offset + piece] = ties_sum;
+  } else {
+    const bool x_mask_2 = row_inside && x_is_packed;
+    const bool x_test = !x_is_packed;
+    const float y_sum = row_inside ? float(y_sum_ptr[row]) : 0.0f;
+    const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+    const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
+    const float ties = is_nan(best) ? NAN : ties_sum;
+    const float grad_x_choice = y_sum > 0.0f ? grad_y / ties : 0.0f;
+    const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x_packed = x_items[i];
+        const long x_offset = strided_offset(col, N_axes, x_n_strides);
+        const bool inside = row_inside && col_inside;
+        const float x_scattered = inside && x_test ? float(x_ptr[x_row + x_offset]) : 0.0f;
+        const float x = x_is_packed ? x_packed : x_scattered;
+        const bool x_isnan = is_nan(x);
+        const float ties_sum_choice = x_isnan ? INFINITY : x;
+        const float grad_x = !(ties_sum_choice > best) && !x_isnan ? grad_x_choice : 0.0f;
+        const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
+        if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      }
     }
   }
 }
@@ -1137,56 +799,157 @@ inline void jvp_wide(
   if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y);
 }
 
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints N_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const Ints x_n_strides = ints + ints[6];
+  const Ints y_batch_strides = ints + ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, N);
+
+  T lane_y = numeric_limits<T>::max();
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const T x = x_is_packed ? x_packed : x_scattered;
+    if (col_inside) lane_y = min(lane_y, x);
+  }
+
+  const T y = team_reduce<IntegerMin>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
+}
+
+// Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward_wide(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device T* y_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  T lane_y = numeric_limits<T>::max();
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    T x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const T x_packed = x_items[i];
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const T x = x_is_packed ? x_packed : x_scattered;
+      if (col_inside) lane_y = min(lane_y, x);
+    }
+  }
+
+  const T y = team_reduce<IntegerMin>(lane_y, team, shared);
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = y;
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
+inline void int_forward_join(
+    YPiecesPtr y_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints y_batch_strides = ints + ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  T lane_y = numeric_limits<T>::max();
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    T y_pieces_items[ITEMS];
+    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const T y_pieces = y_pieces_items[i];
+      if (col_inside) lane_y = min(lane_y, y_pieces);
+    }
+  }
+
+  const T y = team_reduce<IntegerMin>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
+}
+
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_wide_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_join_entry(
-    device const T* y_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -1210,25 +973,13 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(3)]],
     device float* best_ptr [[buffer(4)]],
     device float* y_sum_ptr [[buffer(5)]],
+    device float* y_sum_pieces_ptr [[buffer(6)]],
+    device float* best_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, best_ptr, y_sum_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_sum_pieces_ptr [[buffer(3)]],
-    device float* best_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_sum_pieces_ptr, best_pieces_ptr, shared, group,
-      thread_index);
+  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, best_ptr, y_sum_ptr, y_sum_pieces_ptr,
+      best_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1269,45 +1020,16 @@ template <int ITEMS, typename T>
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* best_ptr [[buffer(2)]],
     device const float* y_sum_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* grad_x_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, best_ptr, y_sum_ptr, ints, floats, grad_x_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const float* best_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* ties_sum_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(x_ptr, best_ptr, ints, floats, ties_sum_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* best_ptr [[buffer(2)]],
-    device const float* y_sum_ptr [[buffer(3)]],
     device const float* ties_sum_pieces_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* grad_x_ptr [[buffer(7)]],
+    device float* ties_sum_piece_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join<ITEMS, T>(x_ptr, grad_y_ptr, best_ptr, y_sum_ptr, ties_sum_pieces_ptr, ints, floats,
-      grad_x_ptr, shared, group, thread_index);
+  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, best_ptr, y_sum_ptr, ties_sum_pieces_ptr, ints, floats,
+      grad_x_ptr, ties_sum_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1337,15 +1059,68 @@ template <int ITEMS, typename T>
       thread_index);
 }
 
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_wide_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    device T* y_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_join_entry(
+    device const T* y_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("reduce_fmin_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_16" dtypes, int_forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_32" dtypes, int_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_wide_8" dtypes, int_forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
@@ -1357,26 +1132,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

@@ -177,6 +177,13 @@ inline float maximum(float a, float b) {
   return a > b || is_nan(a) ? a : b;
 }
 
+struct Max {
+  template <typename V>
+  static V join(V a, V b) { return maximum(a, b); }
+  template <typename V>
+  static V simd(V x) { return butterfly<Max>(x, 32); }
+};
+
 struct Sum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
@@ -190,394 +197,6 @@ struct IntegerMax {
   template <typename V>
   static V simd(V x) { return butterfly<IntegerMax>(x, 32); }
 };
-
-struct Max {
-  template <typename V>
-  static V join(V a, V b) { return maximum(a, b); }
-  template <typename V>
-  static V simd(V x) { return butterfly<Max>(x, 32); }
-};
-
-// Whole rows, held in registers.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-  const Span span = find_span(team, 0, N);
-
-  float lane_y_sum = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  bool x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, N_axes, x_n_strides);
-    const bool x_mask = row_inside && col_inside && not_x_is_packed;
-    const bool x_scattered = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-    lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
-  }
-
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y = y_sum > 0.0f;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward_wide(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_sum = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const bool x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
-      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-      lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y = y_sum > 0.0f;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* y_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    bool x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const bool x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
-      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-      lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  if (row_inside && team.lane == 0) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YSumPiecesPtr, typename Ints, typename Floats>
-inline void bool_forward_join(
-    YSumPiecesPtr y_sum_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints y_batch_strides = ints + ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float y_sum_pieces_items[ITEMS];
-    load_items(y_sum_pieces_items, y_sum_pieces_ptr, row * cols, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float y_sum_pieces = y_sum_pieces_items[i];
-      lane_y_sum += col_inside ? y_sum_pieces : 0.0f;
-    }
-  }
-
-  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y = y_sum > 0.0f;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Whole rows, held in registers.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-  const Span span = find_span(team, 0, N);
-
-  T lane_y = numeric_limits<T>::min();
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, N_axes, x_n_strides);
-    const bool x_mask = row_inside && col_inside && not_x_is_packed;
-    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
-    const T x = x_is_packed ? x_packed : x_scattered;
-    if (col_inside) lane_y = max(lane_y, x);
-  }
-
-  const T y = team_reduce<IntegerMax>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_wide(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  T lane_y = numeric_limits<T>::min();
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = max(lane_y, x);
-    }
-  }
-
-  const T y = team_reduce<IntegerMax>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  T lane_y = numeric_limits<T>::min();
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = max(lane_y, x);
-    }
-  }
-
-  const T y = team_reduce<IntegerMax>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
-inline void int_forward_join(
-    YPiecesPtr y_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints y_batch_strides = ints + ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  T lane_y = numeric_limits<T>::min();
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    T y_pieces_items[ITEMS];
-    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const T y_pieces = y_pieces_items[i];
-      if (col_inside) lane_y = max(lane_y, y_pieces);
-    }
-  }
-
-  const T y = team_reduce<IntegerMax>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
-}
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
@@ -633,6 +252,7 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
@@ -640,60 +260,6 @@ inline void forward_wide(
     Floats floats,
     device T* y_ptr,
     device float* y_unrounded_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_y_unrounded = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints N_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const Ints x_n_strides = ints + ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = -INFINITY;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = maximum(lane_y, x);
-    }
-  }
-
-  const float y = team_reduce<Max>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
-  if (has_y_unrounded) {
-    if (y_mask) y_unrounded_ptr[row] = y;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -703,10 +269,13 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const bool has_y_unrounded = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const Ints x_n_strides = ints + ints[10];
+  const Ints y_batch_strides = ints + ints[11];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -714,20 +283,20 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_y = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -738,7 +307,16 @@ inline void forward_pieces(
   }
 
   const float y = team_reduce<Max>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = T(y);
+  }
+  if (!splits && has_y_unrounded) {
+    if (y_pieces_mask) y_unrounded_ptr[row] = y;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -856,142 +434,11 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YUnroundedPtr,
-    typename Ints, typename Floats>
-inline void vjp_wide(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    YUnroundedPtr y_unrounded_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const Ints grad_x_batch_strides = ints + ints[8];
-  const Ints grad_x_n_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_ties_sum = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  const float y = row_inside ? float(y_unrounded_ptr[row]) : 0.0f;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
-  const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
-  const float ties = is_nan(y) ? NAN : ties_sum;
-  const float grad_x_ratio = grad_y / ties;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float grad_x = x < y ? 0.0f : grad_x_ratio;
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename YUnroundedPtr, typename Ints,
-    typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    YUnroundedPtr y_unrounded_ptr,
-    Ints ints,
-    Floats floats,
-    device float* ties_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_ties_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  const float y = row_inside ? float(y_unrounded_ptr[row]) : 0.0f;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
-  if (row_inside && team.lane == 0) ties_sum_pieces_ptr[row * pieces + piece] = ties_sum;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YUnroundedPtr,
     typename TiesSumPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join(
+inline void vjp_wide(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YUnroundedPtr y_unrounded_ptr,
@@ -999,6 +446,7 @@ inline void vjp_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* ties_sum_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1007,13 +455,15 @@ inline void vjp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const Ints grad_x_n_strides = ints + ints[11];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const Ints x_n_strides = ints + ints[10];
+  const Ints grad_y_batch_strides = ints + ints[11];
+  const Ints grad_x_batch_strides = ints + ints[12];
+  const Ints grad_x_n_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1021,48 +471,77 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_ties_sum = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float ties_sum_pieces_items[ITEMS];
-    load_items(ties_sum_pieces_items, ties_sum_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float ties_sum_pieces = ties_sum_pieces_items[i];
-      lane_ties_sum += col_inside ? ties_sum_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float ties_sum_pieces_items[ITEMS];
+      load_items(ties_sum_pieces_items, ties_sum_pieces_ptr, row_offset, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float ties_sum_pieces = ties_sum_pieces_items[i];
+        lane_ties_sum += col_inside ? ties_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
   const float y = row_inside ? float(y_unrounded_ptr[row]) : 0.0f;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
+  if (!joins) {
+    const bool x_mask = row_inside && x_is_packed;
+    const bool not_x_is_packed = !x_is_packed;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, 1, span, x_mask);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x_packed = x_items[i];
+        const long x_offset = strided_offset(col, N_axes, x_n_strides);
+        const bool inside = row_inside && col_inside;
+        const bool x_mask_2 = inside && not_x_is_packed;
+        const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+        const float x = x_is_packed ? x_packed : x_scattered;
+        lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
+      }
+    }
+  }
+
   const float ties_sum = team_reduce<Sum>(lane_ties_sum, team, shared);
-  const float ties = is_nan(y) ? NAN : ties_sum;
-  const float grad_x_ratio = grad_y / ties;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float grad_x = x < y ? 0.0f : grad_x_ratio;
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+  if (splits) {
+    if (row_inside && team.lane == 0) ties_sum_piece_ptr[row_offset + piece] = ties_sum;
+  } else {
+    const bool x_mask_2 = row_inside && x_is_packed;
+    const bool x_test = !x_is_packed;
+    const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+    const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
+    const float ties = is_nan(y) ? NAN : ties_sum;
+    const float grad_x_ratio = grad_y / ties;
+    const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, 1, span, x_mask_2);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x_packed = x_items[i];
+        const long x_offset = strided_offset(col, N_axes, x_n_strides);
+        const bool inside = row_inside && col_inside;
+        const float x_scattered = inside && x_test ? float(x_ptr[x_row + x_offset]) : 0.0f;
+        const float x = x_is_packed ? x_packed : x_scattered;
+        const float grad_x = x < y ? 0.0f : grad_x_ratio;
+        const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
+        if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      }
     }
   }
 }
@@ -1254,104 +733,309 @@ inline void jvp_wide(
   if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y_2);
 }
 
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints N_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const Ints x_n_strides = ints + ints[6];
+  const Ints y_batch_strides = ints + ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, N);
+
+  float lane_y_sum = 0.0f;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  bool x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const bool x_packed = x_items[i];
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const bool x_scattered = x_mask ? bool(x_ptr[x_row + x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
+    lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
+  }
+
+  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
+  const bool y = y_sum > 0.0f;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+}
+
+// Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward_wide(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device float* y_sum_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  float lane_y_sum = 0.0f;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    bool x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const bool x_packed = x_items[i];
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const bool x_scattered = x_mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
+      const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
+      lane_y_sum += col_inside ? (x ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
+  const bool y_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_sum_pieces_mask) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
+  } else {
+    const bool y = y_sum > 0.0f;
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_sum_pieces_mask) y_ptr[y_row] = T(y);
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename YSumPiecesPtr, typename Ints, typename Floats>
+inline void bool_forward_join(
+    YSumPiecesPtr y_sum_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints y_batch_strides = ints + ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_y_sum = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float y_sum_pieces_items[ITEMS];
+    load_items(y_sum_pieces_items, y_sum_pieces_ptr, row * cols, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float y_sum_pieces = y_sum_pieces_items[i];
+      lane_y_sum += col_inside ? y_sum_pieces : 0.0f;
+    }
+  }
+
+  const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
+  const bool y = y_sum > 0.0f;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+}
+
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints N_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const Ints x_n_strides = ints + ints[6];
+  const Ints y_batch_strides = ints + ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, N);
+
+  T lane_y = numeric_limits<T>::min();
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const T x = x_is_packed ? x_packed : x_scattered;
+    if (col_inside) lane_y = max(lane_y, x);
+  }
+
+  const T y = team_reduce<IntegerMax>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
+}
+
+// Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward_wide(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device T* y_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  T lane_y = numeric_limits<T>::min();
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    T x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const T x_packed = x_items[i];
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const T x = x_is_packed ? x_packed : x_scattered;
+      if (col_inside) lane_y = max(lane_y, x);
+    }
+  }
+
+  const T y = team_reduce<IntegerMax>(lane_y, team, shared);
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = y;
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
+inline void int_forward_join(
+    YPiecesPtr y_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints y_batch_strides = ints + ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  T lane_y = numeric_limits<T>::min();
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    T y_pieces_items[ITEMS];
+    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const T y_pieces = y_pieces_items[i];
+      if (col_inside) lane_y = max(lane_y, y_pieces);
+    }
+  }
+
+  const T y = team_reduce<IntegerMax>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = y;
+}
+
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_wide_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_sum_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_join_entry(
-    device const float* y_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_forward_join<ITEMS, T>(y_sum_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_wide_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_join_entry(
-    device const T* y_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -1373,22 +1057,12 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
     device float* y_unrounded_ptr [[buffer(4)]],
+    device float* y_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_unrounded_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_unrounded_ptr, y_pieces_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1425,44 +1099,16 @@ template <int ITEMS, typename T>
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_unrounded_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* grad_x_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, y_unrounded_ptr, ints, floats, grad_x_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const float* y_unrounded_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* ties_sum_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T>(x_ptr, y_unrounded_ptr, ints, floats, ties_sum_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* y_unrounded_ptr [[buffer(2)]],
     device const float* ties_sum_pieces_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_x_ptr [[buffer(6)]],
+    device float* ties_sum_piece_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_join<ITEMS, T>(x_ptr, grad_y_ptr, y_unrounded_ptr, ties_sum_pieces_ptr, ints, floats,
-      grad_x_ptr, shared, group, thread_index);
+  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, y_unrounded_ptr, ties_sum_pieces_ptr, ints, floats,
+      grad_x_ptr, ties_sum_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1492,15 +1138,106 @@ template <int ITEMS, typename T>
       thread_index);
 }
 
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_wide_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    device float* y_sum_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_sum_pieces_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_join_entry(
+    device const float* y_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_join<ITEMS, T>(y_sum_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_wide_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    device T* y_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_join_entry(
+    device const T* y_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("reduce_max_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_16" dtypes, bool_forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_32" dtypes, bool_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_wide_8" dtypes, bool_forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_pieces_8" dtypes, bool_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_bool", bool)
@@ -1510,7 +1247,6 @@ INSTANTIATE_BOOL("_bool", bool)
   INSTANTIATE_ENTRY("int_forward_16" dtypes, int_forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_32" dtypes, int_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_wide_8" dtypes, int_forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
@@ -1522,26 +1258,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

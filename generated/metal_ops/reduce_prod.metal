@@ -250,13 +250,6 @@ inline void team_scan(
   for (int i = 0; i < ITEMS; ++i) items[i] = reverse ? own[ITEMS - 1 - i] : own[i];
 }
 
-struct IntegerProd {
-  template <typename V>
-  static V join(V a, V b) { return a * b; }
-  template <typename V>
-  static V simd(V x) { return butterfly<IntegerProd>(x, 32); }
-};
-
 struct Prod {
   template <typename V>
   static V join(V a, V b) { return a * b; }
@@ -269,6 +262,13 @@ struct Sum {
   static V join(V a, V b) { return a + b; }
   template <typename V>
   static V simd(V x) { return simd_sum(x); }
+};
+
+struct IntegerProd {
+  template <typename V>
+  static V join(V a, V b) { return a * b; }
+  template <typename V>
+  static V simd(V x) { return butterfly<IntegerProd>(x, 32); }
 };
 
 struct MultiplyExclusiveOfFloat {
@@ -360,195 +360,6 @@ struct MultiplyComplexExclusiveOfFloat {
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-  const Span span = find_span(team, 0, N);
-
-  long lane_y = 1;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, N_axes, x_n_strides);
-    const bool x_mask = row_inside && col_inside && not_x_is_packed;
-    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
-    const T x = x_is_packed ? x_packed : x_scattered;
-    if (col_inside) lane_y = lane_y * long(x);
-  }
-
-  const long y = team_reduce<IntegerProd>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_wide(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_y = 1;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = lane_y * long(x);
-    }
-  }
-
-  const long y = team_reduce<IntegerProd>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  long lane_y = 1;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = lane_y * long(x);
-    }
-  }
-
-  const long y = team_reduce<IntegerProd>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
-inline void int_forward_join(
-    YPiecesPtr y_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints y_batch_strides = ints + ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_y = 1;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    long y_pieces_items[ITEMS];
-    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long y_pieces = y_pieces_items[i];
-      if (col_inside) lane_y = lane_y * y_pieces;
-    }
-  }
-
-  const long y = team_reduce<IntegerProd>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Whole rows, held in registers.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -595,61 +406,13 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = 1.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      if (col_inside) lane_y = lane_y * x;
-    }
-  }
-
-  const float y = team_reduce<Prod>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -659,10 +422,12 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -670,20 +435,20 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_y = 1.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -694,7 +459,13 @@ inline void forward_pieces(
   }
 
   const float y = team_reduce<Prod>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = T(y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -737,126 +508,19 @@ inline void forward_join(
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_before_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* before_scan_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(before_scan_items, before_scan_so_far, false, team, shared);
-    float before_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      before_scan_items_2[i] = before_scan_items[i].v1;
-    }
-    store_items(before_scan_items_2, before_scan_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_before_scan_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* before_scan_pieces_ptr,
-    device float* before_scan_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(scan_items, scan_so_far, false, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool before_scan_pieces_mask = row_inside && team.lane == 0;
-  if (before_scan_pieces_mask) before_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (before_scan_pieces_mask) before_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename BeforeScanPiecesPtr,
     typename BeforeScanPieces2Ptr, typename Ints, typename Floats>
-inline void vjp_before_scan_join(
+inline void vjp_before_scan(
     XPtr x_ptr,
     BeforeScanPiecesPtr before_scan_pieces_ptr,
     BeforeScanPieces2Ptr before_scan_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device float* before_scan_ptr,
+    device float* before_scan_piece_ptr,
+    device float* before_scan_piece_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -865,10 +529,12 @@ inline void vjp_before_scan_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const Ints x_n_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -876,43 +542,47 @@ inline void vjp_before_scan_join(
   const bool row_inside = piece < pieces;
 
   MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece);
-    MultiplyExclusiveOfFloat before_scan_past_items[ITEMS];
-    float before_scan_pieces_items[ITEMS];
-    load_items(before_scan_pieces_items, before_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-    float before_scan_pieces_2_items[ITEMS];
-    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece;
-      const float before_scan_pieces = before_scan_pieces_items[i];
-      const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
-      const float before_scan_pieces_2_masked = col_inside ? before_scan_pieces_2 : 1.0f;
-      const float before_scan_pieces_masked = col_inside ? before_scan_pieces : 1.0f;
-      before_scan_past_items[i] =
-          MultiplyExclusiveOfFloat{before_scan_pieces_masked, before_scan_pieces_2_masked};
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, piece);
+      MultiplyExclusiveOfFloat before_scan_past_items[ITEMS];
+      float before_scan_pieces_items[ITEMS];
+      load_items(before_scan_pieces_items, before_scan_pieces_ptr, row_offset, 1, span, row_inside);
+      float before_scan_pieces_2_items[ITEMS];
+      load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < piece;
+        const float before_scan_pieces = before_scan_pieces_items[i];
+        const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
+        const float before_scan_pieces_2_masked = col_inside ? before_scan_pieces_2 : 1.0f;
+        const float before_scan_pieces_masked = col_inside ? before_scan_pieces : 1.0f;
+        before_scan_past_items[i] =
+            MultiplyExclusiveOfFloat{before_scan_pieces_masked, before_scan_pieces_2_masked};
+      }
+      team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
     }
-    team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long first_piece = splits || joins ? piece * width : 0;
+  const long next_piece = splits || joins ? piece + 1 : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = first_piece; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -922,159 +592,38 @@ inline void vjp_before_scan_join(
     }
     team_scan(before_scan_items, before_scan_so_far, false, team, shared);
     float before_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      before_scan_items_2[i] = before_scan_items[i].v1;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        before_scan_items_2[i] = before_scan_items[i].v1;
+      }
+      store_items(before_scan_items_2, before_scan_ptr, row * N, 1, span, row_inside);
     }
-    store_items(before_scan_items_2, before_scan_ptr, row * N, 1, span, row_inside);
+  }
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool before_scan_piece_mask = row_inside && team.lane == 0;
+    if (before_scan_piece_mask) before_scan_piece_ptr[piece_offset] = before_scan_so_far.v0;
+    if (before_scan_piece_mask) before_scan_piece_2_ptr[piece_offset] = before_scan_so_far.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BeforeScanPtr,
-    typename Ints, typename Floats>
+    typename AfterScanPiecesPtr, typename AfterScanPieces2Ptr, typename Ints, typename Floats>
 inline void grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     BeforeScanPtr before_scan_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const Ints grad_x_batch_strides = ints + ints[8];
-  const Ints grad_x_n_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, N);
-    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(after_scan_items, after_scan_so_far, true, team, shared);
-    float before_scan_items[ITEMS];
-    load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float before_scan = before_scan_items[i];
-      const long before_difference = col - 1;
-      const bool in_range = before_difference >= 0 && before_difference < N;
-      const float before = in_range ? before_scan : 1.0f;
-      const long offset = col + 1;
-      const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
-      const float grad_x = grad_y * (before * after);
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      const bool inside = row_inside && col_inside;
-      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void vjp_after_scan_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* after_scan_pieces_ptr,
-    device float* after_scan_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(scan_items, scan_so_far, true, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool after_scan_pieces_mask = row_inside && team.lane == 0;
-  if (after_scan_pieces_mask) after_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (after_scan_pieces_mask) after_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename BeforeScanPtr,
-    typename AfterScanPiecesPtr, typename AfterScanPieces2Ptr, typename Ints, typename Floats>
-inline void grad_x_join(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    BeforeScanPtr before_scan_ptr,
     AfterScanPiecesPtr after_scan_pieces_ptr,
     AfterScanPieces2Ptr after_scan_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* after_scan_piece_ptr,
+    device float* after_scan_piece_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1082,14 +631,16 @@ inline void grad_x_join(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const Ints grad_x_n_strides = ints + ints[11];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const Ints x_n_strides = ints + ints[10];
+  const Ints grad_y_batch_strides = ints + ints[11];
+  const Ints grad_x_batch_strides = ints + ints[12];
+  const Ints grad_x_n_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1097,49 +648,52 @@ inline void grad_x_join(
   const bool row_inside = piece < pieces;
 
   MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long first_piece = piece + 1;
-  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, pieces);
-    MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
-    float after_scan_pieces_items[ITEMS];
-    load_items(after_scan_pieces_items, after_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-    float after_scan_pieces_2_items[ITEMS];
-    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float after_scan_pieces = after_scan_pieces_items[i];
-      const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
-      const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{after_scan_pieces_masked,
-          after_scan_pieces_2_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long done = next_piece; done < pieces; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, next_piece, pieces, lanes * ITEMS, true);
+      const Span span = find_span(team, first_col, pieces);
+      MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
+      float after_scan_pieces_items[ITEMS];
+      load_items(after_scan_pieces_items, after_scan_pieces_ptr, row_offset, 1, span, row_inside);
+      float after_scan_pieces_2_items[ITEMS];
+      load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float after_scan_pieces = after_scan_pieces_items[i];
+        const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
+        const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
+        const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
+        after_scan_past_items[i] =
+            MultiplyExclusiveOfFloat{after_scan_pieces_masked, after_scan_pieces_2_masked};
+      }
+      team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
     }
-    team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
 
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
+  const long grad_y_row = !splits ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
+  const float grad_y = !splits ? (row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f) : 0.0f;
+  const long grad_x_row = !splits ? strided_offset(row, batch_axes, grad_x_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, end);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool inside = row_inside && col_inside;
@@ -1148,343 +702,48 @@ inline void grad_x_join(
       after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(after_scan_items, after_scan_so_far, true, team, shared);
-    float before_scan_items[ITEMS];
-    load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float before_scan = before_scan_items[i];
-      const long before_difference = col - 1;
-      const bool in_range = before_difference >= 0 && before_difference < N;
-      const float before = in_range ? before_scan : 1.0f;
-      const long offset = col + 1;
-      const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
-      const float grad_x = grad_y * (before * after);
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      const bool inside = row_inside && col_inside;
-      if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+    if (!splits) {
+      float before_scan_items[ITEMS];
+      load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float before_scan = before_scan_items[i];
+        const long before_difference = col - 1;
+        const bool in_range = before_difference >= 0 && before_difference < N;
+        const float before = in_range ? before_scan : 1.0f;
+        const long offset = col + 1;
+        const float after = offset >= 0 && offset < N ? after_scan_items[i].v1 : 1.0f;
+        const float grad_x = grad_y * (before * after);
+        const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
+        const bool inside = row_inside && col_inside;
+        if (inside) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+      }
     }
+  }
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool after_scan_piece_mask = row_inside && team.lane == 0;
+    if (after_scan_piece_mask) after_scan_piece_ptr[piece_offset] = after_scan_so_far.v0;
+    if (after_scan_piece_mask) after_scan_piece_2_ptr[piece_offset] = after_scan_so_far.v1;
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_before_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* before_scan_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(before_scan_items, before_scan_so_far, false, team, shared);
-    float before_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      before_scan_items_2[i] = before_scan_items[i].v1;
-    }
-    store_items(before_scan_items_2, before_scan_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_before_scan_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* before_scan_pieces_ptr,
-    device float* before_scan_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(scan_items, scan_so_far, false, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool before_scan_pieces_mask = row_inside && team.lane == 0;
-  if (before_scan_pieces_mask) before_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (before_scan_pieces_mask) before_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
-template <int ITEMS, typename T, typename XPtr, typename BeforeScanPiecesPtr,
-    typename BeforeScanPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_before_scan_join(
-    XPtr x_ptr,
-    BeforeScanPiecesPtr before_scan_pieces_ptr,
-    BeforeScanPieces2Ptr before_scan_pieces_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* before_scan_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece);
-    MultiplyExclusiveOfFloat before_scan_past_items[ITEMS];
-    float before_scan_pieces_items[ITEMS];
-    load_items(before_scan_pieces_items, before_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-    float before_scan_pieces_2_items[ITEMS];
-    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece;
-      const float before_scan_pieces = before_scan_pieces_items[i];
-      const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
-      const float before_scan_pieces_2_masked = col_inside ? before_scan_pieces_2 : 1.0f;
-      const float before_scan_pieces_masked = col_inside ? before_scan_pieces : 1.0f;
-      before_scan_past_items[i] =
-          MultiplyExclusiveOfFloat{before_scan_pieces_masked, before_scan_pieces_2_masked};
-    }
-    team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
-  }
-
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      before_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(before_scan_items, before_scan_so_far, false, team, shared);
-    float before_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      before_scan_items_2[i] = before_scan_items[i].v1;
-    }
-    store_items(before_scan_items_2, before_scan_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_after_scan(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* after_scan_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, N);
-    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      after_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(after_scan_items, after_scan_so_far, true, team, shared);
-    float after_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      after_scan_items_2[i] = after_scan_items[i].v1;
-    }
-    store_items(after_scan_items_2, after_scan_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_after_scan_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* after_scan_pieces_ptr,
-    device float* after_scan_pieces_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
-    }
-    team_scan(scan_items, scan_so_far, true, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool after_scan_pieces_mask = row_inside && team.lane == 0;
-  if (after_scan_pieces_mask) after_scan_pieces_ptr[row_offset] = scan_so_far.v0;
-  if (after_scan_pieces_mask) after_scan_pieces_2_ptr[row_offset] = scan_so_far.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename AfterScanPiecesPtr,
     typename AfterScanPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_after_scan_join(
+inline void jvp_after_scan(
     XPtr x_ptr,
     AfterScanPiecesPtr after_scan_pieces_ptr,
     AfterScanPieces2Ptr after_scan_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device float* after_scan_ptr,
+    device float* after_scan_piece_ptr,
+    device float* after_scan_piece_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1492,11 +751,13 @@ inline void jvp_after_scan_join(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const Ints x_n_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1504,46 +765,49 @@ inline void jvp_after_scan_join(
   const bool row_inside = piece < pieces;
 
   MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
-  const long first_piece = piece + 1;
-  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, pieces);
-    MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
-    float after_scan_pieces_items[ITEMS];
-    load_items(after_scan_pieces_items, after_scan_pieces_ptr, row * pieces, 1, span, row_inside);
-    float after_scan_pieces_2_items[ITEMS];
-    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float after_scan_pieces = after_scan_pieces_items[i];
-      const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
-      const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{after_scan_pieces_masked,
-          after_scan_pieces_2_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long done = next_piece; done < pieces; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, next_piece, pieces, lanes * ITEMS, true);
+      const Span span = find_span(team, first_col, pieces);
+      MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
+      float after_scan_pieces_items[ITEMS];
+      load_items(after_scan_pieces_items, after_scan_pieces_ptr, row_offset, 1, span, row_inside);
+      float after_scan_pieces_2_items[ITEMS];
+      load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float after_scan_pieces = after_scan_pieces_items[i];
+        const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
+        const float after_scan_pieces_2_masked = col_inside ? after_scan_pieces_2 : 1.0f;
+        const float after_scan_pieces_masked = col_inside ? after_scan_pieces : 1.0f;
+        after_scan_past_items[i] =
+            MultiplyExclusiveOfFloat{after_scan_pieces_masked, after_scan_pieces_2_masked};
+      }
+      team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
     }
-    team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
 
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, end);
     MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -1553,11 +817,19 @@ inline void jvp_after_scan_join(
     }
     team_scan(after_scan_items, after_scan_so_far, true, team, shared);
     float after_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      after_scan_items_2[i] = after_scan_items[i].v1;
+    if (!splits) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        after_scan_items_2[i] = after_scan_items[i].v1;
+      }
+      store_items(after_scan_items_2, after_scan_ptr, row * N, 1, span, row_inside);
     }
-    store_items(after_scan_items_2, after_scan_ptr, row * N, 1, span, row_inside);
+  }
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool after_scan_piece_mask = row_inside && team.lane == 0;
+    if (after_scan_piece_mask) after_scan_piece_ptr[piece_offset] = after_scan_so_far.v0;
+    if (after_scan_piece_mask) after_scan_piece_2_ptr[piece_offset] = after_scan_so_far.v1;
   }
 }
 
@@ -1625,6 +897,7 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename TangentXPtr, typename BeforeScanPtr,
     typename AfterScanPtr, typename Ints, typename Floats>
 inline void jvp_wide(
@@ -1634,71 +907,6 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints tangent_x_batch_strides = ints + ints[5];
-  const Ints tangent_x_n_strides = ints + ints[6];
-  const Ints tangent_y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y = 0.0f;
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
-  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
-    float before_scan_items[ITEMS];
-    load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
-    float after_scan_items[ITEMS];
-    load_items(after_scan_items, after_scan_ptr, row * N, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
-      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
-      const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = tangent_x_mask_2 ?
-          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float before_scan = before_scan_items[i];
-      const float after_scan = after_scan_items[i];
-      const long before_difference = col - 1;
-      const bool in_range = before_difference >= 0 && before_difference < N;
-      const float before = in_range ? before_scan : 1.0f;
-      const long offset = col + 1;
-      const float after = offset >= 0 && offset < N ? after_scan : 1.0f;
-      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? tangent_y_choice * (before * after) : 0.0f;
-    }
-  }
-
-  const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename TangentXPtr, typename BeforeScanPtr,
-    typename AfterScanPtr, typename Ints, typename Floats>
-inline void tangent_y_pieces(
-    TangentXPtr tangent_x_ptr,
-    BeforeScanPtr before_scan_ptr,
-    AfterScanPtr after_scan_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -1707,11 +915,13 @@ inline void tangent_y_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_3 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints tangent_x_batch_strides = ints + ints[7];
-  const Ints tangent_x_n_strides = ints + ints[8];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints tangent_x_batch_strides = ints + ints[8];
+  const Ints tangent_x_n_strides = ints + ints[9];
+  const Ints tangent_y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1719,14 +929,14 @@ inline void tangent_y_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width_3;
-  const long piece_end = min(piece_start + width_3, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   const bool not_tangent_x_is_packed = !tangent_x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float before_scan_items[ITEMS];
@@ -1736,7 +946,7 @@ inline void tangent_y_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
@@ -1756,12 +966,18 @@ inline void tangent_y_pieces(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  } else {
+    const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+    if (tangent_y_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+  }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYPiecesPtr, typename Ints, typename Floats>
-inline void tangent_y_join(
+inline void jvp_join(
     TangentYPiecesPtr tangent_y_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -1796,6 +1012,155 @@ inline void tangent_y_join(
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+}
+
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints N_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const Ints x_n_strides = ints + ints[6];
+  const Ints y_batch_strides = ints + ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, N);
+
+  long lane_y = 1;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const T x = x_is_packed ? x_packed : x_scattered;
+    if (col_inside) lane_y = lane_y * long(x);
+  }
+
+  const long y = team_reduce<IntegerProd>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+}
+
+// Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward_wide(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device long* y_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  long lane_y = 1;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    T x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const T x_packed = x_items[i];
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const T x = x_is_packed ? x_packed : x_scattered;
+      if (col_inside) lane_y = lane_y * long(x);
+    }
+  }
+
+  const long y = team_reduce<IntegerProd>(lane_y, team, shared);
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = T(y);
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
+inline void int_forward_join(
+    YPiecesPtr y_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints y_batch_strides = ints + ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  long lane_y = 1;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    long y_pieces_items[ITEMS];
+    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const long y_pieces = y_pieces_items[i];
+      if (col_inside) lane_y = lane_y * y_pieces;
+    }
+  }
+
+  const long y = team_reduce<IntegerProd>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -1869,118 +1234,11 @@ inline void complex_forward_scan(
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_grad_x_real_scan(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_real_scan_ptr,
-    device float* grad_x_real_scan_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long total_difference = N - 1;
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, N);
-    AddOfFloat grad_x_real_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
-    AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
-    float grad_x_real_scan_items_3[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
-      grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
-    }
-    store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_grad_x_real_scan_pieces(
-    Ints ints,
-    Floats floats,
-    device float* grad_x_real_scan_pieces_ptr,
-    device float* grad_x_real_scan_pieces_2_ptr,
-    device float* grad_x_real_scan_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const bool row_inside = piece < pieces;
-
-  AddOfFloat scan_so_far = AddOfFloat{0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long total_difference = N - 1;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
-      scan_items[i] = AddOfFloat{total_choice};
-    }
-    team_scan(scan_items, scan_so_far, true, team, shared);
-    AddExclusiveOfFloat scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
-      scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
-    }
-    team_scan(scan_items_2, scan_so_far_2, true, team, shared);
-  }
-
-  const bool grad_x_real_scan_pieces_mask = row_inside && team.lane == 0;
-  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (grad_x_real_scan_pieces_mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename GradXRealScanPiecesPtr, typename GradXRealScanPieces2Ptr,
     typename GradXRealScanPieces3Ptr, typename Ints, typename Floats>
-inline void complex_grad_x_real_scan_join(
+inline void complex_grad_x_real_scan(
     GradXRealScanPiecesPtr grad_x_real_scan_pieces_ptr,
     GradXRealScanPieces2Ptr grad_x_real_scan_pieces_2_ptr,
     GradXRealScanPieces3Ptr grad_x_real_scan_pieces_3_ptr,
@@ -1988,6 +1246,9 @@ inline void complex_grad_x_real_scan_join(
     Floats floats,
     device float* grad_x_real_scan_ptr,
     device float* grad_x_real_scan_2_ptr,
+    device float* grad_x_real_scan_piece_ptr,
+    device float* grad_x_real_scan_piece_2_ptr,
+    device float* grad_x_real_scan_piece_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1996,6 +1257,8 @@ inline void complex_grad_x_real_scan_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2003,275 +1266,164 @@ inline void complex_grad_x_real_scan_join(
 
   AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
   AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
-  const long first_piece = piece + 1;
-  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, pieces);
-    AddOfFloat grad_x_real_scan_past_items[ITEMS];
-    float grad_x_real_scan_pieces_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
-      grad_x_real_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f};
+  const long next_piece = piece + 1;
+  if (joins) {
+    for (long done = next_piece; done < pieces; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, next_piece, pieces, lanes * ITEMS, true);
+      const Span span = find_span(team, first_col, pieces);
+      AddOfFloat grad_x_real_scan_past_items[ITEMS];
+      float grad_x_real_scan_pieces_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
+        grad_x_real_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f};
+      }
+      team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
+      float grad_x_real_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, 0, 1, span, true);
+      float grad_x_real_scan_pieces_3_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
+        const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
+        const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 :
+            0.0f;
+        const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 :
+            0.0f;
+        grad_x_real_scan_past_items_2[i] =
+            AddExclusiveOfFloat{grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked};
+      }
+      team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     }
-    team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
-    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
-    float grad_x_real_scan_pieces_2_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, 0, 1, span, true);
-    float grad_x_real_scan_pieces_3_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
-      const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
-      const float grad_x_real_scan_pieces_2_masked = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
-      const float grad_x_real_scan_pieces_3_masked = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
-      grad_x_real_scan_past_items_2[i] =
-          AddExclusiveOfFloat{grad_x_real_scan_pieces_2_masked, grad_x_real_scan_pieces_3_masked};
-    }
-    team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, true, team, shared);
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long total_difference = N - 1;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
-    AddOfFloat grad_x_real_scan_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{total_choice};
+  const long start = piece * width;
+  const long end = min(next_piece * width, N);
+  if (joins) {
+    const long total_difference = N - 1;
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, true);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_real_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_real_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_real_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
+      float grad_x_real_scan_items_3[ITEMS];
+      float grad_x_real_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
+        grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
+      }
+      store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
     }
-    team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
-    AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float total_choice = col_inside ? (col == total_difference ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{total_choice, 0.0f};
+  }
+
+  if (splits) {
+    const long total_difference_2 = N - 1;
+    for (long done = start; done < end; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, start, end, lanes * ITEMS, true);
+      const Span span = find_span(team, first_col, end);
+      AddOfFloat grad_x_real_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float total_choice = col_inside ? (col == total_difference_2 ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_real_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float total_choice = col_inside ? (col == total_difference_2 ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_real_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     }
-    team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
-    float grad_x_real_scan_items_3[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
-      grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
+    const bool grad_x_real_scan_piece_mask = row_inside && team.lane == 0;
+    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_ptr[piece] = grad_x_real_scan_so_far.v0;
+    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_2_ptr[piece] =
+        grad_x_real_scan_so_far_2.v0;
+    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_3_ptr[piece] =
+        grad_x_real_scan_so_far_2.v1;
+  }
+
+  if (!splits && !joins) {
+    const long total_difference_3 = N - 1;
+    for (long done = 0; done < N; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+      const Span span = find_span(team, first_col, N);
+      AddOfFloat grad_x_real_scan_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const float total_choice = col_inside ? (col == total_difference_3 ? 1.0f : 0.0f) : 0.0f;
+        const AddOfFloat tuple_total_choice = AddOfFloat{total_choice};
+        grad_x_real_scan_items[i] = tuple_total_choice;
+      }
+      team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
+      AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const float total_choice = col_inside ? (col == total_difference_3 ? 1.0f : 0.0f) : 0.0f;
+        const AddExclusiveOfFloat total_tuple = AddExclusiveOfFloat{total_choice, 0.0f};
+        grad_x_real_scan_items_2[i] = total_tuple;
+      }
+      team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
+      float grad_x_real_scan_items_3[ITEMS];
+      float grad_x_real_scan_2_items[ITEMS];
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        grad_x_real_scan_items_3[i] = grad_x_real_scan_items[i].v0;
+        grad_x_real_scan_2_items[i] = grad_x_real_scan_items_2[i].v1;
+      }
+      store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
+      store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
     }
-    store_items(grad_x_real_scan_items_3, grad_x_real_scan_ptr, 0, 1, span, row_inside);
-    store_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, row_inside);
   }
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRealScanPtr,
-    typename YImagScanPtr, typename GradXRealScanPtr, typename GradXRealScan2Ptr, typename Ints,
-    typename Floats>
-inline void complex_grad_x_scan(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    YRealScanPtr y_real_scan_ptr,
-    YImagScanPtr y_imag_scan_ptr,
-    GradXRealScanPtr grad_x_real_scan_ptr,
-    GradXRealScan2Ptr grad_x_real_scan_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const Ints grad_x_batch_strides = ints + ints[8];
-  const Ints grad_x_n_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long total_difference = N - 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_row_2 = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
-  const bool N_above_zero = N > 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = 0; done < N; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, N);
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long offset = col + 1;
-      const long x_offset = strided_offset(offset, N_axes, x_n_strides);
-      const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const bool col_is_total_difference = col == total_difference;
-      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
-      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
-      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
-      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
-      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
-      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
-          0.0f;
-      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
-          0.0f;
-      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
-      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
-      grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked, total_choice_5,
-          total_choice_6};
-    }
-    team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
-    float grad_x_real_scan_items_2[ITEMS];
-    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
-      const long y_real_scan_difference = col - 1;
-      const long offset = row * N + y_real_scan_difference;
-      const bool in_range = y_real_scan_difference >= 0 && y_real_scan_difference < N;
-      const bool y_real_scan_mask = in_range && row_inside && col_inside;
-      const float y_real_scan_taken = y_real_scan_mask ? float(y_real_scan_ptr[offset]) : 0.0f;
-      const float y_imag_scan_taken = y_real_scan_mask ? float(y_imag_scan_ptr[offset]) : 0.0f;
-      const bool grad_x_real_mask = N_above_zero && grad_x_real_scan > 0.0f;
-      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
-      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
-      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
-      const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-      const bool inside = row_inside && col_inside;
-      if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
-      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
-      const float grad_x_imag = grad_x_real_mask ? grad_x_imag_term - grad_x_imag_term_2 : 0.0f;
-      if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename GradXRealScan2Ptr,
-    typename Ints, typename Floats>
-inline void complex_grad_x_real_scan_pieces_4_pieces(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    GradXRealScan2Ptr grad_x_real_scan_2_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_x_real_scan_pieces_4_ptr,
-    device float* grad_x_real_scan_pieces_5_ptr,
-    device float* grad_x_real_scan_pieces_6_ptr,
-    device float* grad_x_real_scan_pieces_7_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  AffineComplexOfFloat scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  const long total_difference = N - 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_y_row_2 = grad_y_row * 2;
-  const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
-  const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
-    AffineComplexOfFloat scan_items[ITEMS];
-    float grad_x_real_scan_2_items[ITEMS];
-    load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const long offset = col + 1;
-      const long x_offset = strided_offset(offset, N_axes, x_n_strides);
-      const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool in_range = offset >= 0 && offset < N;
-      const bool x_mask = in_range && row_inside && col_inside;
-      const float x_real = x_mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float x_imag = x_mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const bool col_is_total_difference = col == total_difference;
-      const bool total_mask = in_range && grad_x_real_scan > 0.0f;
-      const float total_choice = total_mask ? (in_range ? x_real : 0.0f) : 0.0f;
-      const float total_choice_2 = col_is_total_difference ? 0.0f : total_choice;
-      const float total_choice_3 = total_mask ? (in_range ? -x_imag : 0.0f) : 0.0f;
-      const float total_choice_4 = col_is_total_difference ? 0.0f : total_choice_3;
-      const float total_choice_5 = col_inside ? (col_is_total_difference ? grad_y_real : 0.0f) :
-          0.0f;
-      const float total_choice_6 = col_inside ? (col_is_total_difference ? grad_y_imag : 0.0f) :
-          0.0f;
-      const float total_choice_2_masked = col_inside ? total_choice_2 : 1.0f;
-      const float total_choice_4_masked = col_inside ? total_choice_4 : 0.0f;
-      scan_items[i] = AffineComplexOfFloat{total_choice_2_masked, total_choice_4_masked,
-          total_choice_5, total_choice_6};
-    }
-    team_scan(scan_items, scan_so_far, true, team, shared);
-  }
-
-  const long row_offset = row * pieces + piece;
-  const bool grad_x_real_scan_pieces_4_mask = row_inside && team.lane == 0;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_4_ptr[row_offset] = scan_so_far.v0;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_5_ptr[row_offset] = scan_so_far.v1;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_6_ptr[row_offset] = scan_so_far.v2;
-  if (grad_x_real_scan_pieces_4_mask) grad_x_real_scan_pieces_7_ptr[row_offset] = scan_so_far.v3;
-}
-
-// Few long rows: each team joins the earlier pieces' totals, then scans its own.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins the earlier pieces' totals, then scans its own.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename YRealScanPtr,
     typename YImagScanPtr, typename GradXRealScanPtr, typename GradXRealScan2Ptr,
     typename GradXRealScanPieces4Ptr, typename GradXRealScanPieces5Ptr,
     typename GradXRealScanPieces6Ptr, typename GradXRealScanPieces7Ptr, typename Ints,
     typename Floats>
-inline void complex_grad_x_join(
+inline void complex_grad_x_scan(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     YRealScanPtr y_real_scan_ptr,
@@ -2285,6 +1437,10 @@ inline void complex_grad_x_join(
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
+    device float* grad_x_real_scan_piece_4_ptr,
+    device float* grad_x_real_scan_piece_5_ptr,
+    device float* grad_x_real_scan_piece_6_ptr,
+    device float* grad_x_real_scan_piece_7_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -2292,14 +1448,16 @@ inline void complex_grad_x_join(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const Ints grad_x_batch_strides = ints + ints[10];
-  const Ints grad_x_n_strides = ints + ints[11];
+  const long width = ints[4];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints N_axes = ints + ints[8];
+  const Ints x_batch_strides = ints + ints[9];
+  const Ints x_n_strides = ints + ints[10];
+  const Ints grad_y_batch_strides = ints + ints[11];
+  const Ints grad_x_batch_strides = ints + ints[12];
+  const Ints grad_x_n_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2307,62 +1465,70 @@ inline void complex_grad_x_join(
   const bool row_inside = piece < pieces;
 
   AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
-  const long first_piece = piece + 1;
-  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, pieces);
-    AffineComplexOfFloat grad_x_real_scan_past_items[ITEMS];
-    float grad_x_real_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
-        span, row_inside);
-    float grad_x_real_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, row * pieces, 1,
-        span, row_inside);
-    float grad_x_real_scan_pieces_6_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, row * pieces, 1,
-        span, row_inside);
-    float grad_x_real_scan_pieces_7_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, row * pieces, 1,
-        span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
-      const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
-      const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
-      const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
-      const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
-      const float grad_x_real_scan_pieces_5_masked = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
-      const float grad_x_real_scan_pieces_6_masked = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
-      const float grad_x_real_scan_pieces_7_masked = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
-      grad_x_real_scan_past_items[i] =
-          AffineComplexOfFloat{grad_x_real_scan_pieces_4_masked, grad_x_real_scan_pieces_5_masked,
-          grad_x_real_scan_pieces_6_masked, grad_x_real_scan_pieces_7_masked};
+  const long next_piece = piece + 1;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long done = next_piece; done < pieces; done += lanes * ITEMS) {
+      const long first_col = tile_start(done, next_piece, pieces, lanes * ITEMS, true);
+      const Span span = find_span(team, first_col, pieces);
+      AffineComplexOfFloat grad_x_real_scan_past_items[ITEMS];
+      float grad_x_real_scan_pieces_4_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row_offset, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_5_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, row_offset, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_6_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, row_offset, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_7_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, row_offset, 1,
+          span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
+        const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
+        const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
+        const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
+        const float grad_x_real_scan_pieces_4_masked = col_inside ? grad_x_real_scan_pieces_4 :
+            1.0f;
+        const float grad_x_real_scan_pieces_5_masked = col_inside ? grad_x_real_scan_pieces_5 :
+            0.0f;
+        const float grad_x_real_scan_pieces_6_masked = col_inside ? grad_x_real_scan_pieces_6 :
+            0.0f;
+        const float grad_x_real_scan_pieces_7_masked = col_inside ? grad_x_real_scan_pieces_7 :
+            0.0f;
+        grad_x_real_scan_past_items[i] =
+            AffineComplexOfFloat{grad_x_real_scan_pieces_4_masked,
+            grad_x_real_scan_pieces_5_masked, grad_x_real_scan_pieces_6_masked,
+            grad_x_real_scan_pieces_7_masked};
+      }
+      team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
     }
-    team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
   }
 
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min(next_piece * width, N) : N;
   const long total_difference = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long grad_y_row_2 = grad_y_row * 2;
   const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_row_2]) : 0.0f;
   const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_row_2 + 1]) : 0.0f;
-  const bool N_above_zero = N > 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
-    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, first_col, piece_end);
+  const bool N_above_zero = !splits ? N > 0 : false;
+  const long grad_x_row = !splits ? strided_offset(row, batch_axes, grad_x_batch_strides) : 0;
+  for (long done = start; done < end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, start, end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, end);
     AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
       const long offset = col + 1;
       const long x_offset = strided_offset(offset, N_axes, x_n_strides);
@@ -2388,34 +1554,48 @@ inline void complex_grad_x_join(
           total_choice_6};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
-    float grad_x_real_scan_items_2[ITEMS];
-    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_x_real_scan = grad_x_real_scan_items_2[i];
-      const long y_real_scan_difference = col - 1;
-      const long offset = row * N + y_real_scan_difference;
-      const bool in_range = y_real_scan_difference >= 0 && y_real_scan_difference < N;
-      const bool y_real_scan_mask = in_range && row_inside && col_inside;
-      const float y_real_scan_taken = y_real_scan_mask ? float(y_real_scan_ptr[offset]) : 0.0f;
-      const float y_imag_scan_taken = y_real_scan_mask ? float(y_imag_scan_ptr[offset]) : 0.0f;
-      const bool grad_x_real_mask = N_above_zero && grad_x_real_scan > 0.0f;
-      const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
-      const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
-      const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
-      const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
-      const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
-      const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
-      const bool inside = row_inside && col_inside;
-      if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
-      const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
-      const float grad_x_imag = grad_x_real_mask ? grad_x_imag_term - grad_x_imag_term_2 : 0.0f;
-      if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+    if (!splits) {
+      float grad_x_real_scan_items_2[ITEMS];
+      load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float grad_x_real_scan = grad_x_real_scan_items_2[i];
+        const long y_real_scan_difference = col - 1;
+        const long offset = row * N + y_real_scan_difference;
+        const bool in_range = y_real_scan_difference >= 0 && y_real_scan_difference < N;
+        const bool y_real_scan_mask = in_range && row_inside && col_inside;
+        const float y_real_scan_taken = y_real_scan_mask ? float(y_real_scan_ptr[offset]) : 0.0f;
+        const float y_imag_scan_taken = y_real_scan_mask ? float(y_imag_scan_ptr[offset]) : 0.0f;
+        const bool grad_x_real_mask = N_above_zero && grad_x_real_scan > 0.0f;
+        const float y_real_scan_taken_masked = in_range ? y_real_scan_taken : 1.0f;
+        const float y_imag_scan_taken_masked = in_range ? y_imag_scan_taken : 0.0f;
+        const float grad_x_real_term = grad_x_real_scan_items[i].v2 * y_real_scan_taken_masked;
+        const float grad_x_real_term_2 = grad_x_real_scan_items[i].v3 * y_imag_scan_taken_masked;
+        const float grad_x_real = grad_x_real_mask ? grad_x_real_term + grad_x_real_term_2 : 0.0f;
+        const long grad_x_offset = strided_offset(col, N_axes, grad_x_n_strides);
+        const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
+        const bool inside = row_inside && col_inside;
+        if (inside) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
+        const float grad_x_imag_term = grad_x_real_scan_items[i].v3 * y_real_scan_taken_masked;
+        const float grad_x_imag_term_2 = grad_x_real_scan_items[i].v2 * y_imag_scan_taken_masked;
+        const float grad_x_imag = grad_x_real_mask ? grad_x_imag_term - grad_x_imag_term_2 : 0.0f;
+        if (inside) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
+      }
     }
+  }
+  if (splits) {
+    const long piece_offset = row_offset + piece;
+    const bool grad_x_real_scan_piece_4_mask = row_inside && team.lane == 0;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_4_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v0;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_5_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v1;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_6_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v2;
+    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_7_ptr[piece_offset] =
+        grad_x_real_scan_so_far.v3;
   }
 }
 
@@ -2515,54 +1695,6 @@ inline void complex_jvp_scan(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_wide_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_join_entry(
-    device const long* y_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -2580,22 +1712,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
+    device float* y_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2613,75 +1734,22 @@ template <int ITEMS, typename T>
 template <int ITEMS, typename T>
 [[kernel]] void vjp_before_scan_entry(
     device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* before_scan_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  vjp_before_scan<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_before_scan_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* before_scan_pieces_ptr [[buffer(3)]],
-    device float* before_scan_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  vjp_before_scan_pieces<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr,
-      before_scan_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_before_scan_join_entry(
-    device const T* x_ptr [[buffer(0)]],
     device const float* before_scan_pieces_ptr [[buffer(1)]],
     device const float* before_scan_pieces_2_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device float* before_scan_ptr [[buffer(5)]],
+    device float* before_scan_piece_ptr [[buffer(6)]],
+    device float* before_scan_piece_2_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  vjp_before_scan_join<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints,
-      floats, before_scan_ptr, shared, group, thread_index);
+  vjp_before_scan<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints, floats,
+      before_scan_ptr, before_scan_piece_ptr, before_scan_piece_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void grad_x_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* before_scan_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* grad_x_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, ints, floats, grad_x_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_after_scan_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* after_scan_pieces_ptr [[buffer(3)]],
-    device float* after_scan_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  vjp_after_scan_pieces<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr,
-      after_scan_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* before_scan_ptr [[buffer(2)]],
@@ -2690,93 +1758,31 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device T* grad_x_ptr [[buffer(7)]],
+    device float* after_scan_piece_ptr [[buffer(8)]],
+    device float* after_scan_piece_2_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, after_scan_pieces_ptr,
-      after_scan_pieces_2_ptr, ints, floats, grad_x_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_before_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* before_scan_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  jvp_before_scan<ITEMS, T>(x_ptr, ints, floats, before_scan_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_before_scan_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* before_scan_pieces_ptr [[buffer(3)]],
-    device float* before_scan_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  jvp_before_scan_pieces<ITEMS, T>(x_ptr, ints, floats, before_scan_pieces_ptr,
-      before_scan_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_before_scan_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const float* before_scan_pieces_ptr [[buffer(1)]],
-    device const float* before_scan_pieces_2_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* before_scan_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  jvp_before_scan_join<ITEMS, T>(x_ptr, before_scan_pieces_ptr, before_scan_pieces_2_ptr, ints,
-      floats, before_scan_ptr, shared, group, thread_index);
+  grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, before_scan_ptr, after_scan_pieces_ptr,
+      after_scan_pieces_2_ptr, ints, floats, grad_x_ptr, after_scan_piece_ptr,
+      after_scan_piece_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void jvp_after_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* after_scan_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  jvp_after_scan<ITEMS, T>(x_ptr, ints, floats, after_scan_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_after_scan_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* after_scan_pieces_ptr [[buffer(3)]],
-    device float* after_scan_pieces_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  jvp_after_scan_pieces<ITEMS, T>(x_ptr, ints, floats, after_scan_pieces_ptr,
-      after_scan_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_after_scan_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const float* after_scan_pieces_ptr [[buffer(1)]],
     device const float* after_scan_pieces_2_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device float* after_scan_ptr [[buffer(5)]],
+    device float* after_scan_piece_ptr [[buffer(6)]],
+    device float* after_scan_piece_2_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  jvp_after_scan_join<ITEMS, T>(x_ptr, after_scan_pieces_ptr, after_scan_pieces_2_ptr, ints,
-      floats, after_scan_ptr, shared, group, thread_index);
+  jvp_after_scan<ITEMS, T>(x_ptr, after_scan_pieces_ptr, after_scan_pieces_2_ptr, ints, floats,
+      after_scan_ptr, after_scan_piece_ptr, after_scan_piece_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2802,30 +1808,16 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device T* tangent_y_ptr [[buffer(5)]],
+    device float* tangent_y_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   jvp_wide<ITEMS, T>(tangent_x_ptr, before_scan_ptr, after_scan_ptr, ints, floats, tangent_y_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void tangent_y_pieces_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    device const float* before_scan_ptr [[buffer(1)]],
-    device const float* after_scan_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* tangent_y_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  tangent_y_pieces<ITEMS, T>(tangent_x_ptr, before_scan_ptr, after_scan_ptr, ints, floats,
       tangent_y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void tangent_y_join_entry(
+[[kernel]] void jvp_join_entry(
     device const float* tangent_y_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -2833,8 +1825,45 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  tangent_y_join<ITEMS, T>(tangent_y_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
+  jvp_join<ITEMS, T>(tangent_y_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
       thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_wide_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    device long* y_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_join_entry(
+    device const long* y_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2854,34 +1883,6 @@ template <int ITEMS, typename T>
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_grad_x_real_scan_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_real_scan_ptr [[buffer(2)]],
-    device float* grad_x_real_scan_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  complex_grad_x_real_scan<ITEMS,
-      T>(ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_real_scan_pieces_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device float* grad_x_real_scan_pieces_ptr [[buffer(2)]],
-    device float* grad_x_real_scan_pieces_2_ptr [[buffer(3)]],
-    device float* grad_x_real_scan_pieces_3_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[16];
-  complex_grad_x_real_scan_pieces<ITEMS,
-      T>(ints, floats, grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr,
-      grad_x_real_scan_pieces_3_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_real_scan_join_entry(
     device const float* grad_x_real_scan_pieces_ptr [[buffer(0)]],
     device const float* grad_x_real_scan_pieces_2_ptr [[buffer(1)]],
     device const float* grad_x_real_scan_pieces_3_ptr [[buffer(2)]],
@@ -2889,55 +1890,20 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(4)]],
     device float* grad_x_real_scan_ptr [[buffer(5)]],
     device float* grad_x_real_scan_2_ptr [[buffer(6)]],
+    device float* grad_x_real_scan_piece_ptr [[buffer(7)]],
+    device float* grad_x_real_scan_piece_2_ptr [[buffer(8)]],
+    device float* grad_x_real_scan_piece_3_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[16];
-  complex_grad_x_real_scan_join<ITEMS,
+  complex_grad_x_real_scan<ITEMS,
       T>(grad_x_real_scan_pieces_ptr, grad_x_real_scan_pieces_2_ptr, grad_x_real_scan_pieces_3_ptr,
-      ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, shared, group, thread_index);
+      ints, floats, grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, grad_x_real_scan_piece_ptr,
+      grad_x_real_scan_piece_2_ptr, grad_x_real_scan_piece_3_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
 [[kernel]] void complex_grad_x_scan_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* y_real_scan_ptr [[buffer(2)]],
-    device const float* y_imag_scan_ptr [[buffer(3)]],
-    device const float* grad_x_real_scan_ptr [[buffer(4)]],
-    device const float* grad_x_real_scan_2_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* grad_x_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
-      grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_real_scan_pieces_4_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* grad_x_real_scan_2_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_x_real_scan_pieces_4_ptr [[buffer(5)]],
-    device float* grad_x_real_scan_pieces_5_ptr [[buffer(6)]],
-    device float* grad_x_real_scan_pieces_6_ptr [[buffer(7)]],
-    device float* grad_x_real_scan_pieces_7_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[32];
-  complex_grad_x_real_scan_pieces_4_pieces<ITEMS,
-      T>(x_ptr, grad_y_ptr, grad_x_real_scan_2_ptr, ints, floats, grad_x_real_scan_pieces_4_ptr,
-      grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_grad_x_join_entry(
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* y_real_scan_ptr [[buffer(2)]],
@@ -2951,13 +1917,18 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(10)]],
     constant float* floats [[buffer(11)]],
     device T* grad_x_ptr [[buffer(12)]],
+    device float* grad_x_real_scan_piece_4_ptr [[buffer(13)]],
+    device float* grad_x_real_scan_piece_5_ptr [[buffer(14)]],
+    device float* grad_x_real_scan_piece_6_ptr [[buffer(15)]],
+    device float* grad_x_real_scan_piece_7_ptr [[buffer(16)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[32];
-  complex_grad_x_join<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
+  complex_grad_x_scan<ITEMS, T>(x_ptr, grad_y_ptr, y_real_scan_ptr, y_imag_scan_ptr,
       grad_x_real_scan_ptr, grad_x_real_scan_2_ptr, grad_x_real_scan_pieces_4_ptr,
       grad_x_real_scan_pieces_5_ptr, grad_x_real_scan_pieces_6_ptr, grad_x_real_scan_pieces_7_ptr,
-      ints, floats, grad_x_ptr, shared, group, thread_index);
+      ints, floats, grad_x_ptr, grad_x_real_scan_piece_4_ptr, grad_x_real_scan_piece_5_ptr,
+      grad_x_real_scan_piece_6_ptr, grad_x_real_scan_piece_7_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2978,11 +1949,28 @@ template <int ITEMS, typename T>
   template [[host_name("reduce_prod_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_before_scan_8" dtypes, vjp_before_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_after_scan_8" dtypes, jvp_after_scan_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_16" dtypes, int_forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_32" dtypes, int_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_wide_8" dtypes, int_forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
@@ -2995,43 +1983,10 @@ INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_before_scan_8" dtypes, vjp_before_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_before_scan_pieces_8" dtypes, vjp_before_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_before_scan_join_8" dtypes, vjp_before_scan_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_scan_8" dtypes, grad_x_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_after_scan_pieces_8" dtypes, vjp_after_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_before_scan_8" dtypes, jvp_before_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_before_scan_pieces_8" dtypes, jvp_before_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_before_scan_join_8" dtypes, jvp_before_scan_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_after_scan_8" dtypes, jvp_after_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_after_scan_pieces_8" dtypes, jvp_after_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_after_scan_join_8" dtypes, jvp_after_scan_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_pieces_8" dtypes, tangent_y_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
-
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_scan_8" dtypes, complex_forward_scan_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_x_real_scan_8" dtypes, complex_grad_x_real_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_8" dtypes, complex_grad_x_real_scan_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_real_scan_join_8" dtypes, complex_grad_x_real_scan_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_x_scan_8" dtypes, complex_grad_x_scan_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_real_scan_pieces_4_pieces_8" dtypes, complex_grad_x_real_scan_pieces_4_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_x_join_8" dtypes, complex_grad_x_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_scan_8" dtypes, complex_jvp_scan_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -167,13 +167,6 @@ inline V team_reduce(V value, Team team, threadgroup long* shared) {
   return value;
 }
 
-struct IntegerSum {
-  template <typename V>
-  static V join(V a, V b) { return a + b; }
-  template <typename V>
-  static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
-};
-
 struct Sum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
@@ -181,194 +174,12 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Whole rows, held in registers.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-  const Span span = find_span(team, 0, N);
-
-  long lane_y = 0;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, N_axes, x_n_strides);
-    const bool x_mask = row_inside && col_inside && not_x_is_packed;
-    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
-    const T x = x_is_packed ? x_packed : x_scattered;
-    lane_y += col_inside ? long(x) : 0;
-  }
-
-  const long y = team_reduce<IntegerSum>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_wide(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_y = 0;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      lane_y += col_inside ? long(x) : 0;
-    }
-  }
-
-  const long y = team_reduce<IntegerSum>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  long lane_y = 0;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    T x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const T x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
-      const T x = x_is_packed ? x_packed : x_scattered;
-      lane_y += col_inside ? long(x) : 0;
-    }
-  }
-
-  const long y = team_reduce<IntegerSum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
-inline void int_forward_join(
-    YPiecesPtr y_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints y_batch_strides = ints + ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  long lane_y = 0;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    long y_pieces_items[ITEMS];
-    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long y_pieces = y_pieces_items[i];
-      lane_y += col_inside ? y_pieces : 0;
-    }
-  }
-
-  const long y = team_reduce<IntegerSum>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
+struct IntegerSum {
+  template <typename V>
+  static V join(V a, V b) { return a + b; }
+  template <typename V>
+  static V simd(V x) { return butterfly<IntegerSum>(x, 32); }
+};
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
@@ -418,61 +229,13 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      lane_y += col_inside ? x : 0.0f;
-    }
-  }
-
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -482,10 +245,12 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -493,20 +258,20 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -517,7 +282,13 @@ inline void forward_pieces(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = T(y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -647,63 +418,13 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
 inline void jvp_wide(
     TangentXPtr tangent_x_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints tangent_x_batch_strides = ints + ints[5];
-  const Ints tangent_x_n_strides = ints + ints[6];
-  const Ints tangent_y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y = 0.0f;
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
-  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
-      const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
-      const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = tangent_x_mask_2 ?
-          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float tangent_y_choice = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y += col_inside ? tangent_y_choice : 0.0f;
-    }
-  }
-
-  const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -713,10 +434,12 @@ inline void jvp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints tangent_x_batch_strides = ints + ints[7];
-  const Ints tangent_x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints tangent_x_batch_strides = ints + ints[8];
+  const Ints tangent_x_n_strides = ints + ints[9];
+  const Ints tangent_y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -724,20 +447,20 @@ inline void jvp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool tangent_x_mask = row_inside && tangent_x_is_packed;
   const bool not_tangent_x_is_packed = !tangent_x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool tangent_x_mask_2 = row_inside && col_inside && not_tangent_x_is_packed;
@@ -750,7 +473,13 @@ inline void jvp_pieces(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  } else {
+    const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+    if (tangent_y_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -790,6 +519,155 @@ inline void jvp_join(
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+}
+
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints N_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const Ints x_n_strides = ints + ints[6];
+  const Ints y_batch_strides = ints + ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, N);
+
+  long lane_y = 0;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, N_axes, x_n_strides);
+    const bool x_mask = row_inside && col_inside && not_x_is_packed;
+    const T x_scattered = x_mask ? T(x_ptr[x_row + x_offset]) : T(0);
+    const T x = x_is_packed ? x_packed : x_scattered;
+    lane_y += col_inside ? long(x) : 0;
+  }
+
+  const long y = team_reduce<IntegerSum>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+}
+
+// Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward_wide(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device long* y_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  long lane_y = 0;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool x_mask = row_inside && x_is_packed;
+  const bool not_x_is_packed = !x_is_packed;
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    T x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const T x_packed = x_items[i];
+      const long x_offset = strided_offset(col, N_axes, x_n_strides);
+      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
+      const T x_scattered = x_mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+      const T x = x_is_packed ? x_packed : x_scattered;
+      lane_y += col_inside ? long(x) : 0;
+    }
+  }
+
+  const long y = team_reduce<IntegerSum>(lane_y, team, shared);
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = T(y);
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename YPiecesPtr, typename Ints, typename Floats>
+inline void int_forward_join(
+    YPiecesPtr y_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const Ints batch_axes = ints + ints[3];
+  const Ints y_batch_strides = ints + ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  long lane_y = 0;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    long y_pieces_items[ITEMS];
+    load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const long y_pieces = y_pieces_items[i];
+      lane_y += col_inside ? y_pieces : 0;
+    }
+  }
+
+  const long y = team_reduce<IntegerSum>(lane_y, team, shared);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
 }
 
 // Whole rows, held in registers.
@@ -842,62 +720,13 @@ inline void complex_forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void complex_forward_wide(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y_imag = 0.0f;
-  float lane_y_real = 0.0f;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const long x_offset_2 = (x_row + x_offset) * 2;
-      const bool inside = row_inside && col_inside;
-      const float x_imag = inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float x_real = inside ? float(x_ptr[x_offset_2]) : 0.0f;
-      lane_y_imag += col_inside ? x_imag : 0.0f;
-      lane_y_real += col_inside ? x_real : 0.0f;
-    }
-  }
-
-  const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_row_2 = y_row * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row_2] = T(y_real);
-  const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void complex_forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_real_pieces_ptr,
     device float* y_imag_pieces_ptr,
     threadgroup long* shared,
@@ -908,10 +737,12 @@ inline void complex_forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -920,15 +751,15 @@ inline void complex_forward_pieces(
 
   float lane_y_imag = 0.0f;
   float lane_y_real = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool inside = row_inside && col_inside;
@@ -940,11 +771,18 @@ inline void complex_forward_pieces(
   }
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool y_real_pieces_mask = row_inside && team.lane == 0;
-  if (y_real_pieces_mask) y_real_pieces_ptr[row_offset] = y_real;
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (y_real_pieces_mask) y_imag_pieces_ptr[row_offset] = y_imag;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (y_real_pieces_mask) y_real_pieces_ptr[piece_offset] = y_real;
+    if (y_real_pieces_mask) y_imag_pieces_ptr[piece_offset] = y_imag;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    const long y_row_2 = y_row * 2;
+    if (y_real_pieces_mask) y_ptr[y_row_2] = T(y_real);
+    if (y_real_pieces_mask) y_ptr[y_row_2 + 1] = T(y_imag);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -1089,62 +927,13 @@ inline void complex_jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
 inline void complex_jvp_wide(
     TangentXPtr tangent_x_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints tangent_x_batch_strides = ints + ints[5];
-  const Ints tangent_x_n_strides = ints + ints[6];
-  const Ints tangent_y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y_imag = 0.0f;
-  float lane_tangent_y_real = 0.0f;
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
-      const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
-      const bool inside = row_inside && col_inside;
-      const float tangent_x_imag = inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      const float tangent_x_real = inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
-      lane_tangent_y_real += col_inside ? tangent_x_real : 0.0f;
-    }
-  }
-
-  const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_row_2 = tangent_y_row * 2;
-  const bool tangent_y_mask = row_inside && team.lane == 0;
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
-  const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void complex_jvp_pieces(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_y_real_pieces_ptr,
     device float* tangent_y_imag_pieces_ptr,
     threadgroup long* shared,
@@ -1155,10 +944,12 @@ inline void complex_jvp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints tangent_x_batch_strides = ints + ints[7];
-  const Ints tangent_x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints tangent_x_batch_strides = ints + ints[8];
+  const Ints tangent_x_n_strides = ints + ints[9];
+  const Ints tangent_y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1167,15 +958,15 @@ inline void complex_jvp_pieces(
 
   float lane_tangent_y_imag = 0.0f;
   float lane_tangent_y_real = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
       const bool inside = row_inside && col_inside;
@@ -1187,11 +978,18 @@ inline void complex_jvp_pieces(
   }
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
-  const long row_offset = row * pieces + piece;
   const bool tangent_y_real_pieces_mask = row_inside && team.lane == 0;
-  if (tangent_y_real_pieces_mask) tangent_y_real_pieces_ptr[row_offset] = tangent_y_real;
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (tangent_y_real_pieces_mask) tangent_y_imag_pieces_ptr[row_offset] = tangent_y_imag;
+  if (splits) {
+    const long piece_offset = row * pieces + piece;
+    if (tangent_y_real_pieces_mask) tangent_y_real_pieces_ptr[piece_offset] = tangent_y_real;
+    if (tangent_y_real_pieces_mask) tangent_y_imag_pieces_ptr[piece_offset] = tangent_y_imag;
+  } else {
+    const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+    const long tangent_y_row_2 = tangent_y_row * 2;
+    if (tangent_y_real_pieces_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
+    if (tangent_y_real_pieces_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -1250,54 +1048,6 @@ inline void complex_jvp_join(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_wide_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_join_entry(
-    device const long* y_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -1315,22 +1065,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
+    device float* y_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1374,23 +1113,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* tangent_y_ptr [[buffer(3)]],
+    device float* tangent_y_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_pieces_ptr, shared, group,
-      thread_index);
+  jvp_wide<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, tangent_y_pieces_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1404,6 +1132,43 @@ template <int ITEMS, typename T>
   threadgroup long shared[8];
   jvp_join<ITEMS, T>(tangent_y_pieces_ptr, ints, floats, tangent_y_ptr, shared, group,
       thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_wide_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    device long* y_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_join_entry(
+    device const long* y_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  int_forward_join<ITEMS, T>(y_pieces_ptr, ints, floats, y_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -1424,23 +1189,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
+    device float* y_real_pieces_ptr [[buffer(4)]],
+    device float* y_imag_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_real_pieces_ptr [[buffer(3)]],
-    device float* y_imag_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  complex_forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_real_pieces_ptr, y_imag_pieces_ptr,
+  complex_forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_real_pieces_ptr, y_imag_pieces_ptr,
       shared, group, thread_index);
 }
 
@@ -1487,24 +1241,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* tangent_y_ptr [[buffer(3)]],
+    device float* tangent_y_real_pieces_ptr [[buffer(4)]],
+    device float* tangent_y_imag_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  complex_jvp_wide<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void complex_jvp_pieces_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_y_real_pieces_ptr [[buffer(3)]],
-    device float* tangent_y_imag_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  complex_jvp_pieces<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_real_pieces_ptr,
+  complex_jvp_wide<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, tangent_y_real_pieces_ptr,
       tangent_y_imag_pieces_ptr, shared, group, thread_index);
 }
 
@@ -1526,11 +1268,26 @@ template <int ITEMS, typename T>
   template [[host_name("reduce_sum_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_16" dtypes, int_forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_32" dtypes, int_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_wide_8" dtypes, int_forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_forward_pieces_8" dtypes, int_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_join_8" dtypes, int_forward_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
@@ -1543,35 +1300,15 @@ INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
-
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_16" dtypes, complex_forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_32" dtypes, complex_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_wide_8" dtypes, complex_forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_pieces_8" dtypes, complex_forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_vjp_8" dtypes, complex_vjp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_32" dtypes, complex_jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_wide_8" dtypes, complex_jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_pieces_8" dtypes, complex_jvp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_join_8" dtypes, complex_jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -221,61 +221,13 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward_wide(
     XPtr x_ptr,
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const Ints x_n_strides = ints + ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = 0.0f;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
-      const float x_scattered = x_mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      lane_y += col_inside ? x * x : 0.0f;
-    }
-  }
-
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -285,10 +237,12 @@ inline void forward_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const Ints x_n_strides = ints + ints[9];
+  const Ints y_batch_strides = ints + ints[10];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -296,20 +250,20 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, x_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x_packed = x_items[i];
       const long x_offset = strided_offset(col, N_axes, x_n_strides);
       const bool x_mask_2 = row_inside && col_inside && not_x_is_packed;
@@ -320,7 +274,13 @@ inline void forward_pieces(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+    if (y_pieces_mask) y_ptr[y_row] = T(y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -482,6 +442,7 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename XPtr, typename TangentXPtr, typename Ints,
     typename Floats>
 inline void jvp_wide(
@@ -490,75 +451,6 @@ inline void jvp_wide(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const Ints batch_axes = ints + ints[3];
-  const Ints N_axes = ints + ints[4];
-  const Ints tangent_x_batch_strides = ints + ints[5];
-  const Ints tangent_x_n_strides = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const Ints x_n_strides = ints + ints[8];
-  const Ints tangent_y_batch_strides = ints + ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y_sum = 0.0f;
-  const bool N_is_one = N == 1;
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool tangent_x_mask = row_inside && tangent_x_is_packed;
-  const bool not_tangent_x_is_packed = !tangent_x_is_packed;
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N_is_one;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool x_mask = row_inside && x_is_packed;
-  const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, 1, span, x_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
-      const bool inside = row_inside && col_inside;
-      const bool tangent_x_mask_2 = inside && not_tangent_x_is_packed;
-      const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-      const float tangent_x_scattered = tangent_x_mask_2 ?
-          float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float x_packed = x_items[i];
-      const long x_offset = strided_offset(col, N_axes, x_n_strides);
-      const float x_scattered = inside && not_x_is_packed ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float tangent_y_sum_term =
-          (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
-      lane_tangent_y_sum += col_inside ? tangent_y_sum_term : 0.0f;
-    }
-  }
-
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  const float tangent_y = tangent_y_sum * 2.0f;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_row] = T(tangent_y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename XPtr, typename TangentXPtr, typename Ints,
-    typename Floats>
-inline void jvp_pieces(
-    XPtr x_ptr,
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_y_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -568,12 +460,14 @@ inline void jvp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints N_axes = ints + ints[6];
-  const Ints tangent_x_batch_strides = ints + ints[7];
-  const Ints tangent_x_n_strides = ints + ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const Ints x_n_strides = ints + ints[10];
+  const bool splits = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints tangent_x_batch_strides = ints + ints[8];
+  const Ints tangent_x_n_strides = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const Ints x_n_strides = ints + ints[11];
+  const Ints tangent_y_batch_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -581,8 +475,8 @@ inline void jvp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const bool N_is_one = N == 1;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N_is_one;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
@@ -592,8 +486,8 @@ inline void jvp_pieces(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool x_mask = row_inside && x_is_packed;
   const bool not_x_is_packed = !x_is_packed;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, tangent_x_mask);
     float x_items[ITEMS];
@@ -601,7 +495,7 @@ inline void jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, N_axes, tangent_x_n_strides);
       const bool inside = row_inside && col_inside;
@@ -620,7 +514,14 @@ inline void jvp_pieces(
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[row * pieces + piece] = tangent_y_sum;
+  const bool tangent_y_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_y_sum_pieces_mask) tangent_y_sum_pieces_ptr[row * pieces + piece] = tangent_y_sum;
+  } else {
+    const float tangent_y = tangent_y_sum * 2.0f;
+    const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+    if (tangent_y_sum_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -685,22 +586,11 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
+    device float* y_pieces_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* y_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T>(x_ptr, ints, floats, y_pieces_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T>(x_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -747,25 +637,12 @@ template <int ITEMS, typename T>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* tangent_y_ptr [[buffer(4)]],
+    device float* tangent_y_sum_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_wide<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* tangent_x_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* tangent_y_sum_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, tangent_y_sum_pieces_ptr, shared, group,
-      thread_index);
+  jvp_wide<ITEMS, T>(x_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, tangent_y_sum_pieces_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -789,13 +666,11 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

@@ -262,8 +262,8 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     const float tangent_y = tangent_x_items[i];
-    const float tangent_y_2 = x <= 0.0f ? 0.0f : tangent_y;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = x <= 0.0f ? 0.0f : tangent_y;
+    tangent_y_items[i] = tangent_y_for_total;
   }
   store_items(tangent_y_items, tangent_y_ptr, row * cols, 1, span, row_inside);
 }

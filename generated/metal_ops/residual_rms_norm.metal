@@ -278,8 +278,8 @@ inline void forward(
   float s_items[ITEMS];
   float y_items[ITEMS];
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
-  const float mean_square_2 = mean_square_sum_2 / float(N) + eps2;
-  const float rstd_2 = precise::rsqrt(mean_square_2);
+  const float mean_square_for_rstd = mean_square_sum_2 / float(N) + eps2;
+  const float rstd_for_y = precise::rsqrt(mean_square_for_rstd);
   float w2_items[ITEMS];
   if (has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
   #pragma unroll
@@ -291,7 +291,7 @@ inline void forward(
     const float rms_norm_out = x * rstd * w;
     const float s = float(T((h + rms_norm_out) * scale));
     s_items[i] = s;
-    const float y = s * rstd_2 * w2;
+    const float y = s * rstd_for_y * w2;
     y_items[i] = y;
   }
   store_items(s_items, s_ptr, row * N, 1, span, row_inside);
@@ -299,7 +299,7 @@ inline void forward(
 
   const bool mean_square_mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mean_square_mask) mean_square_ptr[row] = mean_square_2;
+    if (mean_square_mask) mean_square_ptr[row] = mean_square_for_rstd;
   }
   if (has_mean_square_2) {
     if (mean_square_mask) mean_square_2_ptr[row] = mean_square;
@@ -388,8 +388,8 @@ inline void forward_wide(
   }
 
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
-  const float mean_square_2 = mean_square_sum_2 / float(N) + eps2;
-  const float rstd_2 = precise::rsqrt(mean_square_2);
+  const float mean_square_for_rstd = mean_square_sum_2 / float(N) + eps2;
+  const float rstd_for_y = precise::rsqrt(mean_square_for_rstd);
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float s_items[ITEMS];
@@ -411,7 +411,7 @@ inline void forward_wide(
       const float rms_norm_out = x * rstd * w;
       const float s = float(T((h + rms_norm_out) * scale));
       s_items[i] = s;
-      const float y = s * rstd_2 * w2;
+      const float y = s * rstd_for_y * w2;
       y_items[i] = y;
     }
     store_items(s_items, s_ptr, row * N, 1, span, row_inside);
@@ -420,7 +420,7 @@ inline void forward_wide(
 
   const bool mean_square_mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mean_square_mask) mean_square_ptr[row] = mean_square_2;
+    if (mean_square_mask) mean_square_ptr[row] = mean_square_for_rstd;
   }
   if (has_mean_square_2) {
     if (mean_square_mask) mean_square_2_ptr[row] = mean_square;
@@ -546,7 +546,7 @@ inline void vjp(
     const float grad_rstd = has_grad_y ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
     const float grad_s_term = has_grad_y ? rstd / float(N) / mean_square * grad_rstd : 0.0f;
     const float mean_square_2 = row_inside ? float(mean_square_2_ptr[row]) : 0.0f;
-    const float rstd_2 = precise::rsqrt(mean_square_2);
+    const float rstd_for_grad_x = precise::rsqrt(mean_square_2);
     const float grad_x_sum = has_grad_x && has_grad_s ?
         team_reduce<Sum>(lane_grad_x_sum_3, team, shared) : 0.0f;
     const float grad_x_sum_2 = has_grad_x && has_grad_y ?
@@ -579,18 +579,19 @@ inline void vjp(
       const float grad_x_sum_term = has_grad_y ? grad_y * w2 : 0.0f;
       const float grad_x_sum_term_2 = has_grad_y ? grad_x_sum_term * rstd : 0.0f;
       const float grad_s_sum = has_grad_y ? grad_s_difference + grad_x_sum_term_2 : 0.0f;
-      const float grad_s_2 = has_grad_y ? grad_s_sum : grad_s_difference;
-      const float grad_h = grad_s_2 * scale;
+      const float grad_s_for_grad_h = has_grad_y ? grad_s_sum : grad_s_difference;
+      const float grad_h = grad_s_for_grad_h * scale;
       if (has_grad_h) grad_h_items[i] = grad_h;
-      const float grad_x_term_2 = x * rstd_2;
+      const float grad_x_term_2 = x * rstd_for_grad_x;
       if (has_grad_x) {
-        const float grad_x = w * rstd_2 * grad_h - grad_x_ratio_2 * grad_x_term_2;
+        const float grad_x = w * rstd_for_grad_x * grad_h - grad_x_ratio_2 * grad_x_term_2;
         grad_x_items[i] = grad_x;
       }
       if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * grad_x_term_2 : 0.0f;
       if (has_grad_scale_partial) {
         const float rms_norm_out = grad_x_term_2 * w;
-        grad_scale_sum += row_inside && col_inside ? grad_s_2 * (h + rms_norm_out) : 0.0f;
+        const float grad_scale_sum_term = grad_s_for_grad_h * (h + rms_norm_out);
+        grad_scale_sum += row_inside && col_inside ? grad_scale_sum_term : 0.0f;
       }
       if (has_grad_w2_partial) grad_w2_sum_items[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
     }
@@ -625,6 +626,7 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename S, typename XPtr, typename WPtr,
     typename W2Ptr, typename GradSPtr, typename GradYPtr, typename MeanSquarePtr, typename SPtr,
     typename Ints, typename Floats>
@@ -642,39 +644,49 @@ inline void vjp_statistics(
     device float* grad_x_sum_ptr,
     device float* grad_x_sum_2_ptr,
     device float* grad_x_sum_3_ptr,
+    device float* grad_rstd_pieces_ptr,
+    device float* grad_x_sum_pieces_ptr,
+    device float* grad_x_sum_pieces_2_ptr,
+    device float* grad_x_sum_pieces_3_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool has_grad_x_sum_3 = ints[3];
-  const bool has_grad_y = ints[4];
-  const bool has_w2 = ints[5];
-  const bool has_grad_x_sum_2 = ints[6];
-  const bool has_grad_x_sum = ints[7];
-  const bool has_grad_s = ints[8];
-  const bool has_grad_rstd = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints grad_y_batch_strides = ints + ints[11];
-  const long grad_y_n_stride = ints[12];
-  const long w2_n_stride = ints[13];
-  const long w_n_stride = ints[14];
-  const Ints x_batch_strides = ints + ints[15];
-  const long x_n_stride = ints[16];
-  const Ints s_batch_strides = ints + ints[17];
-  const long s_n_stride = ints[18];
-  const Ints grad_s_batch_strides = ints + ints[19];
-  const long grad_s_n_stride = ints[20];
+  const long pieces = ints[3];
+  const long width = ints[4];
+  const bool splits = ints[5];
+  const bool has_grad_x_sum_3 = ints[6];
+  const bool has_grad_y = ints[7];
+  const bool has_w2 = ints[8];
+  const bool has_grad_x_sum_2 = ints[9];
+  const bool has_grad_x_sum = ints[10];
+  const bool has_grad_s = ints[11];
+  const bool has_grad_rstd = ints[12];
+  const Ints batch_axes = ints + ints[13];
+  const Ints grad_y_batch_strides = ints + ints[14];
+  const long grad_y_n_stride = ints[15];
+  const long w2_n_stride = ints[16];
+  const long w_n_stride = ints[17];
+  const Ints x_batch_strides = ints + ints[18];
+  const long x_n_stride = ints[19];
+  const Ints s_batch_strides = ints + ints[20];
+  const long s_n_stride = ints[21];
+  const Ints grad_s_batch_strides = ints + ints[22];
+  const long grad_s_n_stride = ints[23];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
 
   float lane_grad_x_sum = 0.0f;
   float lane_grad_x_sum_2 = 0.0f;
   float lane_grad_x_sum_3 = 0.0f;
   float lane_grad_rstd = 0.0f;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
   const float mean_square = has_grad_x_sum_3 ? (row_inside ? float(mean_square_ptr[row]) : 0.0f) :
       0.0f;
@@ -682,8 +694,8 @@ inline void vjp_statistics(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long s_row = strided_offset(row, batch_axes, s_batch_strides);
   const long grad_s_row = has_grad_s ? strided_offset(row, batch_axes, grad_s_batch_strides) : 0;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
@@ -703,7 +715,7 @@ inline void vjp_statistics(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < N;
+      const bool col_inside = col < end;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
       const float w2 = has_w2 ? w2_items[i] : 1.0f;
       const float w = w_items[i];
@@ -720,143 +732,38 @@ inline void vjp_statistics(
     }
   }
 
-  const bool grad_rstd_mask = row_inside && team.lane == 0;
-  if (has_grad_rstd) {
-    const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (grad_rstd_mask) grad_rstd_ptr[row] = grad_rstd;
-  }
-  if (has_grad_x_sum) {
-    const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (grad_rstd_mask) grad_x_sum_ptr[row] = grad_x_sum;
-  }
-  if (has_grad_x_sum_2) {
-    const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (grad_rstd_mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
-  }
-  if (has_grad_x_sum_3) {
-    const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (grad_rstd_mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename S, typename XPtr, typename WPtr,
-    typename W2Ptr, typename GradSPtr, typename GradYPtr, typename MeanSquarePtr, typename SPtr,
-    typename Ints, typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    WPtr w_ptr,
-    W2Ptr w2_ptr,
-    GradSPtr grad_s_ptr,
-    GradYPtr grad_y_ptr,
-    MeanSquarePtr mean_square_ptr,
-    SPtr s_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_rstd_pieces_ptr,
-    device float* grad_x_sum_pieces_ptr,
-    device float* grad_x_sum_pieces_2_ptr,
-    device float* grad_x_sum_pieces_3_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool has_grad_x_sum_pieces_3 = ints[5];
-  const bool has_grad_y = ints[6];
-  const bool has_w2 = ints[7];
-  const bool has_grad_x_sum_pieces_2 = ints[8];
-  const bool has_grad_x_sum_pieces = ints[9];
-  const bool has_grad_s = ints[10];
-  const bool has_grad_rstd_pieces = ints[11];
-  const Ints batch_axes = ints + ints[12];
-  const Ints grad_y_batch_strides = ints + ints[13];
-  const long grad_y_n_stride = ints[14];
-  const long w2_n_stride = ints[15];
-  const long w_n_stride = ints[16];
-  const Ints x_batch_strides = ints + ints[17];
-  const long x_n_stride = ints[18];
-  const Ints s_batch_strides = ints + ints[19];
-  const long s_n_stride = ints[20];
-  const Ints grad_s_batch_strides = ints + ints[21];
-  const long grad_s_n_stride = ints[22];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_grad_x_sum = 0.0f;
-  float lane_grad_x_sum_2 = 0.0f;
-  float lane_grad_x_sum_3 = 0.0f;
-  float lane_grad_rstd = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
-  const float mean_square = has_grad_x_sum_pieces_3 ?
-      (row_inside ? float(mean_square_ptr[row]) : 0.0f) : 0.0f;
-  const float rstd = precise::rsqrt(mean_square);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long s_row = strided_offset(row, batch_axes, s_batch_strides);
-  const long grad_s_row = has_grad_s ? strided_offset(row, batch_axes, grad_s_batch_strides) : 0;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float grad_y_items[ITEMS];
-    if (has_grad_y) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    }
-    float w2_items[ITEMS];
-    if (has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
-    float w_items[ITEMS];
-    load_items(w_items, w_ptr, 0, w_n_stride, span, true);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float s_items[ITEMS];
-    load_items(s_items, s_ptr, s_row, s_n_stride, span, row_inside);
-    float grad_s_items[ITEMS];
-    if (has_grad_x_sum_pieces && has_grad_s) {
-      load_items(grad_s_items, grad_s_ptr, grad_s_row, grad_s_n_stride, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
-      const float w2 = has_w2 ? w2_items[i] : 1.0f;
-      const float w = w_items[i];
-      const float x = x_items[i];
-      const float s = s_items[i];
-      const float grad_s = has_grad_x_sum_pieces ? (has_grad_s ? grad_s_items[i] : 0.0f) : 0.0f;
-      const float grad_x_sum_term = grad_y * w2;
-      if (has_grad_x_sum_pieces_3) {
-        lane_grad_x_sum += col_inside ? grad_x_sum_term * rstd * w * x : 0.0f;
-      }
-      if (has_grad_x_sum_pieces_2) lane_grad_x_sum_2 += col_inside ? s * w * x : 0.0f;
-      if (has_grad_x_sum_pieces) lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
-      if (has_grad_rstd_pieces) lane_grad_rstd += col_inside ? grad_x_sum_term * s : 0.0f;
-    }
-  }
-
-  const long row_offset = row * pieces + piece;
+  const float grad_rstd = has_grad_rstd ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
+  const long piece_offset = splits ? row * pieces + piece : 0;
   const bool grad_rstd_pieces_mask = row_inside && team.lane == 0;
-  if (has_grad_rstd_pieces) {
-    const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (grad_rstd_pieces_mask) grad_rstd_pieces_ptr[row_offset] = grad_rstd;
+  if (splits && has_grad_rstd) {
+    if (grad_rstd_pieces_mask) grad_rstd_pieces_ptr[piece_offset] = grad_rstd;
   }
-  if (has_grad_x_sum_pieces) {
-    const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (grad_rstd_pieces_mask) grad_x_sum_pieces_ptr[row_offset] = grad_x_sum;
+  const float grad_x_sum = has_grad_x_sum ? team_reduce<Sum>(lane_grad_x_sum_3, team, shared) :
+      0.0f;
+  if (splits && has_grad_x_sum) {
+    if (grad_rstd_pieces_mask) grad_x_sum_pieces_ptr[piece_offset] = grad_x_sum;
   }
-  if (has_grad_x_sum_pieces_2) {
-    const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (grad_rstd_pieces_mask) grad_x_sum_pieces_2_ptr[row_offset] = grad_x_sum_2;
+  const float grad_x_sum_2 = has_grad_x_sum_2 ? team_reduce<Sum>(lane_grad_x_sum_2, team, shared) :
+      0.0f;
+  if (splits && has_grad_x_sum_2) {
+    if (grad_rstd_pieces_mask) grad_x_sum_pieces_2_ptr[piece_offset] = grad_x_sum_2;
   }
-  if (has_grad_x_sum_pieces_3) {
-    const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (grad_rstd_pieces_mask) grad_x_sum_pieces_3_ptr[row_offset] = grad_x_sum_3;
+  const float grad_x_sum_3 = has_grad_x_sum_3 ? team_reduce<Sum>(lane_grad_x_sum, team, shared) :
+      0.0f;
+  if (splits && has_grad_x_sum_3) {
+    if (grad_rstd_pieces_mask) grad_x_sum_pieces_3_ptr[piece_offset] = grad_x_sum_3;
+  }
+  if (!splits && has_grad_rstd) {
+    if (grad_rstd_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
+  }
+  if (!splits && has_grad_x_sum) {
+    if (grad_rstd_pieces_mask) grad_x_sum_ptr[row] = grad_x_sum;
+  }
+  if (!splits && has_grad_x_sum_2) {
+    if (grad_rstd_pieces_mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
+  }
+  if (!splits && has_grad_x_sum_3) {
+    if (grad_rstd_pieces_mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
   }
 }
 
@@ -1050,7 +957,7 @@ inline void vjp_wide(
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
     const float mean_square_2 = row_inside ? float(mean_square_2_ptr[row]) : 0.0f;
-    const float rstd_2 = precise::rsqrt(mean_square_2);
+    const float rstd_for_grad_x = precise::rsqrt(mean_square_2);
     const float grad_x_sum = has_grad_s ? (row_inside ? float(grad_x_sum_ptr[row]) : 0.0f) : 0.0f;
     const float grad_x_sum_2 = has_grad_x && has_grad_y ?
         (row_inside ? float(grad_x_sum_2_ptr[row]) : 0.0f) : 0.0f;
@@ -1082,18 +989,19 @@ inline void vjp_wide(
       const float h = has_grad_scale_partial ? h_items[i] : 0.0f;
       const float grad_s_difference = grad_s - (has_grad_y ? grad_s_term * s : 0.0f);
       const float grad_s_sum = has_grad_y ? grad_s_difference + grad_y * w2 * rstd : 0.0f;
-      const float grad_s_2 = has_grad_y ? grad_s_sum : grad_s_difference;
-      const float grad_h = grad_s_2 * scale;
+      const float grad_s_for_grad_h = has_grad_y ? grad_s_sum : grad_s_difference;
+      const float grad_h = grad_s_for_grad_h * scale;
       if (has_grad_h) grad_h_items[i] = grad_h;
-      const float grad_x_term_2 = x * rstd_2;
+      const float grad_x_term_2 = x * rstd_for_grad_x;
       if (has_grad_x) {
-        const float grad_x = w * rstd_2 * grad_h - grad_x_ratio_2 * grad_x_term_2;
+        const float grad_x = w * rstd_for_grad_x * grad_h - grad_x_ratio_2 * grad_x_term_2;
         grad_x_items[i] = grad_x;
       }
       if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * grad_x_term_2 : 0.0f;
       if (has_grad_scale_partial) {
         const float rms_norm_out = grad_x_term_2 * w;
-        grad_scale_sum += row_inside && col_inside ? grad_s_2 * (h + rms_norm_out) : 0.0f;
+        const float grad_scale_sum_term = grad_s_for_grad_h * (h + rms_norm_out);
+        grad_scale_sum += row_inside && col_inside ? grad_scale_sum_term : 0.0f;
       }
       if (has_grad_w2_partial) grad_w2_sum_items[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
     }
@@ -1271,6 +1179,8 @@ inline void jvp(
   const float eps = floats[0];
   const float eps2 = floats[1];
 
+  const bool has_tangent_y_sum = has_tangent_h || has_tangent_x || has_tangent_w ||
+      has_tangent_scale;
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
@@ -1338,7 +1248,7 @@ inline void jvp(
     const float rms_norm_out = tangent_s_term_2 * w;
     const float tangent_s_sum_2 = h + rms_norm_out;
     const float s = float(T(tangent_s_sum_2 * scale));
-    if (has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) {
+    if (has_tangent_y_sum) {
       const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
       const float tangent_s_sum_3 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
       const float tangent_s_sum_4 = has_tangent_w ? tangent_s_sum_3 + scale * tangent_w *
@@ -1358,16 +1268,14 @@ inline void jvp(
   float tangent_s_items[ITEMS];
   float tangent_y_items[ITEMS];
   float w2_items[ITEMS];
-  if ((has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) && has_w2) {
-    load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
-  }
+  if (has_tangent_y_sum && has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
-  const float mean_square_2 = mean_square_sum_2 / float(N) + eps2;
-  const float rstd_2 = precise::rsqrt(mean_square_2);
-  const float tangent_y_sum = has_tangent_h || has_tangent_x || has_tangent_w ||
-      has_tangent_scale ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float tangent_y_ratio = has_tangent_h || has_tangent_x || has_tangent_w ||
-      has_tangent_scale ? tangent_y_sum / float(N) / mean_square_2 : 0.0f;
+  const float mean_square_for_rstd = mean_square_sum_2 / float(N) + eps2;
+  const float rstd_for_tangent_y = precise::rsqrt(mean_square_for_rstd);
+  const float tangent_y_sum = has_tangent_y_sum ?
+      team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
+  const float tangent_y_ratio = has_tangent_y_sum ? tangent_y_sum / float(N) /
+      mean_square_for_rstd : 0.0f;
   float tangent_w2_items[ITEMS];
   if (has_tangent_w2) {
     load_items(tangent_w2_items, tangent_w2_ptr, 0, tangent_w2_n_stride, span, true);
@@ -1380,8 +1288,7 @@ inline void jvp(
     const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
-    const float w2 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
-        (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
+    const float w2 = has_tangent_y_sum ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
     const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
     const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
     const float tangent_s_sum_2 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
@@ -1399,12 +1306,10 @@ inline void jvp(
     const float tangent_s = has_tangent_x ? tangent_s_difference : tangent_s_choice_3;
     if (has_tangent_s) tangent_s_items[i] = tangent_s;
     const float s = float(T(tangent_s_sum_4 * scale));
-    const float tangent_y_term = has_tangent_h || has_tangent_x || has_tangent_w ||
-        has_tangent_scale ? w2 * rstd_2 * (tangent_s - tangent_y_ratio * s) : 0.0f;
-    const float tangent_y_term_masked = has_tangent_h || has_tangent_x || has_tangent_w ||
-        has_tangent_scale ? tangent_y_term : 0.0f;
-    const float tangent_y_choice = has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f;
-    const float tangent_y = tangent_y_term_masked + tangent_y_choice;
+    const float tangent_y_term = has_tangent_y_sum ? w2 * rstd_for_tangent_y *
+        (tangent_s - tangent_y_ratio * s) : 0.0f;
+    const float tangent_y_choice = has_tangent_w2 ? tangent_w2 * (s * rstd_for_tangent_y) : 0.0f;
+    const float tangent_y = (has_tangent_y_sum ? tangent_y_term : 0.0f) + tangent_y_choice;
     tangent_y_items[i] = tangent_y;
   }
   if (has_tangent_s) {
@@ -1463,6 +1368,8 @@ inline void jvp_wide(
   const float eps = floats[0];
   const float eps2 = floats[1];
 
+  const bool has_tangent_y_sum = has_tangent_h || has_tangent_x || has_tangent_w ||
+      has_tangent_scale;
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
@@ -1543,7 +1450,7 @@ inline void jvp_wide(
       const float rms_norm_out = tangent_s_term_2 * w;
       const float tangent_s_sum_2 = h + rms_norm_out;
       const float s = float(T(tangent_s_sum_2 * scale));
-      if (has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) {
+      if (has_tangent_y_sum) {
         const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
         const float tangent_s_sum_3 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
         const float tangent_s_sum_4 = has_tangent_w ? tangent_s_sum_3 + scale * tangent_w *
@@ -1562,12 +1469,12 @@ inline void jvp_wide(
   }
 
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
-  const float mean_square_2 = mean_square_sum_2 / float(N) + eps2;
-  const float rstd_2 = precise::rsqrt(mean_square_2);
-  const float tangent_y_sum = has_tangent_h || has_tangent_x || has_tangent_w ||
-      has_tangent_scale ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
-  const float tangent_y_ratio = has_tangent_h || has_tangent_x || has_tangent_w ||
-      has_tangent_scale ? tangent_y_sum / float(N) / mean_square_2 : 0.0f;
+  const float mean_square_for_rstd = mean_square_sum_2 / float(N) + eps2;
+  const float rstd_for_tangent_y = precise::rsqrt(mean_square_for_rstd);
+  const float tangent_y_sum = has_tangent_y_sum ?
+      team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
+  const float tangent_y_ratio = has_tangent_y_sum ? tangent_y_sum / float(N) /
+      mean_square_for_rstd : 0.0f;
   for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, N);
     float tangent_s_items[ITEMS];
@@ -1593,9 +1500,7 @@ inline void jvp_wide(
     float h_items[ITEMS];
     load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
     float w2_items[ITEMS];
-    if ((has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) && has_w2) {
-      load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
-    }
+    if (has_tangent_y_sum && has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
     float tangent_w2_items[ITEMS];
     if (has_tangent_w2) {
       load_items(tangent_w2_items, tangent_w2_ptr, 0, tangent_w2_n_stride, span, true);
@@ -1608,8 +1513,7 @@ inline void jvp_wide(
       const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
-      const float w2 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
-          (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
+      const float w2 = has_tangent_y_sum ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
       const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
       const float tangent_s_choice = has_tangent_x ? tangent_s_term * w * tangent_x : 0.0f;
       const float tangent_s_sum_2 = (has_tangent_h ? scale * tangent_h : 0.0f) + tangent_s_choice;
@@ -1627,12 +1531,10 @@ inline void jvp_wide(
       const float tangent_s = has_tangent_x ? tangent_s_difference : tangent_s_choice_3;
       if (has_tangent_s) tangent_s_items[i] = tangent_s;
       const float s = float(T(tangent_s_sum_4 * scale));
-      const float tangent_y_term = has_tangent_h || has_tangent_x || has_tangent_w ||
-          has_tangent_scale ? w2 * rstd_2 * (tangent_s - tangent_y_ratio * s) : 0.0f;
-      const float tangent_y_term_masked = has_tangent_h || has_tangent_x || has_tangent_w ||
-          has_tangent_scale ? tangent_y_term : 0.0f;
-      const float tangent_y_choice = has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f;
-      const float tangent_y = tangent_y_term_masked + tangent_y_choice;
+      const float tangent_y_term = has_tangent_y_sum ? w2 * rstd_for_tangent_y *
+          (tangent_s - tangent_y_ratio * s) : 0.0f;
+      const float tangent_y_choice = has_tangent_w2 ? tangent_w2 * (s * rstd_for_tangent_y) : 0.0f;
+      const float tangent_y = (has_tangent_y_sum ? tangent_y_term : 0.0f) + tangent_y_choice;
       tangent_y_items[i] = tangent_y;
     }
     if (has_tangent_s) {
@@ -1727,34 +1629,16 @@ template <int ITEMS, typename T, typename W, typename S>
     device float* grad_x_sum_ptr [[buffer(10)]],
     device float* grad_x_sum_2_ptr [[buffer(11)]],
     device float* grad_x_sum_3_ptr [[buffer(12)]],
+    device float* grad_rstd_pieces_ptr [[buffer(13)]],
+    device float* grad_x_sum_pieces_ptr [[buffer(14)]],
+    device float* grad_x_sum_pieces_2_ptr [[buffer(15)]],
+    device float* grad_x_sum_pieces_3_ptr [[buffer(16)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   vjp_statistics<ITEMS, T, W, S>(x_ptr, w_ptr, w2_ptr, grad_s_ptr, grad_y_ptr, mean_square_ptr,
       s_ptr, ints, floats, grad_rstd_ptr, grad_x_sum_ptr, grad_x_sum_2_ptr, grad_x_sum_3_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W, typename S>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* w_ptr [[buffer(1)]],
-    device const W* w2_ptr [[buffer(2)]],
-    device const T* grad_s_ptr [[buffer(3)]],
-    device const T* grad_y_ptr [[buffer(4)]],
-    device const float* mean_square_ptr [[buffer(5)]],
-    device const T* s_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device float* grad_rstd_pieces_ptr [[buffer(9)]],
-    device float* grad_x_sum_pieces_ptr [[buffer(10)]],
-    device float* grad_x_sum_pieces_2_ptr [[buffer(11)]],
-    device float* grad_x_sum_pieces_3_ptr [[buffer(12)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T, W, S>(x_ptr, w_ptr, w2_ptr, grad_s_ptr, grad_y_ptr, mean_square_ptr, s_ptr,
-      ints, floats, grad_rstd_pieces_ptr, grad_x_sum_pieces_ptr, grad_x_sum_pieces_2_ptr,
+      grad_rstd_pieces_ptr, grad_x_sum_pieces_ptr, grad_x_sum_pieces_2_ptr,
       grad_x_sum_pieces_3_ptr, shared, group, thread_index);
 }
 
@@ -1886,7 +1770,6 @@ template <int ITEMS, typename T, typename W, typename S>
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \

@@ -252,122 +252,11 @@ inline void forward(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename Ints,
-    typename Floats>
-inline void forward_wide(
-    XPtr x_ptr,
-    WeightPtr weight_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device float* mean_square_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_weight = ints[3];
-  const bool has_mean_square = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const long weight_n_stride = ints[8];
-  const float eps = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_mean_square_sum = 0.0f;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      lane_mean_square_sum += col_inside ? x * x : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float y = x * rstd * weight;
-      y_items[i] = y;
-    }
-    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
-  }
-  if (has_mean_square) {
-    if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename Ints, typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* mean_square_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_mean_square_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      lane_mean_square_sum += col_inside ? x * x : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  if (row_inside && team.lane == 0) mean_square_sum_pieces_ptr[row * pieces + piece] =
-      mean_square_sum;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr,
     typename MeanSquareSumPiecesPtr, typename Ints, typename Floats>
-inline void forward_join(
+inline void forward_wide(
     XPtr x_ptr,
     WeightPtr weight_ptr,
     MeanSquareSumPiecesPtr mean_square_sum_pieces_ptr,
@@ -375,6 +264,7 @@ inline void forward_join(
     Floats floats,
     device T* y_ptr,
     device float* mean_square_ptr,
+    device float* mean_square_sum_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -383,12 +273,14 @@ inline void forward_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_weight = ints[5];
-  const bool has_mean_square = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-  const long weight_n_stride = ints[10];
+  const bool joins = ints[5];
+  const bool splits = ints[6];
+  const bool has_weight = ints[7];
+  const bool has_mean_square = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints x_batch_strides = ints + ints[10];
+  const long x_n_stride = ints[11];
+  const long weight_n_stride = ints[12];
   const float eps = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -397,44 +289,69 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_mean_square_sum = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float mean_square_sum_pieces_items[ITEMS];
-    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
-      lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float mean_square_sum_pieces_items[ITEMS];
+      load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row_offset, 1, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
+        lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float y_items[ITEMS];
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float y = x * rstd * weight;
-      y_items[i] = y;
+  if (!joins) {
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x = x_items[i];
+        lane_mean_square_sum += col_inside ? x * x : 0.0f;
+      }
     }
-    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
-  if (has_mean_square) {
-    if (row_inside && piece == 0 && team.lane == 0) mean_square_ptr[row] = mean_square;
+
+  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
+  if (splits) {
+    if (row_inside && team.lane == 0) mean_square_sum_piece_ptr[row_offset + piece] =
+        mean_square_sum;
+  }
+  const float mean_square = !splits ? mean_square_sum / float(N) + eps : 0.0f;
+  if (!splits) {
+    const float rstd = precise::rsqrt(mean_square);
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float y_items[ITEMS];
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float weight_items[ITEMS];
+      if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float x = x_items[i];
+        const float weight = has_weight ? weight_items[i] : 1.0f;
+        const float y = x * rstd * weight;
+        y_items[i] = y;
+      }
+      store_items(y_items, y_ptr, row * N, 1, span, row_inside);
+    }
+  }
+  if (!splits && has_mean_square) {
+    if ((joins ? row_inside && piece == 0 : row_inside) && team.lane == 0) mean_square_ptr[row] =
+        mean_square;
   }
 }
 
@@ -528,6 +445,7 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename GradYPtr,
     typename Ints, typename Floats>
 inline void vjp_statistics(
@@ -537,59 +455,6 @@ inline void vjp_statistics(
     Ints ints,
     Floats floats,
     device float* grad_rstd_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_weight = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints grad_y_batch_strides = ints + ints[5];
-  const long grad_y_n_stride = ints[6];
-  const long weight_n_stride = ints[7];
-  const Ints x_batch_strides = ints + ints[8];
-  const long x_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_rstd = 0.0f;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float weight_items[ITEMS];
-    if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_y = grad_y_items[i];
-      const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float x = x_items[i];
-      lane_grad_rstd += col_inside ? grad_y * weight * x : 0.0f;
-    }
-  }
-
-  const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr, typename GradYPtr,
-    typename Ints, typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    WeightPtr weight_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_rstd_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -599,13 +464,14 @@ inline void vjp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_weight = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_n_stride = ints[8];
-  const long weight_n_stride = ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
+  const bool splits = ints[5];
+  const bool has_weight = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints grad_y_batch_strides = ints + ints[8];
+  const long grad_y_n_stride = ints[9];
+  const long weight_n_stride = ints[10];
+  const Ints x_batch_strides = ints + ints[11];
+  const long x_n_stride = ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -613,12 +479,12 @@ inline void vjp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_grad_rstd = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, N) : N;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float weight_items[ITEMS];
@@ -628,7 +494,7 @@ inline void vjp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float grad_y = grad_y_items[i];
       const float weight = has_weight ? weight_items[i] : 1.0f;
       const float x = x_items[i];
@@ -637,7 +503,12 @@ inline void vjp_pieces(
   }
 
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_pieces_ptr[row * pieces + piece] = grad_rstd;
+  const bool grad_rstd_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_rstd_pieces_mask) grad_rstd_pieces_ptr[row * pieces + piece] = grad_rstd;
+  } else {
+    if (grad_rstd_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -879,178 +750,12 @@ inline void jvp(
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr,
-    typename TangentXPtr, typename TangentWeightPtr, typename Ints, typename Floats>
-inline void jvp_wide(
-    XPtr x_ptr,
-    WeightPtr weight_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentWeightPtr tangent_weight_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const bool has_tangent_x = ints[3];
-  const bool has_weight = ints[4];
-  const bool has_tangent_weight = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints tangent_x_batch_strides = ints + ints[7];
-  const long tangent_x_n_stride = ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_n_stride = ints[10];
-  const long weight_n_stride = ints[11];
-  const long tangent_weight_n_stride = ints[12];
-  const float eps = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_x_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float x = x_items[i];
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
-      lane_mean_square_sum += col_inside ? x * x : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
-      0.0f;
-  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
-  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, N);
-    float tangent_y_items[ITEMS];
-    float weight_items[ITEMS];
-    if (has_tangent_x && has_weight) {
-      load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    }
-    float tangent_x_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float tangent_weight_items[ITEMS];
-    if (has_tangent_weight) {
-      load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
-      const float tangent_y_term = x * rstd;
-      const float tangent_y_term_2 = has_tangent_x ? weight *
-          (rstd * tangent_x - tangent_y_ratio * tangent_y_term) : 0.0f;
-      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
-      const float tangent_y = (has_tangent_x ? tangent_y_term_2 : 0.0f) + tangent_y_choice;
-      tangent_y_items[i] = tangent_y;
-    }
-    store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename TangentXPtr, typename Ints,
-    typename Floats>
-inline void jvp_pieces(
-    XPtr x_ptr,
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device float* mean_square_sum_pieces_ptr,
-    device float* tangent_y_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const bool has_tangent_y_sum_pieces = ints[5];
-  const bool has_tangent_x = ints[6];
-  const Ints batch_axes = ints + ints[7];
-  const Ints tangent_x_batch_strides = ints + ints[8];
-  const long tangent_x_n_stride = ints[9];
-  const Ints x_batch_strides = ints + ints[10];
-  const long x_n_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float tangent_x_items[ITEMS];
-    if (has_tangent_y_sum_pieces && has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float x = x_items[i];
-      const float tangent_x = has_tangent_y_sum_pieces ?
-          (has_tangent_x ? tangent_x_items[i] : 0.0f) : 0.0f;
-      if (has_tangent_y_sum_pieces) lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
-      lane_mean_square_sum += col_inside ? x * x : 0.0f;
-    }
-  }
-
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const long row_offset = row * pieces + piece;
-  const bool mean_square_sum_pieces_mask = row_inside && team.lane == 0;
-  if (mean_square_sum_pieces_mask) mean_square_sum_pieces_ptr[row_offset] = mean_square_sum;
-  if (has_tangent_y_sum_pieces) {
-    const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (mean_square_sum_pieces_mask) tangent_y_sum_pieces_ptr[row_offset] = tangent_y_sum;
-  }
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WeightPtr,
     typename TangentXPtr, typename TangentWeightPtr, typename MeanSquareSumPiecesPtr,
     typename TangentYSumPiecesPtr, typename Ints, typename Floats>
-inline void jvp_join(
+inline void jvp_wide(
     XPtr x_ptr,
     WeightPtr weight_ptr,
     TangentXPtr tangent_x_ptr,
@@ -1060,6 +765,8 @@ inline void jvp_join(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
+    device float* mean_square_sum_piece_ptr,
+    device float* tangent_y_sum_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -1068,16 +775,18 @@ inline void jvp_join(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_tangent_x = ints[5];
-  const bool has_weight = ints[6];
-  const bool has_tangent_weight = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const long weight_n_stride = ints[9];
-  const Ints tangent_x_batch_strides = ints + ints[10];
-  const long tangent_x_n_stride = ints[11];
-  const Ints x_batch_strides = ints + ints[12];
-  const long x_n_stride = ints[13];
-  const long tangent_weight_n_stride = ints[14];
+  const bool joins = ints[5];
+  const bool has_tangent_x = ints[6];
+  const bool splits = ints[7];
+  const bool has_weight = ints[8];
+  const bool has_tangent_weight = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints tangent_x_batch_strides = ints + ints[11];
+  const long tangent_x_n_stride = ints[12];
+  const Ints x_batch_strides = ints + ints[13];
+  const long x_n_stride = ints[14];
+  const long weight_n_stride = ints[15];
+  const long tangent_weight_n_stride = ints[16];
   const float eps = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1087,70 +796,106 @@ inline void jvp_join(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
-  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, pieces);
-    float tangent_y_sum_pieces_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row * pieces, 1, span,
+  const long row_offset = row * pieces;
+  if (joins) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float tangent_y_sum_pieces_items[ITEMS];
+      if (has_tangent_x) {
+        load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row_offset, 1, span,
+            row_inside);
+      }
+      float mean_square_sum_pieces_items[ITEMS];
+      load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row_offset, 1, span,
           row_inside);
-    }
-    float mean_square_sum_pieces_items[ITEMS];
-    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
-      const float tangent_y_sum_pieces = has_tangent_x ? tangent_y_sum_pieces_items[i] : 0.0f;
-      if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
-      lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
+        const float tangent_y_sum_pieces = has_tangent_x ? tangent_y_sum_pieces_items[i] : 0.0f;
+        if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
+        lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, N) : N;
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  if (!joins) {
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float tangent_x_items[ITEMS];
+      if (has_tangent_x) {
+        load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
+            row_inside);
+      }
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const float x = x_items[i];
+        const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+        if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
+        lane_mean_square_sum += col_inside ? x * x : 0.0f;
+      }
+    }
+  }
+
+  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
+  const long piece_offset = splits ? row_offset + piece : 0;
+  const bool mean_square_sum_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  if (splits) {
+    if (mean_square_sum_piece_mask) mean_square_sum_piece_ptr[piece_offset] = mean_square_sum;
+  }
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
-  const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float tangent_y_items[ITEMS];
-    float weight_items[ITEMS];
-    if (has_tangent_x && has_weight) {
-      load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+  if (splits && has_tangent_x) {
+    if (mean_square_sum_piece_mask) tangent_y_sum_piece_ptr[piece_offset] = tangent_y_sum;
+  }
+  if (!splits) {
+    const float mean_square = mean_square_sum / float(N) + eps;
+    const float rstd = precise::rsqrt(mean_square);
+    const float tangent_y_ratio = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      float tangent_y_items[ITEMS];
+      float weight_items[ITEMS];
+      if (has_tangent_x && has_weight) {
+        load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+      }
+      float tangent_x_items[ITEMS];
+      if (has_tangent_x) {
+        load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
+            row_inside);
+      }
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      float tangent_weight_items[ITEMS];
+      if (has_tangent_weight) {
+        load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span,
+            true);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float x = x_items[i];
+        const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
+        const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+        const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+        const float tangent_y_term = x * rstd;
+        const float tangent_y_term_2 = has_tangent_x ? weight *
+            (rstd * tangent_x - tangent_y_ratio * tangent_y_term) : 0.0f;
+        const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
+        const float tangent_y = (has_tangent_x ? tangent_y_term_2 : 0.0f) + tangent_y_choice;
+        tangent_y_items[i] = tangent_y;
+      }
+      store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
     }
-    float tangent_x_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
-          row_inside);
-    }
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float tangent_weight_items[ITEMS];
-    if (has_tangent_weight) {
-      load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float x = x_items[i];
-      const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
-      const float tangent_y_term = x * rstd;
-      const float tangent_y_term_2 = has_tangent_x ? weight *
-          (rstd * tangent_x - tangent_y_ratio * tangent_y_term) : 0.0f;
-      const float tangent_y_choice = has_tangent_weight ? tangent_weight * tangent_y_term : 0.0f;
-      const float tangent_y = (has_tangent_x ? tangent_y_term_2 : 0.0f) + tangent_y_choice;
-      tangent_y_items[i] = tangent_y;
-    }
-    store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
   }
 }
 
@@ -1176,44 +921,17 @@ template <int ITEMS, typename T, typename W>
 [[kernel]] void forward_wide_entry(
     device const T* x_ptr [[buffer(0)]],
     device const W* weight_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    device float* mean_square_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_wide<ITEMS, T, W>(x_ptr, weight_ptr, ints, floats, y_ptr, mean_square_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* mean_square_sum_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T, W>(x_ptr, ints, floats, mean_square_sum_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void forward_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* weight_ptr [[buffer(1)]],
     device const float* mean_square_sum_pieces_ptr [[buffer(2)]],
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device T* y_ptr [[buffer(5)]],
     device float* mean_square_ptr [[buffer(6)]],
+    device float* mean_square_sum_piece_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward_join<ITEMS, T, W>(x_ptr, weight_ptr, mean_square_sum_pieces_ptr, ints, floats, y_ptr,
-      mean_square_ptr, shared, group, thread_index);
+  forward_wide<ITEMS, T, W>(x_ptr, weight_ptr, mean_square_sum_pieces_ptr, ints, floats, y_ptr,
+      mean_square_ptr, mean_square_sum_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -1241,26 +959,12 @@ template <int ITEMS, typename T, typename W>
     constant long* ints [[buffer(3)]],
     constant float* floats [[buffer(4)]],
     device float* grad_rstd_ptr [[buffer(5)]],
+    device float* grad_rstd_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_statistics<ITEMS, T, W>(x_ptr, weight_ptr, grad_y_ptr, ints, floats, grad_rstd_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* weight_ptr [[buffer(1)]],
-    device const T* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device float* grad_rstd_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T, W>(x_ptr, weight_ptr, grad_y_ptr, ints, floats, grad_rstd_pieces_ptr,
-      shared, group, thread_index);
+  vjp_statistics<ITEMS, T, W>(x_ptr, weight_ptr, grad_y_ptr, ints, floats, grad_rstd_ptr,
+      grad_rstd_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -1328,48 +1032,19 @@ template <int ITEMS, typename T, typename W>
     device const W* weight_ptr [[buffer(1)]],
     device const T* tangent_x_ptr [[buffer(2)]],
     device const W* tangent_weight_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device T* tangent_y_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_wide<ITEMS, T, W>(x_ptr, weight_ptr, tangent_x_ptr, tangent_weight_ptr, ints, floats,
-      tangent_y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void jvp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* tangent_x_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* mean_square_sum_pieces_ptr [[buffer(4)]],
-    device float* tangent_y_sum_pieces_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T, W>(x_ptr, tangent_x_ptr, ints, floats, mean_square_sum_pieces_ptr,
-      tangent_y_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void jvp_join_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* weight_ptr [[buffer(1)]],
-    device const T* tangent_x_ptr [[buffer(2)]],
-    device const W* tangent_weight_ptr [[buffer(3)]],
     device const float* mean_square_sum_pieces_ptr [[buffer(4)]],
     device const float* tangent_y_sum_pieces_ptr [[buffer(5)]],
     constant long* ints [[buffer(6)]],
     constant float* floats [[buffer(7)]],
     device T* tangent_y_ptr [[buffer(8)]],
+    device float* mean_square_sum_piece_ptr [[buffer(9)]],
+    device float* tangent_y_sum_piece_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, T, W>(x_ptr, weight_ptr, tangent_x_ptr, tangent_weight_ptr,
-      mean_square_sum_pieces_ptr, tangent_y_sum_pieces_ptr, ints, floats, tangent_y_ptr, shared,
-      group, thread_index);
+  jvp_wide<ITEMS, T, W>(x_ptr, weight_ptr, tangent_x_ptr, tangent_weight_ptr,
+      mean_square_sum_pieces_ptr, tangent_y_sum_pieces_ptr, ints, floats, tangent_y_ptr,
+      mean_square_sum_piece_ptr, tangent_y_sum_piece_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -1380,20 +1055,15 @@ template <int ITEMS, typename T, typename W>
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_wide_8" dtypes, forward_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_float16", half, half)
 INSTANTIATE("_float16_bfloat16", half, bfloat)

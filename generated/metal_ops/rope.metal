@@ -225,8 +225,8 @@ inline void forward(
   float y_items[ITEMS];
   const long b_quotient = index_quotient(row, L);
   const long b = index_quotient(b_quotient, batch);
-  const long batch_2 = index_remainder(b_quotient, batch);
-  const long x_row = strided_offset(batch_2, batch_axes, x_batch_strides);
+  const long batch_for_x = index_remainder(b_quotient, batch);
+  const long x_row = strided_offset(batch_for_x, batch_axes, x_batch_strides);
   const long l = index_remainder(row, L);
   const long x_row_2 = b * x_b_stride + x_row + l * x_l_stride;
   float x_items[ITEMS];
@@ -306,8 +306,8 @@ inline void vjp(
   float grad_x_items[ITEMS];
   const long b_quotient = index_quotient(row, L);
   const long b = index_quotient(b_quotient, batch);
-  const long batch_2 = index_remainder(b_quotient, batch);
-  const long grad_y_row = strided_offset(batch_2, batch_axes, grad_y_batch_strides);
+  const long batch_for_grad_y = index_remainder(b_quotient, batch);
+  const long grad_y_row = strided_offset(batch_for_grad_y, batch_axes, grad_y_batch_strides);
   const long l = index_remainder(row, L);
   const long grad_y_row_2 = b * grad_y_b_stride + grad_y_row + l * grad_y_l_stride;
   float grad_y_items[ITEMS];
@@ -389,8 +389,9 @@ inline void jvp(
   float tangent_y_items[ITEMS];
   const long b_quotient = index_quotient(row, L);
   const long b = index_quotient(b_quotient, batch);
-  const long batch_2 = index_remainder(b_quotient, batch);
-  const long tangent_x_row = strided_offset(batch_2, batch_axes, tangent_x_batch_strides);
+  const long batch_for_tangent_x = index_remainder(b_quotient, batch);
+  const long tangent_x_row = strided_offset(batch_for_tangent_x, batch_axes,
+      tangent_x_batch_strides);
   const long l = index_remainder(row, L);
   const long tangent_x_row_2 = b * tangent_x_b_stride + tangent_x_row + l * tangent_x_l_stride;
   float tangent_x_items[ITEMS];

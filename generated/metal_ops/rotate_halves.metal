@@ -255,11 +255,11 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_taken = grad_y_items[i];
     const float sine = sine_items[i];
-    const float grad_y_taken_2 = grad_y_items_2[i];
+    const float grad_y_for_grad_low = grad_y_items_2[i];
     const float cosine = cosine_items[i];
-    const float grad_low = grad_y_taken * sine + grad_y_taken_2 * cosine;
+    const float grad_low = grad_y_taken * sine + grad_y_for_grad_low * cosine;
     grad_x_items[i] = grad_low;
-    const float grad_high = grad_y_taken * cosine - grad_y_taken_2 * sine;
+    const float grad_high = grad_y_taken * cosine - grad_y_for_grad_low * sine;
     grad_x_items_2[i] = grad_high;
   }
 

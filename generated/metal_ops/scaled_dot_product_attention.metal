@@ -312,13 +312,6 @@ inline float maximum(float a, float b) {
   return a > b || is_nan(a) ? a : b;
 }
 
-struct Sum {
-  template <typename V>
-  static V join(V a, V b) { return a + b; }
-  template <typename V>
-  static V simd(V x) { return simd_sum(x); }
-};
-
 struct Max {
   template <typename V>
   static V join(V a, V b) { return maximum(a, b); }
@@ -326,7 +319,1839 @@ struct Max {
   static V simd(V x) { return butterfly<Max>(x, 32); }
 };
 
+struct Sum {
+  template <typename V>
+  static V join(V a, V b) { return a + b; }
+  template <typename V>
+  static V simd(V x) { return simd_sum(x); }
+};
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename VPtr, typename MaskPtr, typename SinksPtr, typename Ints, typename Floats>
+inline void forward(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    SinksPtr sinks_ptr,
+    Ints ints,
+    Floats floats,
+    device T* out_ptr,
+    device float* mass_ptr,
+    device float* peak_ptr,
+    device float* out_product_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long E = ints[2];
+  const long K = ints[3];
+  const long D = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
+  const long window = ints[7];
+  const bool use_window = ints[8];
+  const bool causal = ints[9];
+  const bool has_mask = ints[10];
+  const bool has_mass = ints[11];
+  const bool has_sinks = ints[12];
+  const bool has_peak = ints[13];
+  const bool has_out_product = ints[14];
+  const long q_b_stride = ints[15];
+  const long q_h_stride = ints[16];
+  const long q_g_stride = ints[17];
+  const long q_q_stride = ints[18];
+  const long q_d_stride = ints[19];
+  const long k_b_stride = ints[20];
+  const long k_h_stride = ints[21];
+  const long k_k_stride = ints[22];
+  const long k_d_stride = ints[23];
+  const long mask_b_stride = ints[24];
+  const long mask_h_stride = ints[25];
+  const long mask_g_stride = ints[26];
+  const long mask_q_stride = ints[27];
+  const long mask_k_stride = ints[28];
+  const long v_b_stride = ints[29];
+  const long v_h_stride = ints[30];
+  const long v_k_stride = ints[31];
+  const long v_e_stride = ints[32];
+  const long sinks_h_stride = ints[33];
+  const long sinks_g_stride = ints[34];
+  const float scale = floats[0];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + 32, rows) - 1;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  float mass_so_far = 0.0f;
+  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
+  float out_product_items[ITEMS];
+  float peak_so_far = -INFINITY;
+  const long reach = use_window ? min(window, K) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
+  const long g = index_remainder(matrix, G);
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long is_seen_difference = use_window ? lead - reach : 0;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> logit_product = zero_tile<4>();
+    float logit_product_items[4];
+    for (long first_feature = 0; first_feature < D; first_feature += 32) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long feature = first_feature + team.lane + 8 * i;
+        const bool feature_inside = feature < D;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
+        set_left(shared, team, i, q);
+      }
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Cell cell = find_cell<4>(team, i, true);
+        const long feature_t = first_feature + cell.down;
+        const long depth = first_depth + cell.across;
+        const bool depth_inside = depth < K;
+        const bool feature_t_inside = feature_t < D;
+        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const long k_offset = k_depth + feature_t * k_d_stride;
+        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
+        set_right<4>(shared, cell, k);
+      }
+      multiply_add(logit_product, team, shared);
+    }
+    spill(logit_product_items, logit_product, team, shared);
+    float lane_peak = -INFINITY;
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
+      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
+    }
+    float lane_mass = 0.0f;
+    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
+    const float new_peak = maximum(peak_so_far, tile_peak);
+    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
+      const float weight = precise::exp(score - shift);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, weight_masked);
+    }
+    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(decay_choice);
+    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
+    mass_so_far = mass_so_far * decay + tile_mass;
+    scale_rows(out_product_so_far, decay, team, shared);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
+      const float weight = precise::exp(score - shift);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      set_left(shared, team, i, weight_masked);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < E;
+      const bool depth_t_inside = depth_t < K;
+      const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+      const bool v_mask = col_inside && depth_t_inside && is_seen;
+      const float v = v_mask ? float(v_ptr[v_depth_t + col * v_e_stride]) : 0.0f;
+      set_right<ITEMS>(shared, cell, v);
+    }
+    multiply_add(out_product_so_far, team, shared);
+    peak_so_far = new_peak;
+  }
+  spill(out_product_items, out_product_so_far, team, shared);
+
+  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
+  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float correction = precise::exp(peak_so_far - shift);
+  const float mass = mass_so_far * correction;
+  const long row_offset = matrix * rows + row;
+  const bool mass_mask = row_inside && first_col == 0 && team.lane == 0;
+  if (has_mass) {
+    if (mass_mask) mass_ptr[row_offset] = mass;
+  }
+  if (has_peak) {
+    if (mass_mask) peak_ptr[row_offset] = peak_so_far;
+  }
+  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+  const float out_choice = total == 0.0f ? 1.0f : total;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < E;
+    const float out_product = out_product_items[i] * correction;
+    const float out = out_product / out_choice;
+    const long offset = row_offset * E + col;
+    const bool inside = row_inside && col_inside;
+    if (inside) out_ptr[offset] = T(out);
+    if (has_out_product) {
+      if (inside) out_product_ptr[offset] = out_product;
+    }
+  }
+}
+
+// Whole rows, held in registers. Each team also sums over a strip of rows.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
+    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
+inline void grad_sinks_sum_partial(
+    SinksPtr sinks_ptr,
+    GradOutPtr grad_out_ptr,
+    MassPtr mass_ptr,
+    PeakPtr peak_ptr,
+    OutProductPtr out_product_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_sinks_sum_partial_ptr,
+    device float* grad_total_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long E = ints[2];
+  const long strips = ints[3];
+  const long kept_rows = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long tiles_2 = ints[7];
+  const bool has_sinks = ints[8];
+  const bool has_grad_sinks_sum_partial = ints[9];
+  const long grad_out_b_stride = ints[10];
+  const long grad_out_h_stride = ints[11];
+  const long grad_out_g_stride = ints[12];
+  const long grad_out_q_stride = ints[13];
+  const long grad_out_e_stride = ints[14];
+  const long sinks_h_stride = ints[15];
+  const long sinks_g_stride = ints[16];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long strip = index_quotient(team.index, kept_rows);
+  const long kept = team.index - strip * kept_rows;
+  const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, E);
+
+  float grad_sinks_sum_sum = 0.0f;
+  const long h = index_quotient(kept, G);
+  const long g = index_remainder(kept, G);
+  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
+  // Every team takes the same number of turns, so that all of them reach each barrier.
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
+    const bool row_inside = strip_inside && row < rows;
+    float lane_grad_total_sum = 0.0f;
+    const long b = index_quotient(row, Q);
+    const long q = index_remainder(row, Q);
+    const long grad_out_base = g * grad_out_g_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + grad_out_base + q *
+        grad_out_q_stride;
+    float grad_out_items[ITEMS];
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
+    const float top = has_sinks ? maximum(peak, sinks) : peak;
+    const float shift = top == -INFINITY ? 0.0f : top;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
+    float out_product_items[ITEMS];
+    load_items(out_product_items, out_product_ptr, row_offset * E, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < E;
+      const float grad_out = grad_out_items[i];
+      const float out_product = out_product_items[i];
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
+    }
+    const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
+    if (has_grad_sinks_sum_partial) {
+      const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
+      }
+    }
+    if (row_inside && team.lane == 0) grad_total_sum_ptr[row_offset] = grad_total_sum;
+  }
+  if (has_grad_sinks_sum_partial) {
+    const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
+    if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
+        tiles_2] = grad_sinks_sum_partial;
+  }
+}
+
 // Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
+    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
+inline void vjp_statistics(
+    SinksPtr sinks_ptr,
+    GradOutPtr grad_out_ptr,
+    MassPtr mass_ptr,
+    PeakPtr peak_ptr,
+    OutProductPtr out_product_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_total_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long E = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long H = ints[5];
+  const bool has_sinks = ints[6];
+  const long grad_out_b_stride = ints[7];
+  const long grad_out_h_stride = ints[8];
+  const long grad_out_g_stride = ints[9];
+  const long grad_out_q_stride = ints[10];
+  const long grad_out_e_stride = ints[11];
+  const long sinks_h_stride = ints[12];
+  const long sinks_g_stride = ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_total_sum = 0.0f;
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
+  const long q = index_remainder(row, Q);
+  const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
+  const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
+  const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
+  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
+  for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, E);
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
+        grad_out_g_stride + q * grad_out_q_stride;
+    float grad_out_items[ITEMS];
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
+    float out_product_items[ITEMS];
+    load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < E;
+      const float grad_out = grad_out_items[i];
+      const float out_product = out_product_items[i];
+      const float out = out_product / grad_total_sum_choice;
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
+    }
+  }
+
+  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
+}
+
+// One tile per team. Each team also sums over a strip of rows.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
+    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
+inline void vjp_wide(
+    SinksPtr sinks_ptr,
+    MassPtr mass_ptr,
+    PeakPtr peak_ptr,
+    GradTotalSumPtr grad_total_sum_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_sinks_sum_partial_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long E = ints[3];
+  const long strips = ints[4];
+  const long kept_rows = ints[5];
+  const long Q = ints[6];
+  const long G = ints[7];
+  const long tiles_2 = ints[8];
+  const bool has_sinks = ints[9];
+  const long sinks_h_stride = ints[10];
+  const long sinks_g_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(team.index, tiles);
+  const long tile = team.index - block * tiles;
+  const long strip = index_quotient(block, kept_rows);
+  const long kept = block - strip * kept_rows;
+  const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, E);
+
+  float grad_sinks_sum_sum = 0.0f;
+  const long h = has_sinks ? index_quotient(kept, G) : 0;
+  const long g = has_sinks ? index_remainder(kept, G) : 0;
+  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
+  // Every team takes the same number of turns, so that all of them reach each barrier.
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
+    const bool row_inside = strip_inside && row < rows;
+    const long b = index_quotient(row, Q);
+    const long q = index_remainder(row, Q);
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
+    const float top = has_sinks ? maximum(peak, sinks) : peak;
+    const float shift = top == -INFINITY ? 0.0f : top;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
+    const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
+    }
+  }
+
+  const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
+  if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
+      tiles_2 + tile] = grad_sinks_sum_partial;
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
+    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
+inline void grad_q(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    SinksPtr sinks_ptr,
+    GradOutPtr grad_out_ptr,
+    MassPtr mass_ptr,
+    PeakPtr peak_ptr,
+    GradTotalSumPtr grad_total_sum_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_q_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long D = ints[2];
+  const long K = ints[3];
+  const long E = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
+  const long window = ints[7];
+  const bool use_window = ints[8];
+  const bool causal = ints[9];
+  const bool has_sinks = ints[10];
+  const bool has_mask = ints[11];
+  const long grad_out_b_stride = ints[12];
+  const long grad_out_h_stride = ints[13];
+  const long grad_out_g_stride = ints[14];
+  const long grad_out_q_stride = ints[15];
+  const long grad_out_e_stride = ints[16];
+  const long v_b_stride = ints[17];
+  const long v_h_stride = ints[18];
+  const long v_k_stride = ints[19];
+  const long v_e_stride = ints[20];
+  const long q_b_stride = ints[21];
+  const long q_h_stride = ints[22];
+  const long q_g_stride = ints[23];
+  const long q_q_stride = ints[24];
+  const long q_d_stride = ints[25];
+  const long k_b_stride = ints[26];
+  const long k_h_stride = ints[27];
+  const long k_k_stride = ints[28];
+  const long k_d_stride = ints[29];
+  const long sinks_h_stride = ints[30];
+  const long sinks_g_stride = ints[31];
+  const long mask_b_stride = ints[32];
+  const long mask_h_stride = ints[33];
+  const long mask_g_stride = ints[34];
+  const long mask_q_stride = ints[35];
+  const long mask_k_stride = ints[36];
+  const float scale = floats[0];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + 32, rows) - 1;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
+  float grad_q_product_items[ITEMS];
+  const long reach = use_window ? min(window, K) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
+  const long g = index_remainder(matrix, G);
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long row_offset = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
+  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
+  const float grad_total = -grad_total_sum;
+  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
+  const long is_seen_difference = use_window ? lead - reach : 0;
+  const bool E_above_zero = E > 0;
+  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
+  const bool may_wrap = use_window ? !cannot_wrap : false;
+  const bool k_test = causal && use_window ? reach - 1 >= 0 || may_wrap : true;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> grad_weight_product = zero_tile<4>();
+    float grad_weight_product_items[4];
+    for (long first_feature = 0; first_feature < E; first_feature += 32) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long feature = first_feature + team.lane + 8 * i;
+        const bool feature_inside = feature < E;
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + g *
+            grad_out_g_stride;
+        const long grad_out_row = grad_out_base + row * grad_out_q_stride;
+        const long grad_out_offset = grad_out_row + feature * grad_out_e_stride;
+        const bool grad_out_mask = row_inside && feature_inside;
+        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
+        set_left(shared, team, i, grad_out);
+      }
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Cell cell = find_cell<4>(team, i, true);
+        const long feature_t = first_feature + cell.down;
+        const long depth = first_depth + cell.across;
+        const bool depth_inside = depth < K;
+        const bool feature_t_inside = feature_t < E;
+        const long v_depth = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
+        const long v_offset = v_depth + feature_t * v_e_stride;
+        const float v = depth_inside && feature_t_inside ? float(v_ptr[v_offset]) : 0.0f;
+        set_right<4>(shared, cell, v);
+      }
+      multiply_add(grad_weight_product, team, shared);
+    }
+    spill(grad_weight_product_items, grad_weight_product, team, shared);
+    Tile<4> logit_product = zero_tile<4>();
+    float logit_product_items[4];
+    for (long first_feature = 0; first_feature < D; first_feature += 32) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long feature = first_feature + team.lane + 8 * i;
+        const bool feature_inside = feature < D;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
+        set_left(shared, team, i, q);
+      }
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Cell cell = find_cell<4>(team, i, true);
+        const long feature_t = first_feature + cell.down;
+        const long depth = first_depth + cell.across;
+        const long k_base = b * k_b_stride + h * k_h_stride;
+        const bool depth_inside = depth < K;
+        const bool feature_t_inside = feature_t < D;
+        const long k_offset = k_base + depth * k_k_stride + feature_t * k_d_stride;
+        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
+        set_right<4>(shared, cell, k);
+      }
+      multiply_add(logit_product, team, shared);
+    }
+    spill(logit_product_items, logit_product, team, shared);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ?
+          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const bool is_seen = use_window ? depth > is_seen_difference : true;
+      const float grad_weight_ratio = grad_weight_product_items[i] / grad_weight_choice;
+      const float grad_weight_choice_2 = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
+      const float grad_weight = grad_total_masked + grad_weight_choice_2;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
+      const float weight = precise::exp(score - shift);
+      const float grad_score = grad_weight * weight;
+      const float grad_mask = is_visible ? grad_score : 0.0f;
+      set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < D;
+      const long k_base = b * k_b_stride + h * k_h_stride;
+      const bool depth_t_inside = depth_t < K;
+      const bool k_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
+      const bool k_mask = col_inside && depth_t_inside && (use_window ? k_test_t : true);
+      const long k_offset = k_base + depth_t * k_k_stride + col * k_d_stride;
+      const float k = k_mask && k_test ? float(k_ptr[k_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, k);
+    }
+    multiply_add(grad_q_product_so_far, team, shared);
+  }
+  spill(grad_q_product_items, grad_q_product_so_far, team, shared);
+
+  const bool K_above_zero = K > 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < D;
+    const float grad_q = K_above_zero ? grad_q_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_q_ptr[row_offset * D + col] = T(grad_q);
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
+    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
+inline void grad_k(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    SinksPtr sinks_ptr,
+    GradOutPtr grad_out_ptr,
+    MassPtr mass_ptr,
+    PeakPtr peak_ptr,
+    GradTotalSumPtr grad_total_sum_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_k_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long D = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long E = ints[5];
+  const long H = ints[6];
+  const long window = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const bool has_sinks = ints[10];
+  const bool has_mask = ints[11];
+  const long v_b_stride = ints[12];
+  const long v_h_stride = ints[13];
+  const long v_k_stride = ints[14];
+  const long v_e_stride = ints[15];
+  const long grad_out_b_stride = ints[16];
+  const long grad_out_h_stride = ints[17];
+  const long grad_out_g_stride = ints[18];
+  const long grad_out_q_stride = ints[19];
+  const long grad_out_e_stride = ints[20];
+  const long k_b_stride = ints[21];
+  const long k_h_stride = ints[22];
+  const long k_k_stride = ints[23];
+  const long k_d_stride = ints[24];
+  const long q_b_stride = ints[25];
+  const long q_h_stride = ints[26];
+  const long q_g_stride = ints[27];
+  const long q_q_stride = ints[28];
+  const long q_d_stride = ints[29];
+  const long sinks_h_stride = ints[30];
+  const long sinks_g_stride = ints[31];
+  const long mask_b_stride = ints[32];
+  const long mask_h_stride = ints[33];
+  const long mask_g_stride = ints[34];
+  const long mask_q_stride = ints[35];
+  const long mask_k_stride = ints[36];
+  const float scale = floats[0];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + 32, rows) - 1;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
+  float grad_k_product_items[ITEMS];
+  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
+  const long reach = use_window ? min(window, rows) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
+  const long depth_end = min(Q, depth_end_choice);
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long lead = rows - Q;
+  const bool is_seen = use_window ? row > lead - reach : true;
+  const bool E_above_zero = E > 0;
+  const bool may_wrap = use_window ? !cannot_wrap : false;
+  const bool q_test = use_window && causal ? reach - 1 >= 0 || may_wrap : true;
+  for (long lap = 0; lap < G; ++lap) {
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+      Tile<4> grad_weight_product = zero_tile<4>();
+      float grad_weight_product_items[4];
+      for (long first_feature = 0; first_feature < E; first_feature += 32) {
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const long feature = first_feature + team.lane + 8 * i;
+          const bool feature_inside = feature < E;
+          const long v_row = b * v_b_stride + h * v_h_stride + row * v_k_stride;
+          const long v_offset = v_row + feature * v_e_stride;
+          const float v = row_inside && feature_inside ? float(v_ptr[v_offset]) : 0.0f;
+          set_left(shared, team, i, v);
+        }
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const Cell cell = find_cell<4>(team, i, true);
+          const long feature_t = first_feature + cell.down;
+          const long depth = first_depth + cell.across;
+          const bool depth_inside = depth < Q;
+          const bool feature_t_inside = feature_t < E;
+          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+              grad_out_g_stride;
+          const long grad_out_depth = grad_out_base + depth * grad_out_q_stride;
+          const long grad_out_offset = grad_out_depth + feature_t * grad_out_e_stride;
+          const bool grad_out_mask = depth_inside && feature_t_inside;
+          const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
+          set_right<4>(shared, cell, grad_out);
+        }
+        multiply_add(grad_weight_product, team, shared);
+      }
+      spill(grad_weight_product_items, grad_weight_product, team, shared);
+      Tile<4> logit_product = zero_tile<4>();
+      float logit_product_items[4];
+      for (long first_feature = 0; first_feature < D; first_feature += 32) {
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const long feature = first_feature + team.lane + 8 * i;
+          const bool feature_inside = feature < D;
+          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
+          const long k_offset = k_row + feature * k_d_stride;
+          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
+          set_left(shared, team, i, k);
+        }
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const Cell cell = find_cell<4>(team, i, true);
+          const long feature_t = first_feature + cell.down;
+          const long depth = first_depth + cell.across;
+          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const bool depth_inside = depth < Q;
+          const bool feature_t_inside = feature_t < D;
+          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
+          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
+          set_right<4>(shared, cell, q);
+        }
+        multiply_add(logit_product, team, shared);
+      }
+      spill(logit_product_items, logit_product, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
+          0.0f;
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const long depth_offset = (matrix * G + lap) * Q + depth;
+        const bool depth_inside = depth < Q;
+        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
+        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[depth_offset]) : 0.0f;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+            mask_g_stride : 0;
+        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
+            mask_k_stride : 0;
+        const float mask = has_mask ?
+            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const long position = depth + lead;
+        const bool is_past = causal ? row <= position : true;
+        const bool is_near = use_window ? row > position - reach : true;
+        const bool is_visible = is_past && is_near;
+        const float top = has_sinks ? maximum(peak, sinks) : peak;
+        const float shift = top == -INFINITY ? 0.0f : top;
+        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+        const float grad_total = -grad_total_sum;
+        const float grad_weight_ratio = grad_weight_product_items[i] /
+            (total == 0.0f ? 1.0f : total);
+        const float grad_weight_choice = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
+        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_choice;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
+        const float weight = precise::exp(score - shift);
+        const float grad_score = grad_weight * weight;
+        const float grad_mask = is_visible ? grad_score : 0.0f;
+        set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const Cell cell = find_cell<ITEMS>(team, i, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < D;
+        const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+        const bool depth_t_inside = depth_t < Q;
+        const bool q_test_t = causal ? depth_t + rows - Q >= 0 : true;
+        const bool q_test_2 = use_window ? Q + reach - depth_t - 2 >= 0 || may_wrap : true;
+        const bool q_mask = col_inside && depth_t_inside && q_test_t && q_test_2 && q_test;
+        const long q_offset = q_base + depth_t * q_q_stride + col * q_d_stride;
+        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, q);
+      }
+      multiply_add(grad_k_product_so_far, team, shared);
+    }
+  }
+  spill(grad_k_product_items, grad_k_product_so_far, team, shared);
+
+  const bool grad_k_test = G * Q > 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < D;
+    const float grad_k = grad_k_test ? grad_k_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_k_ptr[(matrix * rows + row) * D + col] = T(grad_k);
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr, typename PeakPtr,
+    typename Ints, typename Floats>
+inline void grad_v(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    MaskPtr mask_ptr,
+    SinksPtr sinks_ptr,
+    GradOutPtr grad_out_ptr,
+    MassPtr mass_ptr,
+    PeakPtr peak_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_v_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long E = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long D = ints[5];
+  const long H = ints[6];
+  const long window = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const bool has_sinks = ints[10];
+  const bool has_mask = ints[11];
+  const long k_b_stride = ints[12];
+  const long k_h_stride = ints[13];
+  const long k_k_stride = ints[14];
+  const long k_d_stride = ints[15];
+  const long q_b_stride = ints[16];
+  const long q_h_stride = ints[17];
+  const long q_g_stride = ints[18];
+  const long q_q_stride = ints[19];
+  const long q_d_stride = ints[20];
+  const long sinks_h_stride = ints[21];
+  const long sinks_g_stride = ints[22];
+  const long mask_b_stride = ints[23];
+  const long mask_h_stride = ints[24];
+  const long mask_g_stride = ints[25];
+  const long mask_q_stride = ints[26];
+  const long mask_k_stride = ints[27];
+  const long grad_out_b_stride = ints[28];
+  const long grad_out_h_stride = ints[29];
+  const long grad_out_g_stride = ints[30];
+  const long grad_out_q_stride = ints[31];
+  const long grad_out_e_stride = ints[32];
+  const float scale = floats[0];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + 32, rows) - 1;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
+  float grad_value_items[ITEMS];
+  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
+  const long reach = use_window ? min(window, rows) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
+  const long depth_end = min(Q, depth_end_choice);
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long lead = rows - Q;
+  for (long lap = 0; lap < G; ++lap) {
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+      Tile<4> logit_product = zero_tile<4>();
+      float logit_product_items[4];
+      for (long first_feature = 0; first_feature < D; first_feature += 32) {
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const long feature = first_feature + team.lane + 8 * i;
+          const bool feature_inside = feature < D;
+          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
+          const long k_offset = k_row + feature * k_d_stride;
+          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
+          set_left(shared, team, i, k);
+        }
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const Cell cell = find_cell<4>(team, i, true);
+          const long feature_t = first_feature + cell.down;
+          const long depth = first_depth + cell.across;
+          const bool depth_inside = depth < Q;
+          const bool feature_t_inside = feature_t < D;
+          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
+          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
+          set_right<4>(shared, cell, q);
+        }
+        multiply_add(logit_product, team, shared);
+      }
+      spill(logit_product_items, logit_product, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
+          0.0f;
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const long depth_offset = (matrix * G + lap) * Q + depth;
+        const bool depth_inside = depth < Q;
+        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+            mask_g_stride : 0;
+        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
+            mask_k_stride : 0;
+        const float mask = has_mask ?
+            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const float top = has_sinks ? maximum(peak, sinks) : peak;
+        const float shift = top == -INFINITY ? 0.0f : top;
+        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+        const long position = depth + lead;
+        const bool is_past = causal ? row <= position : true;
+        const bool is_near = use_window ? row > position - reach : true;
+        const bool is_visible = is_past && is_near;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
+        const float weight = precise::exp(score - shift);
+        const float value_term = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
+        set_left(shared, team, i, depth_inside ? value_term : 0.0f);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const Cell cell = find_cell<ITEMS>(team, i, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < E;
+        const bool depth_t_inside = depth_t < Q;
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+            grad_out_g_stride;
+        const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
+        const long grad_out_offset = grad_out_depth_t + col * grad_out_e_stride;
+        const bool grad_out_mask = col_inside && depth_t_inside;
+        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, grad_out);
+      }
+      multiply_add(grad_value_so_far, team, shared);
+    }
+  }
+  spill(grad_value_items, grad_value_so_far, team, shared);
+
+  const bool is_seen = use_window ? row > lead - reach : true;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < E;
+    const float grad_v = is_seen ? grad_value_items[i] : 0.0f;
+    if (row_inside && col_inside) grad_v_ptr[(matrix * rows + row) * E + col] = T(grad_v);
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename VPtr, typename GradOutPtr,
+    typename Ints, typename Floats>
+inline void grad_weight_product(
+    VPtr v_ptr,
+    GradOutPtr grad_out_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_weight_product_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long E = ints[3];
+  const long H = ints[4];
+  const long Q = ints[5];
+  const long grad_out_b_stride = ints[6];
+  const long grad_out_h_stride = ints[7];
+  const long grad_out_g_stride = ints[8];
+  const long grad_out_q_stride = ints[9];
+  const long grad_out_e_stride = ints[10];
+  const long v_b_stride = ints[11];
+  const long v_h_stride = ints[12];
+  const long v_e_stride = ints[13];
+  const long v_k_stride = ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
+  float grad_weight_product_items[ITEMS];
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_quotient(row, Q);
+  const long q = index_remainder(row, Q);
+  for (long first_depth = 0; first_depth < E; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < E;
+      const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+      const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+      const long grad_out_offset = grad_out_row + depth * grad_out_e_stride;
+      const bool grad_out_mask = row_inside && depth_inside;
+      const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
+      set_left(shared, team, i, grad_out);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, true);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < K;
+      const bool depth_t_inside = depth_t < E;
+      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
+      const long v_offset = v_depth_t + col * v_k_stride;
+      const float v = col_inside && depth_t_inside ? float(v_ptr[v_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, v);
+    }
+    multiply_add(grad_weight_product_so_far, team, shared);
+  }
+  spill(grad_weight_product_items, grad_weight_product_so_far, team, shared);
+
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < K;
+    if (row_inside && col_inside) grad_weight_product_ptr[(matrix * rows + row) * K + col] =
+        grad_weight_product_items[i];
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename MaskPtr, typename SinksPtr, typename MassPtr, typename PeakPtr,
+    typename GradTotalSumPtr, typename GradWeightProductPtr, typename Ints, typename Floats>
+inline void grad_mask(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    MaskPtr mask_ptr,
+    SinksPtr sinks_ptr,
+    MassPtr mass_ptr,
+    PeakPtr peak_ptr,
+    GradTotalSumPtr grad_total_sum_ptr,
+    GradWeightProductPtr grad_weight_product_ptr,
+    Ints ints,
+    Floats floats,
+    device M* grad_mask_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long D = ints[3];
+  const long H = ints[4];
+  const long Q = ints[5];
+  const long E = ints[6];
+  const long window = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const bool has_sinks = ints[10];
+  const bool has_mask = ints[11];
+  const bool mask_is_stretched = ints[12];
+  const long q_b_stride = ints[13];
+  const long q_h_stride = ints[14];
+  const long q_g_stride = ints[15];
+  const long q_q_stride = ints[16];
+  const long q_d_stride = ints[17];
+  const long k_b_stride = ints[18];
+  const long k_h_stride = ints[19];
+  const long k_d_stride = ints[20];
+  const long k_k_stride = ints[21];
+  const long sinks_h_stride = ints[22];
+  const long sinks_g_stride = ints[23];
+  const long mask_b_stride = ints[24];
+  const long mask_h_stride = ints[25];
+  const long mask_g_stride = ints[26];
+  const long mask_q_stride = ints[27];
+  const long mask_k_stride = ints[28];
+  const float scale = floats[0];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> logit_product_so_far = zero_tile<ITEMS>();
+  float logit_product_items[ITEMS];
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_quotient(row, Q);
+  const long q = index_remainder(row, Q);
+  for (long first_depth = 0; first_depth < D; first_depth += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < D;
+      const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+      const long q_offset = q_row + depth * q_d_stride;
+      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset]) : 0.0f;
+      set_left(shared, team, i, q_2);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, true);
+      const long depth_t = first_depth + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < K;
+      const bool depth_t_inside = depth_t < D;
+      const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
+      const long k_offset = k_depth_t + col * k_k_stride;
+      const float k = col_inside && depth_t_inside ? float(k_ptr[k_offset]) : 0.0f;
+      set_right<ITEMS>(shared, cell, k);
+    }
+    multiply_add(logit_product_so_far, team, shared);
+  }
+  spill(logit_product_items, logit_product_so_far, team, shared);
+
+  const long lead = K - Q;
+  const long position = q + lead;
+  const long reach = use_window ? min(window, K) : 0;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long row_offset = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
+  const float grad_total = -grad_total_sum;
+  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
+  const long is_seen_difference = use_window ? lead - reach : 0;
+  const bool E_above_zero = E > 0;
+  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < K;
+    const long offset = row_offset * K + col;
+    const bool inside = row_inside && col_inside;
+    const float grad_weight_product = inside ? float(grad_weight_product_ptr[offset]) : 0.0f;
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+        q * mask_q_stride : 0;
+    const float mask = has_mask ?
+        (inside ? float(mask_ptr[mask_row + col * mask_k_stride]) : 0.0f) : 0.0f;
+    const bool is_past = causal ? col <= position : true;
+    const bool is_near = use_window ? col > is_near_difference : true;
+    const bool is_visible = is_past && is_near;
+    const bool is_seen = use_window ? col > is_seen_difference : true;
+    const float grad_weight_choice_2 = E_above_zero ? grad_weight_product / grad_weight_choice :
+        0.0f;
+    const float grad_weight = grad_total_masked + (is_seen ? grad_weight_choice_2 : 0.0f);
+    const float logit = logit_product_items[i] * scale;
+    const float biased = logit + mask;
+    const float score = is_visible ? biased : -INFINITY;
+    const float weight = precise::exp(score - shift);
+    const float grad_score = grad_weight * weight;
+    const float grad_mask = is_visible ? grad_score : 0.0f;
+    if (mask_is_stretched) {
+      if (inside) reinterpret_cast<device float*>(grad_mask_ptr)[offset] = grad_mask;
+    } else {
+      if (inside) grad_mask_ptr[offset] = M(grad_mask);
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename GradSinksSumPartialPtr,
+    typename Ints, typename Floats>
+inline void vjp_finish(
+    GradSinksSumPartialPtr grad_sinks_sum_partial_ptr,
+    Ints ints,
+    Floats floats,
+    device S* grad_sinks_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long tiles_2 = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_sinks_sum = 0.0f;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const long strips_2 = index_quotient(col, tiles_2);
+      const long tiles_3 = index_remainder(col, tiles_2);
+      const long offset = (strips_2 * rows + row) * tiles_2 + tiles_3;
+      const bool inside = row_inside && col_inside;
+      const float grad_sinks_sum_partial = inside ? float(grad_sinks_sum_partial_ptr[offset]) :
+          0.0f;
+      lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
+    }
+  }
+
+  const float grad_sinks_sum = team_reduce<Sum>(lane_grad_sinks_sum, team, shared);
+  const float grad_sinks = -grad_sinks_sum;
+  if (row_inside && team.lane == 0) grad_sinks_ptr[row] = S(grad_sinks);
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr, typename TangentKPtr,
+    typename TangentVPtr, typename TangentMaskPtr, typename TangentSinksPtr, typename Ints,
+    typename Floats>
+inline void jvp(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    SinksPtr sinks_ptr,
+    TangentQPtr tangent_q_ptr,
+    TangentKPtr tangent_k_ptr,
+    TangentVPtr tangent_v_ptr,
+    TangentMaskPtr tangent_mask_ptr,
+    TangentSinksPtr tangent_sinks_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_out_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long E = ints[2];
+  const long K = ints[3];
+  const long D = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
+  const long window = ints[7];
+  const bool use_window = ints[8];
+  const bool causal = ints[9];
+  const bool has_tangent_q = ints[10];
+  const bool has_tangent_k = ints[11];
+  const bool has_mask = ints[12];
+  const bool has_tangent_mask = ints[13];
+  const bool has_sinks = ints[14];
+  const bool has_tangent_sinks = ints[15];
+  const bool has_tangent_v = ints[16];
+  const long q_b_stride = ints[17];
+  const long q_h_stride = ints[18];
+  const long q_g_stride = ints[19];
+  const long q_q_stride = ints[20];
+  const long q_d_stride = ints[21];
+  const long k_b_stride = ints[22];
+  const long k_h_stride = ints[23];
+  const long k_k_stride = ints[24];
+  const long k_d_stride = ints[25];
+  const long tangent_q_b_stride = ints[26];
+  const long tangent_q_h_stride = ints[27];
+  const long tangent_q_g_stride = ints[28];
+  const long tangent_q_q_stride = ints[29];
+  const long tangent_q_d_stride = ints[30];
+  const long tangent_k_b_stride = ints[31];
+  const long tangent_k_h_stride = ints[32];
+  const long tangent_k_k_stride = ints[33];
+  const long tangent_k_d_stride = ints[34];
+  const long mask_b_stride = ints[35];
+  const long mask_h_stride = ints[36];
+  const long mask_g_stride = ints[37];
+  const long mask_q_stride = ints[38];
+  const long mask_k_stride = ints[39];
+  const long v_b_stride = ints[40];
+  const long v_h_stride = ints[41];
+  const long v_k_stride = ints[42];
+  const long v_e_stride = ints[43];
+  const long tangent_mask_b_stride = ints[44];
+  const long tangent_mask_h_stride = ints[45];
+  const long tangent_mask_g_stride = ints[46];
+  const long tangent_mask_q_stride = ints[47];
+  const long tangent_mask_k_stride = ints[48];
+  const long tangent_v_b_stride = ints[49];
+  const long tangent_v_h_stride = ints[50];
+  const long tangent_v_k_stride = ints[51];
+  const long tangent_v_e_stride = ints[52];
+  const long sinks_h_stride = ints[53];
+  const long sinks_g_stride = ints[54];
+  const long tangent_sinks_h_stride = ints[55];
+  const long tangent_sinks_g_stride = ints[56];
+  const float scale = floats[0];
+
+  const bool has_tangent_logit = has_tangent_q || has_tangent_k;
+  const bool has_tangent_q_by_k = has_tangent_logit || (has_mask && has_tangent_mask);
+  const bool has_tangent_mass = has_tangent_q_by_k || (has_sinks && has_tangent_sinks);
+  const Team team = find_team(group, thread_index, lanes);
+  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + 32, rows) - 1;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
+
+  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
+  float out_product_items[ITEMS];
+  float tangent_mass_so_far = 0.0f;
+  Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
+  float tangent_out_product_items[ITEMS];
+  Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_out_product_items_2[ITEMS];
+  float mass_so_far = 0.0f;
+  float peak_so_far = -INFINITY;
+  const long reach = use_window ? min(window, K) : 0;
+  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_start_choice = use_window ?
+      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), depth_start_choice);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long b_quotient = index_quotient(matrix, G);
+  const long b = index_quotient(b_quotient, H);
+  const long h = index_remainder(b_quotient, H);
+  const long g = index_remainder(matrix, G);
+  const long lead = K - rows;
+  const long position = row + lead;
+  const long is_near_difference = use_window ? position - reach : 0;
+  const long is_seen_difference = use_window ? lead - reach : 0;
+  const bool may_wrap = use_window ? !cannot_wrap : false;
+  const bool v_test = use_window && causal ? reach - 1 >= 0 || may_wrap : false;
+  const bool v_test_2 = has_tangent_q_by_k ? (causal && use_window ? v_test : true) : false;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> logit_product = zero_tile<4>();
+    float logit_product_items[4];
+    for (long first_feature = 0; first_feature < D; first_feature += 32) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long feature = first_feature + team.lane + 8 * i;
+        const bool feature_inside = feature < D;
+        const bool q_mask = row_inside && feature_inside;
+        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
+        set_left(shared, team, i, q);
+      }
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Cell cell = find_cell<4>(team, i, true);
+        const long feature_t = first_feature + cell.down;
+        const long depth = first_depth + cell.across;
+        const bool depth_inside = depth < K;
+        const bool feature_t_inside = feature_t < D;
+        const bool k_mask = depth_inside && feature_t_inside;
+        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
+        set_right<4>(shared, cell, k);
+      }
+      multiply_add(logit_product, team, shared);
+    }
+    spill(logit_product_items, logit_product, team, shared);
+    Tile<4> tangent_q_by_k = zero_tile<4>();
+    float tangent_q_by_k_items[4];
+    if (has_tangent_q) {
+      for (long first_feature = 0; first_feature < D; first_feature += 32) {
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const long feature = first_feature + team.lane + 8 * i;
+          const bool feature_inside = feature < D;
+          const bool q_mask = row_inside && feature_inside;
+          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride + g *
+              tangent_q_g_stride;
+          const long tangent_q_row = tangent_q_base + row * tangent_q_q_stride;
+          const long tangent_q_offset = tangent_q_row + feature * tangent_q_d_stride;
+          const float tangent_q = q_mask ? float(tangent_q_ptr[tangent_q_offset]) : 0.0f;
+          set_left(shared, team, i, tangent_q);
+        }
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const Cell cell = find_cell<4>(team, i, true);
+          const long feature_t = first_feature + cell.down;
+          const long depth = first_depth + cell.across;
+          const bool depth_inside = depth < K;
+          const bool feature_t_inside = feature_t < D;
+          const bool k_mask = depth_inside && feature_t_inside;
+          const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+          const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
+          set_right<4>(shared, cell, k);
+        }
+        multiply_add(tangent_q_by_k, team, shared);
+      }
+      spill(tangent_q_by_k_items, tangent_q_by_k, team, shared);
+    }
+    Tile<4> q_by_tangent_k = zero_tile<4>();
+    float q_by_tangent_k_items[4];
+    if (has_tangent_k) {
+      for (long first_feature = 0; first_feature < D; first_feature += 32) {
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const long feature = first_feature + team.lane + 8 * i;
+          const bool feature_inside = feature < D;
+          const bool q_mask = row_inside && feature_inside;
+          const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+          const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
+          const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
+          set_left(shared, team, i, q);
+        }
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const Cell cell = find_cell<4>(team, i, true);
+          const long feature_t = first_feature + cell.down;
+          const long depth = first_depth + cell.across;
+          const bool depth_inside = depth < K;
+          const bool feature_t_inside = feature_t < D;
+          const bool k_mask = depth_inside && feature_t_inside;
+          const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
+          const long tangent_k_depth = tangent_k_base + depth * tangent_k_k_stride;
+          const long tangent_k_offset = tangent_k_depth + feature_t * tangent_k_d_stride;
+          const float tangent_k = k_mask ? float(tangent_k_ptr[tangent_k_offset]) : 0.0f;
+          set_right<4>(shared, cell, tangent_k);
+        }
+        multiply_add(q_by_tangent_k, team, shared);
+      }
+      spill(q_by_tangent_k_items, q_by_tangent_k, team, shared);
+    }
+    float lane_peak = -INFINITY;
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
+      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
+    }
+    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
+    const float new_peak = maximum(peak_so_far, tile_peak);
+    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(decay_choice);
+    if (has_tangent_mass) {
+      scale_rows(out_product_so_far, decay, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+    }
+    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
+    if (has_tangent_mass) {
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const bool depth_inside = depth < K;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
+            mask_k_stride : 0;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
+        const float weight = precise::exp(score - shift);
+        const float weight_masked = depth_inside ? weight : 0.0f;
+        set_left(shared, team, i, weight_masked);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const Cell cell = find_cell<ITEMS>(team, i, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < E;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset = v_depth_t + col * v_e_stride;
+        const bool depth_t_inside = depth_t < K;
+        const bool v_mask = col_inside && depth_t_inside;
+        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+        const bool v_mask_t = v_mask && is_seen;
+        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, v);
+      }
+      multiply_add(out_product_so_far, team, shared);
+    }
+    float lane_tangent_mass = 0.0f;
+    if (has_tangent_q_by_k) {
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const bool depth_inside = depth < K;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
+            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
+        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
+            tangent_mask_q_stride : 0;
+        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
+            tangent_mask_k_stride : 0;
+        const float tangent_mask = has_mask ?
+            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
+            0.0f) : 0.0f;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
+            mask_k_stride : 0;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float tangent_logit_choice = has_tangent_logit ?
+            (has_tangent_q ? tangent_q_by_k_items[i] : 0.0f) : 0.0f;
+        const float tangent_logit_choice_2 = has_tangent_logit ?
+            (has_tangent_k ? q_by_tangent_k_items[i] : 0.0f) : 0.0f;
+        const float tangent_logit = has_tangent_logit ?
+            (tangent_logit_choice + tangent_logit_choice_2) * scale : 0.0f;
+        const float tangent_logit_masked = has_tangent_logit ? tangent_logit : 0.0f;
+        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
+        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
+        const float weight = precise::exp(score - shift);
+        const float tangent_weight = tangent_biased * weight;
+        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
+        const float tangent_weight_padded = depth_inside ? tangent_weight_masked : 0.0f;
+        lane_tangent_mass = Sum::join(lane_tangent_mass, tangent_weight_padded);
+      }
+      const float tile_tangent_mass = butterfly<Sum>(lane_tangent_mass, team.lanes);
+      tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
+    }
+    if (has_tangent_v) {
+      scale_rows(tangent_out_product_so_far, decay, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const bool depth_inside = depth < K;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
+            mask_k_stride : 0;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_seen = use_window ? depth > is_seen_difference : true;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
+        const float weight = precise::exp(score - shift);
+        set_left(shared, team, i, depth_inside ? (is_seen ? weight : 0.0f) : 0.0f);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const Cell cell = find_cell<ITEMS>(team, i, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < E;
+        const bool depth_t_inside = depth_t < K;
+        const bool v_mask = col_inside && depth_t_inside;
+        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+        const bool v_mask_t = v_mask && is_seen;
+        const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
+        const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
+        const long tangent_v_offset = tangent_v_depth_t + col * tangent_v_e_stride;
+        const float tangent_value = v_mask_t ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_value);
+      }
+      multiply_add(tangent_out_product_so_far, team, shared);
+    }
+    if (has_tangent_q_by_k) {
+      scale_rows(tangent_out_product_so_far_2, decay, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const long depth = first_depth + team.lane + 8 * i;
+        const bool depth_inside = depth < K;
+        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
+            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
+        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
+            tangent_mask_q_stride : 0;
+        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
+            tangent_mask_k_stride : 0;
+        const float tangent_mask = has_mask ?
+            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
+            0.0f) : 0.0f;
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
+        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
+            mask_k_stride : 0;
+        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+        const bool is_past = causal ? depth <= position : true;
+        const bool is_near = use_window ? depth > is_near_difference : true;
+        const bool is_visible = is_past && is_near;
+        const float tangent_logit_choice = has_tangent_logit ?
+            (has_tangent_q ? tangent_q_by_k_items[i] : 0.0f) : 0.0f;
+        const float tangent_logit_choice_2 = has_tangent_logit ?
+            (has_tangent_k ? q_by_tangent_k_items[i] : 0.0f) : 0.0f;
+        const float tangent_logit = has_tangent_logit ?
+            (tangent_logit_choice + tangent_logit_choice_2) * scale : 0.0f;
+        const float tangent_logit_masked = has_tangent_logit ? tangent_logit : 0.0f;
+        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
+        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
+        const float logit = logit_product_items[i] * scale;
+        const float biased = has_mask ? logit + mask : logit;
+        const float score = is_visible ? biased : -INFINITY;
+        const float weight = precise::exp(score - shift);
+        const float tangent_weight = tangent_biased * weight;
+        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
+        const float tangent_weight_padded = depth_inside ? tangent_weight_masked : 0.0f;
+        set_left(shared, team, i, tangent_weight_padded);
+      }
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const Cell cell = find_cell<ITEMS>(team, i, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < E;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset = v_depth_t + col * v_e_stride;
+        const bool depth_t_inside = depth_t < K;
+        const bool v_mask = col_inside && depth_t_inside;
+        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
+        const bool v_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
+        const bool v_mask_t = v_mask && (use_window ? v_test_t : true) && v_test_2 && is_seen;
+        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
+        set_right<ITEMS>(shared, cell, v);
+      }
+      multiply_add(tangent_out_product_so_far_2, team, shared);
+    }
+    float lane_mass = 0.0f;
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
+      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+          0;
+      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
+          0;
+      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
+      const bool is_past = causal ? depth <= position : true;
+      const bool is_near = use_window ? depth > is_near_difference : true;
+      const bool is_visible = is_past && is_near;
+      const float logit = logit_product_items[i] * scale;
+      const float biased = has_mask ? logit + mask : logit;
+      const float score = is_visible ? biased : -INFINITY;
+      const float weight = precise::exp(score - shift);
+      const float weight_masked = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, weight_masked);
+    }
+    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
+    mass_so_far = mass_so_far * decay + tile_mass;
+    peak_so_far = new_peak;
+  }
+  spill(out_product_items, out_product_so_far, team, shared);
+  spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
+  spill(tangent_out_product_items_2, tangent_out_product_so_far_2, team, shared);
+
+  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
+  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float correction = precise::exp(peak_so_far - shift);
+  const long base_offset = use_window ? rows + reach : 0;
+  const bool tangent_out_mask = has_tangent_q_by_k && (causal ? row + K - rows >= 0 : true);
+  const bool tangent_out_test = use_window ? base_offset - row - 2 >= 0 || may_wrap : true;
+  const bool tangent_out_mask_2 = tangent_out_mask && tangent_out_test;
+  const bool tangent_out_mask_3 = tangent_out_mask_2 && (use_window && causal ? v_test : true);
+  const bool tangent_out_test_2 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
+  const bool tangent_out_mask_4 = has_sinks ? (has_tangent_q_by_k || has_tangent_sinks) &&
+      tangent_out_test_2 : false;
+  const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
+  const float mass = mass_so_far * correction;
+  const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
+  const float total = has_sinks ? mass + total_exp : mass;
+  const bool total_is_not_zero = total != 0.0f;
+  const bool tangent_out_test_4 = use_window ? base_offset - 2 >= 0 || may_wrap : true;
+  const bool tangent_out_test_5 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_4);
+  const bool tangent_out_mask_5 = (has_tangent_q_by_k || has_tangent_v) && tangent_out_test_5;
+  const bool tangent_out_mask_6 = has_tangent_mass && tangent_out_test_3 && total_is_not_zero;
+  const bool tangent_out_test_6 = tangent_out_mask_5 || tangent_out_mask_6;
+  const bool tangent_out_mask_7 = has_tangent_mass ? tangent_out_test_3 && total_is_not_zero :
+      false;
+  const float tangent_mass = has_tangent_q_by_k ? tangent_mass_so_far * correction : 0.0f;
+  const float tangent_mass_masked = has_tangent_mass ? (has_tangent_q_by_k ? tangent_mass : 0.0f) :
+      0.0f;
+  const long tangent_sinks_base = has_sinks && has_tangent_sinks ? h * tangent_sinks_h_stride + g *
+      tangent_sinks_g_stride : 0;
+  const float tangent_sinks = has_sinks && has_tangent_sinks ?
+      float(tangent_sinks_ptr[tangent_sinks_base]) : 0.0f;
+  const float tangent_total_choice = has_tangent_mass && has_sinks ?
+      (has_tangent_sinks ? tangent_sinks * total_exp : 0.0f) : 0.0f;
+  const float tangent_total_sum = has_tangent_mass && has_sinks ? tangent_mass_masked +
+      tangent_total_choice : 0.0f;
+  const float tangent_total = has_tangent_mass ?
+      (has_sinks ? tangent_total_sum : tangent_mass_masked) : 0.0f;
+  const float out_choice = total == 0.0f ? 1.0f : total;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < E;
+    const float tangent_out_product = has_tangent_q_by_k ? tangent_out_product_items_2[i] *
+        correction : 0.0f;
+    const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
+        0.0f;
+    const float tangent_out_product_masked = has_tangent_q_by_k ? tangent_out_product : 0.0f;
+    const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
+    const float tangent_out_sum = tangent_out_product_masked + tangent_out_product_2_masked;
+    const float out_product = has_tangent_mass ? out_product_items[i] * correction : 0.0f;
+    const float out = has_tangent_mass ? out_product / out_choice : 0.0f;
+    const float tangent_out_choice = has_tangent_mass ?
+        (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
+    const float tangent_out_difference = has_tangent_mass ? tangent_out_sum - tangent_out_choice :
+        0.0f;
+    const float tangent_out_choice_2 = has_tangent_mass ? tangent_out_difference : tangent_out_sum;
+    const float tangent_out = tangent_out_choice_2 / out_choice;
+    const float tangent_out_2 = tangent_out_test_6 ? tangent_out : 0.0f;
+    if (row_inside && col_inside) tangent_out_ptr[(matrix * rows + row) * E + col] =
+        T(tangent_out_2);
+  }
+}
+
+// Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
 inline void bool_forward_is_seen_sum(
@@ -334,82 +2159,6 @@ inline void bool_forward_is_seen_sum(
     Ints ints,
     Floats floats,
     device float* is_seen_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long K = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool has_mask = ints[8];
-  const bool causal = ints[9];
-  const bool use_window = ints[10];
-  const long mask_g_stride = ints[11];
-  const long mask_q_stride = ints[12];
-  const long mask_b_stride = ints[13];
-  const long mask_h_stride = ints[14];
-  const long mask_k_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_is_seen_sum = 0.0f;
-  const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
-  const bool mask_is_packed_test_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
-  const bool mask_is_packed = has_mask ? mask_is_packed_test && mask_is_packed_test_2 : false;
-  const long b_quotient = has_mask ? index_quotient(row, K) : 0;
-  const long b = has_mask ? index_quotient(b_quotient, H) : 0;
-  const long h = has_mask ? index_remainder(b_quotient, H) : 0;
-  const long k = index_remainder(row, K);
-  const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
-      false;
-  const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
-  const long lead = K - Q;
-  const long reach = use_window ? min(window, K) : 0;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
-    bool mask_items[ITEMS];
-    if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const bool mask_packed = has_mask ? mask_items[i] : false;
-      const long g = has_mask ? index_quotient(col, Q) : 0;
-      const long q = index_remainder(col, Q);
-      const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
-      const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
-      const bool mask_scattered = has_mask ? (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) :
-          false;
-      const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
-      const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) || is_allowed_mask :
-          false;
-      const bool is_allowed = has_mask ? is_allowed_test : true;
-      const long position = q + lead;
-      const bool is_past = causal ? k <= position : true;
-      const bool is_near = use_window ? k > position - reach : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      lane_is_seen_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
-  if (row_inside && team.lane == 0) is_seen_sum_ptr[row] = is_seen_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_forward_pieces(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
     device float* is_seen_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -424,14 +2173,16 @@ inline void bool_forward_pieces(
   const long K = ints[7];
   const long H = ints[8];
   const long window = ints[9];
-  const bool has_mask = ints[10];
-  const bool causal = ints[11];
-  const bool use_window = ints[12];
-  const long mask_g_stride = ints[13];
-  const long mask_q_stride = ints[14];
-  const long mask_b_stride = ints[15];
-  const long mask_h_stride = ints[16];
-  const long mask_k_stride = ints[17];
+  const bool splits = ints[10];
+  const bool has_mask = ints[11];
+  const bool causal = ints[12];
+  const bool use_window = ints[13];
+  const bool has_is_seen_sum = ints[14];
+  const long mask_g_stride = ints[15];
+  const long mask_q_stride = ints[16];
+  const long mask_b_stride = ints[17];
+  const long mask_h_stride = ints[18];
+  const long mask_k_stride = ints[19];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -439,8 +2190,6 @@ inline void bool_forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_is_seen_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
   const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
   const bool mask_is_packed_test_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
   const bool mask_is_packed = has_mask ? mask_is_packed_test && mask_is_packed_test_2 : false;
@@ -448,41 +2197,83 @@ inline void bool_forward_pieces(
   const long b = has_mask ? index_quotient(b_quotient, H) : 0;
   const long h = has_mask ? index_remainder(b_quotient, H) : 0;
   const long k = index_remainder(row, K);
-  const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
-      false;
+  const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
   const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
   const long lead = K - Q;
   const long reach = use_window ? min(window, K) : 0;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
-    bool mask_items[ITEMS];
-    if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const bool mask_packed = has_mask ? mask_items[i] : false;
-      const long g = has_mask ? index_quotient(col, Q) : 0;
-      const long q = index_remainder(col, Q);
-      const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
-      const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
-      const bool mask_scattered = has_mask ? (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) :
-          false;
-      const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
-      const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) || is_allowed_mask :
-          false;
-      const bool is_allowed = has_mask ? is_allowed_test : true;
-      const long position = q + lead;
-      const bool is_past = causal ? k <= position : true;
-      const bool is_near = use_window ? k > position - reach : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      lane_is_seen_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
+  if (splits) {
+    const long start = piece * width;
+    const long end = min((piece + 1) * width, cols);
+    const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
+        false;
+    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, end);
+      bool mask_items[ITEMS];
+      if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < end;
+        const bool mask_packed = has_mask ? mask_items[i] : false;
+        const long g = has_mask ? index_quotient(col, Q) : 0;
+        const long q = index_remainder(col, Q);
+        const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
+        const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
+        const bool mask_scattered = has_mask ?
+            (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) : false;
+        const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
+        const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) ||
+            is_allowed_mask : false;
+        const bool is_allowed = has_mask ? is_allowed_test : true;
+        const long position = q + lead;
+        const bool is_past = causal ? k <= position : true;
+        const bool is_near = use_window ? k > position - reach : true;
+        const bool is_visible = is_allowed && is_past && is_near;
+        const float is_seen_sum_choice = col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
+        lane_is_seen_sum += is_seen_sum_choice;
+      }
     }
   }
 
-  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
-  if (row_inside && team.lane == 0) is_seen_sum_pieces_ptr[row * pieces + piece] = is_seen_sum;
+  const bool is_seen_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
+    if (is_seen_sum_pieces_mask) is_seen_sum_pieces_ptr[row * pieces + piece] = is_seen_sum;
+  }
+  float lane_is_seen_sum_2 = 0.0f;
+  if (!splits && has_is_seen_sum) {
+    const bool mask_mask_2 = has_mask ? row_inside && mask_is_packed_test &&
+        mask_is_packed_test_2 : false;
+    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, cols);
+      bool mask_items[ITEMS];
+      if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask_2);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const bool mask_packed = has_mask ? mask_items[i] : false;
+        const long g = has_mask ? index_quotient(col, Q) : 0;
+        const long q = index_remainder(col, Q);
+        const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
+        const bool mask_mask_3 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
+        const bool mask_scattered = has_mask ?
+            (mask_mask_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+        const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
+        const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) ||
+            is_allowed_mask : false;
+        const bool is_allowed = has_mask ? is_allowed_test : true;
+        const long position = q + lead;
+        const bool is_past = causal ? k <= position : true;
+        const bool is_near = use_window ? k > position - reach : true;
+        const bool is_visible = is_allowed && is_past && is_near;
+        const float is_seen_sum_choice = col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
+        lane_is_seen_sum_2 += is_seen_sum_choice;
+      }
+    }
+    const float is_seen_sum_2 = team_reduce<Sum>(lane_is_seen_sum_2, team, shared);
+    if (is_seen_sum_pieces_mask) is_seen_sum_ptr[row] = is_seen_sum_2;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -754,395 +2545,6 @@ inline void bool_forward_out(
   }
 }
 
-// Whole rows, held in registers. Each team also sums over a strip of rows.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void bool_grad_sinks_sum_partial(
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_sinks_sum_partial_ptr,
-    device float* grad_total_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long strips = ints[3];
-  const long kept_rows = ints[4];
-  const long Q = ints[5];
-  const long G = ints[6];
-  const long tiles_2 = ints[7];
-  const bool has_sinks = ints[8];
-  const bool has_grad_sinks_sum_partial = ints[9];
-  const long grad_out_b_stride = ints[10];
-  const long grad_out_h_stride = ints[11];
-  const long grad_out_g_stride = ints[12];
-  const long grad_out_q_stride = ints[13];
-  const long grad_out_e_stride = ints[14];
-  const long sinks_h_stride = ints[15];
-  const long sinks_g_stride = ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long strip = index_quotient(team.index, kept_rows);
-  const long kept = team.index - strip * kept_rows;
-  const bool strip_inside = strip < strips;
-  const Span span = find_span(team, 0, E);
-
-  float grad_sinks_sum_sum = 0.0f;
-  const long h = index_quotient(kept, G);
-  const long g = index_remainder(kept, G);
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long first_row = 0; first_row < rows; first_row += strips) {
-    const long row = first_row + strip;
-    const bool row_inside = strip_inside && row < rows;
-    float lane_grad_total_sum = 0.0f;
-    const long b = index_quotient(row, Q);
-    const long q = index_remainder(row, Q);
-    const long grad_out_base = g * grad_out_g_stride;
-    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + grad_out_base + q *
-        grad_out_q_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    const long row_offset = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-    const float top = has_sinks ? maximum(peak, sinks) : peak;
-    const float shift = top == -INFINITY ? 0.0f : top;
-    const float total_exp = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + total_exp : mass;
-    const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row_offset * E, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < E;
-      const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
-      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
-    }
-    const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-    if (has_grad_sinks_sum_partial) {
-      const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
-      }
-    }
-    if (row_inside && team.lane == 0) grad_total_sum_ptr[row_offset] = grad_total_sum;
-  }
-  if (has_grad_sinks_sum_partial) {
-    const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
-    if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
-        tiles_2] = grad_sinks_sum_partial;
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void bool_vjp_statistics(
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_total_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const bool has_sinks = ints[6];
-  const long grad_out_b_stride = ints[7];
-  const long grad_out_h_stride = ints[8];
-  const long grad_out_g_stride = ints[9];
-  const long grad_out_q_stride = ints[10];
-  const long grad_out_e_stride = ints[11];
-  const long sinks_h_stride = ints[12];
-  const long sinks_g_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_total_sum = 0.0f;
-  const long b_quotient = index_quotient(row, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long q = index_remainder(row, Q);
-  const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
-  const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
-  const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
-  for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, E);
-    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
-        grad_out_g_stride + q * grad_out_q_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < E;
-      const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
-      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
-    }
-  }
-
-  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void bool_grad_total_sum_pieces(
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_total_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long Q = ints[5];
-  const long G = ints[6];
-  const long H = ints[7];
-  const bool has_sinks = ints[8];
-  const long grad_out_b_stride = ints[9];
-  const long grad_out_h_stride = ints[10];
-  const long grad_out_g_stride = ints[11];
-  const long grad_out_q_stride = ints[12];
-  const long grad_out_e_stride = ints[13];
-  const long sinks_h_stride = ints[14];
-  const long sinks_g_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_grad_total_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, E);
-  const long b_quotient = index_quotient(row, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long q = index_remainder(row, Q);
-  const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
-  const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
-  const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
-        grad_out_g_stride + q * grad_out_q_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
-      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
-    }
-  }
-
-  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_pieces_ptr[row * pieces + piece] =
-      grad_total_sum;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradTotalSumPiecesPtr,
-    typename Ints, typename Floats>
-inline void bool_grad_total_sum_join(
-    GradTotalSumPiecesPtr grad_total_sum_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_total_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_total_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_total_sum_pieces_items[ITEMS];
-    load_items(grad_total_sum_pieces_items, grad_total_sum_pieces_ptr, row * cols, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_total_sum_pieces = grad_total_sum_pieces_items[i];
-      lane_grad_total_sum += col_inside ? grad_total_sum_pieces : 0.0f;
-    }
-  }
-
-  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
-}
-
-// One tile per team. Each team also sums over a strip of rows.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void bool_grad_sinks_sum_partial_wide(
-    SinksPtr sinks_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_sinks_sum_partial_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long E = ints[3];
-  const long strips = ints[4];
-  const long kept_rows = ints[5];
-  const long Q = ints[6];
-  const long G = ints[7];
-  const long tiles_2 = ints[8];
-  const bool has_sinks = ints[9];
-  const long sinks_h_stride = ints[10];
-  const long sinks_g_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(team.index, tiles);
-  const long tile = team.index - block * tiles;
-  const long strip = index_quotient(block, kept_rows);
-  const long kept = block - strip * kept_rows;
-  const bool strip_inside = strip < strips;
-  const Span span = find_span(team, tile * lanes * ITEMS, E);
-
-  float grad_sinks_sum_sum = 0.0f;
-  const long h = has_sinks ? index_quotient(kept, G) : 0;
-  const long g = has_sinks ? index_remainder(kept, G) : 0;
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long first_row = 0; first_row < rows; first_row += strips) {
-    const long row = first_row + strip;
-    const bool row_inside = strip_inside && row < rows;
-    const long b = index_quotient(row, Q);
-    const long q = index_remainder(row, Q);
-    const long row_offset = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-    const float top = has_sinks ? maximum(peak, sinks) : peak;
-    const float shift = top == -INFINITY ? 0.0f : top;
-    const float total_exp = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + total_exp : mass;
-    const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-    const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
-    }
-  }
-
-  const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
-  if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
-      tiles_2 + tile] = grad_sinks_sum_partial;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradSinksSumPartialPtr,
-    typename Ints, typename Floats>
-inline void bool_vjp_finish(
-    GradSinksSumPartialPtr grad_sinks_sum_partial_ptr,
-    Ints ints,
-    Floats floats,
-    device S* grad_sinks_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long tiles_2 = ints[3];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_sinks_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long strips_2 = index_quotient(col, tiles_2);
-      const long tiles_3 = index_remainder(col, tiles_2);
-      const long offset = (strips_2 * rows + row) * tiles_2 + tiles_3;
-      const bool inside = row_inside && col_inside;
-      const float grad_sinks_sum_partial = inside ? float(grad_sinks_sum_partial_ptr[offset]) :
-          0.0f;
-      lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
-    }
-  }
-
-  const float grad_sinks_sum = team_reduce<Sum>(lane_grad_sinks_sum, team, shared);
-  const float grad_sinks = -grad_sinks_sum;
-  if (row_inside && team.lane == 0) grad_sinks_ptr[row] = S(grad_sinks);
-}
-
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
@@ -1206,6 +2608,7 @@ inline void bool_grad_k_sum(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
 inline void bool_grad_k_sum_wide(
@@ -1213,69 +2616,6 @@ inline void bool_grad_k_sum_wide(
     Ints ints,
     Floats floats,
     device float* grad_k_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long window = ints[6];
-  const bool has_mask = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const long mask_b_stride = ints[10];
-  const long mask_h_stride = ints[11];
-  const long mask_g_stride = ints[12];
-  const long mask_q_stride = ints[13];
-  const long mask_k_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_k_sum = 0.0f;
-  const long b_quotient = index_quotient(row, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long q = index_remainder(row, Q);
-  const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    const long mask_row = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
-        mask_q_stride;
-    bool mask_items[ITEMS];
-    load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool is_allowed = has_mask ? mask_items[i] : true;
-      const bool is_past = causal ? col <= position : true;
-      const bool is_near = use_window ? col > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_k_sum_ptr[row] = grad_k_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_grad_k_sum_pieces(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
     device float* grad_k_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -1284,19 +2624,20 @@ inline void bool_grad_k_sum_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long Q = ints[5];
   const long G = ints[6];
   const long H = ints[7];
   const long window = ints[8];
-  const bool has_mask = ints[9];
-  const bool causal = ints[10];
-  const bool use_window = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_g_stride = ints[14];
-  const long mask_q_stride = ints[15];
-  const long mask_k_stride = ints[16];
+  const bool splits = ints[9];
+  const bool has_mask = ints[10];
+  const bool causal = ints[11];
+  const bool use_window = ints[12];
+  const long mask_b_stride = ints[13];
+  const long mask_h_stride = ints[14];
+  const long mask_g_stride = ints[15];
+  const long mask_q_stride = ints[16];
+  const long mask_k_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -1304,8 +2645,8 @@ inline void bool_grad_k_sum_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_grad_k_sum = 0.0f;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long b_quotient = has_mask ? index_quotient(row, Q) : 0;
   const long b_quotient_2 = has_mask ? index_quotient(b_quotient, G) : 0;
   const long b = has_mask ? index_quotient(b_quotient_2, H) : 0;
@@ -1316,8 +2657,8 @@ inline void bool_grad_k_sum_pieces(
   const long position = q + lead;
   const long reach = use_window ? min(window, K) : 0;
   const long is_near_difference = use_window ? position - reach : 0;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
         q * mask_q_stride : 0;
     bool mask_items[ITEMS];
@@ -1325,7 +2666,7 @@ inline void bool_grad_k_sum_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const bool is_allowed = has_mask ? mask_items[i] : true;
       const bool is_past = causal ? col <= position : true;
       const bool is_near = use_window ? col > is_near_difference : true;
@@ -1335,13 +2676,18 @@ inline void bool_grad_k_sum_pieces(
   }
 
   const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_k_sum_pieces_ptr[row * pieces + piece] = grad_k_sum;
+  const bool grad_k_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (grad_k_sum_pieces_mask) grad_k_sum_pieces_ptr[row * pieces + piece] = grad_k_sum;
+  } else {
+    if (grad_k_sum_pieces_mask) grad_k_sum_ptr[row] = grad_k_sum;
+  }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename GradKSumPiecesPtr, typename Ints,
     typename Floats>
-inline void bool_grad_k_sum_join(
+inline void bool_vjp_join(
     GradKSumPiecesPtr grad_k_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -2055,6 +3401,7 @@ inline void bool_tangent_out_sum(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
 inline void bool_jvp_wide(
@@ -2062,69 +3409,6 @@ inline void bool_jvp_wide(
     Ints ints,
     Floats floats,
     device float* tangent_out_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long window = ints[6];
-  const bool has_mask = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const long mask_b_stride = ints[10];
-  const long mask_h_stride = ints[11];
-  const long mask_g_stride = ints[12];
-  const long mask_q_stride = ints[13];
-  const long mask_k_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_out_sum = 0.0f;
-  const long b_quotient = index_quotient(row, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long q = index_remainder(row, Q);
-  const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    const long mask_row = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
-        mask_q_stride;
-    bool mask_items[ITEMS];
-    load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool is_allowed = has_mask ? mask_items[i] : true;
-      const bool is_past = causal ? col <= position : true;
-      const bool is_near = use_window ? col > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_tangent_out_sum_pieces(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_out_sum_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -2138,14 +3422,15 @@ inline void bool_tangent_out_sum_pieces(
   const long G = ints[6];
   const long H = ints[7];
   const long window = ints[8];
-  const bool has_mask = ints[9];
-  const bool causal = ints[10];
-  const bool use_window = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_g_stride = ints[14];
-  const long mask_q_stride = ints[15];
-  const long mask_k_stride = ints[16];
+  const bool splits = ints[9];
+  const bool has_mask = ints[10];
+  const bool causal = ints[11];
+  const bool use_window = ints[12];
+  const long mask_b_stride = ints[13];
+  const long mask_h_stride = ints[14];
+  const long mask_g_stride = ints[15];
+  const long mask_q_stride = ints[16];
+  const long mask_k_stride = ints[17];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2153,8 +3438,8 @@ inline void bool_tangent_out_sum_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_out_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long b_quotient = has_mask ? index_quotient(row, Q) : 0;
   const long b_quotient_2 = has_mask ? index_quotient(b_quotient, G) : 0;
   const long b = has_mask ? index_quotient(b_quotient_2, H) : 0;
@@ -2165,8 +3450,8 @@ inline void bool_tangent_out_sum_pieces(
   const long position = q + lead;
   const long reach = use_window ? min(window, K) : 0;
   const long is_near_difference = use_window ? position - reach : 0;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
         q * mask_q_stride : 0;
     bool mask_items[ITEMS];
@@ -2174,7 +3459,7 @@ inline void bool_tangent_out_sum_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const bool is_allowed = has_mask ? mask_items[i] : true;
       const bool is_past = causal ? col <= position : true;
       const bool is_near = use_window ? col > is_near_difference : true;
@@ -2184,8 +3469,13 @@ inline void bool_tangent_out_sum_pieces(
   }
 
   const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_pieces_ptr[row * pieces + piece] =
-      tangent_out_sum;
+  const bool tangent_out_sum_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_out_sum_pieces_mask) tangent_out_sum_pieces_ptr[row * pieces + piece] =
+        tangent_out_sum;
+  } else {
+    if (tangent_out_sum_pieces_mask) tangent_out_sum_ptr[row] = tangent_out_sum;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -2227,6 +3517,7 @@ inline void bool_tangent_out_sum_join(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
     typename Floats>
 inline void bool_tangent_out_sum_2(
@@ -2234,79 +3525,6 @@ inline void bool_tangent_out_sum_2(
     Ints ints,
     Floats floats,
     device float* tangent_out_sum_2_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long K = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool has_mask = ints[8];
-  const bool causal = ints[9];
-  const bool use_window = ints[10];
-  const long mask_g_stride = ints[11];
-  const long mask_q_stride = ints[12];
-  const long mask_b_stride = ints[13];
-  const long mask_h_stride = ints[14];
-  const long mask_k_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_out_sum = 0.0f;
-  const bool mask_is_packed_test = mask_g_stride == Q || G == 1;
-  const bool mask_is_packed_test_2 = mask_q_stride == 1 || Q == 1;
-  const bool mask_is_packed = mask_is_packed_test && mask_is_packed_test_2;
-  const long b_quotient = index_quotient(row, K);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long k = index_remainder(row, K);
-  const bool mask_mask = row_inside && mask_is_packed_test && mask_is_packed_test_2;
-  const bool not_mask_is_packed = !mask_is_packed;
-  const long lead = K - Q;
-  const long reach = use_window ? min(window, K) : 0;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    const long mask_row = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
-    bool mask_items[ITEMS];
-    load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const bool mask_packed = mask_items[i];
-      const long g = index_quotient(col, Q);
-      const long q = index_remainder(col, Q);
-      const long mask_offset = mask_row + g * mask_g_stride + q * mask_q_stride;
-      const bool mask_mask_2 = row_inside && col_inside && not_mask_is_packed;
-      const bool mask_scattered = mask_mask_2 ? bool(mask_ptr[mask_offset]) : false;
-      const bool is_allowed_mask = not_mask_is_packed && mask_scattered;
-      const bool is_allowed_test = (mask_is_packed && mask_packed) || is_allowed_mask;
-      const bool is_allowed = has_mask ? is_allowed_test : true;
-      const long position = q + lead;
-      const bool is_past = causal ? k <= position : true;
-      const bool is_near = use_window ? k > position - reach : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-    }
-  }
-
-  const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
-    typename Floats>
-inline void bool_tangent_out_sum_pieces_2_pieces(
-    MaskPtr mask_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_out_sum_pieces_2_ptr,
     threadgroup long* shared,
     uint group,
@@ -2315,20 +3533,21 @@ inline void bool_tangent_out_sum_pieces_2_pieces(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long width_2 = ints[4];
+  const long width = ints[4];
   const long Q = ints[5];
   const long G = ints[6];
   const long K = ints[7];
   const long H = ints[8];
   const long window = ints[9];
-  const bool has_mask = ints[10];
-  const bool causal = ints[11];
-  const bool use_window = ints[12];
-  const long mask_g_stride = ints[13];
-  const long mask_q_stride = ints[14];
-  const long mask_b_stride = ints[15];
-  const long mask_h_stride = ints[16];
-  const long mask_k_stride = ints[17];
+  const bool splits = ints[10];
+  const bool has_mask = ints[11];
+  const bool causal = ints[12];
+  const bool use_window = ints[13];
+  const long mask_g_stride = ints[14];
+  const long mask_q_stride = ints[15];
+  const long mask_b_stride = ints[16];
+  const long mask_h_stride = ints[17];
+  const long mask_k_stride = ints[18];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2336,8 +3555,8 @@ inline void bool_tangent_out_sum_pieces_2_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_out_sum = 0.0f;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, cols);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, cols) : cols;
   const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
   const bool mask_is_packed_test_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
   const bool mask_is_packed = has_mask ? mask_is_packed_test && mask_is_packed_test_2 : false;
@@ -2350,15 +3569,15 @@ inline void bool_tangent_out_sum_pieces_2_pieces(
   const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
   const long lead = K - Q;
   const long reach = use_window ? min(window, K) : 0;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
     bool mask_items[ITEMS];
     if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const bool mask_packed = has_mask ? mask_items[i] : false;
       const long g = has_mask ? index_quotient(col, Q) : 0;
       const long q = index_remainder(col, Q);
@@ -2379,8 +3598,13 @@ inline void bool_tangent_out_sum_pieces_2_pieces(
   }
 
   const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_pieces_2_ptr[row * pieces + piece] =
-      tangent_out_sum;
+  const bool tangent_out_sum_pieces_2_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_out_sum_pieces_2_mask) tangent_out_sum_pieces_2_ptr[row * pieces + piece] =
+        tangent_out_sum;
+  } else {
+    if (tangent_out_sum_pieces_2_mask) tangent_out_sum_2_ptr[row] = tangent_out_sum;
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -2497,6 +3721,8 @@ inline void bool_tangent_out(
   const long tangent_sinks_g_stride = ints[50];
   const float scale = floats[0];
 
+  const bool has_tangent_q_by_k = has_tangent_q || has_tangent_k;
+  const bool has_tangent_mass_sum = has_tangent_q_by_k || (has_sinks && has_tangent_sinks);
   const Team team = find_team(group, thread_index, lanes);
   const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
   const long matrix = corner.matrix;
@@ -2526,7 +3752,7 @@ inline void bool_tangent_out(
   const bool v_test = !has_mask && use_window ? !(reach > -2147483647 && reach < 2147483647) :
       false;
   const bool v_test_2 = !has_mask && use_window && causal ? reach - 1 >= 0 || v_test : false;
-  const bool v_test_3 = (has_tangent_q || has_tangent_k) && !has_mask ?
+  const bool v_test_3 = has_tangent_q_by_k && !has_mask ?
       (causal && use_window ? v_test_2 : true) : false;
   for (long first_depth = 0; first_depth < K; first_depth += 32) {
     Tile<4> biased_product = zero_tile<4>();
@@ -2558,8 +3784,8 @@ inline void bool_tangent_out(
       multiply_add(biased_product, team, shared);
     }
     spill(biased_product_items, biased_product, team, shared);
-    Tile<4> tangent_out_product = zero_tile<4>();
-    float tangent_out_product_items_3[4];
+    Tile<4> tangent_q_by_k = zero_tile<4>();
+    float tangent_q_by_k_items[4];
     if (has_tangent_q) {
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -2587,12 +3813,12 @@ inline void bool_tangent_out(
           const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
           set_right<4>(shared, cell, k);
         }
-        multiply_add(tangent_out_product, team, shared);
+        multiply_add(tangent_q_by_k, team, shared);
       }
-      spill(tangent_out_product_items_3, tangent_out_product, team, shared);
+      spill(tangent_q_by_k_items, tangent_q_by_k, team, shared);
     }
-    Tile<4> tangent_out_product_2 = zero_tile<4>();
-    float tangent_out_product_items_4[4];
+    Tile<4> q_by_tangent_k = zero_tile<4>();
+    float q_by_tangent_k_items[4];
     if (has_tangent_k) {
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -2620,9 +3846,9 @@ inline void bool_tangent_out(
           const float tangent_k = k_mask ? float(tangent_k_ptr[tangent_k_offset]) : 0.0f;
           set_right<4>(shared, cell, tangent_k);
         }
-        multiply_add(tangent_out_product_2, team, shared);
+        multiply_add(q_by_tangent_k, team, shared);
       }
-      spill(tangent_out_product_items_4, tangent_out_product_2, team, shared);
+      spill(q_by_tangent_k_items, q_by_tangent_k, team, shared);
     }
     float lane_peak = -INFINITY;
     #pragma unroll
@@ -2646,12 +3872,12 @@ inline void bool_tangent_out(
     const float new_peak = maximum(peak_so_far, tile_peak);
     const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
     const float decay = precise::exp(decay_choice);
-    if (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) {
+    if (has_tangent_mass_sum) {
       scale_rows(out_product_so_far, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
     }
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    if (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) {
+    if (has_tangent_mass_sum) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
@@ -2673,7 +3899,7 @@ inline void bool_tangent_out(
       }
     }
     const long base_offset = has_mask ? (b * H + h) * K : 0;
-    if (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) {
+    if (has_tangent_mass_sum) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
@@ -2698,7 +3924,7 @@ inline void bool_tangent_out(
       multiply_add(out_product_so_far, team, shared);
     }
     float lane_tangent_mass_sum = 0.0f;
-    if (has_tangent_q || has_tangent_k) {
+    if (has_tangent_q_by_k) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long depth = first_depth + team.lane + 8 * i;
@@ -2715,9 +3941,8 @@ inline void bool_tangent_out(
         const float biased = biased_product_items[i] * scale;
         const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float tangent_mass_sum_choice = has_tangent_q ? tangent_out_product_items_3[i] : 0.0f;
-        const float tangent_mass_sum_choice_2 = has_tangent_k ? tangent_out_product_items_4[i] :
-            0.0f;
+        const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k_items[i] : 0.0f;
+        const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k_items[i] : 0.0f;
         const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
         const float tangent_mass_sum_choice_3 = is_visible ? tangent_mass_sum_sum * weight : 0.0f;
         const float tangent_mass_sum_choice_3_masked = depth_inside ? tangent_mass_sum_choice_3 :
@@ -2779,7 +4004,7 @@ inline void bool_tangent_out(
       }
       multiply_add(tangent_out_product_so_far, team, shared);
     }
-    if (has_tangent_q || has_tangent_k) {
+    if (has_tangent_q_by_k) {
       scale_rows(tangent_out_product_so_far_2, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
@@ -2798,9 +4023,8 @@ inline void bool_tangent_out(
         const float biased = biased_product_items[i] * scale;
         const float score = is_visible ? biased : -INFINITY;
         const float weight = precise::exp(score - shift);
-        const float tangent_mass_sum_choice = has_tangent_q ? tangent_out_product_items_3[i] : 0.0f;
-        const float tangent_mass_sum_choice_2 = has_tangent_k ? tangent_out_product_items_4[i] :
-            0.0f;
+        const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k_items[i] : 0.0f;
+        const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k_items[i] : 0.0f;
         const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
         const float tangent_mass_sum_choice_3 = is_visible ? tangent_mass_sum_sum * weight : 0.0f;
         const float tangent_mass_sum_choice_3_masked = depth_inside ? tangent_mass_sum_choice_3 :
@@ -2893,10 +4117,10 @@ inline void bool_tangent_out(
   const bool tangent_out_mask_2 = !has_mask ? tangent_out_mask &&
       (use_window && causal ? v_test_2 : true) : false;
   const bool tangent_out_test_2 = has_mask ? tangent_out_sum > 0.0f : tangent_out_mask_2;
-  const bool tangent_out_mask_3 = (has_tangent_q || has_tangent_k) && tangent_out_test_2;
+  const bool tangent_out_mask_3 = has_tangent_q_by_k && tangent_out_test_2;
   const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
-  const bool tangent_out_mask_4 = has_sinks ?
-      (has_tangent_q || has_tangent_k || has_tangent_sinks) && tangent_out_test_3 : false;
+  const bool tangent_out_mask_4 = has_sinks ? (has_tangent_q_by_k || has_tangent_sinks) &&
+      tangent_out_test_3 : false;
   const bool tangent_out_test_4 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
   const float mass = mass_so_far * correction;
   const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
@@ -2906,2745 +4130,57 @@ inline void bool_tangent_out(
       (use_window ? base_offset - 2 >= 0 || v_test : true) : false;
   const bool tangent_out_test_6 = has_mask ? tangent_out_sum_so_far > 0.0f : tangent_out_test_5;
   const bool tangent_out_test_7 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_6);
-  const bool tangent_out_mask_5 =
-      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && tangent_out_test_4;
-  const bool tangent_out_mask_6 = (has_tangent_q || has_tangent_k || has_tangent_v) &&
-      tangent_out_test_7;
-  const bool tangent_out_test_8 = tangent_out_mask_6 || (tangent_out_mask_5 && total_is_not_zero);
-  const bool K_above_zero = has_tangent_q || has_tangent_k ? K > 0 : false;
-  const bool tangent_out_mask_7 = has_tangent_q || has_tangent_k ||
-      (has_sinks && has_tangent_sinks) ? tangent_out_test_4 && total_is_not_zero : false;
-  const float tangent_mass_sum = has_tangent_q || has_tangent_k ? tangent_mass_sum_so_far *
-      correction : 0.0f;
-  const float tangent_mass = has_tangent_q || has_tangent_k ?
+  const bool tangent_out_mask_5 = has_tangent_mass_sum && tangent_out_test_4 && total_is_not_zero;
+  const bool tangent_out_mask_6 = (has_tangent_q_by_k || has_tangent_v) && tangent_out_test_7;
+  const bool tangent_out_test_8 = tangent_out_mask_6 || tangent_out_mask_5;
+  const bool K_above_zero = has_tangent_q_by_k ? K > 0 : false;
+  const bool tangent_out_mask_7 = has_tangent_mass_sum ? tangent_out_test_4 && total_is_not_zero :
+      false;
+  const float tangent_mass_sum = has_tangent_q_by_k ? tangent_mass_sum_so_far * correction : 0.0f;
+  const float tangent_mass = has_tangent_q_by_k ?
       (K_above_zero ? tangent_mass_sum * scale : 0.0f) : 0.0f;
-  const float tangent_mass_masked = has_tangent_q || has_tangent_k ||
-      (has_sinks && has_tangent_sinks) ? (has_tangent_q || has_tangent_k ? tangent_mass : 0.0f) :
-      0.0f;
-  const long tangent_sinks_base =
-      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && has_sinks &&
-      has_tangent_sinks ? h * tangent_sinks_h_stride + g * tangent_sinks_g_stride : 0;
-  const float tangent_sinks = (has_tangent_q || has_tangent_k ||
-      (has_sinks && has_tangent_sinks)) && has_sinks && has_tangent_sinks ?
+  const float tangent_mass_masked = has_tangent_mass_sum ?
+      (has_tangent_q_by_k ? tangent_mass : 0.0f) : 0.0f;
+  const long tangent_sinks_base = has_sinks && has_tangent_sinks ? h * tangent_sinks_h_stride + g *
+      tangent_sinks_g_stride : 0;
+  const float tangent_sinks = has_sinks && has_tangent_sinks ?
       float(tangent_sinks_ptr[tangent_sinks_base]) : 0.0f;
-  const float tangent_total_choice =
-      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && has_sinks ?
+  const float tangent_total_choice = has_tangent_mass_sum && has_sinks ?
       (has_tangent_sinks ? tangent_sinks * total_exp : 0.0f) : 0.0f;
-  const float tangent_total_sum =
-      (has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks)) && has_sinks ?
-      tangent_mass_masked + tangent_total_choice : 0.0f;
-  const float tangent_total = has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks) ?
+  const float tangent_total_sum = has_tangent_mass_sum && has_sinks ? tangent_mass_masked +
+      tangent_total_choice : 0.0f;
+  const float tangent_total = has_tangent_mass_sum ?
       (has_sinks ? tangent_total_sum : tangent_mass_masked) : 0.0f;
   const float out_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
-    const float tangent_out_product = has_tangent_q || has_tangent_k ?
-        tangent_out_product_items_2[i] * correction : 0.0f;
+    const float tangent_out_product = has_tangent_q_by_k ? tangent_out_product_items_2[i] *
+        correction : 0.0f;
     const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
         0.0f;
-    const float tangent_out_choice = has_tangent_q || has_tangent_k ?
+    const float tangent_out_choice = has_tangent_q_by_k ?
         (K_above_zero ? tangent_out_product * scale : 0.0f) : 0.0f;
-    const float tangent_out_masked = has_tangent_q || has_tangent_k ? tangent_out_choice : 0.0f;
+    const float tangent_out_masked = has_tangent_q_by_k ? tangent_out_choice : 0.0f;
     const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
     const float tangent_out_sum_2 = tangent_out_masked + tangent_out_product_2_masked;
-    const float out_product = has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks) ?
-        out_product_items[i] * correction : 0.0f;
-    const float out = has_tangent_q || has_tangent_k || (has_sinks && has_tangent_sinks) ?
-        out_product / out_choice : 0.0f;
-    const float tangent_out_choice_2 = has_tangent_q || has_tangent_k ||
-        (has_sinks && has_tangent_sinks) ? (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
-    const float tangent_out_difference = has_tangent_q || has_tangent_k ||
-        (has_sinks && has_tangent_sinks) ? tangent_out_sum_2 - tangent_out_choice_2 : 0.0f;
-    const float tangent_out_choice_3 = has_tangent_q || has_tangent_k ||
-        (has_sinks && has_tangent_sinks) ? tangent_out_difference : tangent_out_sum_2;
+    const float out_product = has_tangent_mass_sum ? out_product_items[i] * correction : 0.0f;
+    const float out = has_tangent_mass_sum ? out_product / out_choice : 0.0f;
+    const float tangent_out_choice_2 = has_tangent_mass_sum ?
+        (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
+    const float tangent_out_difference = has_tangent_mass_sum ? tangent_out_sum_2 -
+        tangent_out_choice_2 : 0.0f;
+    const float tangent_out_choice_3 = has_tangent_mass_sum ? tangent_out_difference :
+        tangent_out_sum_2;
     const float tangent_out = tangent_out_choice_3 / out_choice;
     const float tangent_out_2 = tangent_out_test_8 ? tangent_out : 0.0f;
     if (row_inside && col_inside) tangent_out_ptr[row_offset * E + col] = T(tangent_out_2);
   }
 }
 
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename Ints, typename Floats>
-inline void forward(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    Ints ints,
-    Floats floats,
-    device T* out_ptr,
-    device float* mass_ptr,
-    device float* peak_ptr,
-    device float* out_product_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long K = ints[3];
-  const long D = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_mask = ints[10];
-  const bool has_mass = ints[11];
-  const bool has_sinks = ints[12];
-  const bool has_peak = ints[13];
-  const bool has_out_product = ints[14];
-  const long q_b_stride = ints[15];
-  const long q_h_stride = ints[16];
-  const long q_g_stride = ints[17];
-  const long q_q_stride = ints[18];
-  const long q_d_stride = ints[19];
-  const long k_b_stride = ints[20];
-  const long k_h_stride = ints[21];
-  const long k_k_stride = ints[22];
-  const long k_d_stride = ints[23];
-  const long mask_b_stride = ints[24];
-  const long mask_h_stride = ints[25];
-  const long mask_g_stride = ints[26];
-  const long mask_q_stride = ints[27];
-  const long mask_k_stride = ints[28];
-  const long v_b_stride = ints[29];
-  const long v_h_stride = ints[30];
-  const long v_k_stride = ints[31];
-  const long v_e_stride = ints[32];
-  const long sinks_h_stride = ints[33];
-  const long sinks_g_stride = ints[34];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  float mass_so_far = 0.0f;
-  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
-  float out_product_items[ITEMS];
-  float peak_so_far = -INFINITY;
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long is_seen_difference = use_window ? lead - reach : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> logit_product = zero_tile<4>();
-    float logit_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const long k_offset = k_depth + feature_t * k_d_stride;
-        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-        set_right<4>(shared, cell, k);
-      }
-      multiply_add(logit_product, team, shared);
-    }
-    spill(logit_product_items, logit_product, team, shared);
-    float lane_peak = -INFINITY;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
-    }
-    float lane_mass = 0.0f;
-    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
-    const float new_peak = maximum(peak_so_far, tile_peak);
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, weight_masked);
-    }
-    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(decay_choice);
-    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
-    mass_so_far = mass_so_far * decay + tile_mass;
-    scale_rows(out_product_so_far, decay, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, weight_masked);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < E;
-      const bool depth_t_inside = depth_t < K;
-      const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-      const bool v_mask = col_inside && depth_t_inside && is_seen;
-      const float v = v_mask ? float(v_ptr[v_depth_t + col * v_e_stride]) : 0.0f;
-      set_right<ITEMS>(shared, cell, v);
-    }
-    multiply_add(out_product_so_far, team, shared);
-    peak_so_far = new_peak;
-  }
-  spill(out_product_items, out_product_so_far, team, shared);
-
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift);
-  const float mass = mass_so_far * correction;
-  const long row_offset = matrix * rows + row;
-  const bool mass_mask = row_inside && first_col == 0 && team.lane == 0;
-  if (has_mass) {
-    if (mass_mask) mass_ptr[row_offset] = mass;
-  }
-  if (has_peak) {
-    if (mass_mask) peak_ptr[row_offset] = peak_so_far;
-  }
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float out_choice = total == 0.0f ? 1.0f : total;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < E;
-    const float out_product = out_product_items[i] * correction;
-    const float out = out_product / out_choice;
-    const long offset = row_offset * E + col;
-    const bool inside = row_inside && col_inside;
-    if (inside) out_ptr[offset] = T(out);
-    if (has_out_product) {
-      if (inside) out_product_ptr[offset] = out_product;
-    }
-  }
-}
-
-// Whole rows, held in registers. Each team also sums over a strip of rows.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void grad_sinks_sum_partial(
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_sinks_sum_partial_ptr,
-    device float* grad_total_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long strips = ints[3];
-  const long kept_rows = ints[4];
-  const long Q = ints[5];
-  const long G = ints[6];
-  const long tiles_2 = ints[7];
-  const bool has_sinks = ints[8];
-  const bool has_grad_sinks_sum_partial = ints[9];
-  const long grad_out_b_stride = ints[10];
-  const long grad_out_h_stride = ints[11];
-  const long grad_out_g_stride = ints[12];
-  const long grad_out_q_stride = ints[13];
-  const long grad_out_e_stride = ints[14];
-  const long sinks_h_stride = ints[15];
-  const long sinks_g_stride = ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long strip = index_quotient(team.index, kept_rows);
-  const long kept = team.index - strip * kept_rows;
-  const bool strip_inside = strip < strips;
-  const Span span = find_span(team, 0, E);
-
-  float grad_sinks_sum_sum = 0.0f;
-  const long h = index_quotient(kept, G);
-  const long g = index_remainder(kept, G);
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long first_row = 0; first_row < rows; first_row += strips) {
-    const long row = first_row + strip;
-    const bool row_inside = strip_inside && row < rows;
-    float lane_grad_total_sum = 0.0f;
-    const long b = index_quotient(row, Q);
-    const long q = index_remainder(row, Q);
-    const long grad_out_base = g * grad_out_g_stride;
-    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + grad_out_base + q *
-        grad_out_q_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    const long row_offset = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-    const float top = has_sinks ? maximum(peak, sinks) : peak;
-    const float shift = top == -INFINITY ? 0.0f : top;
-    const float total_exp = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + total_exp : mass;
-    const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row_offset * E, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < E;
-      const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
-      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
-    }
-    const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-    if (has_grad_sinks_sum_partial) {
-      const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
-      }
-    }
-    if (row_inside && team.lane == 0) grad_total_sum_ptr[row_offset] = grad_total_sum;
-  }
-  if (has_grad_sinks_sum_partial) {
-    const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
-    if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
-        tiles_2] = grad_sinks_sum_partial;
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void vjp_statistics(
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_total_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const bool has_sinks = ints[6];
-  const long grad_out_b_stride = ints[7];
-  const long grad_out_h_stride = ints[8];
-  const long grad_out_g_stride = ints[9];
-  const long grad_out_q_stride = ints[10];
-  const long grad_out_e_stride = ints[11];
-  const long sinks_h_stride = ints[12];
-  const long sinks_g_stride = ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_total_sum = 0.0f;
-  const long b_quotient = index_quotient(row, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long q = index_remainder(row, Q);
-  const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
-  const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
-  const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
-  for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, E);
-    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
-        grad_out_g_stride + q * grad_out_q_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < E;
-      const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
-      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
-    }
-  }
-
-  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void grad_total_sum_pieces(
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_total_sum_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long Q = ints[5];
-  const long G = ints[6];
-  const long H = ints[7];
-  const bool has_sinks = ints[8];
-  const long grad_out_b_stride = ints[9];
-  const long grad_out_h_stride = ints[10];
-  const long grad_out_g_stride = ints[11];
-  const long grad_out_q_stride = ints[12];
-  const long grad_out_e_stride = ints[13];
-  const long sinks_h_stride = ints[14];
-  const long sinks_g_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_grad_total_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, E);
-  const long b_quotient = index_quotient(row, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long q = index_remainder(row, Q);
-  const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
-  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
-  const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
-  const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
-        grad_out_g_stride + q * grad_out_q_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
-      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
-    }
-  }
-
-  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_pieces_ptr[row * pieces + piece] =
-      grad_total_sum;
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradTotalSumPiecesPtr,
-    typename Ints, typename Floats>
-inline void grad_total_sum_join(
-    GradTotalSumPiecesPtr grad_total_sum_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_total_sum_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_total_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_total_sum_pieces_items[ITEMS];
-    load_items(grad_total_sum_pieces_items, grad_total_sum_pieces_ptr, row * cols, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_total_sum_pieces = grad_total_sum_pieces_items[i];
-      lane_grad_total_sum += col_inside ? grad_total_sum_pieces : 0.0f;
-    }
-  }
-
-  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
-}
-
-// One tile per team. Each team also sums over a strip of rows.
-template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void vjp_wide(
-    SinksPtr sinks_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_sinks_sum_partial_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long E = ints[3];
-  const long strips = ints[4];
-  const long kept_rows = ints[5];
-  const long Q = ints[6];
-  const long G = ints[7];
-  const long tiles_2 = ints[8];
-  const bool has_sinks = ints[9];
-  const long sinks_h_stride = ints[10];
-  const long sinks_g_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(team.index, tiles);
-  const long tile = team.index - block * tiles;
-  const long strip = index_quotient(block, kept_rows);
-  const long kept = block - strip * kept_rows;
-  const bool strip_inside = strip < strips;
-  const Span span = find_span(team, tile * lanes * ITEMS, E);
-
-  float grad_sinks_sum_sum = 0.0f;
-  const long h = has_sinks ? index_quotient(kept, G) : 0;
-  const long g = has_sinks ? index_remainder(kept, G) : 0;
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long first_row = 0; first_row < rows; first_row += strips) {
-    const long row = first_row + strip;
-    const bool row_inside = strip_inside && row < rows;
-    const long b = index_quotient(row, Q);
-    const long q = index_remainder(row, Q);
-    const long row_offset = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-    const float top = has_sinks ? maximum(peak, sinks) : peak;
-    const float shift = top == -INFINITY ? 0.0f : top;
-    const float total_exp = precise::exp(sinks - shift);
-    const float total = has_sinks ? mass + total_exp : mass;
-    const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-    const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
-    }
-  }
-
-  const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
-  if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
-      tiles_2 + tile] = grad_sinks_sum_partial;
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void grad_q(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_q_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
-  const long K = ints[3];
-  const long E = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const long grad_out_b_stride = ints[12];
-  const long grad_out_h_stride = ints[13];
-  const long grad_out_g_stride = ints[14];
-  const long grad_out_q_stride = ints[15];
-  const long grad_out_e_stride = ints[16];
-  const long v_b_stride = ints[17];
-  const long v_h_stride = ints[18];
-  const long v_k_stride = ints[19];
-  const long v_e_stride = ints[20];
-  const long q_b_stride = ints[21];
-  const long q_h_stride = ints[22];
-  const long q_g_stride = ints[23];
-  const long q_q_stride = ints[24];
-  const long q_d_stride = ints[25];
-  const long k_b_stride = ints[26];
-  const long k_h_stride = ints[27];
-  const long k_k_stride = ints[28];
-  const long k_d_stride = ints[29];
-  const long sinks_h_stride = ints[30];
-  const long sinks_g_stride = ints[31];
-  const long mask_b_stride = ints[32];
-  const long mask_h_stride = ints[33];
-  const long mask_g_stride = ints[34];
-  const long mask_q_stride = ints[35];
-  const long mask_k_stride = ints[36];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
-  float grad_q_product_items[ITEMS];
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long row_offset = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak, sinks) : peak;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-  const float grad_total = -grad_total_sum;
-  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
-  const long is_seen_difference = use_window ? lead - reach : 0;
-  const bool E_above_zero = E > 0;
-  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
-  const bool may_wrap = use_window ? !cannot_wrap : false;
-  const bool k_test = causal && use_window ? reach - 1 >= 0 || may_wrap : true;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> grad_weight_product = zero_tile<4>();
-    float grad_weight_product_items[4];
-    for (long first_feature = 0; first_feature < E; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < E;
-        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + g *
-            grad_out_g_stride;
-        const long grad_out_row = grad_out_base + row * grad_out_q_stride;
-        const long grad_out_offset = grad_out_row + feature * grad_out_e_stride;
-        const bool grad_out_mask = row_inside && feature_inside;
-        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-        set_left(shared, team, i, grad_out);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < E;
-        const long v_depth = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
-        const long v_offset = v_depth + feature_t * v_e_stride;
-        const float v = depth_inside && feature_t_inside ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<4>(shared, cell, v);
-      }
-      multiply_add(grad_weight_product, team, shared);
-    }
-    spill(grad_weight_product_items, grad_weight_product, team, shared);
-    Tile<4> logit_product = zero_tile<4>();
-    float logit_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const long k_base = b * k_b_stride + h * k_h_stride;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const long k_offset = k_base + depth * k_k_stride + feature_t * k_d_stride;
-        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-        set_right<4>(shared, cell, k);
-      }
-      multiply_add(logit_product, team, shared);
-    }
-    spill(logit_product_items, logit_product, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const bool is_seen = use_window ? depth > is_seen_difference : true;
-      const float grad_weight_ratio = grad_weight_product_items[i] / grad_weight_choice;
-      const float grad_weight_choice_2 = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
-      const float grad_weight = grad_total_masked + grad_weight_choice_2;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : 0.0f;
-      const float biased_2 = has_mask ? biased : logit;
-      const float score = is_visible ? biased_2 : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float grad_score = grad_weight * weight;
-      const float grad_mask = is_visible ? grad_score : 0.0f;
-      set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < D;
-      const long k_base = b * k_b_stride + h * k_h_stride;
-      const bool depth_t_inside = depth_t < K;
-      const bool k_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
-      const bool k_mask = col_inside && depth_t_inside && (use_window ? k_test_t : true);
-      const long k_offset = k_base + depth_t * k_k_stride + col * k_d_stride;
-      const float k = k_mask && k_test ? float(k_ptr[k_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k);
-    }
-    multiply_add(grad_q_product_so_far, team, shared);
-  }
-  spill(grad_q_product_items, grad_q_product_so_far, team, shared);
-
-  const bool K_above_zero = K > 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < D;
-    const float grad_q = K_above_zero ? grad_q_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_q_ptr[row_offset * D + col] = T(grad_q);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void grad_k(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_k_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long E = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const long v_b_stride = ints[12];
-  const long v_h_stride = ints[13];
-  const long v_k_stride = ints[14];
-  const long v_e_stride = ints[15];
-  const long grad_out_b_stride = ints[16];
-  const long grad_out_h_stride = ints[17];
-  const long grad_out_g_stride = ints[18];
-  const long grad_out_q_stride = ints[19];
-  const long grad_out_e_stride = ints[20];
-  const long k_b_stride = ints[21];
-  const long k_h_stride = ints[22];
-  const long k_k_stride = ints[23];
-  const long k_d_stride = ints[24];
-  const long q_b_stride = ints[25];
-  const long q_h_stride = ints[26];
-  const long q_g_stride = ints[27];
-  const long q_q_stride = ints[28];
-  const long q_d_stride = ints[29];
-  const long sinks_h_stride = ints[30];
-  const long sinks_g_stride = ints[31];
-  const long mask_b_stride = ints[32];
-  const long mask_h_stride = ints[33];
-  const long mask_g_stride = ints[34];
-  const long mask_q_stride = ints[35];
-  const long mask_k_stride = ints[36];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
-  float grad_k_product_items[ITEMS];
-  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long reach = use_window ? min(window, rows) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
-  const long depth_end = min(Q, depth_end_choice);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long lead = rows - Q;
-  const bool is_seen = use_window ? row > lead - reach : true;
-  const bool E_above_zero = E > 0;
-  const bool may_wrap = use_window ? !cannot_wrap : false;
-  const bool q_test = use_window && causal ? reach - 1 >= 0 || may_wrap : true;
-  for (long lap = 0; lap < G; ++lap) {
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> grad_weight_product = zero_tile<4>();
-      float grad_weight_product_items[4];
-      for (long first_feature = 0; first_feature < E; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < E;
-          const long v_row = b * v_b_stride + h * v_h_stride + row * v_k_stride;
-          const long v_offset = v_row + feature * v_e_stride;
-          const float v = row_inside && feature_inside ? float(v_ptr[v_offset]) : 0.0f;
-          set_left(shared, team, i, v);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < E;
-          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
-              grad_out_g_stride;
-          const long grad_out_depth = grad_out_base + depth * grad_out_q_stride;
-          const long grad_out_offset = grad_out_depth + feature_t * grad_out_e_stride;
-          const bool grad_out_mask = depth_inside && feature_t_inside;
-          const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-          set_right<4>(shared, cell, grad_out);
-        }
-        multiply_add(grad_weight_product, team, shared);
-      }
-      spill(grad_weight_product_items, grad_weight_product, team, shared);
-      Tile<4> logit_product = zero_tile<4>();
-      float logit_product_items[4];
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset = k_row + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
-          set_left(shared, team, i, k);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < D;
-          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
-          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
-          set_right<4>(shared, cell, q);
-        }
-        multiply_add(logit_product, team, shared);
-      }
-      spill(logit_product_items, logit_product, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
-          0.0f;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long depth_offset = (matrix * G + lap) * Q + depth;
-        const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[depth_offset]) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
-            mask_k_stride : 0;
-        const float mask = has_mask ?
-            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const long position = depth + lead;
-        const bool is_past = causal ? row <= position : true;
-        const bool is_near = use_window ? row > position - reach : true;
-        const bool is_visible = is_past && is_near;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const float grad_total = -grad_total_sum;
-        const float grad_weight_ratio = grad_weight_product_items[i] /
-            (total == 0.0f ? 1.0f : total);
-        const float grad_weight_choice = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_choice;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : 0.0f;
-        const float biased_2 = has_mask ? biased : logit;
-        const float score = is_visible ? biased_2 : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float grad_score = grad_weight * weight;
-        const float grad_mask = is_visible ? grad_score : 0.0f;
-        set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-        const bool depth_t_inside = depth_t < Q;
-        const bool q_test_t = causal ? depth_t + rows - Q >= 0 : true;
-        const bool q_test_2 = use_window ? Q + reach - depth_t - 2 >= 0 || may_wrap : true;
-        const bool q_mask = col_inside && depth_t_inside && q_test_t && q_test_2 && q_test;
-        const long q_offset = q_base + depth_t * q_q_stride + col * q_d_stride;
-        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, q);
-      }
-      multiply_add(grad_k_product_so_far, team, shared);
-    }
-  }
-  spill(grad_k_product_items, grad_k_product_so_far, team, shared);
-
-  const bool grad_k_test = G * Q > 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < D;
-    const float grad_k = grad_k_test ? grad_k_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_k_ptr[(matrix * rows + row) * D + col] = T(grad_k);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr, typename PeakPtr,
-    typename Ints, typename Floats>
-inline void grad_v(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_v_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long D = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const long k_b_stride = ints[12];
-  const long k_h_stride = ints[13];
-  const long k_k_stride = ints[14];
-  const long k_d_stride = ints[15];
-  const long q_b_stride = ints[16];
-  const long q_h_stride = ints[17];
-  const long q_g_stride = ints[18];
-  const long q_q_stride = ints[19];
-  const long q_d_stride = ints[20];
-  const long sinks_h_stride = ints[21];
-  const long sinks_g_stride = ints[22];
-  const long mask_b_stride = ints[23];
-  const long mask_h_stride = ints[24];
-  const long mask_g_stride = ints[25];
-  const long mask_q_stride = ints[26];
-  const long mask_k_stride = ints[27];
-  const long grad_out_b_stride = ints[28];
-  const long grad_out_h_stride = ints[29];
-  const long grad_out_g_stride = ints[30];
-  const long grad_out_q_stride = ints[31];
-  const long grad_out_e_stride = ints[32];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
-  float grad_value_items[ITEMS];
-  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long reach = use_window ? min(window, rows) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
-  const long depth_end = min(Q, depth_end_choice);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long lead = rows - Q;
-  for (long lap = 0; lap < G; ++lap) {
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> logit_product = zero_tile<4>();
-      float logit_product_items[4];
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset = k_row + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
-          set_left(shared, team, i, k);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < D;
-          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
-          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
-          set_right<4>(shared, cell, q);
-        }
-        multiply_add(logit_product, team, shared);
-      }
-      spill(logit_product_items, logit_product, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
-          0.0f;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long depth_offset = (matrix * G + lap) * Q + depth;
-        const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
-            mask_k_stride : 0;
-        const float mask = has_mask ?
-            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const long position = depth + lead;
-        const bool is_past = causal ? row <= position : true;
-        const bool is_near = use_window ? row > position - reach : true;
-        const bool is_visible = is_past && is_near;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : 0.0f;
-        const float biased_2 = has_mask ? biased : logit;
-        const float score = is_visible ? biased_2 : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float value_term = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
-        set_left(shared, team, i, depth_inside ? value_term : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const bool depth_t_inside = depth_t < Q;
-        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
-            grad_out_g_stride;
-        const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
-        const long grad_out_offset = grad_out_depth_t + col * grad_out_e_stride;
-        const bool grad_out_mask = col_inside && depth_t_inside;
-        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, grad_out);
-      }
-      multiply_add(grad_value_so_far, team, shared);
-    }
-  }
-  spill(grad_value_items, grad_value_so_far, team, shared);
-
-  const bool is_seen = use_window ? row > lead - reach : true;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < E;
-    const float grad_v = is_seen ? grad_value_items[i] : 0.0f;
-    if (row_inside && col_inside) grad_v_ptr[(matrix * rows + row) * E + col] = T(grad_v);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename VPtr, typename GradOutPtr,
-    typename Ints, typename Floats>
-inline void grad_weight_product(
-    VPtr v_ptr,
-    GradOutPtr grad_out_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_weight_product_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long E = ints[3];
-  const long H = ints[4];
-  const long Q = ints[5];
-  const long grad_out_b_stride = ints[6];
-  const long grad_out_h_stride = ints[7];
-  const long grad_out_g_stride = ints[8];
-  const long grad_out_q_stride = ints[9];
-  const long grad_out_e_stride = ints[10];
-  const long v_b_stride = ints[11];
-  const long v_h_stride = ints[12];
-  const long v_e_stride = ints[13];
-  const long v_k_stride = ints[14];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
-  float grad_weight_product_items[ITEMS];
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long g = index_quotient(row, Q);
-  const long q = index_remainder(row, Q);
-  for (long first_depth = 0; first_depth < E; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < E;
-      const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
-      const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
-      const long grad_out_offset = grad_out_row + depth * grad_out_e_stride;
-      const bool grad_out_mask = row_inside && depth_inside;
-      const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-      set_left(shared, team, i, grad_out);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < E;
-      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
-      const long v_offset = v_depth_t + col * v_k_stride;
-      const float v = col_inside && depth_t_inside ? float(v_ptr[v_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, v);
-    }
-    multiply_add(grad_weight_product_so_far, team, shared);
-  }
-  spill(grad_weight_product_items, grad_weight_product_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (row_inside && col_inside) grad_weight_product_ptr[(matrix * rows + row) * K + col] =
-        grad_weight_product_items[i];
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename M, typename S, typename VPtr, typename GradOutPtr,
-    typename Ints, typename Floats>
-inline void grad_weight_product_pieces(
-    VPtr v_ptr,
-    GradOutPtr grad_out_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_weight_product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width_2 = ints[4];
-  const long E = ints[5];
-  const long H = ints[6];
-  const long Q = ints[7];
-  const long B = ints[8];
-  const long grad_out_b_stride = ints[9];
-  const long grad_out_h_stride = ints[10];
-  const long grad_out_g_stride = ints[11];
-  const long grad_out_q_stride = ints[12];
-  const long grad_out_e_stride = ints[13];
-  const long v_b_stride = ints[14];
-  const long v_h_stride = ints[15];
-  const long v_e_stride = ints[16];
-  const long v_k_stride = ints[17];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
-  float grad_weight_product_items[ITEMS];
-  const long depth_start = piece * width_2;
-  const long depth_end = min(E, depth_start + width_2);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long g = index_quotient(row, Q);
-  const long q = index_remainder(row, Q);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < E;
-      const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
-      const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
-      const long grad_out_offset = grad_out_row + depth * grad_out_e_stride;
-      const bool grad_out_mask = row_inside && depth_inside;
-      const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-      set_left(shared, team, i, grad_out);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < E;
-      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
-      const long v_offset = v_depth_t + col * v_k_stride;
-      const float v = col_inside && depth_t_inside ? float(v_ptr[v_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, v);
-    }
-    multiply_add(grad_weight_product_so_far, team, shared);
-  }
-  spill(grad_weight_product_items, grad_weight_product_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (row_inside && col_inside) grad_weight_product_pieces_ptr[((piece * (B * H) + matrix) *
-        rows + row) * K + col] = grad_weight_product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradWeightProductPiecesPtr,
-    typename Ints, typename Floats>
-inline void grad_weight_product_join(
-    GradWeightProductPiecesPtr grad_weight_product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_weight_product_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_weight_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float grad_weight_product_pieces_items[ITEMS];
-    load_items(grad_weight_product_pieces_items, grad_weight_product_pieces_ptr, row, rows, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_weight_product_pieces = grad_weight_product_pieces_items[i];
-      lane_grad_weight_product += col_inside ? grad_weight_product_pieces : 0.0f;
-    }
-  }
-
-  const float grad_weight_product = team_reduce<Sum>(lane_grad_weight_product, team, shared);
-  if (row_inside && team.lane == 0) grad_weight_product_ptr[row] = grad_weight_product;
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename MaskPtr, typename SinksPtr, typename MassPtr, typename PeakPtr,
-    typename GradTotalSumPtr, typename GradWeightProductPtr, typename Ints, typename Floats>
-inline void grad_mask(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    GradWeightProductPtr grad_weight_product_ptr,
-    Ints ints,
-    Floats floats,
-    device M* grad_mask_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long D = ints[3];
-  const long H = ints[4];
-  const long Q = ints[5];
-  const long E = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const bool mask_is_stretched = ints[12];
-  const long q_b_stride = ints[13];
-  const long q_h_stride = ints[14];
-  const long q_g_stride = ints[15];
-  const long q_q_stride = ints[16];
-  const long q_d_stride = ints[17];
-  const long k_b_stride = ints[18];
-  const long k_h_stride = ints[19];
-  const long k_d_stride = ints[20];
-  const long k_k_stride = ints[21];
-  const long sinks_h_stride = ints[22];
-  const long sinks_g_stride = ints[23];
-  const long mask_b_stride = ints[24];
-  const long mask_h_stride = ints[25];
-  const long mask_g_stride = ints[26];
-  const long mask_q_stride = ints[27];
-  const long mask_k_stride = ints[28];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> logit_product_so_far = zero_tile<ITEMS>();
-  float logit_product_items[ITEMS];
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long g = index_quotient(row, Q);
-  const long q = index_remainder(row, Q);
-  for (long first_depth = 0; first_depth < D; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < D;
-      const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
-      const long q_offset = q_row + depth * q_d_stride;
-      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset]) : 0.0f;
-      set_left(shared, team, i, q_2);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < D;
-      const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
-      const long k_offset = k_depth_t + col * k_k_stride;
-      const float k = col_inside && depth_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k);
-    }
-    multiply_add(logit_product_so_far, team, shared);
-  }
-  spill(logit_product_items, logit_product_so_far, team, shared);
-
-  const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long row_offset = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float top = has_sinks ? maximum(peak, sinks) : peak;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-  const float grad_total = -grad_total_sum;
-  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
-  const long is_seen_difference = use_window ? lead - reach : 0;
-  const bool E_above_zero = E > 0;
-  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const long offset = row_offset * K + col;
-    const bool inside = row_inside && col_inside;
-    const float grad_weight_product = inside ? float(grad_weight_product_ptr[offset]) : 0.0f;
-    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
-        q * mask_q_stride : 0;
-    const float mask = has_mask ?
-        (inside ? float(mask_ptr[mask_row + col * mask_k_stride]) : 0.0f) : 0.0f;
-    const bool is_past = causal ? col <= position : true;
-    const bool is_near = use_window ? col > is_near_difference : true;
-    const bool is_visible = is_past && is_near;
-    const bool is_seen = use_window ? col > is_seen_difference : true;
-    const float grad_weight_choice_2 = E_above_zero ? grad_weight_product / grad_weight_choice :
-        0.0f;
-    const float grad_weight = grad_total_masked + (is_seen ? grad_weight_choice_2 : 0.0f);
-    const float logit = logit_product_items[i] * scale;
-    const float biased = logit + mask;
-    const float score = is_visible ? biased : -INFINITY;
-    const float weight = precise::exp(score - shift);
-    const float grad_score = grad_weight * weight;
-    const float grad_mask = is_visible ? grad_score : 0.0f;
-    if (mask_is_stretched) {
-      if (inside) reinterpret_cast<device float*>(grad_mask_ptr)[offset] = grad_mask;
-    } else {
-      if (inside) grad_mask_ptr[offset] = M(grad_mask);
-    }
-  }
-}
-
-// Few tiles with long sums: each threadgroup sums one piece of the depth.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename Ints, typename Floats>
-inline void vjp_logit_product_pieces(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    Ints ints,
-    Floats floats,
-    device float* logit_product_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width_3 = ints[4];
-  const long D = ints[5];
-  const long H = ints[6];
-  const long Q = ints[7];
-  const long B = ints[8];
-  const long q_b_stride = ints[9];
-  const long q_h_stride = ints[10];
-  const long q_g_stride = ints[11];
-  const long q_q_stride = ints[12];
-  const long q_d_stride = ints[13];
-  const long k_b_stride = ints[14];
-  const long k_h_stride = ints[15];
-  const long k_d_stride = ints[16];
-  const long k_k_stride = ints[17];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> logit_product_so_far = zero_tile<ITEMS>();
-  float logit_product_items[ITEMS];
-  const long depth_start = piece * width_3;
-  const long depth_end = min(D, depth_start + width_3);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long g = index_quotient(row, Q);
-  const long q = index_remainder(row, Q);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < D;
-      const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
-      const long q_offset = q_row + depth * q_d_stride;
-      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset]) : 0.0f;
-      set_left(shared, team, i, q_2);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < D;
-      const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
-      const long k_offset = k_depth_t + col * k_k_stride;
-      const float k = col_inside && depth_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k);
-    }
-    multiply_add(logit_product_so_far, team, shared);
-  }
-  spill(logit_product_items, logit_product_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (row_inside && col_inside) logit_product_pieces_ptr[((piece * (B * H) + matrix) * rows +
-        row) * K + col] = logit_product_items[i];
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename SinksPtr,
-    typename MassPtr, typename PeakPtr, typename GradTotalSumPtr, typename GradWeightProductPtr,
-    typename LogitProductPiecesPtr, typename Ints, typename Floats>
-inline void grad_mask_join(
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    GradWeightProductPtr grad_weight_product_ptr,
-    LogitProductPiecesPtr logit_product_pieces_ptr,
-    Ints ints,
-    Floats floats,
-    device M* grad_mask_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long K = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long E = ints[7];
-  const long window = ints[8];
-  const bool causal = ints[9];
-  const bool use_window = ints[10];
-  const bool has_sinks = ints[11];
-  const bool has_mask = ints[12];
-  const bool mask_is_stretched = ints[13];
-  const long sinks_h_stride = ints[14];
-  const long sinks_g_stride = ints[15];
-  const long mask_b_stride = ints[16];
-  const long mask_h_stride = ints[17];
-  const long mask_g_stride = ints[18];
-  const long mask_q_stride = ints[19];
-  const long mask_k_stride = ints[20];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_logit_product = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    float logit_product_pieces_items[ITEMS];
-    load_items(logit_product_pieces_items, logit_product_pieces_ptr, row, rows, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float logit_product_pieces = logit_product_pieces_items[i];
-      lane_logit_product += col_inside ? logit_product_pieces : 0.0f;
-    }
-  }
-
-  const long k = index_remainder(row, K);
-  const long q_quotient = index_quotient(row, K);
-  const long q = index_remainder(q_quotient, Q);
-  const long lead = K - Q;
-  const long position = q + lead;
-  const bool is_past = causal ? k <= position : true;
-  const long reach = use_window ? min(window, K) : 0;
-  const bool is_near = use_window ? k > position - reach : true;
-  const bool is_visible = is_past && is_near;
-  const long b_quotient = index_quotient(q_quotient, Q);
-  const long b_quotient_2 = index_quotient(b_quotient, G);
-  const long b = index_quotient(b_quotient_2, H);
-  const long h = index_remainder(b_quotient_2, H);
-  const long g = index_remainder(b_quotient, G);
-  const long row_offset = ((b * H + h) * G + g) * Q + q;
-  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-  const float top = has_sinks ? maximum(peak, sinks) : peak;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-  const float grad_total = -grad_total_sum;
-  const bool is_seen = use_window ? k > lead - reach : true;
-  const float grad_weight_product = row_inside ? float(grad_weight_product_ptr[row]) : 0.0f;
-  const float grad_weight_choice = E > 0 ? grad_weight_product / (total == 0.0f ? 1.0f : total) :
-      0.0f;
-  const float grad_weight_masked = is_seen ? grad_weight_choice : 0.0f;
-  const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_masked;
-  const float logit_product = team_reduce<Sum>(lane_logit_product, team, shared);
-  const float logit = logit_product * scale;
-  const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride + q *
-      mask_q_stride + k * mask_k_stride : 0;
-  const float mask = has_mask ? (row_inside ? float(mask_ptr[mask_row]) : 0.0f) : 0.0f;
-  const float biased = logit + mask;
-  const float score = is_visible ? biased : -INFINITY;
-  const float weight = precise::exp(score - shift);
-  const float grad_score = grad_weight * weight;
-  const float grad_mask = is_visible ? grad_score : 0.0f;
-  if (mask_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_mask_ptr)[row] =
-        grad_mask;
-  } else {
-    if (row_inside && team.lane == 0) grad_mask_ptr[row] = M(grad_mask);
-  }
-}
-
-// Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradSinksSumPartialPtr,
-    typename Ints, typename Floats>
-inline void vjp_finish(
-    GradSinksSumPartialPtr grad_sinks_sum_partial_ptr,
-    Ints ints,
-    Floats floats,
-    device S* grad_sinks_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long cols = ints[2];
-  const long tiles_2 = ints[3];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_sinks_sum = 0.0f;
-  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, cols);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const long strips_2 = index_quotient(col, tiles_2);
-      const long tiles_3 = index_remainder(col, tiles_2);
-      const long offset = (strips_2 * rows + row) * tiles_2 + tiles_3;
-      const bool inside = row_inside && col_inside;
-      const float grad_sinks_sum_partial = inside ? float(grad_sinks_sum_partial_ptr[offset]) :
-          0.0f;
-      lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
-    }
-  }
-
-  const float grad_sinks_sum = team_reduce<Sum>(lane_grad_sinks_sum, team, shared);
-  const float grad_sinks = -grad_sinks_sum;
-  if (row_inside && team.lane == 0) grad_sinks_ptr[row] = S(grad_sinks);
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr, typename TangentKPtr,
-    typename TangentVPtr, typename TangentMaskPtr, typename TangentSinksPtr, typename Ints,
-    typename Floats>
-inline void jvp(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    TangentQPtr tangent_q_ptr,
-    TangentKPtr tangent_k_ptr,
-    TangentVPtr tangent_v_ptr,
-    TangentMaskPtr tangent_mask_ptr,
-    TangentSinksPtr tangent_sinks_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_out_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long K = ints[3];
-  const long D = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_tangent_q = ints[10];
-  const bool has_tangent_k = ints[11];
-  const bool has_mask = ints[12];
-  const bool has_tangent_mask = ints[13];
-  const bool has_sinks = ints[14];
-  const bool has_tangent_sinks = ints[15];
-  const bool has_tangent_v = ints[16];
-  const long q_b_stride = ints[17];
-  const long q_h_stride = ints[18];
-  const long q_g_stride = ints[19];
-  const long q_q_stride = ints[20];
-  const long q_d_stride = ints[21];
-  const long k_b_stride = ints[22];
-  const long k_h_stride = ints[23];
-  const long k_k_stride = ints[24];
-  const long k_d_stride = ints[25];
-  const long tangent_q_b_stride = ints[26];
-  const long tangent_q_h_stride = ints[27];
-  const long tangent_q_g_stride = ints[28];
-  const long tangent_q_q_stride = ints[29];
-  const long tangent_q_d_stride = ints[30];
-  const long tangent_k_b_stride = ints[31];
-  const long tangent_k_h_stride = ints[32];
-  const long tangent_k_k_stride = ints[33];
-  const long tangent_k_d_stride = ints[34];
-  const long mask_b_stride = ints[35];
-  const long mask_h_stride = ints[36];
-  const long mask_g_stride = ints[37];
-  const long mask_q_stride = ints[38];
-  const long mask_k_stride = ints[39];
-  const long v_b_stride = ints[40];
-  const long v_h_stride = ints[41];
-  const long v_k_stride = ints[42];
-  const long v_e_stride = ints[43];
-  const long tangent_mask_b_stride = ints[44];
-  const long tangent_mask_h_stride = ints[45];
-  const long tangent_mask_g_stride = ints[46];
-  const long tangent_mask_q_stride = ints[47];
-  const long tangent_mask_k_stride = ints[48];
-  const long tangent_v_b_stride = ints[49];
-  const long tangent_v_h_stride = ints[50];
-  const long tangent_v_k_stride = ints[51];
-  const long tangent_v_e_stride = ints[52];
-  const long sinks_h_stride = ints[53];
-  const long sinks_g_stride = ints[54];
-  const long tangent_sinks_h_stride = ints[55];
-  const long tangent_sinks_g_stride = ints[56];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
-  float out_product_items[ITEMS];
-  float tangent_mass_so_far = 0.0f;
-  Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
-  float tangent_out_product_items[ITEMS];
-  Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_out_product_items_2[ITEMS];
-  float mass_so_far = 0.0f;
-  float peak_so_far = -INFINITY;
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long is_seen_difference = use_window ? lead - reach : 0;
-  const bool may_wrap = use_window ? !cannot_wrap : false;
-  const bool v_test = use_window && causal ? reach - 1 >= 0 || may_wrap : false;
-  const bool v_test_2 = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ?
-      (causal && use_window ? v_test : true) : false;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> logit_product = zero_tile<4>();
-    float logit_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const bool q_mask = row_inside && feature_inside;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const bool k_mask = depth_inside && feature_t_inside;
-        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
-        set_right<4>(shared, cell, k);
-      }
-      multiply_add(logit_product, team, shared);
-    }
-    spill(logit_product_items, logit_product, team, shared);
-    Tile<4> tangent_logit_product = zero_tile<4>();
-    float tangent_logit_product_items[4];
-    if (has_tangent_q) {
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const bool q_mask = row_inside && feature_inside;
-          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride + g *
-              tangent_q_g_stride;
-          const long tangent_q_row = tangent_q_base + row * tangent_q_q_stride;
-          const long tangent_q_offset = tangent_q_row + feature * tangent_q_d_stride;
-          const float tangent_q = q_mask ? float(tangent_q_ptr[tangent_q_offset]) : 0.0f;
-          set_left(shared, team, i, tangent_q);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < K;
-          const bool feature_t_inside = feature_t < D;
-          const bool k_mask = depth_inside && feature_t_inside;
-          const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-          const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
-          set_right<4>(shared, cell, k);
-        }
-        multiply_add(tangent_logit_product, team, shared);
-      }
-      spill(tangent_logit_product_items, tangent_logit_product, team, shared);
-    }
-    Tile<4> tangent_logit_product_2 = zero_tile<4>();
-    float tangent_logit_product_items_2[4];
-    if (has_tangent_k) {
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const bool q_mask = row_inside && feature_inside;
-          const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-          const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-          const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-          set_left(shared, team, i, q);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < K;
-          const bool feature_t_inside = feature_t < D;
-          const bool k_mask = depth_inside && feature_t_inside;
-          const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
-          const long tangent_k_depth = tangent_k_base + depth * tangent_k_k_stride;
-          const long tangent_k_offset = tangent_k_depth + feature_t * tangent_k_d_stride;
-          const float tangent_k = k_mask ? float(tangent_k_ptr[tangent_k_offset]) : 0.0f;
-          set_right<4>(shared, cell, tangent_k);
-        }
-        multiply_add(tangent_logit_product_2, team, shared);
-      }
-      spill(tangent_logit_product_items_2, tangent_logit_product_2, team, shared);
-    }
-    float lane_peak = -INFINITY;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
-    }
-    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
-    const float new_peak = maximum(peak_so_far, tile_peak);
-    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(decay_choice);
-    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-        (has_sinks && has_tangent_sinks)) {
-      scale_rows(out_product_so_far, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-    }
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-        (has_sinks && has_tangent_sinks)) {
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float weight_masked = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, weight_masked);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset = v_depth_t + col * v_e_stride;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-        const bool v_mask_t = v_mask && is_seen;
-        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
-      }
-      multiply_add(out_product_so_far, team, shared);
-    }
-    float lane_tangent_mass = 0.0f;
-    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask)) {
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
-        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
-            tangent_mask_q_stride : 0;
-        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
-            tangent_mask_k_stride : 0;
-        const float tangent_mask = has_mask ?
-            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
-            0.0f) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float tangent_logit_choice = has_tangent_q || has_tangent_k ?
-            (has_tangent_k ? tangent_logit_product_items_2[i] : 0.0f) : 0.0f;
-        const float tangent_logit_choice_2 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_logit_product_items[i] : 0.0f) : 0.0f;
-        const float tangent_logit = has_tangent_q || has_tangent_k ?
-            (tangent_logit_choice_2 + tangent_logit_choice) * scale : 0.0f;
-        const float tangent_logit_masked = has_tangent_q || has_tangent_k ? tangent_logit : 0.0f;
-        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
-        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_biased * weight;
-        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
-        const float tangent_weight_masked_masked = depth_inside ? tangent_weight_masked : 0.0f;
-        lane_tangent_mass = Sum::join(lane_tangent_mass, tangent_weight_masked_masked);
-      }
-      const float tile_tangent_mass = butterfly<Sum>(lane_tangent_mass, team.lanes);
-      tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
-    }
-    if (has_tangent_v) {
-      scale_rows(tangent_out_product_so_far, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_seen = use_window ? depth > is_seen_difference : true;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        set_left(shared, team, i, depth_inside ? (is_seen ? weight : 0.0f) : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-        const bool v_mask_t = v_mask && is_seen;
-        const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
-        const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
-        const long tangent_v_offset = tangent_v_depth_t + col * tangent_v_e_stride;
-        const float tangent_value = v_mask_t ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_value);
-      }
-      multiply_add(tangent_out_product_so_far, team, shared);
-    }
-    if (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask)) {
-      scale_rows(tangent_out_product_so_far_2, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
-        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
-            tangent_mask_q_stride : 0;
-        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
-            tangent_mask_k_stride : 0;
-        const float tangent_mask = has_mask ?
-            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
-            0.0f) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float tangent_logit_choice = has_tangent_q || has_tangent_k ?
-            (has_tangent_k ? tangent_logit_product_items_2[i] : 0.0f) : 0.0f;
-        const float tangent_logit_choice_2 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_logit_product_items[i] : 0.0f) : 0.0f;
-        const float tangent_logit = has_tangent_q || has_tangent_k ?
-            (tangent_logit_choice_2 + tangent_logit_choice) * scale : 0.0f;
-        const float tangent_logit_masked = has_tangent_q || has_tangent_k ? tangent_logit : 0.0f;
-        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
-        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_biased * weight;
-        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
-        const float tangent_weight_masked_masked = depth_inside ? tangent_weight_masked : 0.0f;
-        set_left(shared, team, i, tangent_weight_masked_masked);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset = v_depth_t + col * v_e_stride;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-        const bool v_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
-        const bool v_mask_t = v_mask && (use_window ? v_test_t : true) && v_test_2 && is_seen;
-        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
-      }
-      multiply_add(tangent_out_product_so_far_2, team, shared);
-    }
-    float lane_mass = 0.0f;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, weight_masked);
-    }
-    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
-    mass_so_far = mass_so_far * decay + tile_mass;
-    peak_so_far = new_peak;
-  }
-  spill(out_product_items, out_product_so_far, team, shared);
-  spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
-  spill(tangent_out_product_items_2, tangent_out_product_so_far_2, team, shared);
-
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift);
-  const long base_offset = use_window ? rows + reach : 0;
-  const bool tangent_out_test = causal ? row + K - rows >= 0 : true;
-  const bool tangent_out_mask = (has_tangent_q || has_tangent_k ||
-      (has_mask && has_tangent_mask)) && tangent_out_test;
-  const bool tangent_out_test_2 = use_window ? base_offset - row - 2 >= 0 || may_wrap : true;
-  const bool tangent_out_mask_2 = tangent_out_mask && tangent_out_test_2;
-  const bool tangent_out_mask_3 = tangent_out_mask_2 && (use_window && causal ? v_test : true);
-  const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
-  const bool tangent_out_mask_4 = has_sinks ?
-      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) || has_tangent_sinks) &&
-      tangent_out_test_3 : false;
-  const bool tangent_out_test_4 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
-  const float mass = mass_so_far * correction;
-  const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
-  const float total = has_sinks ? mass + total_exp : mass;
-  const bool total_is_not_zero = total != 0.0f;
-  const bool tangent_out_test_5 = use_window ? base_offset - 2 >= 0 || may_wrap : true;
-  const bool tangent_out_test_6 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_5);
-  const bool tangent_out_mask_5 =
-      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-      (has_sinks && has_tangent_sinks)) && tangent_out_test_4;
-  const bool tangent_out_mask_6 =
-      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) || has_tangent_v) &&
-      tangent_out_test_6;
-  const bool tangent_out_test_7 = tangent_out_mask_6 || (tangent_out_mask_5 && total_is_not_zero);
-  const bool tangent_out_mask_7 = has_tangent_q || has_tangent_k ||
-      (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ? tangent_out_test_4 &&
-      total_is_not_zero : false;
-  const float tangent_mass = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ?
-      tangent_mass_so_far * correction : 0.0f;
-  const float tangent_mass_masked = has_tangent_q || has_tangent_k ||
-      (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ?
-      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ? tangent_mass : 0.0f) :
-      0.0f;
-  const long tangent_sinks_base =
-      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-      (has_sinks && has_tangent_sinks)) && has_sinks && has_tangent_sinks ? h *
-      tangent_sinks_h_stride + g * tangent_sinks_g_stride : 0;
-  const float tangent_sinks = (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-      (has_sinks && has_tangent_sinks)) && has_sinks && has_tangent_sinks ?
-      float(tangent_sinks_ptr[tangent_sinks_base]) : 0.0f;
-  const float tangent_total_choice =
-      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-      (has_sinks && has_tangent_sinks)) && has_sinks ?
-      (has_tangent_sinks ? tangent_sinks * total_exp : 0.0f) : 0.0f;
-  const float tangent_total_sum =
-      (has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-      (has_sinks && has_tangent_sinks)) && has_sinks ? tangent_mass_masked + tangent_total_choice :
-      0.0f;
-  const float tangent_total = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-      (has_sinks && has_tangent_sinks) ? (has_sinks ? tangent_total_sum : tangent_mass_masked) :
-      0.0f;
-  const float out_choice = total == 0.0f ? 1.0f : total;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < E;
-    const float tangent_out_product = has_tangent_q || has_tangent_k ||
-        (has_mask && has_tangent_mask) ? tangent_out_product_items_2[i] * correction : 0.0f;
-    const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
-        0.0f;
-    const float tangent_out_product_masked = has_tangent_q || has_tangent_k ||
-        (has_mask && has_tangent_mask) ? tangent_out_product : 0.0f;
-    const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
-    const float tangent_out_sum = tangent_out_product_masked + tangent_out_product_2_masked;
-    const float out_product = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-        (has_sinks && has_tangent_sinks) ? out_product_items[i] * correction : 0.0f;
-    const float out = has_tangent_q || has_tangent_k || (has_mask && has_tangent_mask) ||
-        (has_sinks && has_tangent_sinks) ? out_product / out_choice : 0.0f;
-    const float tangent_out_choice = has_tangent_q || has_tangent_k ||
-        (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ?
-        (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
-    const float tangent_out_difference = has_tangent_q || has_tangent_k ||
-        (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ? tangent_out_sum -
-        tangent_out_choice : 0.0f;
-    const float tangent_out_choice_2 = has_tangent_q || has_tangent_k ||
-        (has_mask && has_tangent_mask) || (has_sinks && has_tangent_sinks) ?
-        tangent_out_difference : tangent_out_sum;
-    const float tangent_out = tangent_out_choice_2 / out_choice;
-    const float tangent_out_2 = tangent_out_test_7 ? tangent_out : 0.0f;
-    if (row_inside && col_inside) tangent_out_ptr[(matrix * rows + row) * E + col] =
-        T(tangent_out_2);
-  }
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_is_seen_sum_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* is_seen_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_forward_is_seen_sum<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, is_seen_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_pieces_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* is_seen_sum_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_forward_pieces<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, is_seen_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_join_entry(
-    device const float* is_seen_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* is_seen_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_forward_join<ITEMS, T, M, S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_out_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const float* is_seen_sum_ptr [[buffer(5)]],
-    constant long* ints [[buffer(6)]],
-    constant float* floats [[buffer(7)]],
-    device T* out_ptr [[buffer(8)]],
-    device float* mass_ptr [[buffer(9)]],
-    device float* peak_ptr [[buffer(10)]],
-    device float* out_product_ptr [[buffer(11)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_seen_sum_ptr, ints,
-      floats, out_ptr, mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_sinks_sum_partial_entry(
-    device const S* sinks_ptr [[buffer(0)]],
-    device const T* grad_out_ptr [[buffer(1)]],
-    device const float* mass_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
-    device const float* out_product_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* grad_sinks_sum_partial_ptr [[buffer(7)]],
-    device float* grad_total_sum_ptr [[buffer(8)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_sinks_sum_partial<ITEMS, T, M,
-      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
-      grad_sinks_sum_partial_ptr, grad_total_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_statistics_entry(
-    device const S* sinks_ptr [[buffer(0)]],
-    device const T* grad_out_ptr [[buffer(1)]],
-    device const float* mass_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
-    device const float* out_product_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* grad_total_sum_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_vjp_statistics<ITEMS, T, M,
-      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
-      grad_total_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_total_sum_pieces_entry(
-    device const S* sinks_ptr [[buffer(0)]],
-    device const T* grad_out_ptr [[buffer(1)]],
-    device const float* mass_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
-    device const float* out_product_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* grad_total_sum_pieces_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_total_sum_pieces<ITEMS, T, M,
-      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
-      grad_total_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_total_sum_join_entry(
-    device const float* grad_total_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_total_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_total_sum_join<ITEMS, T, M,
-      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_sinks_sum_partial_wide_entry(
-    device const S* sinks_ptr [[buffer(0)]],
-    device const float* mass_ptr [[buffer(1)]],
-    device const float* peak_ptr [[buffer(2)]],
-    device const float* grad_total_sum_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* grad_sinks_sum_partial_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_sinks_sum_partial_wide<ITEMS, T, M,
-      S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr, ints, floats,
-      grad_sinks_sum_partial_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_finish_entry(
-    device const float* grad_sinks_sum_partial_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device S* grad_sinks_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_vjp_finish<ITEMS, T, M, S>(grad_sinks_sum_partial_ptr, ints, floats, grad_sinks_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_sum_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_k_sum<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_sum_wide_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_k_sum_wide<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_sum_pieces_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_k_sum_pieces<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, grad_k_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_sum_join_entry(
-    device const float* grad_k_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_k_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_grad_k_sum_join<ITEMS, T, M,
-      S>(grad_k_sum_pieces_ptr, ints, floats, grad_k_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_q_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* is_seen_sum_ptr [[buffer(8)]],
-    device const float* grad_total_sum_ptr [[buffer(9)]],
-    constant long* ints [[buffer(10)]],
-    constant float* floats [[buffer(11)]],
-    device T* grad_q_ptr [[buffer(12)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* is_seen_sum_ptr [[buffer(8)]],
-    device const float* grad_total_sum_ptr [[buffer(9)]],
-    device const float* grad_k_sum_ptr [[buffer(10)]],
-    constant long* ints [[buffer(11)]],
-    constant float* floats [[buffer(12)]],
-    device T* grad_k_ptr [[buffer(13)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_grad_k<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_v_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const M* mask_ptr [[buffer(2)]],
-    device const S* sinks_ptr [[buffer(3)]],
-    device const T* grad_out_ptr [[buffer(4)]],
-    device const float* mass_ptr [[buffer(5)]],
-    device const float* peak_ptr [[buffer(6)]],
-    device const float* is_seen_sum_ptr [[buffer(7)]],
-    constant long* ints [[buffer(8)]],
-    constant float* floats [[buffer(9)]],
-    device T* grad_v_ptr [[buffer(10)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_grad_v<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
-      is_seen_sum_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, tangent_out_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_wide_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_jvp_wide<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_pieces_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_pieces_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_pieces<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, tangent_out_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_join_entry(
-    device const float* tangent_out_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_join<ITEMS, T, M,
-      S>(tangent_out_sum_pieces_ptr, ints, floats, tangent_out_sum_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_2_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_2<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, tangent_out_sum_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_pieces_2_pieces_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_pieces_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_pieces_2_pieces<ITEMS, T, M,
-      S>(mask_ptr, ints, floats, tangent_out_sum_pieces_2_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_sum_2_join_entry(
-    device const float* tangent_out_sum_pieces_2_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* tangent_out_sum_2_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  bool_tangent_out_sum_2_join<ITEMS, T, M,
-      S>(tangent_out_sum_pieces_2_ptr, ints, floats, tangent_out_sum_2_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_tangent_out_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* tangent_q_ptr [[buffer(5)]],
-    device const T* tangent_k_ptr [[buffer(6)]],
-    device const T* tangent_v_ptr [[buffer(7)]],
-    device const S* tangent_sinks_ptr [[buffer(8)]],
-    device const float* tangent_out_sum_ptr [[buffer(9)]],
-    device const float* tangent_out_sum_2_ptr [[buffer(10)]],
-    constant long* ints [[buffer(11)]],
-    constant float* floats [[buffer(12)]],
-    device T* tangent_out_ptr [[buffer(13)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_tangent_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr,
-      tangent_k_ptr, tangent_v_ptr, tangent_sinks_ptr, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
-      ints, floats, tangent_out_ptr, shared, group, thread_index);
-}
 
 template <int ITEMS, typename T, typename M, typename S>
 [[kernel]] void forward_entry(
@@ -5700,37 +4236,6 @@ template <int ITEMS, typename T, typename M, typename S>
   threadgroup long shared[8];
   vjp_statistics<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr,
       ints, floats, grad_total_sum_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_total_sum_pieces_entry(
-    device const S* sinks_ptr [[buffer(0)]],
-    device const T* grad_out_ptr [[buffer(1)]],
-    device const float* mass_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
-    device const float* out_product_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device float* grad_total_sum_pieces_ptr [[buffer(7)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  grad_total_sum_pieces<ITEMS, T, M,
-      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
-      grad_total_sum_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_total_sum_join_entry(
-    device const float* grad_total_sum_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_total_sum_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  grad_total_sum_join<ITEMS, T, M,
-      S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5825,35 +4330,6 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_weight_product_pieces_entry(
-    device const T* v_ptr [[buffer(0)]],
-    device const T* grad_out_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_weight_product_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_weight_product_pieces<ITEMS, T, M,
-      S>(v_ptr, grad_out_ptr, ints, floats, grad_weight_product_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_weight_product_join_entry(
-    device const float* grad_weight_product_pieces_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device float* grad_weight_product_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  grad_weight_product_join<ITEMS, T, M,
-      S>(grad_weight_product_pieces_ptr, ints, floats, grad_weight_product_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
 [[kernel]] void grad_mask_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
@@ -5872,40 +4348,6 @@ template <int ITEMS, typename T, typename M, typename S>
   grad_mask<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, mass_ptr, peak_ptr,
       grad_total_sum_ptr, grad_weight_product_ptr, ints, floats, grad_mask_ptr, shared, group,
       thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void vjp_logit_product_pieces_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* logit_product_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  vjp_logit_product_pieces<ITEMS, T, M,
-      S>(q_ptr, k_ptr, ints, floats, logit_product_pieces_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_mask_join_entry(
-    device const M* mask_ptr [[buffer(0)]],
-    device const S* sinks_ptr [[buffer(1)]],
-    device const float* mass_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
-    device const float* grad_total_sum_ptr [[buffer(4)]],
-    device const float* grad_weight_product_ptr [[buffer(5)]],
-    device const float* logit_product_pieces_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device M* grad_mask_ptr [[buffer(9)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  grad_mask_join<ITEMS, T, M, S>(mask_ptr, sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr,
-      grad_weight_product_ptr, logit_product_pieces_ptr, ints, floats, grad_mask_ptr, shared,
-      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -5944,55 +4386,260 @@ template <int ITEMS, typename T, typename M, typename S>
       group, thread_index);
 }
 
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_forward_is_seen_sum_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_seen_sum_ptr [[buffer(3)]],
+    device float* is_seen_sum_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_is_seen_sum<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, is_seen_sum_ptr, is_seen_sum_pieces_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_forward_join_entry(
+    device const float* is_seen_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_seen_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_join<ITEMS, T, M, S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr, shared,
+      group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_forward_out_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const S* sinks_ptr [[buffer(4)]],
+    device const float* is_seen_sum_ptr [[buffer(5)]],
+    constant long* ints [[buffer(6)]],
+    constant float* floats [[buffer(7)]],
+    device T* out_ptr [[buffer(8)]],
+    device float* mass_ptr [[buffer(9)]],
+    device float* peak_ptr [[buffer(10)]],
+    device float* out_product_ptr [[buffer(11)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_seen_sum_ptr, ints,
+      floats, out_ptr, mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_k_sum_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_grad_k_sum<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_k_sum_wide_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_ptr [[buffer(3)]],
+    device float* grad_k_sum_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_grad_k_sum_wide<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, grad_k_sum_ptr, grad_k_sum_pieces_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_join_entry(
+    device const float* grad_k_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_join<ITEMS, T, M, S>(grad_k_sum_pieces_ptr, ints, floats, grad_k_sum_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_q_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const S* sinks_ptr [[buffer(4)]],
+    device const T* grad_out_ptr [[buffer(5)]],
+    device const float* mass_ptr [[buffer(6)]],
+    device const float* peak_ptr [[buffer(7)]],
+    device const float* is_seen_sum_ptr [[buffer(8)]],
+    device const float* grad_total_sum_ptr [[buffer(9)]],
+    constant long* ints [[buffer(10)]],
+    constant float* floats [[buffer(11)]],
+    device T* grad_q_ptr [[buffer(12)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_k_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const S* sinks_ptr [[buffer(4)]],
+    device const T* grad_out_ptr [[buffer(5)]],
+    device const float* mass_ptr [[buffer(6)]],
+    device const float* peak_ptr [[buffer(7)]],
+    device const float* is_seen_sum_ptr [[buffer(8)]],
+    device const float* grad_total_sum_ptr [[buffer(9)]],
+    device const float* grad_k_sum_ptr [[buffer(10)]],
+    constant long* ints [[buffer(11)]],
+    constant float* floats [[buffer(12)]],
+    device T* grad_k_ptr [[buffer(13)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_grad_k<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_v_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const M* mask_ptr [[buffer(2)]],
+    device const S* sinks_ptr [[buffer(3)]],
+    device const T* grad_out_ptr [[buffer(4)]],
+    device const float* mass_ptr [[buffer(5)]],
+    device const float* peak_ptr [[buffer(6)]],
+    device const float* is_seen_sum_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* grad_v_ptr [[buffer(10)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_grad_v<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
+      is_seen_sum_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_sum_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_tangent_out_sum<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, tangent_out_sum_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_wide_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_ptr [[buffer(3)]],
+    device float* tangent_out_sum_pieces_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_wide<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr,
+      tangent_out_sum_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_sum_join_entry(
+    device const float* tangent_out_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_tangent_out_sum_join<ITEMS, T, M,
+      S>(tangent_out_sum_pieces_ptr, ints, floats, tangent_out_sum_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_sum_2_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_2_ptr [[buffer(3)]],
+    device float* tangent_out_sum_pieces_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_tangent_out_sum_2<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, tangent_out_sum_2_ptr, tangent_out_sum_pieces_2_ptr, shared,
+      group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_sum_2_join_entry(
+    device const float* tangent_out_sum_pieces_2_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_tangent_out_sum_2_join<ITEMS, T, M,
+      S>(tangent_out_sum_pieces_2_ptr, ints, floats, tangent_out_sum_2_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_tangent_out_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const S* sinks_ptr [[buffer(4)]],
+    device const T* tangent_q_ptr [[buffer(5)]],
+    device const T* tangent_k_ptr [[buffer(6)]],
+    device const T* tangent_v_ptr [[buffer(7)]],
+    device const S* tangent_sinks_ptr [[buffer(8)]],
+    device const float* tangent_out_sum_ptr [[buffer(9)]],
+    device const float* tangent_out_sum_2_ptr [[buffer(10)]],
+    constant long* ints [[buffer(11)]],
+    constant float* floats [[buffer(12)]],
+    device T* tangent_out_ptr [[buffer(13)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_tangent_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr,
+      tangent_k_ptr, tangent_v_ptr, tangent_sinks_ptr, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
+      ints, floats, tangent_out_ptr, shared, group, thread_index);
+}
+
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("scaled_dot_product_attention_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
-
-#define INSTANTIATE_BOOL(dtypes, ...) \
-  INSTANTIATE_ENTRY("bool_forward_is_seen_sum_8" dtypes, bool_forward_is_seen_sum_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_pieces_8" dtypes, bool_forward_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_out_8" dtypes, bool_forward_out_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_out_16" dtypes, bool_forward_out_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_16" dtypes, bool_grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_32" dtypes, bool_grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_statistics_8" dtypes, bool_vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_total_sum_pieces_8" dtypes, bool_grad_total_sum_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_total_sum_join_8" dtypes, bool_grad_total_sum_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_wide_8" dtypes, bool_grad_sinks_sum_partial_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_finish_8" dtypes, bool_vjp_finish_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_16" dtypes, bool_grad_k_sum_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_32" dtypes, bool_grad_k_sum_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_wide_8" dtypes, bool_grad_k_sum_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_pieces_8" dtypes, bool_grad_k_sum_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_sum_join_8" dtypes, bool_grad_k_sum_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_q_8" dtypes, bool_grad_q_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_q_16" dtypes, bool_grad_q_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_8" dtypes, bool_grad_k_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_16" dtypes, bool_grad_k_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_v_8" dtypes, bool_grad_v_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_v_16" dtypes, bool_grad_v_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_16" dtypes, bool_tangent_out_sum_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_32" dtypes, bool_tangent_out_sum_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_wide_8" dtypes, bool_jvp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_pieces_8" dtypes, bool_tangent_out_sum_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_join_8" dtypes, bool_tangent_out_sum_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_8" dtypes, bool_tangent_out_sum_2_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_pieces_2_pieces_8" dtypes, bool_tangent_out_sum_pieces_2_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_join_8" dtypes, bool_tangent_out_sum_2_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_8" dtypes, bool_tangent_out_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_16" dtypes, bool_tangent_out_entry, 16, __VA_ARGS__)
-
-INSTANTIATE_BOOL("_float16_bool_float16", half, bool, half)
-INSTANTIATE_BOOL("_float16_bool_bfloat16", half, bool, bfloat)
-INSTANTIATE_BOOL("_float16_bool_float32", half, bool, float)
-INSTANTIATE_BOOL("_bfloat16_bool_float16", bfloat, bool, half)
-INSTANTIATE_BOOL("_bfloat16_bool_bfloat16", bfloat, bool, bfloat)
-INSTANTIATE_BOOL("_bfloat16_bool_float32", bfloat, bool, float)
-INSTANTIATE_BOOL("_float32_bool_float16", float, bool, half)
-INSTANTIATE_BOOL("_float32_bool_bfloat16", float, bool, bfloat)
-INSTANTIATE_BOOL("_float32_bool_float32", float, bool, float)
-#undef INSTANTIATE_BOOL
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
@@ -6000,8 +4647,6 @@ INSTANTIATE_BOOL("_float32_bool_float32", float, bool, float)
   INSTANTIATE_ENTRY("grad_sinks_sum_partial_16" dtypes, grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_sinks_sum_partial_32" dtypes, grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_total_sum_pieces_8" dtypes, grad_total_sum_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_total_sum_join_8" dtypes, grad_total_sum_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_8" dtypes, grad_q_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_16" dtypes, grad_q_entry, 16, __VA_ARGS__) \
@@ -6011,14 +4656,8 @@ INSTANTIATE_BOOL("_float32_bool_float32", float, bool, float)
   INSTANTIATE_ENTRY("grad_v_16" dtypes, grad_v_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_product_8" dtypes, grad_weight_product_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_product_16" dtypes, grad_weight_product_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_pieces_8" dtypes, grad_weight_product_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_pieces_16" dtypes, grad_weight_product_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_join_8" dtypes, grad_weight_product_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_mask_8" dtypes, grad_mask_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_mask_16" dtypes, grad_mask_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_logit_product_pieces_8" dtypes, vjp_logit_product_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_logit_product_pieces_16" dtypes, vjp_logit_product_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_mask_join_8" dtypes, grad_mask_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__)
@@ -6051,6 +4690,46 @@ INSTANTIATE("_float32_float32_float16", float, float, half)
 INSTANTIATE("_float32_float32_bfloat16", float, float, bfloat)
 INSTANTIATE("_float32_float32_float32", float, float, float)
 #undef INSTANTIATE
+
+#define INSTANTIATE_BOOL(dtypes, ...) \
+  INSTANTIATE_ENTRY("bool_forward_is_seen_sum_8" dtypes, bool_forward_is_seen_sum_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_out_8" dtypes, bool_forward_out_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_out_16" dtypes, bool_forward_out_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_sinks_sum_partial_16" dtypes, grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_sinks_sum_partial_32" dtypes, grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_16" dtypes, bool_grad_k_sum_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_32" dtypes, bool_grad_k_sum_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_sum_wide_8" dtypes, bool_grad_k_sum_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_join_8" dtypes, bool_vjp_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_q_8" dtypes, bool_grad_q_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_q_16" dtypes, bool_grad_q_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_8" dtypes, bool_grad_k_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_16" dtypes, bool_grad_k_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_v_8" dtypes, bool_grad_v_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_v_16" dtypes, bool_grad_v_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_16" dtypes, bool_tangent_out_sum_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_32" dtypes, bool_tangent_out_sum_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_wide_8" dtypes, bool_jvp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_join_8" dtypes, bool_tangent_out_sum_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_8" dtypes, bool_tangent_out_sum_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_sum_2_join_8" dtypes, bool_tangent_out_sum_2_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_8" dtypes, bool_tangent_out_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_16" dtypes, bool_tangent_out_entry, 16, __VA_ARGS__)
+
+INSTANTIATE_BOOL("_float16_bool_float16", half, bool, half)
+INSTANTIATE_BOOL("_float16_bool_bfloat16", half, bool, bfloat)
+INSTANTIATE_BOOL("_float16_bool_float32", half, bool, float)
+INSTANTIATE_BOOL("_bfloat16_bool_float16", bfloat, bool, half)
+INSTANTIATE_BOOL("_bfloat16_bool_bfloat16", bfloat, bool, bfloat)
+INSTANTIATE_BOOL("_bfloat16_bool_float32", bfloat, bool, float)
+INSTANTIATE_BOOL("_float32_bool_float16", float, bool, half)
+INSTANTIATE_BOOL("_float32_bool_bfloat16", float, bool, bfloat)
+INSTANTIATE_BOOL("_float32_bool_float32", float, bool, float)
+#undef INSTANTIATE_BOOL
 
 #undef INSTANTIATE_ENTRY
 #endif

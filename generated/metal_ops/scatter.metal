@@ -179,130 +179,6 @@ inline void scatter_add(device long* target, long value) {
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void int_forward_scatter(
-    IdxPtr idx_ptr,
-    UPtr u_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_scatter_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long W = ints[3];
-  const long R = ints[4];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
-  const Ints component = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints is_mapped = ints + ints[9];
-  const Ints e_pitch = ints + ints[10];
-  const Ints e_shape = ints + ints[11];
-  const Ints a_pitch = ints + ints[12];
-  const Ints a_shape = ints + ints[13];
-  const Ints batch_axes = ints + ints[14];
-  const Ints V_axes = ints + ints[15];
-  const Ints W_axes = ints + ints[16];
-  const Ints idx_batch_strides = ints + ints[17];
-  const Ints idx_v_strides = ints + ints[18];
-  const Ints u_batch_strides = ints + ints[19];
-  const Ints u_w_strides = ints + ints[20];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, W);
-
-  const bool u_is_packed = sole_stride(u_w_strides) == 1 || W == 1;
-  const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  T u_items[ITEMS];
-  load_items(u_items, u_ptr, u_row, 1, span, row_inside && u_is_packed);
-  const bool not_u_is_packed = !u_is_packed;
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < W;
-    const T u_packed = u_items[i];
-    const long u_offset = strided_offset(col, W_axes, u_w_strides);
-    const bool inside = row_inside && col_inside;
-    const T u_scattered = inside && not_u_is_packed ? T(u_ptr[u_row + u_offset]) : T(0);
-    const T u = u_is_packed ? u_packed : u_scattered;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
-      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
-      const long idx_taken_masked_cast = long(idx_taken_masked);
-      const bool has_top_bit = idx_taken_masked_cast < 0;
-      const bool is_natural = idx_taken_masked >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised_maximum = max(idx_taken_masked_cast, long(0));
-      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
-      const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    if (inside && a_inside) scatter_add(y_scatter_ptr + a, long(u));
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename YScatterPtr, typename Ints,
-    typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    YScatterPtr y_scatter_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints x_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  T y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  long y_scatter_items[ITEMS];
-  load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
-    const T x = x_is_packed ? x_packed : x_scattered;
-    const T y = T(x + T(y_scatter_items[i]));
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
-    typename Floats>
 inline void forward_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
@@ -684,6 +560,130 @@ inline void jvp(
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
+    typename Floats>
+inline void int_forward_scatter(
+    IdxPtr idx_ptr,
+    UPtr u_ptr,
+    Ints ints,
+    Floats floats,
+    device long* y_scatter_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long W = ints[3];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
+  const Ints batch_axes = ints + ints[14];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints u_batch_strides = ints + ints[19];
+  const Ints u_w_strides = ints + ints[20];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, W);
+
+  const bool u_is_packed = sole_stride(u_w_strides) == 1 || W == 1;
+  const long u_row = strided_offset(row, batch_axes, u_batch_strides);
+  T u_items[ITEMS];
+  load_items(u_items, u_ptr, u_row, 1, span, row_inside && u_is_packed);
+  const bool not_u_is_packed = !u_is_packed;
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < W;
+    const T u_packed = u_items[i];
+    const long u_offset = strided_offset(col, W_axes, u_w_strides);
+    const bool inside = row_inside && col_inside;
+    const T u_scattered = inside && not_u_is_packed ? T(u_ptr[u_row + u_offset]) : T(0);
+    const T u = u_is_packed ? u_packed : u_scattered;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
+      const long idx_taken_masked_cast = long(idx_taken_masked);
+      const bool has_top_bit = idx_taken_masked_cast < 0;
+      const bool is_natural = idx_taken_masked >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised_maximum = max(idx_taken_masked_cast, long(0));
+      const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
+      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = clamp_out * is_mapped[1 + r];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long offset = start + within;
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    if (inside && a_inside) scatter_add(y_scatter_ptr + a, long(u));
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename YScatterPtr, typename Ints,
+    typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    YScatterPtr y_scatter_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints x_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  T y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  long y_scatter_items[ITEMS];
+  load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
+    const T x = x_is_packed ? x_packed : x_scattered;
+    const T y = T(x + T(y_scatter_items[i]));
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -1222,31 +1222,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* u_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* y_scatter_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter<ITEMS, T, I>(idx_ptr, u_ptr, ints, floats, y_scatter_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const long* y_scatter_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(x_ptr, y_scatter_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
@@ -1317,6 +1292,31 @@ template <int ITEMS, typename T, typename I>
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T, I>(tangent_x_ptr, tangent_y_scatter_ptr, ints, floats, tangent_y_ptr, group,
       thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* u_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device long* y_scatter_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_scatter<ITEMS, T, I>(idx_ptr, u_ptr, ints, floats, y_scatter_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const long* y_scatter_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T, I>(x_ptr, y_scatter_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1426,6 +1426,40 @@ template <int ITEMS, typename T, typename I>
   template [[host_name("scatter_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_scatter_8" dtypes, forward_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_scatter_8" dtypes, jvp_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int8", half, char)
+INSTANTIATE("_float16_int16", half, short)
+INSTANTIATE("_float16_int32", half, int)
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint8", half, uchar)
+INSTANTIATE("_float16_uint16", half, ushort)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_float16_uint64", half, ulong)
+INSTANTIATE("_bfloat16_int8", bfloat, char)
+INSTANTIATE("_bfloat16_int16", bfloat, short)
+INSTANTIATE("_bfloat16_int32", bfloat, int)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
+INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
+INSTANTIATE("_float32_int8", float, char)
+INSTANTIATE("_float32_int16", float, short)
+INSTANTIATE("_float32_int32", float, int)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint8", float, uchar)
+INSTANTIATE("_float32_uint16", float, ushort)
+INSTANTIATE("_float32_uint32", float, uint)
+INSTANTIATE("_float32_uint64", float, ulong)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_scatter_8" dtypes, int_forward_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
@@ -1495,40 +1529,6 @@ INSTANTIATE_INT("_uint64_uint16", ulong, ushort)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_scatter_8" dtypes, forward_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_8" dtypes, jvp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int8", half, char)
-INSTANTIATE("_float16_int16", half, short)
-INSTANTIATE("_float16_int32", half, int)
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint8", half, uchar)
-INSTANTIATE("_float16_uint16", half, ushort)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_float16_uint64", half, ulong)
-INSTANTIATE("_bfloat16_int8", bfloat, char)
-INSTANTIATE("_bfloat16_int16", bfloat, short)
-INSTANTIATE("_bfloat16_int32", bfloat, int)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
-INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
-INSTANTIATE("_float32_int8", float, char)
-INSTANTIATE("_float32_int16", float, short)
-INSTANTIATE("_float32_int32", float, int)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint8", float, uchar)
-INSTANTIATE("_float32_uint16", float, ushort)
-INSTANTIATE("_float32_uint32", float, uint)
-INSTANTIATE("_float32_uint64", float, ulong)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_y_real_scatter_8" dtypes, complex_forward_y_real_scatter_entry, 8, __VA_ARGS__) \

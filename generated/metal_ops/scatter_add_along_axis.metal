@@ -163,107 +163,6 @@ inline void scatter_add(device long* target, long value) {
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
-inline void int_forward_scatter(
-    IdxPtr idx_ptr,
-    UPtr u_ptr,
-    Ints ints,
-    Floats floats,
-    device long* y_scatter_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long N = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints u_batch_strides = ints + ints[6];
-  const long u_m_stride = ints[7];
-  const Ints idx_batch_strides = ints + ints[8];
-  const long idx_m_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  T u_items[ITEMS];
-  load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long y_scatter_difference = N - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const long u = long(u_items[i]);
-    const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
-    const bool is_natural = idx >= I(0);
-    const bool is_huge = has_top_bit && is_natural;
-    const long y_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
-    const bool y_scatter_choice_below_zero = y_scatter_choice < 0;
-    const long offset = y_scatter_choice + N;
-    const long y_scatter_choice_2 = y_scatter_choice_below_zero ? offset : y_scatter_choice;
-    const long y_scatter_minimum = min(max(y_scatter_choice_2, long(0)), y_scatter_difference);
-    const bool y_scatter_mask = row_inside && col_inside && y_scatter_minimum >= 0;
-    if (y_scatter_mask && y_scatter_minimum < N) scatter_add(y_scatter_ptr + row * N +
-        y_scatter_minimum, u);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename YScatterPtr, typename Ints,
-    typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    YScatterPtr y_scatter_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const long x_n_stride = ints[6];
-  const Ints y_batch_strides = ints + ints[7];
-  const long y_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  T y_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  long y_scatter_items[ITEMS];
-  load_items(y_scatter_items, y_scatter_ptr, row * N, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const T x = x_items[i];
-    const T y_scatter = T(y_scatter_items[i]);
-    const T y = T(x + y_scatter);
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
-    typename Floats>
 inline void forward_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
@@ -302,11 +201,11 @@ inline void forward_scatter(
     const bool col_inside = col < M;
     const float u = u_items[i];
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long y_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_scatter_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool y_scatter_choice_below_zero = y_scatter_choice < 0;
     const long offset = y_scatter_choice + N;
     const long y_scatter_choice_2 = y_scatter_choice_below_zero ? offset : y_scatter_choice;
@@ -449,11 +348,11 @@ inline void grad_u(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
     const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
     const bool grad_y_mask = grad_y_minimum >= 0 && grad_y_minimum < N && row_inside;
@@ -513,11 +412,11 @@ inline void jvp_scatter(
     const bool col_inside = col < M;
     const float tangent_u = has_tangent_u ? tangent_u_items[i] : 0.0f;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long tangent_y_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long tangent_y_scatter_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool tangent_y_scatter_test = tangent_y_scatter_choice < 0;
     const long offset = tangent_y_scatter_choice + N;
     const long tangent_y_scatter_choice_2 = tangent_y_scatter_test ? offset :
@@ -587,6 +486,107 @@ inline void jvp(
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
     typename Floats>
+inline void int_forward_scatter(
+    IdxPtr idx_ptr,
+    UPtr u_ptr,
+    Ints ints,
+    Floats floats,
+    device long* y_scatter_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long N = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints u_batch_strides = ints + ints[6];
+  const long u_m_stride = ints[7];
+  const Ints idx_batch_strides = ints + ints[8];
+  const long idx_m_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  const long u_row = strided_offset(row, batch_axes, u_batch_strides);
+  T u_items[ITEMS];
+  load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long y_scatter_difference = N - 1;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const long u = long(u_items[i]);
+    const I idx = idx_items[i];
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long y_scatter_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
+    const bool y_scatter_choice_below_zero = y_scatter_choice < 0;
+    const long offset = y_scatter_choice + N;
+    const long y_scatter_choice_2 = y_scatter_choice_below_zero ? offset : y_scatter_choice;
+    const long y_scatter_minimum = min(max(y_scatter_choice_2, long(0)), y_scatter_difference);
+    const bool y_scatter_mask = row_inside && col_inside && y_scatter_minimum >= 0;
+    if (y_scatter_mask && y_scatter_minimum < N) scatter_add(y_scatter_ptr + row * N +
+        y_scatter_minimum, u);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename YScatterPtr, typename Ints,
+    typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    YScatterPtr y_scatter_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const long x_n_stride = ints[6];
+  const Ints y_batch_strides = ints + ints[7];
+  const long y_n_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  T y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+  long y_scatter_items[ITEMS];
+  load_items(y_scatter_items, y_scatter_ptr, row * N, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const T x = x_items[i];
+    const T y_scatter = T(y_scatter_items[i]);
+    const T y = T(x + y_scatter);
+    y_items[i] = y;
+  }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename IdxPtr, typename UPtr, typename Ints,
+    typename Floats>
 inline void complex_forward_y_real_scatter(
     IdxPtr idx_ptr,
     UPtr u_ptr,
@@ -625,11 +625,11 @@ inline void complex_forward_y_real_scatter(
     const bool col_inside = col < M;
     const float u_real = u_items[i];
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long y_real_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_real_scatter_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool y_real_scatter_choice_below_zero = y_real_scatter_choice < 0;
     const long offset = y_real_scatter_choice + N;
     const long y_real_scatter_choice_2 = y_real_scatter_choice_below_zero ? offset :
@@ -683,11 +683,11 @@ inline void complex_forward_y_imag_scatter(
     const bool col_inside = col < M;
     const float u_imag = u_items[i];
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long y_imag_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long y_imag_scatter_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool y_imag_scatter_choice_below_zero = y_imag_scatter_choice < 0;
     const long offset = y_imag_scatter_choice + N;
     const long y_imag_scatter_choice_2 = y_imag_scatter_choice_below_zero ? offset :
@@ -863,11 +863,11 @@ inline void complex_grad_u(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_y_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const long grad_y_choice_2 = grad_y_choice < 0 ? grad_y_choice + N : grad_y_choice;
     const long grad_y_minimum = min(max(grad_y_choice_2, long(0)), grad_y_difference);
     const long grad_y_offset = (grad_y_row + grad_y_minimum * grad_y_n_stride) * 2;
@@ -939,11 +939,11 @@ inline void complex_tangent_y_real_scatter(
     const bool col_inside = col < M;
     const float tangent_u_real = has_tangent_u ? tangent_u_items[i] : 0.0f;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long tangent_y_real_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long tangent_y_real_scatter_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool tangent_y_real_scatter_test = tangent_y_real_scatter_choice < 0;
     const long offset = tangent_y_real_scatter_choice + N;
     const long tangent_y_real_scatter_choice_2 = tangent_y_real_scatter_test ? offset :
@@ -1001,11 +1001,11 @@ inline void complex_tangent_y_imag_scatter(
     const bool col_inside = col < M;
     const float tangent_u_imag = has_tangent_u ? tangent_u_items[i] : 0.0f;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long tangent_y_imag_scatter_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long tangent_y_imag_scatter_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool tangent_y_imag_scatter_test = tangent_y_imag_scatter_choice < 0;
     const long offset = tangent_y_imag_scatter_choice + N;
     const long tangent_y_imag_scatter_choice_2 = tangent_y_imag_scatter_test ? offset :
@@ -1099,31 +1099,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_scatter_entry(
-    device const I* idx_ptr [[buffer(0)]],
-    device const T* u_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device long* y_scatter_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward_scatter<ITEMS, T, I>(idx_ptr, u_ptr, ints, floats, y_scatter_ptr, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const long* y_scatter_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(x_ptr, y_scatter_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_scatter_entry(
     device const I* idx_ptr [[buffer(0)]],
     device const T* u_ptr [[buffer(1)]],
@@ -1194,6 +1169,31 @@ template <int ITEMS, typename T, typename I>
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T, I>(tangent_x_ptr, tangent_y_scatter_ptr, ints, floats, tangent_y_ptr, group,
       thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_scatter_entry(
+    device const I* idx_ptr [[buffer(0)]],
+    device const T* u_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device long* y_scatter_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward_scatter<ITEMS, T, I>(idx_ptr, u_ptr, ints, floats, y_scatter_ptr, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const long* y_scatter_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T, I>(x_ptr, y_scatter_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -1303,6 +1303,40 @@ template <int ITEMS, typename T, typename I>
   template [[host_name("scatter_add_along_axis_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_scatter_8" dtypes, forward_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_scatter_8" dtypes, jvp_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int8", half, char)
+INSTANTIATE("_float16_int16", half, short)
+INSTANTIATE("_float16_int32", half, int)
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint8", half, uchar)
+INSTANTIATE("_float16_uint16", half, ushort)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_float16_uint64", half, ulong)
+INSTANTIATE("_bfloat16_int8", bfloat, char)
+INSTANTIATE("_bfloat16_int16", bfloat, short)
+INSTANTIATE("_bfloat16_int32", bfloat, int)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
+INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
+INSTANTIATE("_float32_int8", float, char)
+INSTANTIATE("_float32_int16", float, short)
+INSTANTIATE("_float32_int32", float, int)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint8", float, uchar)
+INSTANTIATE("_float32_uint16", float, ushort)
+INSTANTIATE("_float32_uint32", float, uint)
+INSTANTIATE("_float32_uint64", float, ulong)
+#undef INSTANTIATE
+
 #define INSTANTIATE_INT(dtypes, ...) \
   INSTANTIATE_ENTRY("int_forward_scatter_8" dtypes, int_forward_scatter_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
@@ -1372,40 +1406,6 @@ INSTANTIATE_INT("_uint64_uint16", ulong, ushort)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_scatter_8" dtypes, forward_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_scatter_8" dtypes, jvp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int8", half, char)
-INSTANTIATE("_float16_int16", half, short)
-INSTANTIATE("_float16_int32", half, int)
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint8", half, uchar)
-INSTANTIATE("_float16_uint16", half, ushort)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_float16_uint64", half, ulong)
-INSTANTIATE("_bfloat16_int8", bfloat, char)
-INSTANTIATE("_bfloat16_int16", bfloat, short)
-INSTANTIATE("_bfloat16_int32", bfloat, int)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
-INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
-INSTANTIATE("_float32_int8", float, char)
-INSTANTIATE("_float32_int16", float, short)
-INSTANTIATE("_float32_int32", float, int)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint8", float, uchar)
-INSTANTIATE("_float32_uint16", float, ushort)
-INSTANTIATE("_float32_uint32", float, uint)
-INSTANTIATE("_float32_uint64", float, ulong)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_y_real_scatter_8" dtypes, complex_forward_y_real_scatter_entry, 8, __VA_ARGS__) \

@@ -73,88 +73,7 @@ inline long index_quotient(long index, long size) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void bool_forward(
-    Ints ints,
-    Floats floats,
-    device long* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long N = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    if (row_inside && col_inside) y_ptr[0] = N;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void int_forward(
-    Ints ints,
-    Floats floats,
-    device long* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long N = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    if (row_inside && col_inside) y_ptr[0] = N;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename Ints, typename Floats>
 inline void forward(
-    Ints ints,
-    Floats floats,
-    device long* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const long N = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    if (row_inside && col_inside) y_ptr[0] = N;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void complex_forward(
     Ints ints,
     Floats floats,
     device long* y_ptr,
@@ -183,26 +102,6 @@ inline void complex_forward(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device long* y_ptr [[buffer(2)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device long* y_ptr [[buffer(2)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     constant long* ints [[buffer(0)]],
     constant float* floats [[buffer(1)]],
@@ -212,28 +111,26 @@ template <int ITEMS, typename T>
   forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
 }
 
-template <int ITEMS, typename T>
-[[kernel]] void complex_forward_entry(
-    constant long* ints [[buffer(0)]],
-    constant float* floats [[buffer(1)]],
-    device long* y_ptr [[buffer(2)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  complex_forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
-}
-
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("shape_of_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
-  INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_bool", bool)
 #undef INSTANTIATE_BOOL
 
 #define INSTANTIATE_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_forward_8" dtypes, int_forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT("_int8", char)
 INSTANTIATE_INT("_int16", short)
@@ -245,16 +142,8 @@ INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
-
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)
 #undef INSTANTIATE_COMPLEX

@@ -311,13 +311,13 @@ inline void complex_forward(
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float abs_x_imag = precise::fabs(x_imag);
-    const float half_2 = precise::exp(0.5f * abs_x_imag);
+    const float half_for_even = precise::exp(0.5f * abs_x_imag);
     const float decay = expm1(-2.0f * abs_x_imag);
-    const float even = half_2 * (1.0f + 0.5f * decay);
-    const float y_real = precise::sin(x_real) * even * half_2;
+    const float even = half_for_even * (1.0f + 0.5f * decay);
+    const float y_real = precise::sin(x_real) * even * half_for_even;
     y_items[i] = y_real;
-    const float odd = copysign(half_2 * (-0.5f * decay), x_imag);
-    const float y_imag = precise::cos(x_real) * odd * half_2;
+    const float odd = copysign(half_for_even * (-0.5f * decay), x_imag);
+    const float y_imag = precise::cos(x_real) * odd * half_for_even;
     y_items_2[i] = y_imag;
   }
 
@@ -375,12 +375,12 @@ inline void complex_vjp(
     const float x_imag = x_items_2[i];
     const float grad_y_imag = grad_y_items_2[i];
     const float abs_x_imag = precise::fabs(x_imag);
-    const float half_2 = precise::exp(0.5f * abs_x_imag);
+    const float half_for_even = precise::exp(0.5f * abs_x_imag);
     const float decay = expm1(-2.0f * abs_x_imag);
-    const float even = half_2 * (1.0f + 0.5f * decay);
-    const float grad_x_real_term = precise::cos(x_real) * even * half_2;
-    const float odd = copysign(half_2 * (-0.5f * decay), x_imag);
-    const float grad_x_real_term_2 = precise::sin(x_real) * odd * half_2;
+    const float even = half_for_even * (1.0f + 0.5f * decay);
+    const float grad_x_real_term = precise::cos(x_real) * even * half_for_even;
+    const float odd = copysign(half_for_even * (-0.5f * decay), x_imag);
+    const float grad_x_real_term_2 = precise::sin(x_real) * odd * half_for_even;
     const float grad_x_real = grad_y_real * grad_x_real_term - grad_y_imag * grad_x_real_term_2;
     grad_x_items[i] = grad_x_real;
     const float grad_x_imag = grad_y_real * grad_x_real_term_2 + grad_y_imag * grad_x_real_term;
@@ -443,12 +443,12 @@ inline void complex_jvp(
     const float x_imag = x_items_2[i];
     const float tangent_x_imag = tangent_x_items_2[i];
     const float abs_x_imag = precise::fabs(x_imag);
-    const float half_2 = precise::exp(0.5f * abs_x_imag);
+    const float half_for_even = precise::exp(0.5f * abs_x_imag);
     const float decay = expm1(-2.0f * abs_x_imag);
-    const float even = half_2 * (1.0f + 0.5f * decay);
-    const float tangent_y_real_term = precise::cos(x_real) * even * half_2;
-    const float odd = copysign(half_2 * (-0.5f * decay), x_imag);
-    const float tangent_y_real_term_2 = precise::sin(x_real) * odd * half_2;
+    const float even = half_for_even * (1.0f + 0.5f * decay);
+    const float tangent_y_real_term = precise::cos(x_real) * even * half_for_even;
+    const float odd = copysign(half_for_even * (-0.5f * decay), x_imag);
+    const float tangent_y_real_term_2 = precise::sin(x_real) * odd * half_for_even;
     const float tangent_y_real_term_3 = tangent_x_imag * tangent_y_real_term_2;
     const float tangent_y_real = tangent_x_real * tangent_y_real_term + tangent_y_real_term_3;
     tangent_y_items[i] = tangent_y_real;

@@ -139,6 +139,165 @@ inline I integer_mod(I a, I b) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long B = ints[3];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
+  const Ints A_axes = ints + ints[11];
+  const Ints x_a_strides = ints + ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, B);
+
+  float y_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < B;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    const long x_offset = strided_offset(a, A_axes, x_a_strides);
+    const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
+    const float y = a_inside ? x_taken : 0.0f;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
+inline void vjp(
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const bool step_condition = ints[11];
+  const Ints B_axes = ints + ints[12];
+  const Ints grad_y_b_strides = ints + ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  float grad_x_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    long b = 0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !step_condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
+      b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
+    const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_x_for_total = b_inside ? grad_x : 0.0f;
+    grad_x_items[i] = grad_x_for_total;
+  }
+  store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
+inline void jvp(
+    TangentXPtr tangent_x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long B = ints[3];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
+  const Ints A_axes = ints + ints[11];
+  const Ints tangent_x_a_strides = ints + ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, B);
+
+  float tangent_y_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < B;
+    long a = 0;
+    bool a_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
+      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
+          step_entries[1 + r];
+      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    }
+    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
+    const bool tangent_x_mask = a_inside && col_inside;
+    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const float tangent_y_for_total = a_inside ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
+  }
+  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void bool_forward(
     XPtr x_ptr,
     Ints ints,
@@ -239,162 +398,6 @@ inline void int_forward(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long B = ints[3];
-  const long R = ints[4];
-  const Ints start_entries = ints + ints[5];
-  const Ints b_pitch = ints + ints[6];
-  const Ints b_shape = ints + ints[7];
-  const Ints step_entries = ints + ints[8];
-  const Ints a_pitch = ints + ints[9];
-  const Ints a_shape = ints + ints[10];
-  const Ints A_axes = ints + ints[11];
-  const Ints x_a_strides = ints + ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, B);
-
-  float y_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < B;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    const long x_offset = strided_offset(a, A_axes, x_a_strides);
-    const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
-    const float y = a_inside ? x_taken : 0.0f;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename GradYPtr, typename Ints, typename Floats>
-inline void vjp(
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long R = ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints start_entries = ints + ints[7];
-  const Ints step_entries = ints + ints[8];
-  const Ints b_pitch = ints + ints[9];
-  const Ints b_shape = ints + ints[10];
-  const bool condition = ints[11];
-  const Ints B_axes = ints + ints[12];
-  const Ints grad_y_b_strides = ints + ints[13];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  float grad_x_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    long b = 0;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
-    const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
-    const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_x_2 = b_inside ? grad_x : 0.0f;
-    grad_x_items[i] = grad_x_2;
-  }
-  store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename TangentXPtr, typename Ints, typename Floats>
-inline void jvp(
-    TangentXPtr tangent_x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long B = ints[3];
-  const long R = ints[4];
-  const Ints start_entries = ints + ints[5];
-  const Ints b_pitch = ints + ints[6];
-  const Ints b_shape = ints + ints[7];
-  const Ints step_entries = ints + ints[8];
-  const Ints a_pitch = ints + ints[9];
-  const Ints a_shape = ints + ints[10];
-  const Ints A_axes = ints + ints[11];
-  const Ints tangent_x_a_strides = ints + ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, B);
-
-  float tangent_y_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < B;
-    long a = 0;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-    }
-    const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
-    const bool tangent_x_mask = a_inside && col_inside;
-    const float tangent_y = tangent_x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    const float tangent_y_2 = a_inside ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
-  }
-  store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void complex_forward(
     XPtr x_ptr,
     Ints ints,
@@ -470,7 +473,7 @@ inline void complex_vjp(
   const Ints step_entries = ints + ints[8];
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
-  const bool condition = ints[11];
+  const bool step_condition = ints[11];
   const Ints B_axes = ints + ints[12];
   const Ints grad_y_b_strides = ints + ints[13];
 
@@ -491,10 +494,13 @@ inline void complex_vjp(
       const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
       const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
+      const long source_floor_divide = !step_condition ?
           integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -574,28 +580,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -626,6 +610,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -665,6 +671,16 @@ template <int ITEMS, typename T>
   template [[host_name("slice_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -683,16 +699,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

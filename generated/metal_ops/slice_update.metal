@@ -175,138 +175,6 @@ inline I integer_mod(I a, I b) {
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename UPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    UPtr u_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long R = ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints start_entries = ints + ints[7];
-  const Ints step_entries = ints + ints[8];
-  const Ints b_pitch = ints + ints[9];
-  const Ints b_shape = ints + ints[10];
-  const bool condition = ints[11];
-  const Ints B_axes = ints + ints[12];
-  const Ints A_axes = ints + ints[13];
-  const Ints u_b_strides = ints + ints[14];
-  const Ints x_a_strides = ints + ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  bool y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  bool x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    long b = 0;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
-    const long u_offset = strided_offset(b, B_axes, u_b_strides);
-    const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
-    const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
-    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-    const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename UPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    UPtr u_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const long R = ints[4];
-  const Ints a_pitch = ints + ints[5];
-  const Ints a_shape = ints + ints[6];
-  const Ints start_entries = ints + ints[7];
-  const Ints step_entries = ints + ints[8];
-  const Ints b_pitch = ints + ints[9];
-  const Ints b_shape = ints + ints[10];
-  const bool condition = ints[11];
-  const Ints B_axes = ints + ints[12];
-  const Ints A_axes = ints + ints[13];
-  const Ints u_b_strides = ints + ints[14];
-  const Ints x_a_strides = ints + ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  T y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    long b = 0;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
-    const long u_offset = strided_offset(b, B_axes, u_b_strides);
-    const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
-    const T x = x_is_packed ? x_packed : x_scattered;
-    const T y = b_inside ? u_taken : x;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename UPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     UPtr u_ptr,
@@ -326,7 +194,7 @@ inline void forward(
   const Ints step_entries = ints + ints[8];
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
-  const bool condition = ints[11];
+  const bool step_condition = ints[11];
   const Ints B_axes = ints + ints[12];
   const Ints A_axes = ints + ints[13];
   const Ints u_b_strides = ints + ints[14];
@@ -352,10 +220,13 @@ inline void forward(
       const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
       const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
+      const long source_floor_divide = !step_condition ?
           integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -390,7 +261,7 @@ inline void grad_x(
   const Ints start_entries = ints + ints[7];
   const Ints step_entries = ints + ints[8];
   const Ints b_shape = ints + ints[9];
-  const bool condition = ints[10];
+  const bool step_condition = ints[10];
   const Ints A_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
@@ -417,15 +288,18 @@ inline void grad_x(
       const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
       const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
+      const long source_floor_divide = !step_condition ?
           integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
       total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
     }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-    const float grad_x_2 = total_test ? 0.0f : grad_x;
-    grad_x_items[i] = grad_x_2;
+    const float grad_x_for_total = total_test ? 0.0f : grad_x;
+    grad_x_items[i] = grad_x_for_total;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 1, span, row_inside);
 }
@@ -474,8 +348,8 @@ inline void grad_u(
     }
     const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_u_2 = a_inside ? grad_u : 0.0f;
-    grad_u_items[i] = grad_u_2;
+    const float grad_u_for_total = a_inside ? grad_u : 0.0f;
+    grad_u_items[i] = grad_u_for_total;
   }
   store_items(grad_u_items, grad_u_ptr, 0, 1, span, row_inside);
 }
@@ -503,7 +377,7 @@ inline void jvp(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool has_tangent_u = ints[11];
-  const bool condition = ints[12];
+  const bool step_condition = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints B_axes = ints + ints[14];
   const Ints A_axes = ints + ints[15];
@@ -533,11 +407,13 @@ inline void jvp(
         const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
         const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
         const long distance = distance_remainder - start_entries[1 + r];
-        const long source_floor_divide = !condition ?
+        const long source_floor_divide = !step_condition ?
             integer_floor_divide(distance, step_entries[1 + r]) : 0;
-        const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-            false;
-        const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+        const bool source_test = !step_condition ?
+            integer_mod(distance, step_entries[1 + r]) == 0 : false;
+        const long source_floor_divide_masked = !step_condition ?
+            (source_test ? source_floor_divide : -1) : 0;
+        const long source = step_condition ? distance : source_floor_divide_masked;
         b += source * b_pitch[1 + r];
       }
     }
@@ -548,10 +424,13 @@ inline void jvp(
       const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
       const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
+      const long source_floor_divide = !step_condition ?
           integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
@@ -570,6 +449,144 @@ inline void jvp(
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename UPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    UPtr u_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const bool step_condition = ints[11];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
+  const Ints u_b_strides = ints + ints[14];
+  const Ints x_a_strides = ints + ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  bool y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  bool x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    long b = 0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !step_condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
+      b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
+    const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
+    const bool x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool x = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
+    const bool y = (b_inside && u_taken) || ((b_inside ? b : -1) < 0 && x);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename UPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    UPtr u_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const bool step_condition = ints[11];
+  const Ints B_axes = ints + ints[12];
+  const Ints A_axes = ints + ints[13];
+  const Ints u_b_strides = ints + ints[14];
+  const Ints x_a_strides = ints + ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  T y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    long b = 0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
+      const long distance = distance_remainder - start_entries[1 + r];
+      const long source_floor_divide = !step_condition ?
+          integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
+      b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
+    const long u_offset = strided_offset(b, B_axes, u_b_strides);
+    const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
+    const T x = x_is_packed ? x_packed : x_scattered;
+    const T y = b_inside ? u_taken : x;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -593,7 +610,7 @@ inline void complex_forward(
   const Ints step_entries = ints + ints[8];
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
-  const bool condition = ints[11];
+  const bool step_condition = ints[11];
   const Ints B_axes = ints + ints[12];
   const Ints A_axes = ints + ints[13];
   const Ints u_b_strides = ints + ints[14];
@@ -616,10 +633,13 @@ inline void complex_forward(
       const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
       const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
+      const long source_floor_divide = !step_condition ?
           integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
       b += source * b_pitch[1 + r];
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -660,7 +680,7 @@ inline void complex_grad_x(
   const Ints start_entries = ints + ints[7];
   const Ints step_entries = ints + ints[8];
   const Ints b_shape = ints + ints[9];
-  const bool condition = ints[10];
+  const bool step_condition = ints[10];
   const Ints A_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
@@ -684,10 +704,13 @@ inline void complex_grad_x(
       const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
       const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
+      const long source_floor_divide = !step_condition ?
           integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
       total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
     }
     const float grad_x_real = total_test ? 0.0f : grad_y_real;
@@ -779,7 +802,7 @@ inline void complex_jvp(
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const bool has_tangent_u = ints[11];
-  const bool condition = ints[12];
+  const bool step_condition = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints B_axes = ints + ints[14];
   const Ints A_axes = ints + ints[15];
@@ -803,11 +826,13 @@ inline void complex_jvp(
         const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
         const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
         const long distance = distance_remainder - start_entries[1 + r];
-        const long source_floor_divide = !condition ?
+        const long source_floor_divide = !step_condition ?
             integer_floor_divide(distance, step_entries[1 + r]) : 0;
-        const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-            false;
-        const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+        const bool source_test = !step_condition ?
+            integer_mod(distance, step_entries[1 + r]) == 0 : false;
+        const long source_floor_divide_masked = !step_condition ?
+            (source_test ? source_floor_divide : -1) : 0;
+        const long source = step_condition ? distance : source_floor_divide_masked;
         b += source * b_pitch[1 + r];
       }
     }
@@ -819,10 +844,13 @@ inline void complex_jvp(
       const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
       const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
       const long distance = distance_remainder - start_entries[1 + r];
-      const long source_floor_divide = !condition ?
+      const long source_floor_divide = !step_condition ?
           integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !condition ? integer_mod(distance, step_entries[1 + r]) == 0 : false;
-      const long source = condition ? distance : (source_test ? source_floor_divide : -1);
+      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
+          false;
+      const long source_floor_divide_masked = !step_condition ?
+          (source_test ? source_floor_divide : -1) : 0;
+      const long source = step_condition ? distance : source_floor_divide_masked;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
@@ -850,30 +878,6 @@ inline void complex_jvp(
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* u_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, u_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* u_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, u_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -919,6 +923,30 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, tangent_u_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* u_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, u_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const T* u_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, u_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -972,6 +1000,17 @@ template <int ITEMS, typename T>
   template [[host_name("slice_update_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -990,17 +1029,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_u_8" dtypes, grad_u_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

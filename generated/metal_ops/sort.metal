@@ -231,6 +231,285 @@ inline long count_before(Ptr keys, long start, long length, K key, bool wins_tie
 
 // Each team sorts one tile.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void forward_sort(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device long* order_2_ptr,
+    device float* order_keys_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const bool has_order_keys = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const long x_n_stride = ints[7];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const float x = x_items[i];
+    keys_items[i] = col_inside ? x : NAN;
+  }
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
+}
+
+// Merges sorted runs in pairs. The host repeats it until one run is left.
+template <int ITEMS, typename T, typename Order2Ptr, typename OrderKeysPtr, typename Ints,
+    typename Floats>
+inline void forward_merge(
+    Order2Ptr order_2_ptr,
+    OrderKeysPtr order_keys_ptr,
+    Ints ints,
+    Floats floats,
+    device float* order_merged_keys_ptr,
+    device long* order_merged_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long run = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  const long row_offset = row * N;
+  float order_keys_items[ITEMS];
+  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
+  long order_2_items[ITEMS];
+  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const float order_keys = order_keys_items[i];
+    const long order = order_2_items[i];
+    const long within_pair = index_remainder(col, run + run);
+    const bool is_second = within_pair >= run;
+    const long pair_start = col - within_pair;
+    const long other_start = is_second ? pair_start : pair_start + run;
+    const bool inside = row_inside && col_inside;
+    const long other_length = min(run, N - other_start);
+    const long other_length_masked = inside ? other_length : 0;
+    const long offset = row_offset + other_start;
+    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
+        is_second, run);
+    const long place = (is_second ? col - run : col) + before;
+    const long order_merged_keys_offset = row_offset + place;
+    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
+    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
+    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Order2Ptr, typename Ints, typename Floats>
+inline void forward(
+    XPtr x_ptr,
+    Order2Ptr order_2_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device long* order_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const bool has_order = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const long x_n_stride = ints[7];
+  const Ints y_batch_strides = ints + ints[8];
+  const long y_n_stride = ints[9];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float y_items[ITEMS];
+  long order_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  long order_2_items[ITEMS];
+  load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
+  const long x_difference = N - 1;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const long order = order_2_items[i];
+    const long x_minimum = min(max(order < 0 ? order + N : order, long(0)), x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const float y = x_mask ? float(x_ptr[x_row + x_minimum * x_n_stride]) : 0.0f;
+    y_items[i] = y;
+    if (has_order) order_items[i] = order;
+  }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+  if (has_order) store_items(order_items, order_ptr, row * N, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename GradYPtr, typename OrderPtr, typename Ints,
+    typename Floats>
+inline void vjp_scatter(
+    GradYPtr grad_y_ptr,
+    OrderPtr order_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_x_2_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints grad_y_batch_strides = ints + ints[5];
+  const long grad_y_n_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
+  const long row_offset = row * N;
+  long order_items[ITEMS];
+  load_items(order_items, order_ptr, row_offset, 1, span, row_inside);
+  const long grad_x_2_difference = N - 1;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const float grad_y = grad_y_items[i];
+    const long order = order_items[i];
+    const long grad_x_2_maximum = max(order < 0 ? order + N : order, long(0));
+    const long grad_x_2_minimum = min(grad_x_2_maximum, grad_x_2_difference);
+    const bool grad_x_2_mask = row_inside && col_inside && grad_x_2_minimum >= 0;
+    if (grad_x_2_mask && grad_x_2_minimum < N) scatter_add(grad_x_2_ptr + row_offset +
+        grad_x_2_minimum, grad_y);
+  }
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename GradX2Ptr, typename Ints, typename Floats>
+inline void vjp(
+    GradX2Ptr grad_x_2_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints grad_x_batch_strides = ints + ints[5];
+  const long grad_x_n_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_x_items[ITEMS];
+  float grad_x_2_items[ITEMS];
+  load_items(grad_x_2_items, grad_x_2_ptr, row * N, 1, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const float grad_x = grad_x_2_items[i];
+    grad_x_items[i] = grad_x;
+  }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename TangentXPtr, typename Order2Ptr, typename Ints,
+    typename Floats>
+inline void jvp(
+    TangentXPtr tangent_x_ptr,
+    Order2Ptr order_2_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints tangent_x_batch_strides = ints + ints[5];
+  const long tangent_x_n_stride = ints[6];
+  const Ints tangent_y_batch_strides = ints + ints[7];
+  const long tangent_y_n_stride = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float tangent_y_items[ITEMS];
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  long order_2_items[ITEMS];
+  load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
+  const long tangent_x_difference = N - 1;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const long order = order_2_items[i];
+    const long tangent_x_maximum = max(order < 0 ? order + N : order, long(0));
+    const long tangent_x_minimum = min(tangent_x_maximum, tangent_x_difference);
+    const bool tangent_x_mask = tangent_x_minimum >= 0 && tangent_x_minimum < N && row_inside;
+    const long tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_n_stride;
+    const bool tangent_x_mask_2 = tangent_x_mask && col_inside;
+    const float tangent_y = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    tangent_y_items[i] = tangent_y;
+  }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
+}
+
+// Each team sorts one tile.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void bool_forward_sort(
     XPtr x_ptr,
     Ints ints,
@@ -513,383 +792,84 @@ inline void int_forward(
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void forward_sort(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device long* order_2_ptr,
-    device float* order_keys_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const bool has_order_keys = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const float x = x_items[i];
-    keys_items[i] = col_inside ? x : NAN;
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
-  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename Order2Ptr, typename OrderKeysPtr, typename Ints,
-    typename Floats>
-inline void forward_merge(
-    Order2Ptr order_2_ptr,
-    OrderKeysPtr order_keys_ptr,
-    Ints ints,
-    Floats floats,
-    device float* order_merged_keys_ptr,
-    device long* order_merged_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long run = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  const long row_offset = row * N;
-  float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const float order_keys = order_keys_items[i];
-    const long order = order_2_items[i];
-    const long within_pair = index_remainder(col, run + run);
-    const bool is_second = within_pair >= run;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run;
-    const bool inside = row_inside && col_inside;
-    const long other_length = min(run, N - other_start);
-    const long other_length_masked = inside ? other_length : 0;
-    const long offset = row_offset + other_start;
-    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
-        is_second, run);
-    const long place = (is_second ? col - run : col) + before;
-    const long order_merged_keys_offset = row_offset + place;
-    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
-    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
-    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Order2Ptr, typename Ints, typename Floats>
-inline void forward(
-    XPtr x_ptr,
-    Order2Ptr order_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    device long* order_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const bool has_order = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-  const Ints y_batch_strides = ints + ints[8];
-  const long y_n_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float y_items[ITEMS];
-  long order_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
-  const long x_difference = N - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const long order = order_2_items[i];
-    const long x_minimum = min(max(order < 0 ? order + N : order, long(0)), x_difference);
-    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
-    const float y = x_mask ? float(x_ptr[x_row + x_minimum * x_n_stride]) : 0.0f;
-    y_items[i] = y;
-    if (has_order) order_items[i] = order;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  if (has_order) store_items(order_items, order_ptr, row * N, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename GradYPtr, typename OrderPtr, typename Ints,
-    typename Floats>
-inline void vjp_scatter(
-    GradYPtr grad_y_ptr,
-    OrderPtr order_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_x_2_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints grad_y_batch_strides = ints + ints[5];
-  const long grad_y_n_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-  const long row_offset = row * N;
-  long order_items[ITEMS];
-  load_items(order_items, order_ptr, row_offset, 1, span, row_inside);
-  const long grad_x_2_difference = N - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const float grad_y = grad_y_items[i];
-    const long order = order_items[i];
-    const long grad_x_2_maximum = max(order < 0 ? order + N : order, long(0));
-    const long grad_x_2_minimum = min(grad_x_2_maximum, grad_x_2_difference);
-    const bool grad_x_2_mask = row_inside && col_inside && grad_x_2_minimum >= 0;
-    if (grad_x_2_mask && grad_x_2_minimum < N) scatter_add(grad_x_2_ptr + row_offset +
-        grad_x_2_minimum, grad_y);
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename GradX2Ptr, typename Ints, typename Floats>
-inline void vjp(
-    GradX2Ptr grad_x_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints grad_x_batch_strides = ints + ints[5];
-  const long grad_x_n_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float grad_x_items[ITEMS];
-  float grad_x_2_items[ITEMS];
-  load_items(grad_x_2_items, grad_x_2_ptr, row * N, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const float grad_x = grad_x_2_items[i];
-    grad_x_items[i] = grad_x;
-  }
-
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
-}
-
-// Each team sorts one tile.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void jvp_sort(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device long* order_2_ptr,
-    device float* order_keys_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const bool has_order_keys = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const long x_n_stride = ints[7];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float keys_items[ITEMS];
-  long order_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const float x = x_items[i];
-    keys_items[i] = col_inside ? x : NAN;
-  }
-  team_sort(keys_items, order_items, span, team, shared);
-  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
-  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
-}
-
-// Merges sorted runs in pairs. The host repeats it until one run is left.
-template <int ITEMS, typename T, typename Order2Ptr, typename OrderKeysPtr, typename Ints,
-    typename Floats>
-inline void jvp_merge(
-    Order2Ptr order_2_ptr,
-    OrderKeysPtr order_keys_ptr,
-    Ints ints,
-    Floats floats,
-    device float* order_merged_keys_ptr,
-    device long* order_merged_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long run = ints[4];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  const long row_offset = row * N;
-  float order_keys_items[ITEMS];
-  load_items(order_keys_items, order_keys_ptr, row_offset, 1, span, row_inside);
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, row_offset, 1, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const float order_keys = order_keys_items[i];
-    const long order = order_2_items[i];
-    const long within_pair = index_remainder(col, run + run);
-    const bool is_second = within_pair >= run;
-    const long pair_start = col - within_pair;
-    const long other_start = is_second ? pair_start : pair_start + run;
-    const bool inside = row_inside && col_inside;
-    const long other_length = min(run, N - other_start);
-    const long other_length_masked = inside ? other_length : 0;
-    const long offset = row_offset + other_start;
-    const long before = count_before(order_keys_ptr, offset, other_length_masked, order_keys,
-        is_second, run);
-    const long place = (is_second ? col - run : col) + before;
-    const long order_merged_keys_offset = row_offset + place;
-    const bool order_merged_keys_mask = inside && place >= 0 && place < N;
-    if (order_merged_keys_mask) order_merged_keys_ptr[order_merged_keys_offset] = order_keys;
-    if (order_merged_keys_mask) order_merged_ptr[order_merged_keys_offset] = order;
-  }
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename TangentXPtr, typename Order2Ptr, typename Ints,
-    typename Floats>
-inline void jvp(
-    TangentXPtr tangent_x_ptr,
-    Order2Ptr order_2_ptr,
-    Ints ints,
-    Floats floats,
-    device T* tangent_y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints tangent_x_batch_strides = ints + ints[5];
-  const long tangent_x_n_stride = ints[6];
-  const Ints tangent_y_batch_strides = ints + ints[7];
-  const long tangent_y_n_stride = ints[8];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  float tangent_y_items[ITEMS];
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
-  const long tangent_x_difference = N - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < N;
-    const long order = order_2_items[i];
-    const long tangent_x_maximum = max(order < 0 ? order + N : order, long(0));
-    const long tangent_x_minimum = min(tangent_x_maximum, tangent_x_difference);
-    const bool tangent_x_mask = tangent_x_minimum >= 0 && tangent_x_minimum < N && row_inside;
-    const long tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_n_stride;
-    const bool tangent_x_mask_2 = tangent_x_mask && col_inside;
-    const float tangent_y = tangent_x_mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    tangent_y_items[i] = tangent_y;
-  }
-
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
-}
-
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_sort_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device long* order_2_ptr [[buffer(3)]],
+    device float* order_keys_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  forward_sort<ITEMS, T>(x_ptr, ints, floats, order_2_ptr, order_keys_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_merge_entry(
+    device const long* order_2_ptr [[buffer(0)]],
+    device const float* order_keys_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* order_merged_keys_ptr [[buffer(4)]],
+    device long* order_merged_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward_merge<ITEMS, T>(order_2_ptr, order_keys_ptr, ints, floats, order_merged_keys_ptr,
+      order_merged_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const long* order_2_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    device long* order_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  forward<ITEMS, T>(x_ptr, order_2_ptr, ints, floats, y_ptr, order_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void vjp_scatter_entry(
+    device const T* grad_y_ptr [[buffer(0)]],
+    device const long* order_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* grad_x_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  vjp_scatter<ITEMS, T>(grad_y_ptr, order_ptr, ints, floats, grad_x_2_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void vjp_entry(
+    device const float* grad_x_2_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* grad_x_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  vjp<ITEMS, T>(grad_x_2_ptr, ints, floats, grad_x_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void jvp_entry(
+    device const T* tangent_x_ptr [[buffer(0)]],
+    device const long* order_2_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* tangent_y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  jvp<ITEMS, T>(tangent_x_ptr, order_2_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
 
 template <int ITEMS, typename T>
 [[kernel]] void bool_forward_sort_entry(
@@ -971,112 +951,22 @@ template <int ITEMS, typename T>
   int_forward<ITEMS, T>(x_ptr, order_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
-template <int ITEMS, typename T>
-[[kernel]] void forward_sort_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* order_2_ptr [[buffer(3)]],
-    device float* order_keys_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  forward_sort<ITEMS, T>(x_ptr, ints, floats, order_2_ptr, order_keys_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_merge_entry(
-    device const long* order_2_ptr [[buffer(0)]],
-    device const float* order_keys_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* order_merged_keys_ptr [[buffer(4)]],
-    device long* order_merged_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward_merge<ITEMS, T>(order_2_ptr, order_keys_ptr, ints, floats, order_merged_keys_ptr,
-      order_merged_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const long* order_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    device long* order_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  forward<ITEMS, T>(x_ptr, order_2_ptr, ints, floats, y_ptr, order_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_scatter_entry(
-    device const T* grad_y_ptr [[buffer(0)]],
-    device const long* order_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_x_2_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp_scatter<ITEMS, T>(grad_y_ptr, order_ptr, ints, floats, grad_x_2_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void vjp_entry(
-    device const float* grad_x_2_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* grad_x_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  vjp<ITEMS, T>(grad_x_2_ptr, ints, floats, grad_x_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_sort_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device long* order_2_ptr [[buffer(3)]],
-    device float* order_keys_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  jvp_sort<ITEMS, T>(x_ptr, ints, floats, order_2_ptr, order_keys_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_merge_entry(
-    device const long* order_2_ptr [[buffer(0)]],
-    device const float* order_keys_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* order_merged_keys_ptr [[buffer(4)]],
-    device long* order_merged_ptr [[buffer(5)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp_merge<ITEMS, T>(order_2_ptr, order_keys_ptr, ints, floats, order_merged_keys_ptr,
-      order_merged_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void jvp_entry(
-    device const T* tangent_x_ptr [[buffer(0)]],
-    device const long* order_2_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* tangent_y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  jvp<ITEMS, T>(tangent_x_ptr, order_2_ptr, ints, floats, tangent_y_ptr, group, thread_index);
-}
-
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("sort_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_sort_8" dtypes, bool_forward_sort_entry, 8, __VA_ARGS__) \
@@ -1100,21 +990,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_sort_8" dtypes, forward_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_merge_8" dtypes, forward_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_sort_8" dtypes, jvp_sort_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_merge_8" dtypes, jvp_merge_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #undef INSTANTIATE_ENTRY
 #endif

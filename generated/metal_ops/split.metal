@@ -119,84 +119,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* a_ptr,
-    device T* b_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const long x_p_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  bool a_items[ITEMS];
-  bool b_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
-    const bool a = col_inside ? bool(x_ptr[x_offset]) : false;
-    const bool b = col_inside ? bool(x_ptr[x_p_stride + x_offset]) : false;
-    a_items[i] = a;
-    b_items[i] = b;
-  }
-  store_items(a_items, a_ptr, 0, 1, span, row_inside);
-  store_items(b_items, b_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* a_ptr,
-    device T* b_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long cols = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const long x_p_stride = ints[6];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
-
-  T a_items[ITEMS];
-  T b_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < cols;
-    const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
-    const T a = col_inside ? T(x_ptr[x_offset]) : T(0);
-    const T b = col_inside ? T(x_ptr[x_p_stride + x_offset]) : T(0);
-    a_items[i] = a;
-    b_items[i] = b;
-  }
-  store_items(a_items, a_ptr, 0, 1, span, row_inside);
-  store_items(b_items, b_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -318,6 +240,84 @@ inline void jvp(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* a_ptr,
+    device T* b_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const long x_p_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  bool a_items[ITEMS];
+  bool b_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
+    const bool a = col_inside ? bool(x_ptr[x_offset]) : false;
+    const bool b = col_inside ? bool(x_ptr[x_p_stride + x_offset]) : false;
+    a_items[i] = a;
+    b_items[i] = b;
+  }
+  store_items(a_items, a_ptr, 0, 1, span, row_inside);
+  store_items(b_items, b_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* a_ptr,
+    device T* b_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints x_batch_strides = ints + ints[5];
+  const long x_p_stride = ints[6];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  T a_items[ITEMS];
+  T b_items[ITEMS];
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
+    const T a = col_inside ? T(x_ptr[x_offset]) : T(0);
+    const T b = col_inside ? T(x_ptr[x_p_stride + x_offset]) : T(0);
+    a_items[i] = a;
+    b_items[i] = b;
+  }
+  store_items(a_items, a_ptr, 0, 1, span, row_inside);
+  store_items(b_items, b_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void complex_forward(
     XPtr x_ptr,
     Ints ints,
@@ -352,11 +352,11 @@ inline void complex_forward(
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const long x_offset_3 = (x_p_stride + x_offset) * 2;
-    const float x_real_2 = col_inside ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_for_total = col_inside ? float(x_ptr[x_offset_3]) : 0.0f;
     const float x_imag_2 = col_inside ? float(x_ptr[x_offset_3 + 1]) : 0.0f;
     a_items[i] = x_real;
     a_items_2[i] = x_imag;
-    b_items[i] = x_real_2;
+    b_items[i] = x_for_total;
     b_items_2[i] = x_imag_2;
   }
   store_items(a_items, a_ptr, 0, 2, span, row_inside);
@@ -462,11 +462,11 @@ inline void complex_jvp(
     const float tangent_x_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const long tangent_x_offset_3 = (tangent_x_p_stride + tangent_x_offset) * 2;
-    const float tangent_x_real_2 = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_x_for_total = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     const float tangent_x_imag_2 = col_inside ? float(tangent_x_ptr[tangent_x_offset_3 + 1]) : 0.0f;
     tangent_a_items[i] = tangent_x_real;
     tangent_a_items_2[i] = tangent_x_imag;
-    tangent_b_items[i] = tangent_x_real_2;
+    tangent_b_items[i] = tangent_x_for_total;
     tangent_b_items_2[i] = tangent_x_imag_2;
   }
   store_items(tangent_a_items, tangent_a_ptr, 0, 2, span, row_inside);
@@ -477,30 +477,6 @@ inline void complex_jvp(
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* a_ptr [[buffer(3)]],
-    device T* b_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, a_ptr, b_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* a_ptr [[buffer(3)]],
-    device T* b_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, a_ptr, b_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
@@ -536,6 +512,30 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_a_ptr, tangent_b_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* a_ptr [[buffer(3)]],
+    device T* b_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, a_ptr, b_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* a_ptr [[buffer(3)]],
+    device T* b_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, a_ptr, b_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -579,6 +579,16 @@ template <int ITEMS, typename T>
   template [[host_name("split_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -597,16 +607,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -162,120 +162,6 @@ inline void scatter_add(device long* target, long value) {
 // One tile per team.
 template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
     typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    IdxPtr idx_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long N = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const Ints idx_batch_strides = ints + ints[7];
-  const long idx_m_stride = ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_m_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  bool y_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long x_difference = N - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
-    const bool is_natural = idx >= I(0);
-    const bool is_huge = has_top_bit && is_natural;
-    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
-    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
-    const long x_minimum = min(x_maximum, x_difference);
-    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
-    const bool y = x_mask ? bool(x_ptr[x_row + x_minimum * x_n_stride]) : false;
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
-    typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    IdxPtr idx_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long M = ints[3];
-  const long N = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints x_batch_strides = ints + ints[6];
-  const Ints idx_batch_strides = ints + ints[7];
-  const long idx_m_stride = ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_m_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, M);
-
-  T y_items[ITEMS];
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  const long x_difference = N - 1;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < M;
-    const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
-    const bool is_natural = idx >= I(0);
-    const bool is_huge = has_top_bit && is_natural;
-    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
-    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
-    const long x_minimum = min(x_maximum, x_difference);
-    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
-    const T y = x_mask ? T(x_ptr[x_row + x_minimum * x_n_stride]) : T(0);
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
-    typename Floats>
 inline void forward(
     XPtr x_ptr,
     IdxPtr idx_ptr,
@@ -314,11 +200,11 @@ inline void forward(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long x_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
     const long x_minimum = min(x_maximum, x_difference);
     const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
@@ -371,11 +257,11 @@ inline void vjp_scatter(
     const bool col_inside = col < M;
     const float grad_y = grad_y_items[i];
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long grad_x_2_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_x_2_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const long grad_x_2_choice_2 = grad_x_2_choice < 0 ? grad_x_2_choice + N : grad_x_2_choice;
     const long grad_x_2_minimum = min(max(grad_x_2_choice_2, long(0)), grad_x_2_difference);
     const bool grad_x_2_mask = row_inside && col_inside && grad_x_2_minimum >= 0;
@@ -461,11 +347,11 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long tangent_x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long tangent_x_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool tangent_x_choice_below_zero = tangent_x_choice < 0;
     const long offset = tangent_x_choice + N;
     const long tangent_x_choice_2 = tangent_x_choice_below_zero ? offset : tangent_x_choice;
@@ -479,6 +365,120 @@ inline void jvp(
 
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_m_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
+    typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    IdxPtr idx_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long N = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const Ints idx_batch_strides = ints + ints[7];
+  const long idx_m_stride = ints[8];
+  const long x_n_stride = ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+  const long y_m_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  bool y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long x_difference = N - 1;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx = idx_items[i];
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long x_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
+    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
+    const long x_minimum = min(x_maximum, x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const bool y = x_mask ? bool(x_ptr[x_row + x_minimum * x_n_stride]) : false;
+    y_items[i] = y;
+  }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename I, typename XPtr, typename IdxPtr, typename Ints,
+    typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    IdxPtr idx_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long M = ints[3];
+  const long N = ints[4];
+  const Ints batch_axes = ints + ints[5];
+  const Ints x_batch_strides = ints + ints[6];
+  const Ints idx_batch_strides = ints + ints[7];
+  const long idx_m_stride = ints[8];
+  const long x_n_stride = ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+  const long y_m_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, M);
+
+  T y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long x_difference = N - 1;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < M;
+    const I idx = idx_items[i];
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long x_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
+    const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
+    const long x_minimum = min(x_maximum, x_difference);
+    const bool x_mask = x_minimum >= 0 && x_minimum < N && row_inside && col_inside;
+    const T y = x_mask ? T(x_ptr[x_row + x_minimum * x_n_stride]) : T(0);
+    y_items[i] = y;
+  }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
 // One tile per team.
@@ -523,11 +523,11 @@ inline void complex_forward(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long x_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const long x_maximum = max(x_choice < 0 ? x_choice + N : x_choice, long(0));
     const long x_minimum = min(x_maximum, x_difference);
     const long x_offset = (x_row + x_minimum * x_n_stride) * 2;
@@ -586,11 +586,11 @@ inline void complex_grad_x_real_scatter(
     const bool col_inside = col < M;
     const float grad_y_real = grad_y_items[i];
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long grad_x_real_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_x_real_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool grad_x_real_choice_below_zero = grad_x_real_choice < 0;
     const long offset = grad_x_real_choice + N;
     const long grad_x_real_choice_2 = grad_x_real_choice_below_zero ? offset : grad_x_real_choice;
@@ -643,11 +643,11 @@ inline void complex_grad_x_imag_scatter(
     const bool col_inside = col < M;
     const float grad_y_imag = grad_y_items[i];
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long grad_x_imag_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long grad_x_imag_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool grad_x_imag_choice_below_zero = grad_x_imag_choice < 0;
     const long offset = grad_x_imag_choice + N;
     const long grad_x_imag_choice_2 = grad_x_imag_choice_below_zero ? offset : grad_x_imag_choice;
@@ -747,11 +747,11 @@ inline void complex_jvp(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const I idx = idx_items[i];
-    const long idx_2 = long(idx);
-    const bool has_top_bit = idx_2 < 0;
+    const long idx_for_has_top_bit = long(idx);
+    const bool has_top_bit = idx_for_has_top_bit < 0;
     const bool is_natural = idx >= I(0);
     const bool is_huge = has_top_bit && is_natural;
-    const long tangent_x_choice = is_huge ? 9223372036854775807 : idx_2;
+    const long tangent_x_choice = is_huge ? 9223372036854775807 : idx_for_has_top_bit;
     const bool tangent_x_choice_below_zero = tangent_x_choice < 0;
     const long offset = tangent_x_choice + N;
     const long tangent_x_choice_2 = tangent_x_choice_below_zero ? offset : tangent_x_choice;
@@ -776,30 +776,6 @@ inline void complex_jvp(
 
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const I* idx_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename I>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const I* idx_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device T* y_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
-}
 
 template <int ITEMS, typename T, typename I>
 [[kernel]] void forward_entry(
@@ -846,6 +822,30 @@ template <int ITEMS, typename T, typename I>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T, I>(idx_ptr, tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename I>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    device const I* idx_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device T* y_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T, I>(x_ptr, idx_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename I>
@@ -915,6 +915,38 @@ template <int ITEMS, typename T, typename I>
 #define INSTANTIATE_ENTRY(name, entry, ...) \
   template [[host_name("take_along_axis_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
+
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16_int8", half, char)
+INSTANTIATE("_float16_int16", half, short)
+INSTANTIATE("_float16_int32", half, int)
+INSTANTIATE("_float16_int64", half, long)
+INSTANTIATE("_float16_uint8", half, uchar)
+INSTANTIATE("_float16_uint16", half, ushort)
+INSTANTIATE("_float16_uint32", half, uint)
+INSTANTIATE("_float16_uint64", half, ulong)
+INSTANTIATE("_bfloat16_int8", bfloat, char)
+INSTANTIATE("_bfloat16_int16", bfloat, short)
+INSTANTIATE("_bfloat16_int32", bfloat, int)
+INSTANTIATE("_bfloat16_int64", bfloat, long)
+INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
+INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
+INSTANTIATE("_bfloat16_uint32", bfloat, uint)
+INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
+INSTANTIATE("_float32_int8", float, char)
+INSTANTIATE("_float32_int16", float, short)
+INSTANTIATE("_float32_int32", float, int)
+INSTANTIATE("_float32_int64", float, long)
+INSTANTIATE("_float32_uint8", float, uchar)
+INSTANTIATE("_float32_uint16", float, ushort)
+INSTANTIATE("_float32_uint32", float, uint)
+INSTANTIATE("_float32_uint64", float, ulong)
+#undef INSTANTIATE
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
@@ -997,38 +1029,6 @@ INSTANTIATE_INT("_uint64_uint16", ulong, ushort)
 INSTANTIATE_INT("_uint64_uint32", ulong, uint)
 INSTANTIATE_INT("_uint64_uint64", ulong, ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_scatter_8" dtypes, vjp_scatter_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16_int8", half, char)
-INSTANTIATE("_float16_int16", half, short)
-INSTANTIATE("_float16_int32", half, int)
-INSTANTIATE("_float16_int64", half, long)
-INSTANTIATE("_float16_uint8", half, uchar)
-INSTANTIATE("_float16_uint16", half, ushort)
-INSTANTIATE("_float16_uint32", half, uint)
-INSTANTIATE("_float16_uint64", half, ulong)
-INSTANTIATE("_bfloat16_int8", bfloat, char)
-INSTANTIATE("_bfloat16_int16", bfloat, short)
-INSTANTIATE("_bfloat16_int32", bfloat, int)
-INSTANTIATE("_bfloat16_int64", bfloat, long)
-INSTANTIATE("_bfloat16_uint8", bfloat, uchar)
-INSTANTIATE("_bfloat16_uint16", bfloat, ushort)
-INSTANTIATE("_bfloat16_uint32", bfloat, uint)
-INSTANTIATE("_bfloat16_uint64", bfloat, ulong)
-INSTANTIATE("_float32_int8", float, char)
-INSTANTIATE("_float32_int16", float, short)
-INSTANTIATE("_float32_int32", float, int)
-INSTANTIATE("_float32_int64", float, long)
-INSTANTIATE("_float32_uint8", float, uchar)
-INSTANTIATE("_float32_uint16", float, ushort)
-INSTANTIATE("_float32_uint32", float, uint)
-INSTANTIATE("_float32_uint64", float, ulong)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

@@ -150,84 +150,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints x_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  bool y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  bool x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const bool x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
-    const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long A = ints[3];
-  const Ints A_axes = ints + ints[4];
-  const Ints x_a_strides = ints + ints[5];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, A);
-
-  T y_items[ITEMS];
-  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  const bool not_x_is_packed = !x_is_packed;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < A;
-    const T x_packed = x_items[i];
-    const long x_offset = strided_offset(col, A_axes, x_a_strides);
-    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
-    const T y = x_is_packed ? x_packed : x_scattered;
-    y_items[i] = y;
-  }
-  store_items(y_items, y_ptr, 0, 1, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -348,6 +270,84 @@ inline void jvp(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints x_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  bool y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  bool x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const bool x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const bool x_scattered = col_inside && not_x_is_packed ? bool(x_ptr[x_offset]) : false;
+    const bool y = (x_is_packed && x_packed) || (not_x_is_packed && x_scattered);
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long A = ints[3];
+  const Ints A_axes = ints + ints[4];
+  const Ints x_a_strides = ints + ints[5];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, A);
+
+  T y_items[ITEMS];
+  const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool not_x_is_packed = !x_is_packed;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < A;
+    const T x_packed = x_items[i];
+    const long x_offset = strided_offset(col, A_axes, x_a_strides);
+    const T x_scattered = col_inside && not_x_is_packed ? T(x_ptr[x_offset]) : T(0);
+    const T y = x_is_packed ? x_packed : x_scattered;
+    y_items[i] = y;
+  }
+  store_items(y_items, y_ptr, 0, 1, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void complex_forward(
     XPtr x_ptr,
     Ints ints,
@@ -464,28 +464,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -516,6 +494,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -555,6 +555,16 @@ template <int ITEMS, typename T>
   template [[host_name("transpose_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -573,16 +583,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

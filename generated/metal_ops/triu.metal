@@ -150,100 +150,6 @@ inline void store_items(
 
 // One tile per team.
 template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void bool_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long k = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const long x_m_stride = ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_m_stride = ints[11];
-  const long y_n_stride = ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  bool y_items[ITEMS];
-  const long m = index_remainder(row, M);
-  const long batch = index_quotient(row, M);
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  bool x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row + m * x_m_stride, x_n_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool x = x_items[i];
-    const long y = col - m >= k ? (x ? 1 : 0) : 0;
-    y_items[i] = y != 0;
-  }
-
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
-inline void int_forward(
-    XPtr x_ptr,
-    Ints ints,
-    Floats floats,
-    device T* y_ptr,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long tiles = ints[1];
-  const long rows = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long k = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const long x_m_stride = ints[8];
-  const long x_n_stride = ints[9];
-  const Ints y_batch_strides = ints + ints[10];
-  const long y_m_stride = ints[11];
-  const long y_n_stride = ints[12];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
-  const bool row_inside = tile < tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
-
-  T y_items[ITEMS];
-  const long m = index_remainder(row, M);
-  const long batch = index_quotient(row, M);
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row + m * x_m_stride, x_n_stride, span, row_inside);
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const T x = x_items[i];
-    const T y = col - m >= k ? x : T(0);
-    y_items[i] = y;
-  }
-
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
-}
-
-// One tile per team.
-template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
 inline void forward(
     XPtr x_ptr,
     Ints ints,
@@ -378,13 +284,107 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float tangent_y = tangent_x_items[i];
-    const float tangent_y_2 = col - m >= k ? tangent_y : 0.0f;
-    tangent_y_items[i] = tangent_y_2;
+    const float tangent_y_for_total = col - m >= k ? tangent_y : 0.0f;
+    tangent_y_items[i] = tangent_y_for_total;
   }
 
   const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row + m * tangent_y_m_stride,
       tangent_y_n_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void bool_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const long k = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints x_batch_strides = ints + ints[7];
+  const long x_m_stride = ints[8];
+  const long x_n_stride = ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+  const long y_m_stride = ints[11];
+  const long y_n_stride = ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  bool y_items[ITEMS];
+  const long m = index_remainder(row, M);
+  const long batch = index_quotient(row, M);
+  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
+  bool x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row + m * x_m_stride, x_n_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool x = x_items[i];
+    const long y = col - m >= k ? (x ? 1 : 0) : 0;
+    y_items[i] = y != 0;
+  }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
+}
+
+// One tile per team.
+template <int ITEMS, typename T, typename XPtr, typename Ints, typename Floats>
+inline void int_forward(
+    XPtr x_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long N = ints[3];
+  const long M = ints[4];
+  const long k = ints[5];
+  const Ints batch_axes = ints + ints[6];
+  const Ints x_batch_strides = ints + ints[7];
+  const long x_m_stride = ints[8];
+  const long x_n_stride = ints[9];
+  const Ints y_batch_strides = ints + ints[10];
+  const long y_m_stride = ints[11];
+  const long y_n_stride = ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const long row = team.index - tile * rows;
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  T y_items[ITEMS];
+  const long m = index_remainder(row, M);
+  const long batch = index_quotient(row, M);
+  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row + m * x_m_stride, x_n_stride, span, row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const T x = x_items[i];
+    const T y = col - m >= k ? x : T(0);
+    y_items[i] = y;
+  }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
 }
 
 // One tile per team.
@@ -570,28 +570,6 @@ inline void complex_jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T>
-[[kernel]] void bool_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
-[[kernel]] void int_forward_entry(
-    device const T* x_ptr [[buffer(0)]],
-    constant long* ints [[buffer(1)]],
-    constant float* floats [[buffer(2)]],
-    device T* y_ptr [[buffer(3)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
-}
-
-template <int ITEMS, typename T>
 [[kernel]] void forward_entry(
     device const T* x_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
@@ -622,6 +600,28 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   jvp<ITEMS, T>(tangent_x_ptr, ints, floats, tangent_y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void bool_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  bool_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void int_forward_entry(
+    device const T* x_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device T* y_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  int_forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -661,6 +661,16 @@ template <int ITEMS, typename T>
   template [[host_name("triu_" name)]] [[kernel]] \
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
+#define INSTANTIATE(dtypes, ...) \
+  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
+
+INSTANTIATE("_float16", half)
+INSTANTIATE("_bfloat16", bfloat)
+INSTANTIATE("_float32", float)
+#undef INSTANTIATE
+
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__)
 
@@ -679,16 +689,6 @@ INSTANTIATE_INT("_uint16", ushort)
 INSTANTIATE_INT("_uint32", uint)
 INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
-
-#define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_8" dtypes, vjp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__)
-
-INSTANTIATE("_float16", half)
-INSTANTIATE("_bfloat16", bfloat)
-INSTANTIATE("_float32", float)
-#undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
   INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \

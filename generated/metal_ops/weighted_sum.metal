@@ -193,6 +193,7 @@ struct Sum {
 };
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WPtr, typename Ints,
     typename Floats>
 inline void forward(
@@ -201,57 +202,6 @@ inline void forward(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long D = ints[3];
-  const Ints batch_axes = ints + ints[4];
-  const Ints x_batch_strides = ints + ints[5];
-  const long x_d_stride = ints[6];
-  const long x_k_stride = ints[7];
-  const Ints w_batch_strides = ints + ints[8];
-  const long w_k_stride = ints[9];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = 0.0f;
-  const long batch = index_quotient(row, D);
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long d = index_remainder(row, D);
-  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + d * x_d_stride, x_k_stride, span, row_inside);
-    float w_items[ITEMS];
-    load_items(w_items, w_ptr, w_row, w_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float x = x_items[i];
-      const float w = w_items[i];
-      lane_y += col_inside ? x * w : 0.0f;
-    }
-  }
-
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[row] = T(y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename WPtr, typename Ints,
-    typename Floats>
-inline void forward_pieces(
-    XPtr x_ptr,
-    WPtr w_ptr,
-    Ints ints,
-    Floats floats,
     device float* y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -262,12 +212,13 @@ inline void forward_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const long D = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints x_batch_strides = ints + ints[7];
-  const long x_d_stride = ints[8];
-  const long x_k_stride = ints[9];
-  const Ints w_batch_strides = ints + ints[10];
-  const long w_k_stride = ints[11];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const long x_d_stride = ints[9];
+  const long x_k_stride = ints[10];
+  const Ints w_batch_strides = ints + ints[11];
+  const long w_k_stride = ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -275,14 +226,14 @@ inline void forward_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long batch = index_quotient(row, D);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const long d = index_remainder(row, D);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + d * x_d_stride, x_k_stride, span, row_inside);
     float w_items[ITEMS];
@@ -290,7 +241,7 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float x = x_items[i];
       const float w = w_items[i];
       lane_y += col_inside ? x * w : 0.0f;
@@ -298,7 +249,12 @@ inline void forward_pieces(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_pieces_ptr[row * pieces + piece] = y;
+  const bool y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+  } else {
+    if (y_pieces_mask) y_ptr[row] = T(y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -418,148 +374,12 @@ inline void vjp(
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
+// With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WPtr, typename GradYPtr,
-    typename Ints, typename Floats>
+    typename GradWPiecesPtr, typename Ints, typename Floats>
 inline void vjp_wide(
     XPtr x_ptr,
-    WPtr w_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_x_ptr,
-    device W* grad_w_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
-  const long K = ints[3];
-  const bool has_grad_x = ints[4];
-  const bool has_grad_w = ints[5];
-  const bool x_is_stretched = ints[6];
-  const bool w_is_stretched = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints grad_y_batch_strides = ints + ints[9];
-  const long grad_y_d_stride = ints[10];
-  const Ints w_batch_strides = ints + ints[11];
-  const long w_k_stride = ints[12];
-  const Ints x_batch_strides = ints + ints[13];
-  const long x_k_stride = ints[14];
-  const long x_d_stride = ints[15];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_grad_w = 0.0f;
-  const long batch = index_quotient(row, K);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long k = index_remainder(row, K);
-  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const float w = has_grad_x ? (row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f) : 0.0f;
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  for (long first_col = 0; first_col < D; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, D);
-    float grad_x_items[ITEMS];
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
-    float x_items[ITEMS];
-    if (has_grad_w) {
-      load_items(x_items, x_ptr, x_row + k * x_k_stride, x_d_stride, span, row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < D;
-      const float grad_y = grad_y_items[i];
-      const float x = has_grad_w ? x_items[i] : 0.0f;
-      if (has_grad_x) {
-        const float grad_x = grad_y * w;
-        grad_x_items[i] = grad_x;
-      }
-      if (has_grad_w) lane_grad_w += col_inside ? grad_y * x : 0.0f;
-    }
-    if (has_grad_x) {
-      if (x_is_stretched) {
-        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * D, 1, span,
-            row_inside);
-      } else {
-        store_items(grad_x_items, grad_x_ptr, row * D, 1, span, row_inside);
-      }
-    }
-  }
-  if (has_grad_w) {
-    const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
-    if (w_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_w_ptr)[row] = grad_w;
-    } else {
-      if (row_inside && team.lane == 0) grad_w_ptr[row] = W(grad_w);
-    }
-  }
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename GradYPtr, typename Ints,
-    typename Floats>
-inline void vjp_pieces(
-    XPtr x_ptr,
-    GradYPtr grad_y_ptr,
-    Ints ints,
-    Floats floats,
-    device float* grad_w_pieces_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints grad_y_batch_strides = ints + ints[7];
-  const long grad_y_d_stride = ints[8];
-  const Ints x_batch_strides = ints + ints[9];
-  const long x_k_stride = ints[10];
-  const long x_d_stride = ints[11];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
-
-  float lane_grad_w = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, D);
-  const long batch = index_quotient(row, K);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long k = index_remainder(row, K);
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + k * x_k_stride, x_d_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      lane_grad_w += col_inside ? grad_y * x : 0.0f;
-    }
-  }
-
-  const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
-  if (row_inside && team.lane == 0) grad_w_pieces_ptr[row * pieces + piece] = grad_w;
-}
-
-// Few long rows: each team joins all pieces' results, then writes its own piece.
-template <int ITEMS, typename T, typename W, typename WPtr, typename GradYPtr,
-    typename GradWPiecesPtr, typename Ints, typename Floats>
-inline void vjp_join(
     WPtr w_ptr,
     GradYPtr grad_y_ptr,
     GradWPiecesPtr grad_w_pieces_ptr,
@@ -567,6 +387,7 @@ inline void vjp_join(
     Floats floats,
     device T* grad_x_ptr,
     device W* grad_w_ptr,
+    device float* grad_w_piece_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -576,15 +397,20 @@ inline void vjp_join(
   const long pieces = ints[3];
   const long width = ints[4];
   const long K = ints[5];
-  const bool has_grad_w = ints[6];
-  const bool has_grad_x = ints[7];
-  const bool x_is_stretched = ints[8];
-  const bool w_is_stretched = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints grad_y_batch_strides = ints + ints[11];
-  const long grad_y_d_stride = ints[12];
-  const Ints w_batch_strides = ints + ints[13];
-  const long w_k_stride = ints[14];
+  const bool joins = ints[6];
+  const bool has_grad_w = ints[7];
+  const bool splits = ints[8];
+  const bool has_grad_x = ints[9];
+  const bool x_is_stretched = ints[10];
+  const bool w_is_stretched = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints grad_y_batch_strides = ints + ints[13];
+  const long grad_y_d_stride = ints[14];
+  const Ints w_batch_strides = ints + ints[15];
+  const long w_k_stride = ints[16];
+  const Ints x_batch_strides = ints + ints[17];
+  const long x_k_stride = ints[18];
+  const long x_d_stride = ints[19];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -592,11 +418,12 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_grad_w = 0.0f;
-  if (has_grad_w) {
+  const long row_offset = row * pieces;
+  if (joins && has_grad_w) {
     for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, pieces);
       float grad_w_pieces_items[ITEMS];
-      load_items(grad_w_pieces_items, grad_w_pieces_ptr, row * pieces, 1, span, row_inside);
+      load_items(grad_w_pieces_items, grad_w_pieces_ptr, row_offset, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
@@ -607,25 +434,37 @@ inline void vjp_join(
     }
   }
 
-  if (has_grad_x) {
-    const long piece_start = piece * width;
-    const long piece_end = min(piece_start + width, D);
-    const long batch = index_quotient(row, K);
-    const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-    const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-    const long k = index_remainder(row, K);
-    const float w = row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f;
-    for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, piece_end);
-      float grad_x_items[ITEMS];
-      float grad_y_items[ITEMS];
-      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const float grad_y = grad_y_items[i];
+  const long start = splits || joins ? piece * width : 0;
+  const long end = splits || joins ? min((piece + 1) * width, D) : D;
+  const long batch = index_quotient(row, K);
+  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
+  const long k = index_remainder(row, K);
+  const long w_row = !splits ? strided_offset(batch, batch_axes, w_batch_strides) : 0;
+  const float w = !splits && has_grad_x ?
+      (row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f) : 0.0f;
+  const long x_row = !joins ? strided_offset(batch, batch_axes, x_batch_strides) : 0;
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    float grad_x_items[ITEMS];
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
+    float x_items[ITEMS];
+    if (!joins && has_grad_w) {
+      load_items(x_items, x_ptr, x_row + k * x_k_stride, x_d_stride, span, row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const float grad_y = grad_y_items[i];
+      const float x = !joins && has_grad_w ? x_items[i] : 0.0f;
+      if (!splits && has_grad_x) {
         const float grad_x = grad_y * w;
         grad_x_items[i] = grad_x;
       }
+      if (!joins && has_grad_w) lane_grad_w += col_inside ? grad_y * x : 0.0f;
+    }
+    if (!splits && has_grad_x) {
       if (x_is_stretched) {
         store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * D, 1, span,
             row_inside);
@@ -634,18 +473,24 @@ inline void vjp_join(
       }
     }
   }
-  if (has_grad_w) {
-    const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
+
+  const float grad_w = has_grad_w ? team_reduce<Sum>(lane_grad_w, team, shared) : 0.0f;
+  if (splits && has_grad_w) {
+    if (row_inside && team.lane == 0) grad_w_piece_ptr[row_offset + piece] = grad_w;
+  }
+  if (!splits && has_grad_w) {
     if (w_is_stretched) {
-      if (row_inside && piece == 0 &&
+      if ((joins ? row_inside && piece == 0 : row_inside) &&
           team.lane == 0) reinterpret_cast<device float*>(grad_w_ptr)[row] = grad_w;
     } else {
-      if (row_inside && piece == 0 && team.lane == 0) grad_w_ptr[row] = W(grad_w);
+      if ((joins ? row_inside && piece == 0 : row_inside) && team.lane == 0) grad_w_ptr[row] =
+          W(grad_w);
     }
   }
 }
 
 // Rows of any width, a tile at a time.
+// With `splits`, each team reduces one piece of a row.
 template <int ITEMS, typename T, typename W, typename XPtr, typename WPtr, typename TangentXPtr,
     typename TangentWPtr, typename Ints, typename Floats>
 inline void jvp(
@@ -656,86 +501,6 @@ inline void jvp(
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long D = ints[3];
-  const bool has_tangent_x = ints[4];
-  const bool has_tangent_w = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints tangent_x_batch_strides = ints + ints[7];
-  const long tangent_x_d_stride = ints[8];
-  const long tangent_x_k_stride = ints[9];
-  const Ints w_batch_strides = ints + ints[10];
-  const long w_k_stride = ints[11];
-  const Ints x_batch_strides = ints + ints[12];
-  const long x_d_stride = ints[13];
-  const long x_k_stride = ints[14];
-  const Ints tangent_w_batch_strides = ints + ints[15];
-  const long tangent_w_k_stride = ints[16];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_tangent_y = 0.0f;
-  const long batch = index_quotient(row, D);
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(batch, batch_axes, tangent_x_batch_strides) : 0;
-  const long d = index_remainder(row, D);
-  const long w_row = has_tangent_x ? strided_offset(batch, batch_axes, w_batch_strides) : 0;
-  const long x_row = has_tangent_w ? strided_offset(batch, batch_axes, x_batch_strides) : 0;
-  const long tangent_w_row = has_tangent_w ?
-      strided_offset(batch, batch_axes, tangent_w_batch_strides) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float tangent_x_items[ITEMS];
-    if (has_tangent_x) {
-      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + d * tangent_x_d_stride,
-          tangent_x_k_stride, span, row_inside);
-    }
-    float w_items[ITEMS];
-    if (has_tangent_x) load_items(w_items, w_ptr, w_row, w_k_stride, span, row_inside);
-    float x_items[ITEMS];
-    if (has_tangent_w) {
-      load_items(x_items, x_ptr, x_row + d * x_d_stride, x_k_stride, span, row_inside);
-    }
-    float tangent_w_items[ITEMS];
-    if (has_tangent_w) {
-      load_items(tangent_w_items, tangent_w_ptr, tangent_w_row, tangent_w_k_stride, span,
-          row_inside);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float w = has_tangent_x ? w_items[i] : 0.0f;
-      const float x = has_tangent_w ? x_items[i] : 0.0f;
-      const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
-      const float tangent_y_choice = has_tangent_x ? tangent_x * w : 0.0f;
-      const float tangent_y_sum = tangent_y_choice + (has_tangent_w ? x * tangent_w : 0.0f);
-      lane_tangent_y += col_inside ? tangent_y_sum : 0.0f;
-    }
-  }
-
-  const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
-}
-
-// Few long rows: each team reduces one piece of a row.
-template <int ITEMS, typename T, typename W, typename XPtr, typename WPtr, typename TangentXPtr,
-    typename TangentWPtr, typename Ints, typename Floats>
-inline void jvp_pieces(
-    XPtr x_ptr,
-    WPtr w_ptr,
-    TangentXPtr tangent_x_ptr,
-    TangentWPtr tangent_w_ptr,
-    Ints ints,
-    Floats floats,
     device float* tangent_y_pieces_ptr,
     threadgroup long* shared,
     uint group,
@@ -746,19 +511,20 @@ inline void jvp_pieces(
   const long pieces = ints[3];
   const long width = ints[4];
   const long D = ints[5];
-  const bool has_tangent_x = ints[6];
-  const bool has_tangent_w = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints tangent_x_batch_strides = ints + ints[9];
-  const long tangent_x_d_stride = ints[10];
-  const long tangent_x_k_stride = ints[11];
-  const Ints w_batch_strides = ints + ints[12];
-  const long w_k_stride = ints[13];
-  const Ints x_batch_strides = ints + ints[14];
-  const long x_d_stride = ints[15];
-  const long x_k_stride = ints[16];
-  const Ints tangent_w_batch_strides = ints + ints[17];
-  const long tangent_w_k_stride = ints[18];
+  const bool splits = ints[6];
+  const bool has_tangent_x = ints[7];
+  const bool has_tangent_w = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints tangent_x_batch_strides = ints + ints[10];
+  const long tangent_x_d_stride = ints[11];
+  const long tangent_x_k_stride = ints[12];
+  const Ints w_batch_strides = ints + ints[13];
+  const long w_k_stride = ints[14];
+  const Ints x_batch_strides = ints + ints[15];
+  const long x_d_stride = ints[16];
+  const long x_k_stride = ints[17];
+  const Ints tangent_w_batch_strides = ints + ints[18];
+  const long tangent_w_k_stride = ints[19];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -766,8 +532,8 @@ inline void jvp_pieces(
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, K) : K;
   const long batch = index_quotient(row, D);
   const long tangent_x_row = has_tangent_x ?
       strided_offset(batch, batch_axes, tangent_x_batch_strides) : 0;
@@ -776,8 +542,8 @@ inline void jvp_pieces(
   const long x_row = has_tangent_w ? strided_offset(batch, batch_axes, x_batch_strides) : 0;
   const long tangent_w_row = has_tangent_w ?
       strided_offset(batch, batch_axes, tangent_w_batch_strides) : 0;
-  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, piece_end);
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + d * tangent_x_d_stride,
@@ -797,7 +563,7 @@ inline void jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < piece_end;
+      const bool col_inside = col < end;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float w = has_tangent_x ? w_items[i] : 0.0f;
       const float x = has_tangent_w ? x_items[i] : 0.0f;
@@ -809,7 +575,12 @@ inline void jvp_pieces(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  if (splits) {
+    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+  } else {
+    if (tangent_y_pieces_mask) tangent_y_ptr[row] = T(tangent_y);
+  }
 }
 
 // Rows of any width, a tile at a time.
@@ -859,23 +630,11 @@ template <int ITEMS, typename T, typename W>
     constant long* ints [[buffer(2)]],
     constant float* floats [[buffer(3)]],
     device T* y_ptr [[buffer(4)]],
+    device float* y_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward<ITEMS, T, W>(x_ptr, w_ptr, ints, floats, y_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void forward_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* w_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* y_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_pieces<ITEMS, T, W>(x_ptr, w_ptr, ints, floats, y_pieces_ptr, shared, group,
+  forward<ITEMS, T, W>(x_ptr, w_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group,
       thread_index);
 }
 
@@ -912,45 +671,17 @@ template <int ITEMS, typename T, typename W>
     device const T* x_ptr [[buffer(0)]],
     device const W* w_ptr [[buffer(1)]],
     device const T* grad_y_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* grad_x_ptr [[buffer(5)]],
-    device W* grad_w_ptr [[buffer(6)]],
+    device const float* grad_w_pieces_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device T* grad_x_ptr [[buffer(6)]],
+    device W* grad_w_ptr [[buffer(7)]],
+    device float* grad_w_piece_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T, W>(x_ptr, w_ptr, grad_y_ptr, ints, floats, grad_x_ptr, grad_w_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void vjp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* grad_w_pieces_ptr [[buffer(4)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_pieces<ITEMS, T, W>(x_ptr, grad_y_ptr, ints, floats, grad_w_pieces_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void vjp_join_entry(
-    device const W* w_ptr [[buffer(0)]],
-    device const T* grad_y_ptr [[buffer(1)]],
-    device const float* grad_w_pieces_ptr [[buffer(2)]],
-    constant long* ints [[buffer(3)]],
-    constant float* floats [[buffer(4)]],
-    device T* grad_x_ptr [[buffer(5)]],
-    device W* grad_w_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  vjp_join<ITEMS, T, W>(w_ptr, grad_y_ptr, grad_w_pieces_ptr, ints, floats, grad_x_ptr, grad_w_ptr,
-      shared, group, thread_index);
+  vjp_wide<ITEMS, T, W>(x_ptr, w_ptr, grad_y_ptr, grad_w_pieces_ptr, ints, floats, grad_x_ptr,
+      grad_w_ptr, grad_w_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename W>
@@ -962,26 +693,11 @@ template <int ITEMS, typename T, typename W>
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* tangent_y_ptr [[buffer(6)]],
+    device float* tangent_y_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp<ITEMS, T, W>(x_ptr, w_ptr, tangent_x_ptr, tangent_w_ptr, ints, floats, tangent_y_ptr, shared,
-      group, thread_index);
-}
-
-template <int ITEMS, typename T, typename W>
-[[kernel]] void jvp_pieces_entry(
-    device const T* x_ptr [[buffer(0)]],
-    device const W* w_ptr [[buffer(1)]],
-    device const T* tangent_x_ptr [[buffer(2)]],
-    device const W* tangent_w_ptr [[buffer(3)]],
-    constant long* ints [[buffer(4)]],
-    constant float* floats [[buffer(5)]],
-    device float* tangent_y_pieces_ptr [[buffer(6)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  jvp_pieces<ITEMS, T, W>(x_ptr, w_ptr, tangent_x_ptr, tangent_w_ptr, ints, floats,
+  jvp<ITEMS, T, W>(x_ptr, w_ptr, tangent_x_ptr, tangent_w_ptr, ints, floats, tangent_y_ptr,
       tangent_y_pieces_ptr, shared, group, thread_index);
 }
 
@@ -1004,15 +720,11 @@ template <int ITEMS, typename T, typename W>
 
 #define INSTANTIATE(dtypes, ...) \
   INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_pieces_8" dtypes, forward_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_16" dtypes, vjp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_32" dtypes, vjp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_pieces_8" dtypes, vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_join_8" dtypes, vjp_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16_float16", half, half)

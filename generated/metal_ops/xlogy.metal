@@ -337,8 +337,8 @@ inline void jvp(
     const bool flat = x == 0.0f && y <= 0.0f;
     const float tangent_out_choice = has_tangent_x ? tangent_x * precise::log(y) : 0.0f;
     const float tangent_out = tangent_out_choice + (has_tangent_y ? tangent_y * (x / y) : 0.0f);
-    const float tangent_out_2 = flat ? 0.0f : tangent_out;
-    tangent_out_items[i] = tangent_out_2;
+    const float tangent_out_for_total = flat ? 0.0f : tangent_out;
+    tangent_out_items[i] = tangent_out_for_total;
   }
   store_items(tangent_out_items, tangent_out_ptr, row * cols, 1, span, row_inside);
 }

@@ -1061,7 +1061,7 @@ def _tiling(
     grid = ((-(-rows // tile_rows) if down is None else down) * across,)
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
-    sizes = {"rows": rows, "cols": cols, "ROWS": tile_rows, "COLS": tile_cols}
+    sizes = {"rows": rows, "cols": cols, "strips": down, "ROWS": tile_rows, "COLS": tile_cols}
     return {"grid": grid, **sizes, "num_warps": warps}
 
 
@@ -1087,7 +1087,9 @@ def _pointwise_tiling(
     size = TILE_COLUMNS if strips is not None else 128 * items
     tile_cols = size if rows == 1 else min(_cover(cols), size)
     across = -(-(cols + 15 * (ragged and rows > 1)) // tile_cols)
-    return _tiling(rows, cols, size // tile_cols, tile_cols, across, strips, items)
+    return _tiling(rows, cols, size // tile_cols, tile_cols, across, strips, items) | {
+        "RAGGED": ragged
+    }
 
 
 @functools.lru_cache(maxsize=256)
@@ -1100,24 +1102,29 @@ def _row_tiling(rows: int, cols: int, strips: int | None = None, items: int = 16
 
 @functools.lru_cache(maxsize=256)
 def _loop_tiling(
-    rows: int, cols: int, accumulators: int, items: int = 16, tall: bool = False
+    rows: int,
+    cols: int,
+    accumulators: int,
+    items: int = 16,
+    ragged: bool = False,
+    tall: bool = False,
 ) -> _Tiling:
     if tall:
         return _tall_tiling(rows, cols)
     # Each accumulator takes a register per element, so with many a thread gets fewer elements.
     items = _items(cols, items) // (1 if accumulators < 3 else 2)
-    return _tiling(rows, cols, 1, 4096 if items > 8 else 2048, items=items)
+    return _tiling(rows, cols, 1, 4096 if items > 8 else 2048, items=items) | {"RAGGED": ragged}
 
 
-def _vector_tiling(rows: int, cols: int) -> _Tiling:
+def _vector_tiling(rows: int, cols: int, ragged: bool = False) -> _Tiling:
     # One warp for each sum: with more, joining their totals would be much of the work.
-    return _tiling(rows, cols, 1, 1024, items=32)
+    return _tiling(rows, cols, 1, 1024, items=32) | {"RAGGED": ragged}
 
 
 def _pieces_tiling(rows: int, cols: int, pieces: int, width: int, tall: bool = False) -> _Tiling:
     tile_rows, tile_cols = (64, 32) if tall else (1, 1024 if width < 4096 else 2048)
     tiling = _tiling(rows, cols, tile_rows, tile_cols, items=8)
-    return tiling | {"grid": (*tiling["grid"], pieces)}
+    return tiling | {"grid": (*tiling["grid"], pieces), "pieces": pieces, "width": width}
 
 
 @functools.lru_cache(maxsize=256)
@@ -1159,6 +1166,7 @@ def _product_tiling(
     loads: tuple[int, int, int, int],
     features: int = 0,
     pieces: int = 1,
+    width: int = 1,
     stats: bool = False,
 ) -> _Tiling:
     """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
@@ -1195,6 +1203,7 @@ def _product_tiling(
         "grid": (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces),
         **{"rows": rows, "cols": cols, "ROWS": tile_rows, "COLS": tile_cols},
         **{"DEPTH": tile_depth, "FEATURES": span, "OPERAND": operand},
+        **{"pieces": pieces, "width": width},
         "num_warps": 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4,
         "num_stages": stages,
     }
@@ -1227,6 +1236,9 @@ def _strips(
 # --------------------------------------------------------------------------------------------------
 
 _LAUNCH_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion")
+_USUAL: _Tiling = {"enable_fp_fusion": True, "RAGGED": False}
+# A kernel that can take rows in pieces takes them whole, unless it is told otherwise.
+_WHOLE_ROWS: _Tiling = {"SPLITS": False, "JOINS": False, "pieces": 1, "width": 1}
 
 
 class _Call(_Arguments):
@@ -1309,7 +1321,7 @@ class _Call(_Arguments):
     def launch(self, kernel: Any, tiling: _Tiling, tensors: _Tensors, /, **given: Any) -> None:
         """After its tensors, a kernel's parameters are filled by name: from `given`, from the
         tiling, or else by `argument`."""
-        named: _Tiling = {"enable_fp_fusion": True} | tiling | given
+        named = _USUAL | _WHOLE_ROWS | tiling | given
         names = kernel.arg_names[len(tensors) :]
         arguments = (*tensors, *(named[n] if n in named else self.argument(n) for n in names))
         grid, options = named["grid"], {n: named[n] for n in _LAUNCH_OPTIONS if n in named}
@@ -2284,6 +2296,13 @@ def _find_tile(
 
 
 @triton.jit
+def _both_ways(start: tl.tensor, count: tl.constexpr) -> tl.tuple:
+    # Positions along a sum, across a tile for the left operand and down one for the right.
+    across, down = tl.arange(0, count)[None, :], tl.arange(0, count)[:, None]
+    return start + across.to(tl.int64), start + down.to(tl.int64)
+
+
+@triton.jit
 def _thinned(count: tl.constexpr, run: tl.constexpr, axis: tl.constexpr) -> tl.tensor:
     # Neighbours that share a value are a run, and only the first of them reads it.
     return tl.expand_dims(tl.arange(0, count // run) * run, 1 - axis).to(tl.int64)
@@ -2674,6 +2693,43 @@ def _offset(index: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl.tensor:
         offset += index % sizes[axis] * strides[axis]
         index = index // sizes[axis]
     return offset + index * strides[0]
+
+
+@triton.jit
+def _at(strides: tl.tuple, positions: tl.tuple) -> tl.tensor:
+    offset = positions[0] * strides[0]
+    for axis in tl.static_range(1, len(positions)):
+        offset = offset + positions[axis] * strides[axis]
+    return offset
+
+
+@triton.jit
+def _find_corner(
+    rows: tl.tensor,
+    cols: tl.tensor,
+    tile_rows: tl.constexpr,
+    tile_cols: tl.constexpr,
+    ragged: tl.constexpr = False,
+) -> tl.tuple:
+    # The first row and column of this program's tile.
+    program, down = tl.program_id(0), (rows - 1) // tile_rows + 1
+    first_row, tile = (program % down).to(tl.int64) * tile_rows, (program // down).to(tl.int64)
+    return first_row, _first_column(first_row, cols, ragged) + tile * tile_cols
+
+
+@triton.jit
+def _rows(start: tl.tensor, end: tl.tensor, count: tl.constexpr) -> tl.tuple:
+    # A tile's rows, and which of them exist.
+    row = start + tl.arange(0, count)[:, None]
+    return row, row < end
+
+
+@triton.jit
+def _columns(
+    start: tl.tensor, end: tl.tensor, count: tl.constexpr, ragged: tl.constexpr = False
+) -> tl.tuple:
+    # A tile's columns, and which of them exist.
+    return start + tl.arange(0, count)[None, :], _within(start, end, count, ragged)
 
 
 @triton.jit

@@ -27,6 +27,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -37,10 +38,10 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store,
     _strips,
     _tall_tiling,
-    _within,
 )
 
 
@@ -90,10 +91,9 @@ def _add_rms_norm_forward(
     residual_row = _offset(row, batch_axes, residual_strides[0])
     residual_offset = residual_row + col * residual_strides[1]
     residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
+    weight = 1.0
     if weight_ptr is not None:
         weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-    else:
-        weight = 1.0
 
     h = (x + residual).to(T).to(COMPUTE)
     offset = row * N + col
@@ -136,47 +136,43 @@ def _add_rms_norm_vjp(
 
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         if grad_h_ptr is not None:
             grad_h_row = _offset(row, batch_axes, grad_h_strides[0])
         inside = row_inside & col_inside
         if grad_h_ptr is not None:
             grad_h_offset = grad_h_row + col * grad_h_strides[1]
+        grad_h = 0.0
         if grad_h_ptr is not None:
             grad_h = tl.load(grad_h_ptr + grad_h_offset, inside).to(COMPUTE)
-        else:
-            grad_h = 0.0
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         if grad_y_ptr is not None:
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = 0.0
         if grad_y_ptr is not None:
             grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        else:
-            grad_y = 0.0
         h_row = _offset(row, batch_axes, h_strides[0])
         h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
         rstd = _rsqrt(mean_square)
         if grad_y_ptr is not None:
             grad_residual_term = tl.cast(grad_y, COMPUTE) * weight
-        grad_residual_choice = rstd * grad_residual_term if grad_y_ptr is not None else 0.0
-        grad_residual_sum = tl.cast(grad_h, COMPUTE) + grad_residual_choice
+        grad_residual_sum = grad_h
+        if grad_y_ptr is not None:
+            grad_residual_sum += rstd * grad_residual_term
         if grad_y_ptr is not None:
             grad_rstd_choice = tl.where(col_inside, grad_residual_term * h, 0.0)
             grad_rstd = tl.sum(grad_rstd_choice, 1, keep_dims=True)
         grad_residual_term_2 = h * rstd
         if grad_y_ptr is not None:
-            grad_residual_difference = (
-                grad_residual_sum - grad_rstd / N / mean_square * grad_residual_term_2
-            )
-        grad_residual = grad_residual_difference if grad_y_ptr is not None else grad_residual_sum
+            grad_residual = grad_residual_sum - grad_rstd / N / mean_square * grad_residual_term_2
+        else:
+            grad_residual = grad_residual_sum
         offset = row * N + col
         if grad_x_ptr is not None:
             tl.store(grad_x_ptr + offset, grad_residual, inside)
@@ -203,14 +199,12 @@ def _add_rms_norm_vjp_finish(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, inside)
         lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
@@ -231,243 +225,107 @@ def _rsqrt(x):
         return tl.where(tiny, root * 2.0**12, root)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _add_rms_norm_forward_wide(
     x_ptr,
     residual_ptr,
     weight_ptr,
+    mean_square_sum_pieces_ptr,
     h_ptr,
     y_ptr,
     mean_square_ptr,
+    mean_square_sum_piece_ptr,
     x_strides,
     residual_strides,
     weight_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     eps: tl.float64,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     T: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    residual_row = _offset(row, batch_axes, residual_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
-        h = (x + residual).to(T).to(COMPUTE)
-        lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        first_col += COLS
-
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        h = (x + residual).to(T).to(COMPUTE)
-        offset = row * N + col
-        _store(h_ptr, offset, h, inside, span)
-        y = h * rstd * weight
-        _store(y_ptr, offset, y, inside, span)
-        first_col += COLS
-
-    if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _add_rms_norm_forward_pieces(
-    x_ptr,
-    residual_ptr,
-    mean_square_sum_pieces_ptr,
-    x_strides,
-    residual_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            inside = row_inside & col_inside
+            offset = row_offset + col
+            mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
+            lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
-        h = (x + residual).to(T).to(COMPUTE)
-        lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        first_col += COLS
+    if not JOINS:
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            residual_offset = residual_row + col * residual_strides[1]
+            residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
+            h = (x + residual).to(T).to(COMPUTE)
+            lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
+            first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    tl.store(mean_square_sum_pieces_ptr + row * pieces + piece, mean_square_sum, row_inside)
+    if SPLITS:
+        tl.store(mean_square_sum_piece_ptr + row_offset + piece, mean_square_sum, row_inside)
+    else:
+        mean_square = mean_square_sum / N + eps
+        rstd = _rsqrt(mean_square)
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            residual_offset = residual_row + col * residual_strides[1]
+            residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
+            weight = 1.0
+            if weight_ptr is not None:
+                weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
+            h = (x + residual).to(T).to(COMPUTE)
+            offset = row * N + col
+            _store(h_ptr, offset, h, inside, span)
+            y = h * rstd * weight
+            _store(y_ptr, offset, y, inside, span)
+            first_col += COLS
+
+    if not SPLITS and mean_square_ptr is not None:
+        mean_square_mask = row_inside & (piece == 0) if JOINS else row_inside
+        tl.store(mean_square_ptr + row, mean_square, mean_square_mask)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _add_rms_norm_forward_join(
-    x_ptr,
-    residual_ptr,
-    weight_ptr,
-    mean_square_sum_pieces_ptr,
-    h_ptr,
-    y_ptr,
-    mean_square_ptr,
-    x_strides,
-    residual_strides,
-    weight_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    eps: tl.float64,
-    COMPUTE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    eps = tl.full((), eps, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        inside = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, inside)
-        lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    residual_row = _offset(row, batch_axes, residual_strides[0])
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        h = (x + residual).to(T).to(COMPUTE)
-        offset = row * N + col
-        tl.store(h_ptr + offset, h, inside)
-        y = h * rstd * weight
-        tl.store(y_ptr + offset, y, inside)
-        first_col += COLS
-
-    if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square, row_inside & (piece == 0))
-
-
-@triton.jit
 def _add_rms_norm_vjp_statistics(
     weight_ptr,
     grad_y_ptr,
     h_ptr,
     grad_rstd_ptr,
-    weight_strides,
-    grad_y_strides,
-    h_strides,
-    batch_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    h_row = _offset(row, batch_axes, h_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        if grad_y_ptr is not None:
-            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        else:
-            grad_y = 0.0
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
-        lane_grad_rstd += tl.where(col_inside, tl.cast(grad_y, COMPUTE) * weight * h, 0.0)
-        first_col += COLS
-
-    grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-    tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _add_rms_norm_vjp_pieces(
-    weight_ptr,
-    grad_y_ptr,
-    h_ptr,
     grad_rstd_pieces_ptr,
     weight_strides,
     grad_y_strides,
@@ -477,43 +335,48 @@ def _add_rms_norm_vjp_pieces(
     N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     if grad_y_ptr is not None:
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     h_row = _offset(row, batch_axes, h_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, N, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = 0.0
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        else:
-            grad_y = 0.0
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
+        h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, tl.cast(grad_y, COMPUTE) * weight * h, 0.0)
         first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-    tl.store(grad_rstd_pieces_ptr + row * pieces + piece, grad_rstd, row_inside)
+    if SPLITS:
+        tl.store(grad_rstd_pieces_ptr + row * pieces + piece, grad_rstd, row_inside)
+    else:
+        tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
 
 
 @triton.jit
@@ -529,14 +392,12 @@ def _add_rms_norm_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, inside, span)
@@ -579,53 +440,47 @@ def _add_rms_norm_vjp_wide(
 
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         if grad_h_ptr is not None:
             grad_h_row = _offset(row, batch_axes, grad_h_strides[0])
         inside = row_inside & col_inside
         if grad_h_ptr is not None:
             grad_h_offset = grad_h_row + col * grad_h_strides[1]
+        grad_h = 0.0
         if grad_h_ptr is not None:
             grad_h = tl.load(grad_h_ptr + grad_h_offset, inside).to(COMPUTE)
-        else:
-            grad_h = 0.0
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         if grad_y_ptr is not None:
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = 0.0
         if grad_y_ptr is not None:
             grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        else:
-            grad_y = 0.0
         h_row = _offset(row, batch_axes, h_strides[0])
         h = tl.load(h_ptr + h_row + col * h_strides[1], inside).to(COMPUTE)
         if grad_y_ptr is not None:
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
         rstd = _rsqrt(mean_square)
+        grad_residual_sum = grad_h
         if grad_y_ptr is not None:
-            grad_residual_term = rstd * (tl.cast(grad_y, COMPUTE) * weight)
-        grad_residual_term_masked = grad_residual_term if grad_y_ptr is not None else 0.0
-        grad_residual_sum = tl.cast(grad_h, COMPUTE) + grad_residual_term_masked
-        grad_residual_term_2 = h * rstd
+            grad_residual_sum += rstd * (tl.cast(grad_y, COMPUTE) * weight)
+        grad_residual_term = h * rstd
         if grad_y_ptr is not None:
-            grad_residual_difference = (
-                grad_residual_sum - grad_rstd / N / mean_square * grad_residual_term_2
-            )
-        grad_residual = grad_residual_difference if grad_y_ptr is not None else grad_residual_sum
+            grad_residual = grad_residual_sum - grad_rstd / N / mean_square * grad_residual_term
+        else:
+            grad_residual = grad_residual_sum
         offset = row * N + col
         if grad_x_ptr is not None:
             tl.store(grad_x_ptr + offset, grad_residual, inside)
         if grad_residual_ptr is not None:
             tl.store(grad_residual_ptr + offset, grad_residual, inside)
         if grad_weight_partial_ptr is not None:
-            grad_weight_sum += tl.where(row_inside, grad_y * grad_residual_term_2, 0.0)
+            grad_weight_sum += tl.where(row_inside, grad_y * grad_residual_term, 0.0)
         first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
@@ -660,6 +515,7 @@ def _add_rms_norm_jvp(
 ):
     """Whole rows, held in registers."""
     eps = tl.full((), eps, COMPUTE)
+    has_tangent_y_sum: tl.constexpr = tangent_x_ptr is not None or tangent_residual_ptr is not None
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
@@ -668,29 +524,26 @@ def _add_rms_norm_jvp(
     inside = row_inside & col_inside
     if tangent_x_ptr is not None:
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+    tangent_x = 0.0
     if tangent_x_ptr is not None:
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-    else:
-        tangent_x = 0.0
     if tangent_residual_ptr is not None:
         tangent_residual_row = _offset(row, batch_axes, tangent_residual_strides[0])
         tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
+    tangent_residual = 0.0
     if tangent_residual_ptr is not None:
         tangent_residual = tl.load(tangent_residual_ptr + tangent_residual_offset, inside).to(
             COMPUTE
         )
-    else:
-        tangent_residual = 0.0
     x_row = _offset(row, batch_axes, x_strides[0])
     x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     residual_row = _offset(row, batch_axes, residual_strides[0])
     residual_offset = residual_row + col * residual_strides[1]
     residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
-    if tangent_x_ptr is not None or tangent_residual_ptr is not None:
+    if has_tangent_y_sum:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
     if tangent_weight_ptr is not None:
         tangent_weight_offset = col * tangent_weight_strides[0]
         tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(COMPUTE)
@@ -703,22 +556,20 @@ def _add_rms_norm_jvp(
     mean_square_sum = tl.sum(tl.where(col_inside, h * h, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
-    if tangent_x_ptr is not None or tangent_residual_ptr is not None:
+    if has_tangent_y_sum:
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_h * h, 0.0), 1, keep_dims=True)
     tangent_y_term = h * rstd
-    if tangent_x_ptr is not None or tangent_residual_ptr is not None:
+    if has_tangent_y_sum:
         tangent_y_difference = rstd * tangent_h - tangent_y_sum / N / mean_square * tangent_y_term
-        tangent_y_term_2 = weight * tangent_y_difference
-    if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-        tangent_y_term_2_masked = tangent_y_term_2
-    else:
-        tangent_y_term_2_masked = 0.0
-    tangent_y_choice = tangent_weight * tangent_y_term if tangent_weight_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
+    tangent_y = 0.0
+    if has_tangent_y_sum:
+        tangent_y = weight * tangent_y_difference
+    if tangent_weight_ptr is not None:
+        tangent_y += tangent_weight * tangent_y_term
     tl.store(tangent_y_ptr + offset, tangent_y, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _add_rms_norm_jvp_wide(
     x_ptr,
     residual_ptr,
@@ -726,8 +577,12 @@ def _add_rms_norm_jvp_wide(
     tangent_x_ptr,
     tangent_residual_ptr,
     tangent_weight_ptr,
+    mean_square_sum_pieces_ptr,
+    tangent_y_sum_pieces_ptr,
     tangent_h_ptr,
     tangent_y_ptr,
+    mean_square_sum_piece_ptr,
+    tangent_y_sum_piece_ptr,
     x_strides,
     residual_strides,
     weight_strides,
@@ -737,310 +592,134 @@ def _add_rms_norm_jvp_wide(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     eps: tl.float64,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     T: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     eps = tl.full((), eps, COMPUTE)
+    has_tangent_y_sum: tl.constexpr = tangent_x_ptr is not None or tangent_residual_ptr is not None
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
+            if has_tangent_y_sum:
+                tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + offset, inside)
+                lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
+            lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if tangent_residual_ptr is not None:
         tangent_residual_row = _offset(row, batch_axes, tangent_residual_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        if tangent_x_ptr is not None:
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        if tangent_x_ptr is not None:
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-        else:
-            tangent_x = 0.0
-        if tangent_residual_ptr is not None:
-            tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
-        if tangent_residual_ptr is not None:
-            tangent_residual = _load(
-                tangent_residual_ptr, tangent_residual_offset, inside, span
-            ).to(COMPUTE)
-        else:
-            tangent_residual = 0.0
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
-        h = (x + residual).to(T).to(COMPUTE)
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
-            lane_tangent_y_sum += tl.where(col_inside, tangent_h * h, 0.0)
-        lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        first_col += COLS
-
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
-    if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tangent_y_ratio = tangent_y_sum / N / mean_square
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        if tangent_x_ptr is not None:
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        if tangent_x_ptr is not None:
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-        else:
-            tangent_x = 0.0
-        if tangent_residual_ptr is not None:
-            tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
-        if tangent_residual_ptr is not None:
-            tangent_residual = _load(
-                tangent_residual_ptr, tangent_residual_offset, inside, span
-            ).to(COMPUTE)
-        else:
-            tangent_residual = 0.0
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            if weight_ptr is not None:
-                weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-            else:
-                weight = 1.0
-        if tangent_weight_ptr is not None:
-            tangent_weight_offset = col * tangent_weight_strides[0]
-            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
-                COMPUTE
-            )
-        tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
-        offset = row * N + col
-        if tangent_h_ptr is not None:
-            _store(tangent_h_ptr, offset, tangent_h, inside, span)
-        h = (x + residual).to(T).to(COMPUTE)
-        tangent_y_term = h * rstd
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            tangent_y_term_2 = weight * (rstd * tangent_h - tangent_y_ratio * tangent_y_term)
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            tangent_y_term_2_masked = tangent_y_term_2
-        else:
-            tangent_y_term_2_masked = 0.0
-        if tangent_weight_ptr is not None:
-            tangent_y_choice = tangent_weight * tangent_y_term
-        else:
-            tangent_y_choice = 0.0
-        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
-        _store(tangent_y_ptr, offset, tangent_y, inside, span)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _add_rms_norm_jvp_pieces(
-    x_ptr,
-    residual_ptr,
-    tangent_x_ptr,
-    tangent_residual_ptr,
-    mean_square_sum_pieces_ptr,
-    tangent_y_sum_pieces_ptr,
-    x_strides,
-    residual_strides,
-    tangent_x_strides,
-    tangent_residual_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
-        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    if tangent_y_sum_pieces_ptr is not None and tangent_residual_ptr is not None:
-        tangent_residual_row = _offset(row, batch_axes, tangent_residual_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    residual_row = _offset(row, batch_axes, residual_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
-        if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        if tangent_y_sum_pieces_ptr is not None:
+    if not JOINS:
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
             if tangent_x_ptr is not None:
-                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-            else:
-                tangent_x = 0.0
-        if tangent_y_sum_pieces_ptr is not None and tangent_residual_ptr is not None:
-            tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
-        if tangent_y_sum_pieces_ptr is not None:
-            if tangent_residual_ptr is not None:
-                tangent_residual = tl.load(
-                    tangent_residual_ptr + tangent_residual_offset, inside
-                ).to(COMPUTE)
-            else:
-                tangent_residual = 0.0
-        h = (x + residual).to(T).to(COMPUTE)
-        if tangent_y_sum_pieces_ptr is not None:
-            tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
-            lane_tangent_y_sum += tl.where(col_inside, tangent_h * h, 0.0)
-        lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        first_col += COLS
-
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(mean_square_sum_pieces_ptr + row_offset, mean_square_sum, row_inside)
-    if tangent_y_sum_pieces_ptr is not None:
-        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tl.store(tangent_y_sum_pieces_ptr + row_offset, tangent_y_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _add_rms_norm_jvp_join(
-    x_ptr,
-    residual_ptr,
-    weight_ptr,
-    tangent_x_ptr,
-    tangent_residual_ptr,
-    tangent_weight_ptr,
-    mean_square_sum_pieces_ptr,
-    tangent_y_sum_pieces_ptr,
-    tangent_h_ptr,
-    tangent_y_ptr,
-    x_strides,
-    residual_strides,
-    weight_strides,
-    tangent_x_strides,
-    tangent_residual_strides,
-    tangent_weight_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    eps: tl.float64,
-    COMPUTE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    eps = tl.full((), eps, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + offset, inside)
-            lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
-        lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    if tangent_x_ptr is not None:
-        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    if tangent_residual_ptr is not None:
-        tangent_residual_row = _offset(row, batch_axes, tangent_residual_strides[0])
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
-    if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tangent_y_ratio = tangent_y_sum / N / mean_square
-    x_row = _offset(row, batch_axes, x_strides[0])
-    residual_row = _offset(row, batch_axes, residual_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        if tangent_x_ptr is not None:
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        if tangent_x_ptr is not None:
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        else:
+                tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
             tangent_x = 0.0
-        if tangent_residual_ptr is not None:
-            tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
-        if tangent_residual_ptr is not None:
-            tangent_residual = tl.load(tangent_residual_ptr + tangent_residual_offset, inside).to(
-                COMPUTE
-            )
-        else:
+            if tangent_x_ptr is not None:
+                tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+            if tangent_residual_ptr is not None:
+                tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
             tangent_residual = 0.0
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        residual_offset = residual_row + col * residual_strides[1]
-        residual = tl.load(residual_ptr + residual_offset, inside).to(COMPUTE)
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            if weight_ptr is not None:
-                weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-            else:
+            if tangent_residual_ptr is not None:
+                tangent_residual = _load(
+                    tangent_residual_ptr, tangent_residual_offset, inside, span
+                ).to(COMPUTE)
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            residual_offset = residual_row + col * residual_strides[1]
+            residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
+            h = (x + residual).to(T).to(COMPUTE)
+            if has_tangent_y_sum:
+                tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
+                lane_tangent_y_sum += tl.where(col_inside, tangent_h * h, 0.0)
+            lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
+            first_col += COLS
+
+    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(mean_square_sum_piece_ptr + piece_offset, mean_square_sum, row_inside)
+    if has_tangent_y_sum:
+        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+    if SPLITS and has_tangent_y_sum:
+        tl.store(tangent_y_sum_piece_ptr + piece_offset, tangent_y_sum, row_inside)
+    if not SPLITS:
+        mean_square = mean_square_sum / N + eps
+        rstd = _rsqrt(mean_square)
+        if has_tangent_y_sum:
+            tangent_y_ratio = tangent_y_sum / N / mean_square
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            if tangent_x_ptr is not None:
+                tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+            tangent_x = 0.0
+            if tangent_x_ptr is not None:
+                tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+            if tangent_residual_ptr is not None:
+                tangent_residual_offset = tangent_residual_row + col * tangent_residual_strides[1]
+            tangent_residual = 0.0
+            if tangent_residual_ptr is not None:
+                tangent_residual = _load(
+                    tangent_residual_ptr, tangent_residual_offset, inside, span
+                ).to(COMPUTE)
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            residual_offset = residual_row + col * residual_strides[1]
+            residual = _load(residual_ptr, residual_offset, inside, span).to(COMPUTE)
+            if has_tangent_y_sum:
                 weight = 1.0
-        if tangent_weight_ptr is not None:
-            tangent_weight_offset = col * tangent_weight_strides[0]
-            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
-                COMPUTE
-            )
-        tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
-        offset = row * N + col
-        if tangent_h_ptr is not None:
-            tl.store(tangent_h_ptr + offset, tangent_h, inside)
-        h = (x + residual).to(T).to(COMPUTE)
-        tangent_y_term = h * rstd
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            tangent_y_term_2 = weight * (rstd * tangent_h - tangent_y_ratio * tangent_y_term)
-        if tangent_x_ptr is not None or tangent_residual_ptr is not None:
-            tangent_y_term_2_masked = tangent_y_term_2
-        else:
-            tangent_y_term_2_masked = 0.0
-        if tangent_weight_ptr is not None:
-            tangent_y_choice = tangent_weight * tangent_y_term
-        else:
-            tangent_y_choice = 0.0
-        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
-        tl.store(tangent_y_ptr + offset, tangent_y, inside)
-        first_col += COLS
+                if weight_ptr is not None:
+                    weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
+            if tangent_weight_ptr is not None:
+                tangent_weight_offset = col * tangent_weight_strides[0]
+                tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside)
+                tangent_weight = tangent_weight.to(COMPUTE)
+            tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
+            offset = row * N + col
+            if tangent_h_ptr is not None:
+                _store(tangent_h_ptr, offset, tangent_h, inside, span)
+            h = (x + residual).to(T).to(COMPUTE)
+            tangent_y_term = h * rstd
+            tangent_y = 0.0
+            if has_tangent_y_sum:
+                tangent_y = weight * (rstd * tangent_h - tangent_y_ratio * tangent_y_term)
+            if tangent_weight_ptr is not None:
+                tangent_y += tangent_weight * tangent_y_term
+            _store(tangent_y_ptr, offset, tangent_y, inside, span)
+            first_col += COLS
 
 
 def _prepare(op, inputs, eps):
@@ -1057,8 +736,9 @@ def _forward(call, save, x, residual, weight):
     N = call.size["N"]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
+    is_split = N >= 65536 and batch <= 127
     mean_square = call.scratch(batch) if save else None
-    mean_square_sum_pieces = call.scratch(batch * pieces) if N >= 65536 and batch <= 127 else None
+    mean_square_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T", "W")
     if N <= 8192:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
@@ -1068,33 +748,29 @@ def _forward(call, save, x, residual, weight):
             (x, residual, weight, h, y, mean_square),
             T=call.tl_dtype["T"],
         )
-    if N > 8192 and not (N >= 65536 and batch <= 127):
+    if N > 8192 and not is_split:
         ragged = call.is_ragged(batch, N, x, residual, h, y)
-        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(
             _add_rms_norm_forward_wide,
             tiling,
-            (x, residual, weight, h, y, mean_square),
-            T=call.tl_dtype["T"],
-            RAGGED=ragged,
-        )
-    if N >= 65536 and batch <= 127:
-        tiling = _pieces_tiling(batch, N, pieces, width)
-        call.launch(
-            _add_rms_norm_forward_pieces,
-            tiling,
-            (x, residual, mean_square_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (x, residual, weight, None, h, y, mean_square, None),
             T=call.tl_dtype["T"],
         )
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _add_rms_norm_forward_join,
+            _add_rms_norm_forward_wide,
             tiling,
-            (x, residual, weight, mean_square_sum_pieces, h, y, mean_square),
-            pieces=pieces,
-            width=width,
+            (x, residual, None, None, None, None, None, mean_square_sum_pieces),
+            SPLITS=True,
+            T=call.tl_dtype["T"],
+        )
+        call.launch(
+            _add_rms_norm_forward_wide,
+            tiling,
+            (x, residual, weight, mean_square_sum_pieces, h, y, mean_square, None),
+            JOINS=True,
             T=call.tl_dtype["T"],
         )
     return h, y, mean_square
@@ -1119,13 +795,10 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
     strips = _strips(batch, N, 1, call.device, whole_rows=True)
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
+    is_split = N >= 65536 and batch <= 127
     grad_weight_partial = call.scratch(strips * N) if grad_weight is not None else None
     grad_rstd = call.scratch(batch) if N > 8192 and grad_y is not None else None
-    grad_rstd_pieces = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_rstd is not None
-        else None
-    )
+    grad_rstd_pieces = call.scratch(batch * pieces) if is_split and grad_rstd is not None else None
     precise = call.is_precise("T", "W")
     if N <= 8192:
         tiling = _row_tiling(batch, N, strips, items=16 if precise else 32)
@@ -1133,27 +806,23 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             _add_rms_norm_vjp,
             tiling,
             (weight, grad_h, grad_y, mean_square, h, grad_x, grad_residual, grad_weight_partial),
-            strips=strips,
         )
-    if N > 8192 and not (N >= 65536 and batch <= 127) and grad_y is not None:
+    if N > 8192 and not is_split and grad_y is not None:
         ragged = call.is_ragged(batch, N, grad_y, h)
-        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
-        call.launch(
-            _add_rms_norm_vjp_statistics, tiling, (weight, grad_y, h, grad_rstd), RAGGED=ragged
-        )
-    if N >= 65536 and batch <= 127 and grad_rstd is not None:
+        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
+        call.launch(_add_rms_norm_vjp_statistics, tiling, (weight, grad_y, h, grad_rstd, None))
+    if is_split and grad_rstd is not None:
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _add_rms_norm_vjp_pieces,
+            _add_rms_norm_vjp_statistics,
             tiling,
-            (weight, grad_y, h, grad_rstd_pieces),
-            pieces=pieces,
-            width=width,
+            (weight, grad_y, h, grad_rstd, grad_rstd_pieces),
+            SPLITS=True,
         )
-    if N >= 65536 and batch <= 127 and N > 8192 and grad_y is not None:
+    if is_split and N > 8192 and grad_y is not None:
         ragged = call.is_ragged(batch, pieces, grad_rstd_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1)
-        call.launch(_add_rms_norm_vjp_join, tiling, (grad_rstd_pieces, grad_rstd), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged)
+        call.launch(_add_rms_norm_vjp_join, tiling, (grad_rstd_pieces, grad_rstd))
     if N > 8192:
         tiling = _pointwise_tiling(batch, N, strips, items=16 if precise else 32)
         call.launch(
@@ -1170,7 +839,6 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
                 grad_residual,
                 grad_weight_partial,
             ),
-            strips=strips,
         )
     if grad_weight is not None:
         tiling = _tall_tiling(N, strips)
@@ -1199,10 +867,11 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
     N = call.size["N"]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
-    mean_square_sum_pieces = call.scratch(batch * pieces) if N >= 65536 and batch <= 127 else None
+    is_split = N >= 65536 and batch <= 127
+    mean_square_sum_pieces = call.scratch(batch * pieces) if is_split else None
     tangent_y_sum_pieces = (
         call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and (tangent_x is not None or tangent_residual is not None)
+        if is_split and (tangent_x is not None or tangent_residual is not None)
         else None
     )
     if N <= 8192:
@@ -1222,11 +891,11 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             ),
             T=call.tl_dtype["T"],
         )
-    if N > 8192 and not (N >= 65536 and batch <= 127):
+    if N > 8192 and not is_split:
         ragged = call.is_ragged(
             batch, N, tangent_x, tangent_residual, x, residual, tangent_h, tangent_y
         )
-        tiling = _loop_tiling(batch, N, accumulators=2)
+        tiling = _loop_tiling(batch, N, accumulators=2, ragged=ragged)
         call.launch(
             _add_rms_norm_jvp_wide,
             tiling,
@@ -1237,32 +906,39 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
                 tangent_x,
                 tangent_residual,
                 tangent_weight,
+                None,
+                None,
                 tangent_h,
                 tangent_y,
+                None,
+                None,
             ),
             T=call.tl_dtype["T"],
-            RAGGED=ragged,
         )
-    if N >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _add_rms_norm_jvp_pieces,
+            _add_rms_norm_jvp_wide,
             tiling,
             (
                 x,
                 residual,
+                None,
                 tangent_x,
                 tangent_residual,
+                None,
+                None,
+                None,
+                None,
+                None,
                 mean_square_sum_pieces,
                 tangent_y_sum_pieces,
             ),
-            pieces=pieces,
-            width=width,
+            SPLITS=True,
             T=call.tl_dtype["T"],
         )
-        tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _add_rms_norm_jvp_join,
+            _add_rms_norm_jvp_wide,
             tiling,
             (
                 x,
@@ -1275,9 +951,10 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
                 tangent_y_sum_pieces,
                 tangent_h,
                 tangent_y,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
+            JOINS=True,
             T=call.tl_dtype["T"],
         )
     return tangent_h, tangent_y

@@ -25,10 +25,12 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _both_ways,
     _Call,
+    _columns,
     _dot,
+    _find_corner,
     _find_tile,
-    _first_column,
     _load,
     _load_pair,
     _number,
@@ -39,11 +41,11 @@ from ._runtime import (
     _pointwise_tiling,
     _product_tiling,
     _rounded_down,
+    _rows,
     _store,
     _store_pair,
     _tall_tiling,
     _vector_tiling,
-    _within,
 )
 
 
@@ -62,21 +64,26 @@ def addmm_jvp(inputs, tangents, *, alpha=1.0, beta=1.0):
     return _OP.jvp(inputs, tangents, alpha, beta)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_forward(
     a_ptr,
     b_ptr,
     c_ptr,
     y_ptr,
+    product_pieces_ptr,
     a_strides,
     b_strides,
     c_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    batch,
     alpha: tl.float64,
     beta: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -84,21 +91,25 @@ def _addmm_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     a_base = _offset(matrix, batch_axes, a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < K
         a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -107,26 +118,35 @@ def _addmm_forward(
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    c_base = _offset(matrix, batch_axes, c_strides[0])
     inside = row_inside & col_inside
-    c_offset = c_base + row * c_strides[1] + col * c_strides[2]
-    c = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
-    y = alpha * product_so_far + beta * c
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(product_pieces_ptr + piece_offset, product_so_far, inside)
+    else:
+        c_base = _offset(matrix, batch_axes, c_strides[0])
+        c_offset = c_base + row * c_strides[1] + col * c_strides[2]
+        c = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
+        y = alpha * product_so_far + beta * c
+        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
+    grad_a_product_pieces_ptr,
     b_strides,
     grad_y_strides,
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
+    batch,
     alpha: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -134,20 +154,24 @@ def _addmm_grad_a(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < N
         grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -156,22 +180,32 @@ def _addmm_grad_a(
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
 
-    grad_a = tl.where(tl.cast(N, tl.int64) > 0, grad_a_product_so_far * alpha, 0.0)
-    tl.store(grad_a_ptr + (matrix * rows + row) * K + col, grad_a, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * K + col
+        tl.store(grad_a_product_pieces_ptr + piece_offset, grad_a_product_so_far, inside)
+    else:
+        grad_a = tl.where(tl.cast(N, tl.int64) > 0, grad_a_product_so_far * alpha, 0.0)
+        tl.store(grad_a_ptr + (matrix * rows + row) * K + col, grad_a, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
+    grad_b_product_pieces_ptr,
     a_strides,
     grad_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     M,
+    batch,
     alpha: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -179,20 +213,24 @@ def _addmm_grad_b(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     a_base = _offset(matrix, batch_axes, a_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < M
         a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -201,8 +239,13 @@ def _addmm_grad_b(
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
 
-    grad_b = tl.where(tl.cast(M, tl.int64) > 0, grad_b_product_so_far * alpha, 0.0)
-    tl.store(grad_b_ptr + (matrix * rows + row) * N + col, grad_b, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(grad_b_product_pieces_ptr + piece_offset, grad_b_product_so_far, inside)
+    else:
+        grad_b = tl.where(tl.cast(M, tl.int64) > 0, grad_b_product_so_far * alpha, 0.0)
+        tl.store(grad_b_ptr + (matrix * rows + row) * N + col, grad_b, inside)
 
 
 @triton.jit
@@ -222,13 +265,9 @@ def _addmm_grad_c(
 ):
     """One tile per program."""
     beta = tl.full((), beta, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -241,21 +280,29 @@ def _addmm_grad_c(
     _store(grad_c_ptr, row * N + col, grad_c, inside, span)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_complex_forward(
     a_ptr,
     b_ptr,
     c_ptr,
     y_ptr,
+    a_real_by_b_real_pieces_ptr,
+    a_imag_by_b_imag_pieces_ptr,
+    a_real_by_b_imag_pieces_ptr,
+    a_imag_by_b_real_pieces_ptr,
     a_strides,
     b_strides,
     c_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    batch,
     alpha: tl.float64,
     beta: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -263,24 +310,28 @@ def _addmm_complex_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     a_base = _offset(matrix, batch_axes, a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         a_mask = row_inside & depth_inside
@@ -291,45 +342,52 @@ def _addmm_complex_forward(
         b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
         a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
-        product_imag_product_so_far = _dot(
-            a_imag, b_real, product_imag_product_so_far, OPERAND, PRECISION
-        )
-        product_imag_product_so_far_2 = _dot(
-            a_real, b_imag, product_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        product_real_product_so_far = _dot(
-            a_imag, b_imag, product_real_product_so_far, OPERAND, PRECISION
-        )
-        product_real_product_so_far_2 = _dot(
-            a_real, b_real, product_real_product_so_far_2, OPERAND, PRECISION
-        )
+        a_imag_by_b_real_so_far = _dot(a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION)
+        a_real_by_b_imag_so_far = _dot(a_real, b_imag, a_real_by_b_imag_so_far, OPERAND, PRECISION)
+        a_imag_by_b_imag_so_far = _dot(a_imag, b_imag, a_imag_by_b_imag_so_far, OPERAND, PRECISION)
+        a_real_by_b_real_so_far = _dot(a_real, b_real, a_real_by_b_real_so_far, OPERAND, PRECISION)
 
-    product_real = product_real_product_so_far_2 - product_real_product_so_far
-    c_base = _offset(matrix, batch_axes, c_strides[0])
-    c_offset = (c_base + row * c_strides[1] + col * c_strides[2]) * 2
     inside = row_inside & col_inside
-    c_real = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
-    y_real = product_real * alpha + c_real * beta
-    offset = ((matrix * rows + row) * N + col) * 2
-    tl.store(y_ptr + offset, y_real, inside)
-    product_imag = product_imag_product_so_far_2 + product_imag_product_so_far
-    c_imag = tl.load(c_ptr + c_offset + 1, inside).to(COMPUTE)
-    y_imag = product_imag * alpha + c_imag * beta
-    tl.store(y_ptr + offset + 1, y_imag, inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(a_real_by_b_real_pieces_ptr + piece_offset, a_real_by_b_real_so_far, inside)
+        tl.store(a_imag_by_b_imag_pieces_ptr + piece_offset, a_imag_by_b_imag_so_far, inside)
+        tl.store(a_real_by_b_imag_pieces_ptr + piece_offset, a_real_by_b_imag_so_far, inside)
+        tl.store(a_imag_by_b_real_pieces_ptr + piece_offset, a_imag_by_b_real_so_far, inside)
+    else:
+        product_real = a_real_by_b_real_so_far - a_imag_by_b_imag_so_far
+        c_base = _offset(matrix, batch_axes, c_strides[0])
+        c_offset = (c_base + row * c_strides[1] + col * c_strides[2]) * 2
+        c_real = tl.load(c_ptr + c_offset, inside).to(COMPUTE)
+        y_real = product_real * alpha + c_real * beta
+        offset = ((matrix * rows + row) * N + col) * 2
+        tl.store(y_ptr + offset, y_real, inside)
+        product_imag = a_real_by_b_imag_so_far + a_imag_by_b_real_so_far
+        c_imag = tl.load(c_ptr + c_offset + 1, inside).to(COMPUTE)
+        y_imag = product_imag * alpha + c_imag * beta
+        tl.store(y_ptr + offset + 1, y_imag, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_complex_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
+    grad_y_real_by_b_real_pieces_ptr,
+    grad_y_imag_by_b_imag_pieces_ptr,
+    grad_y_imag_by_b_real_pieces_ptr,
+    grad_y_real_by_b_imag_pieces_ptr,
     b_strides,
     grad_y_strides,
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
+    batch,
     alpha: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -337,23 +395,27 @@ def _addmm_complex_grad_a(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    piece = tl.program_id(1).to(tl.int64)
 
-    grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         grad_y_mask = row_inside & depth_inside
@@ -364,44 +426,67 @@ def _addmm_complex_grad_a(
         b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
         b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-        grad_a_imag_product_so_far = _dot(
-            grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
+        grad_y_real_by_b_imag_so_far = _dot(
+            grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
         )
-        grad_a_imag_product_so_far_2 = _dot(
-            grad_y_imag, b_real, grad_a_imag_product_so_far_2, OPERAND, PRECISION
+        grad_y_imag_by_b_real_so_far = _dot(
+            grad_y_imag, b_real, grad_y_imag_by_b_real_so_far, OPERAND, PRECISION
         )
-        grad_a_real_product_so_far = _dot(
-            grad_y_imag, b_imag, grad_a_real_product_so_far, OPERAND, PRECISION
+        grad_y_imag_by_b_imag_so_far = _dot(
+            grad_y_imag, b_imag, grad_y_imag_by_b_imag_so_far, OPERAND, PRECISION
         )
-        grad_a_real_product_so_far_2 = _dot(
-            grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
+        grad_y_real_by_b_real_so_far = _dot(
+            grad_y_real, b_real, grad_y_real_by_b_real_so_far, OPERAND, PRECISION
         )
 
-    N_above_zero = tl.cast(N, tl.int64) > 0
-    grad_a_real_choice = tl.where(N_above_zero, grad_a_real_product_so_far_2 * alpha, 0.0)
-    grad_a_real_choice_2 = tl.where(N_above_zero, grad_a_real_product_so_far * alpha, 0.0)
-    grad_a_real = grad_a_real_choice + grad_a_real_choice_2
-    offset = ((matrix * rows + row) * K + col) * 2
     inside = row_inside & col_inside
-    tl.store(grad_a_ptr + offset, grad_a_real, inside)
-    grad_a_imag_choice = tl.where(N_above_zero, grad_a_imag_product_so_far_2 * alpha, 0.0)
-    grad_a_imag_choice_2 = tl.where(N_above_zero, grad_a_imag_product_so_far * alpha, 0.0)
-    grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2
-    tl.store(grad_a_ptr + offset + 1, grad_a_imag, inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * K + col
+        tl.store(
+            grad_y_real_by_b_real_pieces_ptr + piece_offset, grad_y_real_by_b_real_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_b_imag_pieces_ptr + piece_offset, grad_y_imag_by_b_imag_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_b_real_pieces_ptr + piece_offset, grad_y_imag_by_b_real_so_far, inside
+        )
+        tl.store(
+            grad_y_real_by_b_imag_pieces_ptr + piece_offset, grad_y_real_by_b_imag_so_far, inside
+        )
+    else:
+        N_above_zero = tl.cast(N, tl.int64) > 0
+        grad_a_real_choice = tl.where(N_above_zero, grad_y_real_by_b_real_so_far * alpha, 0.0)
+        grad_a_real_choice_2 = tl.where(N_above_zero, grad_y_imag_by_b_imag_so_far * alpha, 0.0)
+        grad_a_real = grad_a_real_choice + grad_a_real_choice_2
+        offset = ((matrix * rows + row) * K + col) * 2
+        tl.store(grad_a_ptr + offset, grad_a_real, inside)
+        grad_a_imag_choice = tl.where(N_above_zero, grad_y_imag_by_b_real_so_far * alpha, 0.0)
+        grad_a_imag_choice_2 = tl.where(N_above_zero, grad_y_real_by_b_imag_so_far * alpha, 0.0)
+        grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2
+        tl.store(grad_a_ptr + offset + 1, grad_a_imag, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_complex_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
+    grad_y_real_by_a_real_pieces_ptr,
+    grad_y_imag_by_a_imag_pieces_ptr,
+    grad_y_imag_by_a_real_pieces_ptr,
+    grad_y_real_by_a_imag_pieces_ptr,
     a_strides,
     grad_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     M,
+    batch,
     alpha: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -409,23 +494,27 @@ def _addmm_complex_grad_b(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_a_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_a_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_a_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_a_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     a_base = _offset(matrix, batch_axes, a_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         a_mask = row_inside & depth_inside
@@ -436,30 +525,45 @@ def _addmm_complex_grad_b(
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
         a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        grad_b_imag_product_so_far = _dot(
-            a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
+        grad_y_real_by_a_imag_so_far = _dot(
+            a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
         )
-        grad_b_imag_product_so_far_2 = _dot(
-            a_real, grad_y_imag, grad_b_imag_product_so_far_2, OPERAND, PRECISION
+        grad_y_imag_by_a_real_so_far = _dot(
+            a_real, grad_y_imag, grad_y_imag_by_a_real_so_far, OPERAND, PRECISION
         )
-        grad_b_real_product_so_far = _dot(
-            a_imag, grad_y_imag, grad_b_real_product_so_far, OPERAND, PRECISION
+        grad_y_imag_by_a_imag_so_far = _dot(
+            a_imag, grad_y_imag, grad_y_imag_by_a_imag_so_far, OPERAND, PRECISION
         )
-        grad_b_real_product_so_far_2 = _dot(
-            a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
+        grad_y_real_by_a_real_so_far = _dot(
+            a_real, grad_y_real, grad_y_real_by_a_real_so_far, OPERAND, PRECISION
         )
 
-    M_above_zero = tl.cast(M, tl.int64) > 0
-    grad_b_real_choice = tl.where(M_above_zero, grad_b_real_product_so_far_2 * alpha, 0.0)
-    grad_b_real_choice_2 = tl.where(M_above_zero, grad_b_real_product_so_far * alpha, 0.0)
-    grad_b_real = grad_b_real_choice + grad_b_real_choice_2
-    offset = ((matrix * rows + row) * N + col) * 2
     inside = row_inside & col_inside
-    tl.store(grad_b_ptr + offset, grad_b_real, inside)
-    grad_b_imag_choice = tl.where(M_above_zero, grad_b_imag_product_so_far_2 * alpha, 0.0)
-    grad_b_imag_choice_2 = tl.where(M_above_zero, grad_b_imag_product_so_far * alpha, 0.0)
-    grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2
-    tl.store(grad_b_ptr + offset + 1, grad_b_imag, inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(
+            grad_y_real_by_a_real_pieces_ptr + piece_offset, grad_y_real_by_a_real_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_a_imag_pieces_ptr + piece_offset, grad_y_imag_by_a_imag_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_a_real_pieces_ptr + piece_offset, grad_y_imag_by_a_real_so_far, inside
+        )
+        tl.store(
+            grad_y_real_by_a_imag_pieces_ptr + piece_offset, grad_y_real_by_a_imag_so_far, inside
+        )
+    else:
+        M_above_zero = tl.cast(M, tl.int64) > 0
+        grad_b_real_choice = tl.where(M_above_zero, grad_y_real_by_a_real_so_far * alpha, 0.0)
+        grad_b_real_choice_2 = tl.where(M_above_zero, grad_y_imag_by_a_imag_so_far * alpha, 0.0)
+        grad_b_real = grad_b_real_choice + grad_b_real_choice_2
+        offset = ((matrix * rows + row) * N + col) * 2
+        tl.store(grad_b_ptr + offset, grad_b_real, inside)
+        grad_b_imag_choice = tl.where(M_above_zero, grad_y_imag_by_a_real_so_far * alpha, 0.0)
+        grad_b_imag_choice_2 = tl.where(M_above_zero, grad_y_real_by_a_imag_so_far * alpha, 0.0)
+        grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2
+        tl.store(grad_b_ptr + offset + 1, grad_b_imag, inside)
 
 
 @triton.jit
@@ -478,9 +582,9 @@ def _addmm_complex_grad_c(
 ):
     """One tile per program."""
     beta = tl.full((), beta, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -520,8 +624,7 @@ def _addmm_forward_vectors(
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
     batch_quotient = row // N
@@ -532,8 +635,7 @@ def _addmm_forward_vectors(
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         a = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
@@ -548,56 +650,6 @@ def _addmm_forward_vectors(
     c = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y = alpha * product + beta * c
     tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_forward_pieces(
-    a_ptr,
-    b_ptr,
-    product_pieces_ptr,
-    a_strides,
-    b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -621,14 +673,12 @@ def _addmm_forward_join(
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0.0)
         first_col += COLS
@@ -643,56 +693,6 @@ def _addmm_forward_join(
     c = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y = alpha * product + beta * c
     tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_grad_a_product_pieces(
-    b_ptr,
-    grad_y_ptr,
-    grad_a_product_pieces_ptr,
-    b_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(N, depth_start + width)
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < N
-        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
-        grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_product_pieces_ptr + offset, grad_a_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -710,14 +710,12 @@ def _addmm_grad_a_join(
     """Rows of any width, a tile at a time."""
     alpha = tl.full((), alpha, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_a_product = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         grad_a_product_pieces = tl.load(grad_a_product_pieces_ptr + col * rows + row, inside)
         lane_grad_a_product += tl.where(col_inside, grad_a_product_pieces, 0.0)
@@ -726,56 +724,6 @@ def _addmm_grad_a_join(
     grad_a_product = tl.sum(lane_grad_a_product, 1, keep_dims=True)
     grad_a = tl.where(tl.cast(N, tl.int64) > 0, grad_a_product * alpha, 0.0)
     tl.store(grad_a_ptr + row, grad_a, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_grad_b_product_pieces(
-    a_ptr,
-    grad_y_ptr,
-    grad_b_product_pieces_ptr,
-    a_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    M,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width_2
-    depth_end = tl.minimum(M, depth_start + width_2)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < M
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_product_pieces_ptr + offset, grad_b_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -793,14 +741,12 @@ def _addmm_grad_b_join(
     """Rows of any width, a tile at a time."""
     alpha = tl.full((), alpha, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_b_product = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         grad_b_product_pieces = tl.load(grad_b_product_pieces_ptr + col * rows + row, inside)
         lane_grad_b_product += tl.where(col_inside, grad_b_product_pieces, 0.0)
@@ -811,7 +757,7 @@ def _addmm_grad_b_join(
     tl.store(grad_b_ptr + row, grad_b, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_jvp(
     a_ptr,
     b_ptr,
@@ -819,6 +765,8 @@ def _addmm_jvp(
     tangent_b_ptr,
     tangent_c_ptr,
     tangent_y_ptr,
+    tangent_a_by_b_pieces_ptr,
+    a_by_tangent_b_pieces_ptr,
     a_strides,
     b_strides,
     tangent_a_strides,
@@ -827,9 +775,13 @@ def _addmm_jvp(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    batch,
     alpha: tl.float64,
     beta: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -837,26 +789,31 @@ def _addmm_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
+    has_tangent_product: tl.constexpr = tangent_a_ptr is not None or tangent_b_ptr is not None
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_by_tangent_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_by_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < K
         a_mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
@@ -875,152 +832,43 @@ def _addmm_jvp(
             b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
             b = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_product_product_so_far = _dot(
-                a, tangent_b, tangent_product_product_so_far, OPERAND, PRECISION
-            )
+            a_by_tangent_b_so_far = _dot(a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION)
         if tangent_a_ptr is not None:
-            tangent_product_product_so_far_2 = _dot(
-                tangent_a, b, tangent_product_product_so_far_2, OPERAND, PRECISION
-            )
+            tangent_a_by_b_so_far = _dot(tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION)
 
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        if tangent_a_ptr is not None:
-            tangent_product_choice = tangent_product_product_so_far_2
-        else:
-            tangent_product_choice = 0.0
-        if tangent_b_ptr is not None:
-            tangent_product_choice_2 = tangent_product_product_so_far
-        else:
-            tangent_product_choice_2 = 0.0
-        tangent_product = tl.cast(tangent_product_choice, COMPUTE) + tangent_product_choice_2
-    if tangent_c_ptr is not None:
-        tangent_c_base = _offset(matrix, batch_axes, tangent_c_strides[0])
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
     inside = row_inside & col_inside
-    if tangent_c_ptr is not None:
-        tangent_c_offset = tangent_c_base + row * tangent_c_strides[1] + col * tangent_c_strides[2]
-        tangent_c = tl.load(tangent_c_ptr + tangent_c_offset, inside).to(COMPUTE)
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        tangent_y_term = alpha * tangent_product
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        tangent_y_term_masked = tangent_y_term
-    else:
-        tangent_y_term_masked = 0.0
-    tangent_y_choice = beta * tangent_c if tangent_c_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_term_masked, COMPUTE) + tangent_y_choice
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_jvp_pieces(
-    a_ptr,
-    b_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_product_product_pieces_ptr,
-    tangent_product_product_pieces_2_ptr,
-    a_strides,
-    b_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    if tangent_product_product_pieces_2_ptr is not None:
-        a_base = _offset(matrix, batch_axes, a_strides[0])
-    if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
-    if tangent_product_product_pieces_ptr is not None:
-        b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_product_product_pieces_2_ptr is not None:
-            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-        if tangent_product_product_pieces_2_ptr is not None:
-            if tangent_b_ptr is not None:
-                tangent_b = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask).to(COMPUTE)
-            else:
-                tangent_b = 0.0
-        if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-        if tangent_product_product_pieces_ptr is not None:
+    if SPLITS and tangent_a_ptr is not None:
+        tl.store(tangent_a_by_b_pieces_ptr + piece_offset, tangent_a_by_b_so_far, inside)
+    if SPLITS and tangent_b_ptr is not None:
+        tl.store(a_by_tangent_b_pieces_ptr + piece_offset, a_by_tangent_b_so_far, inside)
+    if not SPLITS:
+        if has_tangent_product:
+            tangent_product = 0.0
             if tangent_a_ptr is not None:
-                tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
-            else:
-                tangent_a = 0.0
-            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
-        if tangent_product_product_pieces_2_ptr is not None:
-            tangent_b_masked = tl.where(depth_t_inside, tangent_b, 0.0)
-            tangent_product_product_so_far = _dot(
-                a,
-                tl.cast(tangent_b_masked, COMPUTE),
-                tangent_product_product_so_far,
-                OPERAND,
-                PRECISION,
+                tangent_product = tangent_a_by_b_so_far
+            if tangent_b_ptr is not None:
+                tangent_product += a_by_tangent_b_so_far
+        if tangent_c_ptr is not None:
+            tangent_c_base = _offset(matrix, batch_axes, tangent_c_strides[0])
+            tangent_c_offset = (
+                tangent_c_base + row * tangent_c_strides[1] + col * tangent_c_strides[2]
             )
-        if tangent_product_product_pieces_ptr is not None:
-            tangent_a_masked = tl.where(depth_inside, tangent_a, 0.0)
-            tangent_product_product_so_far_2 = _dot(
-                tl.cast(tangent_a_masked, COMPUTE),
-                b,
-                tangent_product_product_so_far_2,
-                OPERAND,
-                PRECISION,
-            )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    if tangent_product_product_pieces_ptr is not None:
-        tl.store(
-            tangent_product_product_pieces_ptr + offset, tangent_product_product_so_far_2, inside
-        )
-    if tangent_product_product_pieces_2_ptr is not None:
-        tl.store(
-            tangent_product_product_pieces_2_ptr + offset, tangent_product_product_so_far, inside
-        )
+            tangent_c = tl.load(tangent_c_ptr + tangent_c_offset, inside).to(COMPUTE)
+        tangent_y = 0.0
+        if has_tangent_product:
+            tangent_y = alpha * tangent_product
+        if tangent_c_ptr is not None:
+            tangent_y += beta * tangent_c
+        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit
 def _addmm_jvp_join(
     tangent_c_ptr,
-    tangent_product_product_pieces_ptr,
-    tangent_product_product_pieces_2_ptr,
+    tangent_a_by_b_pieces_ptr,
+    a_by_tangent_b_pieces_ptr,
     tangent_y_ptr,
     tangent_c_strides,
     batch_axes,
@@ -1039,46 +887,37 @@ def _addmm_jvp_join(
     """Rows of any width, a tile at a time."""
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
+    has_tangent_a_by_b: tl.constexpr = HAS_TANGENT_A or HAS_TANGENT_B
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_tangent_product_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_by_tangent_b = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_by_b = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
         if HAS_TANGENT_B:
-            tangent_product_product_pieces_2 = tl.load(
-                tangent_product_product_pieces_2_ptr + offset, inside
-            )
+            a_by_tangent_b_pieces = tl.load(a_by_tangent_b_pieces_ptr + offset, inside)
         if HAS_TANGENT_A:
-            tangent_product_product_pieces = tl.load(
-                tangent_product_product_pieces_ptr + offset, inside
-            )
+            tangent_a_by_b_pieces = tl.load(tangent_a_by_b_pieces_ptr + offset, inside)
         if HAS_TANGENT_B:
-            lane_tangent_product_product += tl.where(
-                col_inside, tangent_product_product_pieces_2, 0.0
-            )
+            lane_a_by_tangent_b += tl.where(col_inside, a_by_tangent_b_pieces, 0.0)
         if HAS_TANGENT_A:
-            lane_tangent_product_product_2 += tl.where(
-                col_inside, tangent_product_product_pieces, 0.0
-            )
+            lane_tangent_a_by_b += tl.where(col_inside, tangent_a_by_b_pieces, 0.0)
         first_col += COLS
 
     if HAS_TANGENT_A:
-        tangent_product_product = tl.sum(lane_tangent_product_product_2, 1, keep_dims=True)
+        tangent_a_by_b = tl.sum(lane_tangent_a_by_b, 1, keep_dims=True)
     if HAS_TANGENT_B:
-        tangent_product_product_2 = tl.sum(lane_tangent_product_product, 1, keep_dims=True)
-    if HAS_TANGENT_A or HAS_TANGENT_B:
-        tangent_product_product_2_masked = tangent_product_product_2 if HAS_TANGENT_B else 0.0
-        tangent_product_product_masked = tangent_product_product if HAS_TANGENT_A else 0.0
-        tangent_product = (
-            tl.cast(tangent_product_product_masked, COMPUTE) + tangent_product_product_2_masked
-        )
+        a_by_tangent_b = tl.sum(lane_a_by_tangent_b, 1, keep_dims=True)
+    if has_tangent_a_by_b:
+        tangent_product = 0.0
+        if HAS_TANGENT_A:
+            tangent_product = tangent_a_by_b
+        if HAS_TANGENT_B:
+            tangent_product += a_by_tangent_b
     if tangent_c_ptr is not None:
         batch_quotient = row // N
         batch = batch_quotient // M
@@ -1087,9 +926,11 @@ def _addmm_jvp_join(
         n = row % N
         tangent_c_row_2 = tangent_c_row + m * tangent_c_strides[1] + n * tangent_c_strides[2]
         tangent_c = tl.load(tangent_c_ptr + tangent_c_row_2, row_inside).to(COMPUTE)
-    tangent_y_choice = alpha * tangent_product if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
-    tangent_y_choice_2 = beta * tangent_c if tangent_c_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+    tangent_y = 0.0
+    if has_tangent_a_by_b:
+        tangent_y = alpha * tangent_product
+    if tangent_c_ptr is not None:
+        tangent_y += beta * tangent_c
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -1117,13 +958,12 @@ def _addmm_complex_forward_vectors(
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_product_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     batch_quotient = row // N
     batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
@@ -1132,8 +972,7 @@ def _addmm_complex_forward_vectors(
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         a_offset = (a_row + m * a_strides[1] + col * a_strides[2]) * 2
         inside = row_inside & col_inside
         a_imag = tl.load(a_ptr + a_offset + 1, inside).to(COMPUTE)
@@ -1141,111 +980,36 @@ def _addmm_complex_forward_vectors(
         b_real = tl.load(b_ptr + b_offset, inside).to(COMPUTE)
         a_real = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
         b_imag = tl.load(b_ptr + b_offset + 1, inside).to(COMPUTE)
-        lane_product_imag_product += tl.where(col_inside, a_imag * b_real, 0.0)
-        lane_product_imag_product_2 += tl.where(col_inside, a_real * b_imag, 0.0)
-        lane_product_real_product += tl.where(col_inside, a_imag * b_imag, 0.0)
-        lane_product_real_product_2 += tl.where(col_inside, a_real * b_real, 0.0)
+        lane_a_imag_by_b_real += tl.where(col_inside, a_imag * b_real, 0.0)
+        lane_a_real_by_b_imag += tl.where(col_inside, a_real * b_imag, 0.0)
+        lane_a_imag_by_b_imag += tl.where(col_inside, a_imag * b_imag, 0.0)
+        lane_a_real_by_b_real += tl.where(col_inside, a_real * b_real, 0.0)
         first_col += COLS
 
-    product_real_product = tl.sum(lane_product_real_product_2, 1, keep_dims=True)
-    product_real_product_2 = tl.sum(lane_product_real_product, 1, keep_dims=True)
-    product_real = product_real_product - product_real_product_2
+    a_real_by_b_real = tl.sum(lane_a_real_by_b_real, 1, keep_dims=True)
+    a_imag_by_b_imag = tl.sum(lane_a_imag_by_b_imag, 1, keep_dims=True)
+    product_real = a_real_by_b_real - a_imag_by_b_imag
     c_row = _offset(batch, batch_axes, c_strides[0])
     c_row_2 = (c_row + m * c_strides[1] + n * c_strides[2]) * 2
     c_real = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
     y_real = product_real * alpha + c_real * beta
     row_offset = row * 2
     tl.store(y_ptr + row_offset, y_real, row_inside)
-    product_imag_product = tl.sum(lane_product_imag_product_2, 1, keep_dims=True)
-    product_imag_product_2 = tl.sum(lane_product_imag_product, 1, keep_dims=True)
-    product_imag = product_imag_product + product_imag_product_2
+    a_real_by_b_imag = tl.sum(lane_a_real_by_b_imag, 1, keep_dims=True)
+    a_imag_by_b_real = tl.sum(lane_a_imag_by_b_real, 1, keep_dims=True)
+    product_imag = a_real_by_b_imag + a_imag_by_b_real
     c_imag = tl.load(c_ptr + c_row_2 + 1, row_inside).to(COMPUTE)
     y_imag = product_imag * alpha + c_imag * beta
     tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_complex_forward_pieces(
-    a_ptr,
-    b_ptr,
-    product_real_product_pieces_ptr,
-    product_real_product_pieces_2_ptr,
-    product_imag_product_pieces_ptr,
-    product_imag_product_pieces_2_ptr,
-    a_strides,
-    b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        depth_t_inside = depth_t < K
-        b_mask = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
-        product_imag_product_so_far = _dot(
-            a_imag, b_real, product_imag_product_so_far, OPERAND, PRECISION
-        )
-        product_imag_product_so_far_2 = _dot(
-            a_real, b_imag, product_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        product_real_product_so_far = _dot(
-            a_imag, b_imag, product_real_product_so_far, OPERAND, PRECISION
-        )
-        product_real_product_so_far_2 = _dot(
-            a_real, b_real, product_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    tl.store(product_real_product_pieces_ptr + offset, product_real_product_so_far_2, inside)
-    tl.store(product_real_product_pieces_2_ptr + offset, product_real_product_so_far, inside)
-    tl.store(product_imag_product_pieces_ptr + offset, product_imag_product_so_far_2, inside)
-    tl.store(product_imag_product_pieces_2_ptr + offset, product_imag_product_so_far, inside)
-
-
 @triton.jit
 def _addmm_complex_forward_join(
     c_ptr,
-    product_real_product_pieces_ptr,
-    product_real_product_pieces_2_ptr,
-    product_imag_product_pieces_ptr,
-    product_imag_product_pieces_2_ptr,
+    a_real_by_b_real_pieces_ptr,
+    a_imag_by_b_imag_pieces_ptr,
+    a_real_by_b_imag_pieces_ptr,
+    a_imag_by_b_real_pieces_ptr,
     y_ptr,
     c_strides,
     batch_axes,
@@ -1263,32 +1027,30 @@ def _addmm_complex_forward_join(
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_product_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
-        product_imag_product_pieces_2 = tl.load(product_imag_product_pieces_2_ptr + offset, inside)
-        product_imag_product_pieces = tl.load(product_imag_product_pieces_ptr + offset, inside)
-        product_real_product_pieces_2 = tl.load(product_real_product_pieces_2_ptr + offset, inside)
-        product_real_product_pieces = tl.load(product_real_product_pieces_ptr + offset, inside)
-        lane_product_imag_product += tl.where(col_inside, product_imag_product_pieces_2, 0.0)
-        lane_product_imag_product_2 += tl.where(col_inside, product_imag_product_pieces, 0.0)
-        lane_product_real_product += tl.where(col_inside, product_real_product_pieces_2, 0.0)
-        lane_product_real_product_2 += tl.where(col_inside, product_real_product_pieces, 0.0)
+        a_imag_by_b_real_pieces = tl.load(a_imag_by_b_real_pieces_ptr + offset, inside)
+        a_real_by_b_imag_pieces = tl.load(a_real_by_b_imag_pieces_ptr + offset, inside)
+        a_imag_by_b_imag_pieces = tl.load(a_imag_by_b_imag_pieces_ptr + offset, inside)
+        a_real_by_b_real_pieces = tl.load(a_real_by_b_real_pieces_ptr + offset, inside)
+        lane_a_imag_by_b_real += tl.where(col_inside, a_imag_by_b_real_pieces, 0.0)
+        lane_a_real_by_b_imag += tl.where(col_inside, a_real_by_b_imag_pieces, 0.0)
+        lane_a_imag_by_b_imag += tl.where(col_inside, a_imag_by_b_imag_pieces, 0.0)
+        lane_a_real_by_b_real += tl.where(col_inside, a_real_by_b_real_pieces, 0.0)
         first_col += COLS
 
-    product_real_product = tl.sum(lane_product_real_product_2, 1, keep_dims=True)
-    product_real_product_2 = tl.sum(lane_product_real_product, 1, keep_dims=True)
-    product_real = product_real_product - product_real_product_2
+    a_real_by_b_real = tl.sum(lane_a_real_by_b_real, 1, keep_dims=True)
+    a_imag_by_b_imag = tl.sum(lane_a_imag_by_b_imag, 1, keep_dims=True)
+    product_real = a_real_by_b_real - a_imag_by_b_imag
     batch_quotient = row // N
     batch = batch_quotient // M
     c_row = _offset(batch, batch_axes, c_strides[0])
@@ -1299,95 +1061,20 @@ def _addmm_complex_forward_join(
     y_real = product_real * alpha + c_real * beta
     row_offset = row * 2
     tl.store(y_ptr + row_offset, y_real, row_inside)
-    product_imag_product = tl.sum(lane_product_imag_product_2, 1, keep_dims=True)
-    product_imag_product_2 = tl.sum(lane_product_imag_product, 1, keep_dims=True)
-    product_imag = product_imag_product + product_imag_product_2
+    a_real_by_b_imag = tl.sum(lane_a_real_by_b_imag, 1, keep_dims=True)
+    a_imag_by_b_real = tl.sum(lane_a_imag_by_b_real, 1, keep_dims=True)
+    product_imag = a_real_by_b_imag + a_imag_by_b_real
     c_imag = tl.load(c_ptr + c_row_2 + 1, row_inside).to(COMPUTE)
     y_imag = product_imag * alpha + c_imag * beta
     tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_complex_grad_a_real_product_pieces(
-    b_ptr,
-    grad_y_ptr,
-    grad_a_real_product_pieces_ptr,
-    grad_a_real_product_pieces_2_ptr,
-    grad_a_imag_product_pieces_ptr,
-    grad_a_imag_product_pieces_2_ptr,
-    b_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(N, depth_start + width)
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
-        depth_inside = depth < N
-        grad_y_mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
-        depth_t_inside = depth_t < N
-        b_mask = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-        grad_a_imag_product_so_far = _dot(
-            grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
-        )
-        grad_a_imag_product_so_far_2 = _dot(
-            grad_y_imag, b_real, grad_a_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        grad_a_real_product_so_far = _dot(
-            grad_y_imag, b_imag, grad_a_real_product_so_far, OPERAND, PRECISION
-        )
-        grad_a_real_product_so_far_2 = _dot(
-            grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * K + col
-    inside = row_inside & col_inside
-    tl.store(grad_a_real_product_pieces_ptr + offset, grad_a_real_product_so_far_2, inside)
-    tl.store(grad_a_real_product_pieces_2_ptr + offset, grad_a_real_product_so_far, inside)
-    tl.store(grad_a_imag_product_pieces_ptr + offset, grad_a_imag_product_so_far_2, inside)
-    tl.store(grad_a_imag_product_pieces_2_ptr + offset, grad_a_imag_product_so_far, inside)
-
-
 @triton.jit
 def _addmm_complex_grad_a_join(
-    grad_a_real_product_pieces_ptr,
-    grad_a_real_product_pieces_2_ptr,
-    grad_a_imag_product_pieces_ptr,
-    grad_a_imag_product_pieces_2_ptr,
+    grad_y_real_by_b_real_pieces_ptr,
+    grad_y_imag_by_b_imag_pieces_ptr,
+    grad_y_imag_by_b_real_pieces_ptr,
+    grad_y_real_by_b_imag_pieces_ptr,
     grad_a_ptr,
     rows,
     cols,
@@ -1400,124 +1087,47 @@ def _addmm_complex_grad_a_join(
     """Rows of any width, a tile at a time."""
     alpha = tl.full((), alpha, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_grad_a_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_a_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_a_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_a_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
-        grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + offset, inside)
-        grad_a_imag_product_pieces = tl.load(grad_a_imag_product_pieces_ptr + offset, inside)
-        grad_a_real_product_pieces_2 = tl.load(grad_a_real_product_pieces_2_ptr + offset, inside)
-        grad_a_real_product_pieces = tl.load(grad_a_real_product_pieces_ptr + offset, inside)
-        lane_grad_a_imag_product += tl.where(col_inside, grad_a_imag_product_pieces_2, 0.0)
-        lane_grad_a_imag_product_2 += tl.where(col_inside, grad_a_imag_product_pieces, 0.0)
-        lane_grad_a_real_product += tl.where(col_inside, grad_a_real_product_pieces_2, 0.0)
-        lane_grad_a_real_product_2 += tl.where(col_inside, grad_a_real_product_pieces, 0.0)
+        grad_y_real_by_b_imag_pieces = tl.load(grad_y_real_by_b_imag_pieces_ptr + offset, inside)
+        grad_y_imag_by_b_real_pieces = tl.load(grad_y_imag_by_b_real_pieces_ptr + offset, inside)
+        grad_y_imag_by_b_imag_pieces = tl.load(grad_y_imag_by_b_imag_pieces_ptr + offset, inside)
+        grad_y_real_by_b_real_pieces = tl.load(grad_y_real_by_b_real_pieces_ptr + offset, inside)
+        lane_grad_y_real_by_b_imag += tl.where(col_inside, grad_y_real_by_b_imag_pieces, 0.0)
+        lane_grad_y_imag_by_b_real += tl.where(col_inside, grad_y_imag_by_b_real_pieces, 0.0)
+        lane_grad_y_imag_by_b_imag += tl.where(col_inside, grad_y_imag_by_b_imag_pieces, 0.0)
+        lane_grad_y_real_by_b_real += tl.where(col_inside, grad_y_real_by_b_real_pieces, 0.0)
         first_col += COLS
 
     N_above_zero = tl.cast(N, tl.int64) > 0
-    grad_a_real_product = tl.sum(lane_grad_a_real_product_2, 1, keep_dims=True)
-    grad_a_real_product_2 = tl.sum(lane_grad_a_real_product, 1, keep_dims=True)
-    grad_a_real_choice = tl.where(N_above_zero, grad_a_real_product_2 * alpha, 0.0)
-    grad_a_real = tl.where(N_above_zero, grad_a_real_product * alpha, 0.0) + grad_a_real_choice
+    grad_y_real_by_b_real = tl.sum(lane_grad_y_real_by_b_real, 1, keep_dims=True)
+    grad_y_imag_by_b_imag = tl.sum(lane_grad_y_imag_by_b_imag, 1, keep_dims=True)
+    grad_a_real_choice = tl.where(N_above_zero, grad_y_real_by_b_real * alpha, 0.0)
+    grad_a_real = grad_a_real_choice + tl.where(N_above_zero, grad_y_imag_by_b_imag * alpha, 0.0)
     row_offset = row * 2
     tl.store(grad_a_ptr + row_offset, grad_a_real, row_inside)
-    grad_a_imag_product = tl.sum(lane_grad_a_imag_product_2, 1, keep_dims=True)
-    grad_a_imag_product_2 = tl.sum(lane_grad_a_imag_product, 1, keep_dims=True)
-    grad_a_imag_choice = tl.where(N_above_zero, grad_a_imag_product_2 * alpha, 0.0)
-    grad_a_imag = tl.where(N_above_zero, grad_a_imag_product * alpha, 0.0) - grad_a_imag_choice
+    grad_y_imag_by_b_real = tl.sum(lane_grad_y_imag_by_b_real, 1, keep_dims=True)
+    grad_y_real_by_b_imag = tl.sum(lane_grad_y_real_by_b_imag, 1, keep_dims=True)
+    grad_a_imag_choice = tl.where(N_above_zero, grad_y_imag_by_b_real * alpha, 0.0)
+    grad_a_imag = grad_a_imag_choice - tl.where(N_above_zero, grad_y_real_by_b_imag * alpha, 0.0)
     tl.store(grad_a_ptr + row_offset + 1, grad_a_imag, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_complex_grad_b_real_product_pieces(
-    a_ptr,
-    grad_y_ptr,
-    grad_b_real_product_pieces_ptr,
-    grad_b_real_product_pieces_2_ptr,
-    grad_b_imag_product_pieces_ptr,
-    grad_b_imag_product_pieces_2_ptr,
-    a_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    M,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width_2
-    depth_end = tl.minimum(M, depth_start + width_2)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
-        depth_inside = depth < M
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
-        depth_t_inside = depth_t < M
-        grad_y_mask = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        grad_b_imag_product_so_far = _dot(
-            a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
-        )
-        grad_b_imag_product_so_far_2 = _dot(
-            a_real, grad_y_imag, grad_b_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        grad_b_real_product_so_far = _dot(
-            a_imag, grad_y_imag, grad_b_real_product_so_far, OPERAND, PRECISION
-        )
-        grad_b_real_product_so_far_2 = _dot(
-            a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    tl.store(grad_b_real_product_pieces_ptr + offset, grad_b_real_product_so_far_2, inside)
-    tl.store(grad_b_real_product_pieces_2_ptr + offset, grad_b_real_product_so_far, inside)
-    tl.store(grad_b_imag_product_pieces_ptr + offset, grad_b_imag_product_so_far_2, inside)
-    tl.store(grad_b_imag_product_pieces_2_ptr + offset, grad_b_imag_product_so_far, inside)
 
 
 @triton.jit
 def _addmm_complex_grad_b_join(
-    grad_b_real_product_pieces_ptr,
-    grad_b_real_product_pieces_2_ptr,
-    grad_b_imag_product_pieces_ptr,
-    grad_b_imag_product_pieces_2_ptr,
+    grad_y_real_by_a_real_pieces_ptr,
+    grad_y_imag_by_a_imag_pieces_ptr,
+    grad_y_imag_by_a_real_pieces_ptr,
+    grad_y_real_by_a_imag_pieces_ptr,
     grad_b_ptr,
     rows,
     cols,
@@ -1530,44 +1140,42 @@ def _addmm_complex_grad_b_join(
     """Rows of any width, a tile at a time."""
     alpha = tl.full((), alpha, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_grad_b_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_b_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_b_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_b_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_a_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_a_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_a_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_a_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
-        grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + offset, inside)
-        grad_b_imag_product_pieces = tl.load(grad_b_imag_product_pieces_ptr + offset, inside)
-        grad_b_real_product_pieces_2 = tl.load(grad_b_real_product_pieces_2_ptr + offset, inside)
-        grad_b_real_product_pieces = tl.load(grad_b_real_product_pieces_ptr + offset, inside)
-        lane_grad_b_imag_product += tl.where(col_inside, grad_b_imag_product_pieces_2, 0.0)
-        lane_grad_b_imag_product_2 += tl.where(col_inside, grad_b_imag_product_pieces, 0.0)
-        lane_grad_b_real_product += tl.where(col_inside, grad_b_real_product_pieces_2, 0.0)
-        lane_grad_b_real_product_2 += tl.where(col_inside, grad_b_real_product_pieces, 0.0)
+        grad_y_real_by_a_imag_pieces = tl.load(grad_y_real_by_a_imag_pieces_ptr + offset, inside)
+        grad_y_imag_by_a_real_pieces = tl.load(grad_y_imag_by_a_real_pieces_ptr + offset, inside)
+        grad_y_imag_by_a_imag_pieces = tl.load(grad_y_imag_by_a_imag_pieces_ptr + offset, inside)
+        grad_y_real_by_a_real_pieces = tl.load(grad_y_real_by_a_real_pieces_ptr + offset, inside)
+        lane_grad_y_real_by_a_imag += tl.where(col_inside, grad_y_real_by_a_imag_pieces, 0.0)
+        lane_grad_y_imag_by_a_real += tl.where(col_inside, grad_y_imag_by_a_real_pieces, 0.0)
+        lane_grad_y_imag_by_a_imag += tl.where(col_inside, grad_y_imag_by_a_imag_pieces, 0.0)
+        lane_grad_y_real_by_a_real += tl.where(col_inside, grad_y_real_by_a_real_pieces, 0.0)
         first_col += COLS
 
     M_above_zero = tl.cast(M, tl.int64) > 0
-    grad_b_real_product = tl.sum(lane_grad_b_real_product_2, 1, keep_dims=True)
-    grad_b_real_product_2 = tl.sum(lane_grad_b_real_product, 1, keep_dims=True)
-    grad_b_real_choice = tl.where(M_above_zero, grad_b_real_product_2 * alpha, 0.0)
-    grad_b_real = tl.where(M_above_zero, grad_b_real_product * alpha, 0.0) + grad_b_real_choice
+    grad_y_real_by_a_real = tl.sum(lane_grad_y_real_by_a_real, 1, keep_dims=True)
+    grad_y_imag_by_a_imag = tl.sum(lane_grad_y_imag_by_a_imag, 1, keep_dims=True)
+    grad_b_real_choice = tl.where(M_above_zero, grad_y_real_by_a_real * alpha, 0.0)
+    grad_b_real = grad_b_real_choice + tl.where(M_above_zero, grad_y_imag_by_a_imag * alpha, 0.0)
     row_offset = row * 2
     tl.store(grad_b_ptr + row_offset, grad_b_real, row_inside)
-    grad_b_imag_product = tl.sum(lane_grad_b_imag_product_2, 1, keep_dims=True)
-    grad_b_imag_product_2 = tl.sum(lane_grad_b_imag_product, 1, keep_dims=True)
-    grad_b_imag_choice = tl.where(M_above_zero, grad_b_imag_product_2 * alpha, 0.0)
-    grad_b_imag = tl.where(M_above_zero, grad_b_imag_product * alpha, 0.0) - grad_b_imag_choice
+    grad_y_imag_by_a_real = tl.sum(lane_grad_y_imag_by_a_real, 1, keep_dims=True)
+    grad_y_real_by_a_imag = tl.sum(lane_grad_y_real_by_a_imag, 1, keep_dims=True)
+    grad_b_imag_choice = tl.where(M_above_zero, grad_y_imag_by_a_real * alpha, 0.0)
+    grad_b_imag = grad_b_imag_choice - tl.where(M_above_zero, grad_y_real_by_a_imag * alpha, 0.0)
     tl.store(grad_b_ptr + row_offset + 1, grad_b_imag, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _addmm_complex_jvp(
     a_ptr,
     b_ptr,
@@ -1575,6 +1183,14 @@ def _addmm_complex_jvp(
     tangent_b_ptr,
     tangent_c_ptr,
     tangent_y_ptr,
+    tangent_a_real_by_b_real_pieces_ptr,
+    tangent_a_imag_by_b_imag_pieces_ptr,
+    a_real_by_tangent_b_real_pieces_ptr,
+    a_imag_by_tangent_b_imag_pieces_ptr,
+    tangent_a_real_by_b_imag_pieces_ptr,
+    tangent_a_imag_by_b_real_pieces_ptr,
+    a_real_by_tangent_b_imag_pieces_ptr,
+    a_imag_by_tangent_b_real_pieces_ptr,
     a_strides,
     b_strides,
     tangent_a_strides,
@@ -1583,9 +1199,13 @@ def _addmm_complex_jvp(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    batch,
     alpha: tl.float64,
     beta: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -1593,32 +1213,37 @@ def _addmm_complex_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
+    has_tangent_product_real: tl.constexpr = tangent_a_ptr is not None or tangent_b_ptr is not None
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    tangent_product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_tangent_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_tangent_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_tangent_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_tangent_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_imag_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         if tangent_b_ptr is not None:
             a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
@@ -1643,330 +1268,135 @@ def _addmm_complex_jvp(
             tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
             b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_product_imag_product_so_far = _dot(
-                a_imag, tangent_b_real, tangent_product_imag_product_so_far, OPERAND, PRECISION
+            a_imag_by_tangent_b_real_so_far = _dot(
+                a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
             )
-            tangent_product_imag_product_so_far_2 = _dot(
-                a_real, tangent_b_imag, tangent_product_imag_product_so_far_2, OPERAND, PRECISION
+            a_real_by_tangent_b_imag_so_far = _dot(
+                a_real, tangent_b_imag, a_real_by_tangent_b_imag_so_far, OPERAND, PRECISION
             )
         if tangent_a_ptr is not None:
-            tangent_product_imag_product_so_far_3 = _dot(
-                tangent_a_imag, b_real, tangent_product_imag_product_so_far_3, OPERAND, PRECISION
+            tangent_a_imag_by_b_real_so_far = _dot(
+                tangent_a_imag, b_real, tangent_a_imag_by_b_real_so_far, OPERAND, PRECISION
             )
-            tangent_product_imag_product_so_far_4 = _dot(
-                tangent_a_real, b_imag, tangent_product_imag_product_so_far_4, OPERAND, PRECISION
+            tangent_a_real_by_b_imag_so_far = _dot(
+                tangent_a_real, b_imag, tangent_a_real_by_b_imag_so_far, OPERAND, PRECISION
             )
         if tangent_b_ptr is not None:
-            tangent_product_real_product_so_far = _dot(
-                a_imag, tangent_b_imag, tangent_product_real_product_so_far, OPERAND, PRECISION
+            a_imag_by_tangent_b_imag_so_far = _dot(
+                a_imag, tangent_b_imag, a_imag_by_tangent_b_imag_so_far, OPERAND, PRECISION
             )
-            tangent_product_real_product_so_far_2 = _dot(
-                a_real, tangent_b_real, tangent_product_real_product_so_far_2, OPERAND, PRECISION
+            a_real_by_tangent_b_real_so_far = _dot(
+                a_real, tangent_b_real, a_real_by_tangent_b_real_so_far, OPERAND, PRECISION
             )
         if tangent_a_ptr is not None:
-            tangent_product_real_product_so_far_3 = _dot(
-                tangent_a_imag, b_imag, tangent_product_real_product_so_far_3, OPERAND, PRECISION
+            tangent_a_imag_by_b_imag_so_far = _dot(
+                tangent_a_imag, b_imag, tangent_a_imag_by_b_imag_so_far, OPERAND, PRECISION
             )
-            tangent_product_real_product_so_far_4 = _dot(
-                tangent_a_real, b_real, tangent_product_real_product_so_far_4, OPERAND, PRECISION
+            tangent_a_real_by_b_real_so_far = _dot(
+                tangent_a_real, b_real, tangent_a_real_by_b_real_so_far, OPERAND, PRECISION
             )
 
-    if tangent_a_ptr is not None:
-        tangent_product_real_difference = (
-            tangent_product_real_product_so_far_4 - tangent_product_real_product_so_far_3
-        )
-    if tangent_b_ptr is not None:
-        tangent_product_real_difference_2 = (
-            tangent_product_real_product_so_far_2 - tangent_product_real_product_so_far
-        )
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        if tangent_b_ptr is not None:
-            tangent_product_real_choice = tangent_product_real_difference_2
-        else:
-            tangent_product_real_choice = 0.0
-        if tangent_a_ptr is not None:
-            tangent_product_real_choice_2 = tangent_product_real_difference
-        else:
-            tangent_product_real_choice_2 = 0.0
-        tangent_product_real = (
-            tl.cast(tangent_product_real_choice_2, COMPUTE) + tangent_product_real_choice
-        )
-    if tangent_c_ptr is not None:
-        tangent_c_base = _offset(matrix, batch_axes, tangent_c_strides[0])
-        tangent_c_row = tangent_c_base + row * tangent_c_strides[1]
-        tangent_c_offset = (tangent_c_row + col * tangent_c_strides[2]) * 2
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
     inside = row_inside & col_inside
-    if tangent_c_ptr is not None:
-        tangent_c_real = tl.load(tangent_c_ptr + tangent_c_offset, inside).to(COMPUTE)
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        tangent_y_real_term = tangent_product_real * alpha
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        tangent_y_real_term_masked = tangent_y_real_term
-    else:
-        tangent_y_real_term_masked = 0.0
-    tangent_y_real_choice = tangent_c_real * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_real = tl.cast(tangent_y_real_term_masked, COMPUTE) + tangent_y_real_choice
-    offset = ((matrix * rows + row) * N + col) * 2
-    tl.store(tangent_y_ptr + offset, tangent_y_real, inside)
-    if tangent_a_ptr is not None:
-        tangent_product_imag_sum = (
-            tangent_product_imag_product_so_far_4 + tangent_product_imag_product_so_far_3
-        )
-    if tangent_b_ptr is not None:
-        tangent_product_imag_sum_2 = (
-            tangent_product_imag_product_so_far_2 + tangent_product_imag_product_so_far
-        )
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        if tangent_b_ptr is not None:
-            tangent_product_imag_choice = tangent_product_imag_sum_2
-        else:
-            tangent_product_imag_choice = 0.0
-        if tangent_a_ptr is not None:
-            tangent_product_imag_sum_masked = tangent_product_imag_sum
-        else:
-            tangent_product_imag_sum_masked = 0.0
-        tangent_product_imag = (
-            tl.cast(tangent_product_imag_sum_masked, COMPUTE) + tangent_product_imag_choice
-        )
-    if tangent_c_ptr is not None:
-        tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_offset + 1, inside).to(COMPUTE)
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        tangent_y_imag_term = tangent_product_imag * alpha
-    if tangent_a_ptr is not None or tangent_b_ptr is not None:
-        tangent_y_imag_term_masked = tangent_y_imag_term
-    else:
-        tangent_y_imag_term_masked = 0.0
-    tangent_y_imag_choice = tangent_c_imag * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(tangent_y_imag_term_masked, COMPUTE) + tangent_y_imag_choice
-    tl.store(tangent_y_ptr + offset + 1, tangent_y_imag, inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _addmm_complex_jvp_pieces(
-    a_ptr,
-    b_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_product_real_product_pieces_ptr,
-    tangent_product_real_product_pieces_2_ptr,
-    tangent_product_real_product_pieces_3_ptr,
-    tangent_product_real_product_pieces_4_ptr,
-    tangent_product_imag_product_pieces_ptr,
-    tangent_product_imag_product_pieces_2_ptr,
-    tangent_product_imag_product_pieces_3_ptr,
-    tangent_product_imag_product_pieces_4_ptr,
-    a_strides,
-    b_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if tangent_b_ptr is not None:
-        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask).to(COMPUTE)
-        else:
-            tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            tangent_b_offset_t = tangent_b_offset + 1
-        if tangent_b_ptr is not None:
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask).to(COMPUTE)
-        else:
-            tangent_b_imag = 0.0
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
-        if tangent_a_ptr is not None:
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask).to(COMPUTE)
-        else:
-            tangent_a_imag = 0.0
-        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        b_real = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
-        if tangent_a_ptr is not None:
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
-        else:
-            tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
-        tangent_b_real_masked = tl.where(depth_t_inside, tangent_b_real, 0.0)
-        if tangent_product_imag_product_pieces_4_ptr is not None:
-            tangent_product_imag_product_so_far = _dot(
-                a_imag,
-                tl.cast(tangent_b_real_masked, COMPUTE),
-                tangent_product_imag_product_so_far,
-                OPERAND,
-                PRECISION,
-            )
-        tangent_b_imag_masked = tl.where(depth_t_inside, tangent_b_imag, 0.0)
-        if tangent_product_imag_product_pieces_3_ptr is not None:
-            tangent_product_imag_product_so_far_2 = _dot(
-                a_real,
-                tl.cast(tangent_b_imag_masked, COMPUTE),
-                tangent_product_imag_product_so_far_2,
-                OPERAND,
-                PRECISION,
-            )
-        tangent_a_imag_masked = tl.where(depth_inside, tangent_a_imag, 0.0)
-        if tangent_product_imag_product_pieces_2_ptr is not None:
-            tangent_product_imag_product_so_far_3 = _dot(
-                tl.cast(tangent_a_imag_masked, COMPUTE),
-                b_real,
-                tangent_product_imag_product_so_far_3,
-                OPERAND,
-                PRECISION,
-            )
-        tangent_a_real_masked = tl.where(depth_inside, tangent_a_real, 0.0)
-        if tangent_product_imag_product_pieces_ptr is not None:
-            tangent_product_imag_product_so_far_4 = _dot(
-                tl.cast(tangent_a_real_masked, COMPUTE),
-                b_imag,
-                tangent_product_imag_product_so_far_4,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_product_real_product_pieces_4_ptr is not None:
-            tangent_product_real_product_so_far = _dot(
-                a_imag,
-                tl.cast(tangent_b_imag_masked, COMPUTE),
-                tangent_product_real_product_so_far,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_product_real_product_pieces_3_ptr is not None:
-            tangent_product_real_product_so_far_2 = _dot(
-                a_real,
-                tl.cast(tangent_b_real_masked, COMPUTE),
-                tangent_product_real_product_so_far_2,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_product_real_product_pieces_2_ptr is not None:
-            tangent_product_real_product_so_far_3 = _dot(
-                tl.cast(tangent_a_imag_masked, COMPUTE),
-                b_imag,
-                tangent_product_real_product_so_far_3,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_product_real_product_pieces_ptr is not None:
-            tangent_product_real_product_so_far_4 = _dot(
-                tl.cast(tangent_a_real_masked, COMPUTE),
-                b_real,
-                tangent_product_real_product_so_far_4,
-                OPERAND,
-                PRECISION,
-            )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    if tangent_product_real_product_pieces_ptr is not None:
+    if SPLITS and tangent_a_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_ptr + offset,
-            tangent_product_real_product_so_far_4,
+            tangent_a_real_by_b_real_pieces_ptr + piece_offset,
+            tangent_a_real_by_b_real_so_far,
             inside,
         )
-    if tangent_product_real_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_2_ptr + offset,
-            tangent_product_real_product_so_far_3,
+            tangent_a_imag_by_b_imag_pieces_ptr + piece_offset,
+            tangent_a_imag_by_b_imag_so_far,
             inside,
         )
-    if tangent_product_real_product_pieces_3_ptr is not None:
+    if SPLITS and tangent_b_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_3_ptr + offset,
-            tangent_product_real_product_so_far_2,
+            a_real_by_tangent_b_real_pieces_ptr + piece_offset,
+            a_real_by_tangent_b_real_so_far,
             inside,
         )
-    if tangent_product_real_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_4_ptr + offset,
-            tangent_product_real_product_so_far,
+            a_imag_by_tangent_b_imag_pieces_ptr + piece_offset,
+            a_imag_by_tangent_b_imag_so_far,
             inside,
         )
-    if tangent_product_imag_product_pieces_ptr is not None:
+    if SPLITS and tangent_a_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_ptr + offset,
-            tangent_product_imag_product_so_far_4,
+            tangent_a_real_by_b_imag_pieces_ptr + piece_offset,
+            tangent_a_real_by_b_imag_so_far,
             inside,
         )
-    if tangent_product_imag_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_2_ptr + offset,
-            tangent_product_imag_product_so_far_3,
+            tangent_a_imag_by_b_real_pieces_ptr + piece_offset,
+            tangent_a_imag_by_b_real_so_far,
             inside,
         )
-    if tangent_product_imag_product_pieces_3_ptr is not None:
+    if SPLITS and tangent_b_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_3_ptr + offset,
-            tangent_product_imag_product_so_far_2,
+            a_real_by_tangent_b_imag_pieces_ptr + piece_offset,
+            a_real_by_tangent_b_imag_so_far,
             inside,
         )
-    if tangent_product_imag_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_4_ptr + offset,
-            tangent_product_imag_product_so_far,
+            a_imag_by_tangent_b_real_pieces_ptr + piece_offset,
+            a_imag_by_tangent_b_real_so_far,
             inside,
         )
+    if not SPLITS:
+        if has_tangent_product_real:
+            tangent_product_real = 0.0
+            if tangent_a_ptr is not None:
+                tangent_product_real = (
+                    tangent_a_real_by_b_real_so_far - tangent_a_imag_by_b_imag_so_far
+                )
+            if tangent_b_ptr is not None:
+                tangent_product_real += (
+                    a_real_by_tangent_b_real_so_far - a_imag_by_tangent_b_imag_so_far
+                )
+        if tangent_c_ptr is not None:
+            tangent_c_base = _offset(matrix, batch_axes, tangent_c_strides[0])
+            tangent_c_row = tangent_c_base + row * tangent_c_strides[1]
+            tangent_c_offset = (tangent_c_row + col * tangent_c_strides[2]) * 2
+            tangent_c_real = tl.load(tangent_c_ptr + tangent_c_offset, inside).to(COMPUTE)
+        tangent_y_real = 0.0
+        if has_tangent_product_real:
+            tangent_y_real = tangent_product_real * alpha
+        if tangent_c_ptr is not None:
+            tangent_y_real += tangent_c_real * beta
+        offset = ((matrix * rows + row) * N + col) * 2
+        tl.store(tangent_y_ptr + offset, tangent_y_real, inside)
+        if has_tangent_product_real:
+            tangent_product_imag = 0.0
+            if tangent_a_ptr is not None:
+                tangent_product_imag = (
+                    tangent_a_real_by_b_imag_so_far + tangent_a_imag_by_b_real_so_far
+                )
+            if tangent_b_ptr is not None:
+                tangent_product_imag += (
+                    a_real_by_tangent_b_imag_so_far + a_imag_by_tangent_b_real_so_far
+                )
+        if tangent_c_ptr is not None:
+            tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_offset + 1, inside).to(COMPUTE)
+        tangent_y_imag = 0.0
+        if has_tangent_product_real:
+            tangent_y_imag = tangent_product_imag * alpha
+        if tangent_c_ptr is not None:
+            tangent_y_imag += tangent_c_imag * beta
+        tl.store(tangent_y_ptr + offset + 1, tangent_y_imag, inside)
 
 
 @triton.jit
 def _addmm_complex_jvp_join(
     tangent_c_ptr,
-    tangent_product_real_product_pieces_ptr,
-    tangent_product_real_product_pieces_2_ptr,
-    tangent_product_real_product_pieces_3_ptr,
-    tangent_product_real_product_pieces_4_ptr,
-    tangent_product_imag_product_pieces_ptr,
-    tangent_product_imag_product_pieces_2_ptr,
-    tangent_product_imag_product_pieces_3_ptr,
-    tangent_product_imag_product_pieces_4_ptr,
+    tangent_a_real_by_b_real_pieces_ptr,
+    tangent_a_imag_by_b_imag_pieces_ptr,
+    a_real_by_tangent_b_real_pieces_ptr,
+    a_imag_by_tangent_b_imag_pieces_ptr,
+    tangent_a_real_by_b_imag_pieces_ptr,
+    tangent_a_imag_by_b_real_pieces_ptr,
+    a_real_by_tangent_b_imag_pieces_ptr,
+    a_imag_by_tangent_b_real_pieces_ptr,
     tangent_y_ptr,
     tangent_c_strides,
     batch_axes,
@@ -1985,110 +1415,93 @@ def _addmm_complex_jvp_join(
     """Rows of any width, a tile at a time."""
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
+    has_tangent_a_real_by_b_real: tl.constexpr = HAS_TANGENT_A or HAS_TANGENT_B
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_tangent_product_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_imag_product_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_imag_product_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_real_product_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_real_product_4 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_tangent_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_tangent_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_tangent_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_tangent_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
         if HAS_TANGENT_B:
-            tangent_product_imag_product_pieces_4 = tl.load(
-                tangent_product_imag_product_pieces_4_ptr + offset, inside
+            a_imag_by_tangent_b_real_pieces = tl.load(
+                a_imag_by_tangent_b_real_pieces_ptr + offset, inside
             )
-            tangent_product_imag_product_pieces_3 = tl.load(
-                tangent_product_imag_product_pieces_3_ptr + offset, inside
+            a_real_by_tangent_b_imag_pieces = tl.load(
+                a_real_by_tangent_b_imag_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_A:
-            tangent_product_imag_product_pieces_2 = tl.load(
-                tangent_product_imag_product_pieces_2_ptr + offset, inside
+            tangent_a_imag_by_b_real_pieces = tl.load(
+                tangent_a_imag_by_b_real_pieces_ptr + offset, inside
             )
-            tangent_product_imag_product_pieces = tl.load(
-                tangent_product_imag_product_pieces_ptr + offset, inside
+            tangent_a_real_by_b_imag_pieces = tl.load(
+                tangent_a_real_by_b_imag_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
-            tangent_product_real_product_pieces_4 = tl.load(
-                tangent_product_real_product_pieces_4_ptr + offset, inside
+            a_imag_by_tangent_b_imag_pieces = tl.load(
+                a_imag_by_tangent_b_imag_pieces_ptr + offset, inside
             )
-            tangent_product_real_product_pieces_3 = tl.load(
-                tangent_product_real_product_pieces_3_ptr + offset, inside
+            a_real_by_tangent_b_real_pieces = tl.load(
+                a_real_by_tangent_b_real_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_A:
-            tangent_product_real_product_pieces_2 = tl.load(
-                tangent_product_real_product_pieces_2_ptr + offset, inside
+            tangent_a_imag_by_b_imag_pieces = tl.load(
+                tangent_a_imag_by_b_imag_pieces_ptr + offset, inside
             )
-            tangent_product_real_product_pieces = tl.load(
-                tangent_product_real_product_pieces_ptr + offset, inside
+            tangent_a_real_by_b_real_pieces = tl.load(
+                tangent_a_real_by_b_real_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
-            lane_tangent_product_imag_product += tl.where(
-                col_inside, tangent_product_imag_product_pieces_4, 0.0
+            lane_a_imag_by_tangent_b_real += tl.where(
+                col_inside, a_imag_by_tangent_b_real_pieces, 0.0
             )
-            lane_tangent_product_imag_product_2 += tl.where(
-                col_inside, tangent_product_imag_product_pieces_3, 0.0
+            lane_a_real_by_tangent_b_imag += tl.where(
+                col_inside, a_real_by_tangent_b_imag_pieces, 0.0
             )
         if HAS_TANGENT_A:
-            lane_tangent_product_imag_product_3 += tl.where(
-                col_inside, tangent_product_imag_product_pieces_2, 0.0
+            lane_tangent_a_imag_by_b_real += tl.where(
+                col_inside, tangent_a_imag_by_b_real_pieces, 0.0
             )
-            lane_tangent_product_imag_product_4 += tl.where(
-                col_inside, tangent_product_imag_product_pieces, 0.0
+            lane_tangent_a_real_by_b_imag += tl.where(
+                col_inside, tangent_a_real_by_b_imag_pieces, 0.0
             )
         if HAS_TANGENT_B:
-            lane_tangent_product_real_product += tl.where(
-                col_inside, tangent_product_real_product_pieces_4, 0.0
+            lane_a_imag_by_tangent_b_imag += tl.where(
+                col_inside, a_imag_by_tangent_b_imag_pieces, 0.0
             )
-            lane_tangent_product_real_product_2 += tl.where(
-                col_inside, tangent_product_real_product_pieces_3, 0.0
+            lane_a_real_by_tangent_b_real += tl.where(
+                col_inside, a_real_by_tangent_b_real_pieces, 0.0
             )
         if HAS_TANGENT_A:
-            lane_tangent_product_real_product_3 += tl.where(
-                col_inside, tangent_product_real_product_pieces_2, 0.0
+            lane_tangent_a_imag_by_b_imag += tl.where(
+                col_inside, tangent_a_imag_by_b_imag_pieces, 0.0
             )
-            lane_tangent_product_real_product_4 += tl.where(
-                col_inside, tangent_product_real_product_pieces, 0.0
+            lane_tangent_a_real_by_b_real += tl.where(
+                col_inside, tangent_a_real_by_b_real_pieces, 0.0
             )
         first_col += COLS
 
     if HAS_TANGENT_A:
-        tangent_product_real_product = tl.sum(
-            lane_tangent_product_real_product_4, 1, keep_dims=True
-        )
-        tangent_product_real_product_2 = tl.sum(
-            lane_tangent_product_real_product_3, 1, keep_dims=True
-        )
+        tangent_a_real_by_b_real = tl.sum(lane_tangent_a_real_by_b_real, 1, keep_dims=True)
+        tangent_a_imag_by_b_imag = tl.sum(lane_tangent_a_imag_by_b_imag, 1, keep_dims=True)
     if HAS_TANGENT_B:
-        tangent_product_real_product_3 = tl.sum(
-            lane_tangent_product_real_product_2, 1, keep_dims=True
-        )
-        tangent_product_real_product_4 = tl.sum(
-            lane_tangent_product_real_product, 1, keep_dims=True
-        )
-    if HAS_TANGENT_A:
-        tangent_product_real_difference = (
-            tangent_product_real_product - tangent_product_real_product_2
-        )
-    if HAS_TANGENT_B:
-        tangent_product_real_difference_2 = (
-            tangent_product_real_product_3 - tangent_product_real_product_4
-        )
-    if HAS_TANGENT_A or HAS_TANGENT_B:
-        tangent_product_real_choice = tangent_product_real_difference_2 if HAS_TANGENT_B else 0.0
-        tangent_product_real_choice_2 = tangent_product_real_difference if HAS_TANGENT_A else 0.0
-        tangent_product_real = (
-            tl.cast(tangent_product_real_choice_2, COMPUTE) + tangent_product_real_choice
-        )
+        a_real_by_tangent_b_real = tl.sum(lane_a_real_by_tangent_b_real, 1, keep_dims=True)
+        a_imag_by_tangent_b_imag = tl.sum(lane_a_imag_by_tangent_b_imag, 1, keep_dims=True)
+    if has_tangent_a_real_by_b_real:
+        tangent_product_real = 0.0
+        if HAS_TANGENT_A:
+            tangent_product_real = tangent_a_real_by_b_real - tangent_a_imag_by_b_imag
+        if HAS_TANGENT_B:
+            tangent_product_real += a_real_by_tangent_b_real - a_imag_by_tangent_b_imag
     if tangent_c_ptr is not None:
         batch_quotient = row // N
         batch = batch_quotient // M
@@ -2097,40 +1510,32 @@ def _addmm_complex_jvp_join(
         n = row % N
         tangent_c_row_2 = (tangent_c_row + m * tangent_c_strides[1] + n * tangent_c_strides[2]) * 2
         tangent_c_real = tl.load(tangent_c_ptr + tangent_c_row_2, row_inside).to(COMPUTE)
-    tangent_y_real_choice = tangent_product_real * alpha if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
-    tangent_y_real_choice_2 = tangent_c_real * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_real = tl.cast(tangent_y_real_choice, COMPUTE) + tangent_y_real_choice_2
+    tangent_y_real = 0.0
+    if has_tangent_a_real_by_b_real:
+        tangent_y_real = tangent_product_real * alpha
+    if tangent_c_ptr is not None:
+        tangent_y_real += tangent_c_real * beta
     row_offset = row * 2
     tl.store(tangent_y_ptr + row_offset, tangent_y_real, row_inside)
     if HAS_TANGENT_A:
-        tangent_product_imag_product = tl.sum(
-            lane_tangent_product_imag_product_4, 1, keep_dims=True
-        )
-        tangent_product_imag_product_2 = tl.sum(
-            lane_tangent_product_imag_product_3, 1, keep_dims=True
-        )
+        tangent_a_real_by_b_imag = tl.sum(lane_tangent_a_real_by_b_imag, 1, keep_dims=True)
+        tangent_a_imag_by_b_real = tl.sum(lane_tangent_a_imag_by_b_real, 1, keep_dims=True)
     if HAS_TANGENT_B:
-        tangent_product_imag_product_3 = tl.sum(
-            lane_tangent_product_imag_product_2, 1, keep_dims=True
-        )
-        tangent_product_imag_product_4 = tl.sum(
-            lane_tangent_product_imag_product, 1, keep_dims=True
-        )
-    if HAS_TANGENT_A:
-        tangent_product_imag_sum = tangent_product_imag_product + tangent_product_imag_product_2
-    if HAS_TANGENT_B:
-        tangent_product_imag_sum_2 = tangent_product_imag_product_3 + tangent_product_imag_product_4
-    if HAS_TANGENT_A or HAS_TANGENT_B:
-        tangent_product_imag_choice = tangent_product_imag_sum_2 if HAS_TANGENT_B else 0.0
-        tangent_product_imag_sum_masked = tangent_product_imag_sum if HAS_TANGENT_A else 0.0
-        tangent_product_imag = (
-            tl.cast(tangent_product_imag_sum_masked, COMPUTE) + tangent_product_imag_choice
-        )
+        a_real_by_tangent_b_imag = tl.sum(lane_a_real_by_tangent_b_imag, 1, keep_dims=True)
+        a_imag_by_tangent_b_real = tl.sum(lane_a_imag_by_tangent_b_real, 1, keep_dims=True)
+    if has_tangent_a_real_by_b_real:
+        tangent_product_imag = 0.0
+        if HAS_TANGENT_A:
+            tangent_product_imag = tangent_a_real_by_b_imag + tangent_a_imag_by_b_real
+        if HAS_TANGENT_B:
+            tangent_product_imag += a_real_by_tangent_b_imag + a_imag_by_tangent_b_real
     if tangent_c_ptr is not None:
         tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_row_2 + 1, row_inside).to(COMPUTE)
-    tangent_y_imag_choice = tangent_product_imag * alpha if HAS_TANGENT_A or HAS_TANGENT_B else 0.0
-    tangent_y_imag_choice_2 = tangent_c_imag * beta if tangent_c_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(tangent_y_imag_choice, COMPUTE) + tangent_y_imag_choice_2
+    tangent_y_imag = 0.0
+    if has_tangent_a_real_by_b_real:
+        tangent_y_imag = tangent_product_imag * alpha
+    if tangent_c_ptr is not None:
+        tangent_y_imag += tangent_c_imag * beta
     tl.store(tangent_y_ptr + row_offset + 1, tangent_y_imag, row_inside)
 
 
@@ -2151,38 +1556,35 @@ def _forward(call, save, a, b, c):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     if M <= 2 and K >= 256:
         tiling = _tall_tiling(batch * M * N, K)
         call.launch(_addmm_forward_vectors, tiling, (a, b, c, y))
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_addmm_forward, tiling, (a, b, c, y), PRECISION="ieee")
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+        call.launch(_addmm_forward, tiling, (a, b, c, y, None), batch=batch, PRECISION="ieee")
+    if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _addmm_forward_pieces,
-            tiling,
-            (a, b, product_pieces),
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
             pieces=pieces,
             width=width,
+        )
+        call.launch(
+            _addmm_forward,
+            tiling,
+            (a, b, None, None, product_pieces),
             batch=batch,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -2207,59 +1609,63 @@ def _vjp(call, wanted, a, b, grad_y):
     pieces = (N + (width - 1)) // width
     width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
     grad_a_product_pieces = (
-        call.scratch(pieces * batch * M * K)
-        if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+        call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
     grad_b_product_pieces = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
     precise = call.is_precise("T")
-    if (
-        not (N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33)
-        and grad_a is not None
-    ):
+    if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_addmm_grad_a, tiling, (b, grad_y, grad_a), PRECISION="ieee")
-    if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
+        call.launch(_addmm_grad_a, tiling, (b, grad_y, grad_a, None), batch=batch, PRECISION="ieee")
+    if is_split and grad_a is not None:
         tiling = _product_tiling(
-            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _addmm_grad_a_product_pieces,
-            tiling,
-            (b, grad_y, grad_a_product_pieces),
+            batch,
+            M,
+            K,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
             pieces=pieces,
             width=width,
+        )
+        call.launch(
+            _addmm_grad_a,
+            tiling,
+            (b, grad_y, grad_a, grad_a_product_pieces),
             batch=batch,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_addmm_grad_a_join, tiling, (grad_a_product_pieces, grad_a))
-    if (
-        not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
-        and grad_b is not None
-    ):
+    if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_addmm_grad_b, tiling, (a, grad_y, grad_b), PRECISION="ieee")
-    if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
+        call.launch(_addmm_grad_b, tiling, (a, grad_y, grad_b, None), batch=batch, PRECISION="ieee")
+    if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
+            batch,
+            K,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
+            pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _addmm_grad_b_product_pieces,
+            _addmm_grad_b,
             tiling,
-            (a, grad_y, grad_b_product_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
+            (a, grad_y, grad_b, grad_b_product_pieces),
             batch=batch,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -2269,7 +1675,7 @@ def _vjp(call, wanted, a, b, grad_y):
         tiling = _pointwise_tiling(
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(_addmm_grad_c, tiling, (grad_y, grad_c), RAGGED=ragged)
+        call.launch(_addmm_grad_c, tiling, (grad_y, grad_c))
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
 
 
@@ -2286,62 +1692,49 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    tangent_product_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_a is not None
-        else None
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_a_by_b_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_product_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_b is not None
-        else None
+    a_by_tangent_b_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+    if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
         )
         call.launch(
-            _addmm_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_c, tangent_y), PRECISION="ieee"
-        )
-    if (
-        K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and (tangent_a is not None or tangent_b is not None)
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _addmm_jvp_pieces,
+            _addmm_jvp,
             tiling,
-            (
-                a,
-                b,
-                tangent_a,
-                tangent_b,
-                tangent_product_product_pieces,
-                tangent_product_product_pieces_2,
-            ),
-            pieces=pieces,
-            width=width,
+            (a, b, tangent_a, tangent_b, tangent_c, tangent_y, None, None),
             batch=batch,
             PRECISION="ieee",
         )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split and (tangent_a is not None or tangent_b is not None):
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(2, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _addmm_jvp,
+            tiling,
+            (a, b, tangent_a, tangent_b, None, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
+            batch=batch,
+            SPLITS=True,
+            PRECISION="ieee",
+        )
+    if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _addmm_jvp_join,
             tiling,
-            (
-                tangent_c,
-                tangent_product_product_pieces,
-                tangent_product_product_pieces_2,
-                tangent_y,
-            ),
+            (tangent_c, tangent_a_by_b_pieces, a_by_tangent_b_pieces, tangent_y),
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
         )
@@ -2357,33 +1750,18 @@ def _forward_complex(call, save, a, b, c):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    product_real_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    a_real_by_b_real_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    product_real_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    a_imag_by_b_imag_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    product_imag_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    a_real_by_b_imag_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    product_imag_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    a_imag_by_b_real_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M * N, K)
@@ -2392,40 +1770,52 @@ def _forward_complex(call, save, a, b, c):
             tiling,
             (call.do(_parts, a), call.do(_parts, b), call.do(_parts, c), call.do(_parts, y)),
         )
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
         )
         call.launch(
             _addmm_complex_forward,
             tiling,
-            (call.do(_parts, a), call.do(_parts, b), call.do(_parts, c), call.do(_parts, y)),
+            (
+                call.do(_parts, a),
+                call.do(_parts, b),
+                call.do(_parts, c),
+                call.do(_parts, y),
+                None,
+                None,
+                None,
+                None,
+            ),
+            batch=batch,
             PRECISION="ieee",
         )
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(4, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
+            width=width,
         )
         call.launch(
-            _addmm_complex_forward_pieces,
+            _addmm_complex_forward,
             tiling,
             (
                 call.do(_parts, a),
                 call.do(_parts, b),
-                product_real_product_pieces,
-                product_real_product_pieces_2,
-                product_imag_product_pieces,
-                product_imag_product_pieces_2,
+                None,
+                None,
+                a_real_by_b_real_pieces,
+                a_imag_by_b_imag_pieces,
+                a_real_by_b_imag_pieces,
+                a_imag_by_b_real_pieces,
             ),
-            pieces=pieces,
-            width=width,
             batch=batch,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -2434,10 +1824,10 @@ def _forward_complex(call, save, a, b, c):
             tiling,
             (
                 call.do(_parts, c),
-                product_real_product_pieces,
-                product_real_product_pieces_2,
-                product_imag_product_pieces,
-                product_imag_product_pieces_2,
+                a_real_by_b_real_pieces,
+                a_imag_by_b_imag_pieces,
+                a_real_by_b_imag_pieces,
+                a_imag_by_b_real_pieces,
                 call.do(_parts, y),
             ),
         )
@@ -2461,77 +1851,76 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     pieces = (N + (width - 1)) // width
     width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
-    grad_a_real_product_pieces = (
-        call.scratch(pieces * batch * M * K)
-        if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    grad_y_real_by_b_real_pieces = (
+        call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
-    grad_a_real_product_pieces_2 = (
-        call.scratch(pieces * batch * M * K)
-        if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    grad_y_imag_by_b_imag_pieces = (
+        call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
-    grad_a_imag_product_pieces = (
-        call.scratch(pieces * batch * M * K)
-        if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    grad_y_imag_by_b_real_pieces = (
+        call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
-    grad_a_imag_product_pieces_2 = (
-        call.scratch(pieces * batch * M * K)
-        if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    grad_y_real_by_b_imag_pieces = (
+        call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
-    grad_b_real_product_pieces = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_real_by_a_real_pieces = (
+        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
-    grad_b_real_product_pieces_2 = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_imag_by_a_imag_pieces = (
+        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
-    grad_b_imag_product_pieces = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_imag_by_a_real_pieces = (
+        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
-    grad_b_imag_product_pieces_2 = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_real_by_a_imag_pieces = (
+        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
-    if (
-        not (N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33)
-        and grad_a is not None
-    ):
+    if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
         )
         call.launch(
             _addmm_complex_grad_a,
             tiling,
-            (call.do(_parts, b), call.do(_parts, grad_y), call.do(_parts, grad_a)),
+            (
+                call.do(_parts, b),
+                call.do(_parts, grad_y),
+                call.do(_parts, grad_a),
+                None,
+                None,
+                None,
+                None,
+            ),
+            batch=batch,
             PRECISION="ieee",
         )
-    if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
+    if is_split and grad_a is not None:
         tiling = _product_tiling(
-            batch, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
+            batch,
+            M,
+            K,
+            call.operand_dtype("T"),
+            held=(4, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
+            width=width,
         )
         call.launch(
-            _addmm_complex_grad_a_real_product_pieces,
+            _addmm_complex_grad_a,
             tiling,
             (
                 call.do(_parts, b),
                 call.do(_parts, grad_y),
-                grad_a_real_product_pieces,
-                grad_a_real_product_pieces_2,
-                grad_a_imag_product_pieces,
-                grad_a_imag_product_pieces_2,
+                call.do(_parts, grad_a),
+                grad_y_real_by_b_real_pieces,
+                grad_y_imag_by_b_imag_pieces,
+                grad_y_imag_by_b_real_pieces,
+                grad_y_real_by_b_imag_pieces,
             ),
-            pieces=pieces,
-            width=width,
             batch=batch,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(batch * M * K, pieces)
@@ -2539,44 +1928,57 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             _addmm_complex_grad_a_join,
             tiling,
             (
-                grad_a_real_product_pieces,
-                grad_a_real_product_pieces_2,
-                grad_a_imag_product_pieces,
-                grad_a_imag_product_pieces_2,
+                grad_y_real_by_b_real_pieces,
+                grad_y_imag_by_b_imag_pieces,
+                grad_y_imag_by_b_real_pieces,
+                grad_y_real_by_b_imag_pieces,
                 call.do(_parts, grad_a),
             ),
         )
-    if (
-        not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
-        and grad_b is not None
-    ):
+    if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
         )
         call.launch(
             _addmm_complex_grad_b,
             tiling,
-            (call.do(_parts, a), call.do(_parts, grad_y), call.do(_parts, grad_b)),
+            (
+                call.do(_parts, a),
+                call.do(_parts, grad_y),
+                call.do(_parts, grad_b),
+                None,
+                None,
+                None,
+                None,
+            ),
+            batch=batch,
             PRECISION="ieee",
         )
-    if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
+    if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces_2
+            batch,
+            K,
+            N,
+            call.operand_dtype("T"),
+            held=(4, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _addmm_complex_grad_b_real_product_pieces,
+            _addmm_complex_grad_b,
             tiling,
             (
                 call.do(_parts, a),
                 call.do(_parts, grad_y),
-                grad_b_real_product_pieces,
-                grad_b_real_product_pieces_2,
-                grad_b_imag_product_pieces,
-                grad_b_imag_product_pieces_2,
+                call.do(_parts, grad_b),
+                grad_y_real_by_a_real_pieces,
+                grad_y_imag_by_a_imag_pieces,
+                grad_y_imag_by_a_real_pieces,
+                grad_y_real_by_a_imag_pieces,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
             batch=batch,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -2584,10 +1986,10 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             _addmm_complex_grad_b_join,
             tiling,
             (
-                grad_b_real_product_pieces,
-                grad_b_real_product_pieces_2,
-                grad_b_imag_product_pieces,
-                grad_b_imag_product_pieces_2,
+                grad_y_real_by_a_real_pieces,
+                grad_y_imag_by_a_imag_pieces,
+                grad_y_imag_by_a_real_pieces,
+                grad_y_real_by_a_imag_pieces,
                 call.do(_parts, grad_b),
             ),
         )
@@ -2612,63 +2014,32 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    tangent_product_real_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_a is not None
-        else None
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_a_real_by_b_real_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_product_real_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_a is not None
-        else None
+    tangent_a_imag_by_b_imag_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_product_real_product_pieces_3 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_b is not None
-        else None
+    a_real_by_tangent_b_real_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    tangent_product_real_product_pieces_4 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_b is not None
-        else None
+    a_imag_by_tangent_b_imag_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    tangent_product_imag_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_a is not None
-        else None
+    tangent_a_real_by_b_imag_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_product_imag_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_a is not None
-        else None
+    tangent_a_imag_by_b_real_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_product_imag_product_pieces_3 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_b is not None
-        else None
+    a_real_by_tangent_b_imag_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    tangent_product_imag_product_pieces_4 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_b is not None
-        else None
+    a_imag_by_tangent_b_real_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+    if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0)
         )
@@ -2682,54 +2053,67 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
                 call.do(_parts, tangent_b),
                 call.do(_parts, tangent_c),
                 call.do(_parts, tangent_y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
             ),
+            batch=batch,
             PRECISION="ieee",
         )
-    if (
-        K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and (tangent_a is not None or tangent_b is not None)
-    ):
+    if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0), pieces=pieces
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(8, 0),
+            loads=(4, 4, 0, 0),
+            pieces=pieces,
+            width=width,
         )
         call.launch(
-            _addmm_complex_jvp_pieces,
+            _addmm_complex_jvp,
             tiling,
             (
                 call.do(_parts, a),
                 call.do(_parts, b),
                 call.do(_parts, tangent_a),
                 call.do(_parts, tangent_b),
-                tangent_product_real_product_pieces,
-                tangent_product_real_product_pieces_2,
-                tangent_product_real_product_pieces_3,
-                tangent_product_real_product_pieces_4,
-                tangent_product_imag_product_pieces,
-                tangent_product_imag_product_pieces_2,
-                tangent_product_imag_product_pieces_3,
-                tangent_product_imag_product_pieces_4,
+                None,
+                None,
+                tangent_a_real_by_b_real_pieces,
+                tangent_a_imag_by_b_imag_pieces,
+                a_real_by_tangent_b_real_pieces,
+                a_imag_by_tangent_b_imag_pieces,
+                tangent_a_real_by_b_imag_pieces,
+                tangent_a_imag_by_b_real_pieces,
+                a_real_by_tangent_b_imag_pieces,
+                a_imag_by_tangent_b_real_pieces,
             ),
-            pieces=pieces,
-            width=width,
             batch=batch,
+            SPLITS=True,
             PRECISION="ieee",
         )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _addmm_complex_jvp_join,
             tiling,
             (
                 call.do(_parts, tangent_c),
-                tangent_product_real_product_pieces,
-                tangent_product_real_product_pieces_2,
-                tangent_product_real_product_pieces_3,
-                tangent_product_real_product_pieces_4,
-                tangent_product_imag_product_pieces,
-                tangent_product_imag_product_pieces_2,
-                tangent_product_imag_product_pieces_3,
-                tangent_product_imag_product_pieces_4,
+                tangent_a_real_by_b_real_pieces,
+                tangent_a_imag_by_b_imag_pieces,
+                a_real_by_tangent_b_real_pieces,
+                a_imag_by_tangent_b_imag_pieces,
+                tangent_a_real_by_b_imag_pieces,
+                tangent_a_imag_by_b_real_pieces,
+                a_real_by_tangent_b_imag_pieces,
+                a_imag_by_tangent_b_real_pieces,
                 call.do(_parts, tangent_y),
             ),
             HAS_TANGENT_B=tangent_b is not None,

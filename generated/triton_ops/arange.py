@@ -24,14 +24,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _DeviceOp,
     _dtype_named,
-    _first_column,
+    _find_corner,
     _number,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -51,30 +52,6 @@ def arange_jvp(inputs, tangents, *, start, end, dtype="int32", device=None):
 
 
 @triton.jit(do_not_specialize=["start"])
-def _arange_int_forward(
-    y_ptr,
-    rows,
-    N,
-    start: tl.int64,
-    T: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    y = (start + col).to(T)
-    _store(y_ptr, col, y, row_inside & col_inside, span)
-
-
-@triton.jit(do_not_specialize=["start"])
 def _arange_forward(
     y_ptr,
     rows,
@@ -86,15 +63,31 @@ def _arange_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    _, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     y = (start + col).to(COMPUTE)
+    _store(y_ptr, col, y, row_inside & col_inside, span)
+
+
+@triton.jit(do_not_specialize=["start"])
+def _arange_int_forward(
+    y_ptr,
+    rows,
+    N,
+    start: tl.int64,
+    T: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    _, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    y = (start + col).to(T)
     _store(y_ptr, col, y, row_inside & col_inside, span)
 
 
@@ -115,21 +108,21 @@ def _prepare(op, inputs, start, end, dtype):
     return call
 
 
-def _forward_int(call, save, device):
-    y = call.empty("y")
-    N = call.size["N"]
-    ragged = call.is_ragged(1, N, y)
-    tiling = _pointwise_tiling(1, N, ragged=ragged)
-    call.launch(_arange_int_forward, tiling, (y,), T=call.tl_dtype["T"], RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, device):
     y = call.empty("y")
     N = call.size["N"]
     ragged = call.is_ragged(1, N, y)
     tiling = _pointwise_tiling(1, N, ragged=ragged)
-    call.launch(_arange_forward, tiling, (y,), RAGGED=ragged)
+    call.launch(_arange_forward, tiling, (y,))
+    return (y,)
+
+
+def _forward_int(call, save, device):
+    y = call.empty("y")
+    N = call.size["N"]
+    ragged = call.is_ragged(1, N, y)
+    tiling = _pointwise_tiling(1, N, ragged=ragged)
+    call.launch(_arange_int_forward, tiling, (y,), T=call.tl_dtype["T"])
     return (y,)
 
 
@@ -156,8 +149,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("device", "y")),
             ("float",): _Overload(_forward, constant=("device",)),
+            ("int",): _Overload(_forward_int, constant=("device", "y")),
         },
         params={"start": "int", "end": "int", "dtype": "dtype"},
         chosen={"dtype": "T"},

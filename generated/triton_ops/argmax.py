@@ -32,15 +32,16 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _dtype_named,
     _last,
     _offset,
     _Op,
     _Overload,
     _pieces_tiling,
+    _rows,
     _scan_tiling,
     _tile,
-    _within,
 )
 
 
@@ -60,6 +61,14 @@ def argmax_jvp(inputs, tangents, *, axis=-1, dtype="int64", keepdims=False):
 
 
 @triton.jit
+def _combine_of_float_int64(a0, a1, b0, b1):
+    return (
+        tl.maximum(a0, b0, propagate_nan=tl.PropagateNan.ALL),
+        tl.where((a1 < 0) | (b0 > a0) | ((b0 != b0) & (a0 == a0)), b1, a1),
+    )
+
+
+@triton.jit
 def _combine_bool_of_int64(a0, a1, b0, b1):
     a0_is_not_zero = a0 != 0
     b0_is_not_zero = b0 != 0
@@ -75,295 +84,41 @@ def _combine_of_T_int64(a0, a1, b0, b1):
     return tl.maximum(a0, b0), tl.where((a1 < 0) | (b0 > a0) | ((b0 != b0) & (a0 == a0)), b1, a1)
 
 
-@triton.jit
-def _combine_of_float_int64(a0, a1, b0, b1):
-    return (
-        tl.maximum(a0, b0, propagate_nan=tl.PropagateNan.ALL),
-        tl.where((a1 < 0) | (b0 > a0) | ((b0 != b0) & (a0 == a0)), b1, a1),
-    )
-
-
-@triton.jit
-def _argmax_bool_forward_scan(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    v0_so_far = tl.zeros((ROWS, 1), tl.int64)
-    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        v0 = _tile(
-            tl.cast(tl.where(col_inside, tl.where(x, 1, 0), 0), tl.int64), tl.int64, ROWS, COLS
-        )
-        y_total = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
-        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_bool_of_int64, False)
-        v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
-        v0_so_far = _last(v0, COLS, False)
-        y_total_so_far = _last(y_total, COLS, False)
-        first_col += COLS
-
-    y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(I_2), row_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
-def _argmax_bool_forward_pieces(
-    x_ptr,
-    y_total_pieces_ptr,
-    y_total_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), tl.int64)
-    v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        scan = _tile(
-            tl.cast(tl.where(col_inside, tl.where(x, 1, 0), 0), tl.int64), tl.int64, ROWS, COLS
-        )
-        v1 = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _combine_bool_of_int64, False)
-        scan, v1 = _combine_bool_of_int64(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, False)
-        v1_so_far = _last(v1, COLS, False)
-        first_col += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit
-def _argmax_bool_forward_join(
-    y_total_pieces_ptr,
-    y_total_pieces_2_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    v0_so_far = tl.zeros((ROWS, 1), tl.int64)
-    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        offset = row * cols + col
-        inside = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
-        v0 = tl.where(col_inside, y_total_pieces, 0)
-        y_total = tl.where(col_inside, y_total_pieces_2, -1)
-        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_bool_of_int64, False)
-        v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
-        v0_so_far = _last(v0, COLS, False)
-        y_total_so_far = _last(y_total, COLS, False)
-        first_col += COLS
-
-    y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(I_2), row_inside)
-
-
-@triton.jit
-def _argmax_int_forward_scan(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
-    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        v0 = tl.where(col_inside, x, tl.full((), T.get_int_min_value(), T))
-        y_total = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
-        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
-        v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
-        v0_so_far = _last(v0, COLS, False)
-        y_total_so_far = _last(y_total, COLS, False)
-        first_col += COLS
-
-    y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(I_2), row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _argmax_int_forward_pieces(
-    x_ptr,
-    y_total_pieces_ptr,
-    y_total_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
-    v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        scan = tl.where(col_inside, x, tl.full((), T.get_int_min_value(), T))
-        v1 = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _combine_of_T_int64, False)
-        scan, v1 = _combine_of_T_int64(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, False)
-        v1_so_far = _last(v1, COLS, False)
-        first_col += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit
-def _argmax_int_forward_join(
-    y_total_pieces_ptr,
-    y_total_pieces_2_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    T: tl.constexpr,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
-    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        offset = row * cols + col
-        inside = row_inside & col_inside
-        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
-        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
-        v0 = tl.where(col_inside, y_total_pieces, tl.full((), T.get_int_min_value(), T))
-        y_total = tl.where(col_inside, y_total_pieces_2, -1)
-        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
-        v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
-        v0_so_far = _last(v0, COLS, False)
-        y_total_so_far = _last(y_total, COLS, False)
-        first_col += COLS
-
-    y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(I_2), row_inside)
-
-
-@triton.jit
 def _argmax_forward_scan(
     x_ptr,
     y_ptr,
+    y_total_pieces_ptr,
+    y_total_pieces_2_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, float("-inf"))
@@ -374,54 +129,14 @@ def _argmax_forward_scan(
         y_total_so_far = _last(y_total, COLS, False)
         first_col += COLS
 
-    y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(I_2), row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _argmax_forward_pieces(
-    x_ptr,
-    y_total_pieces_ptr,
-    y_total_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        scan = tl.where(col_inside, x, float("-inf"))
-        v1 = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _combine_of_float_int64, False)
-        scan, v1 = _combine_of_float_int64(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, False)
-        v1_so_far = _last(v1, COLS, False)
-        first_col += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(y_total_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(y_total_pieces_2_ptr + row_offset, v1_so_far, row_inside)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(y_total_pieces_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_total_pieces_2_ptr + piece_offset, y_total_so_far, row_inside)
+    else:
+        y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y.to(I_2), row_inside)
 
 
 @triton.jit
@@ -441,15 +156,13 @@ def _argmax_forward_join(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = row * cols + col
         inside = row_inside & col_inside
         y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
@@ -458,6 +171,196 @@ def _argmax_forward_join(
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_float_int64, False)
         v0, y_total = _combine_of_float_int64(v0_so_far, y_total_so_far, v0, y_total)
+        v0_so_far = _last(v0, COLS, False)
+        y_total_so_far = _last(y_total, COLS, False)
+        first_col += COLS
+
+    y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y.to(I_2), row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _argmax_bool_forward_scan(
+    x_ptr,
+    y_ptr,
+    y_total_pieces_ptr,
+    y_total_pieces_2_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    v0_so_far = tl.zeros((ROWS, 1), tl.int64)
+    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
+        v0 = _tile(
+            tl.cast(tl.where(col_inside, tl.where(x, 1, 0), 0), tl.int64), tl.int64, ROWS, COLS
+        )
+        y_total = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
+        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_bool_of_int64, False)
+        v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
+        v0_so_far = _last(v0, COLS, False)
+        y_total_so_far = _last(y_total, COLS, False)
+        first_col += COLS
+
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(y_total_pieces_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_total_pieces_2_ptr + piece_offset, y_total_so_far, row_inside)
+    else:
+        y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y.to(I_2), row_inside)
+
+
+@triton.jit
+def _argmax_bool_forward_join(
+    y_total_pieces_ptr,
+    y_total_pieces_2_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    N,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """A tile at a time, each scanned and joined with all that came before it."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    v0_so_far = tl.zeros((ROWS, 1), tl.int64)
+    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
+        v0 = tl.where(col_inside, y_total_pieces, 0)
+        y_total = tl.where(col_inside, y_total_pieces_2, -1)
+        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_bool_of_int64, False)
+        v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
+        v0_so_far = _last(v0, COLS, False)
+        y_total_so_far = _last(y_total, COLS, False)
+        first_col += COLS
+
+    y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y.to(I_2), row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _argmax_int_forward_scan(
+    x_ptr,
+    y_ptr,
+    y_total_pieces_ptr,
+    y_total_pieces_2_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
+    T: tl.constexpr,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
+    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
+        v0 = tl.where(col_inside, x, tl.full((), T.get_int_min_value(), T))
+        y_total = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
+        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
+        v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
+        v0_so_far = _last(v0, COLS, False)
+        y_total_so_far = _last(y_total, COLS, False)
+        first_col += COLS
+
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(y_total_pieces_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_total_pieces_2_ptr + piece_offset, y_total_so_far, row_inside)
+    else:
+        y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y.to(I_2), row_inside)
+
+
+@triton.jit
+def _argmax_int_forward_join(
+    y_total_pieces_ptr,
+    y_total_pieces_2_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    N,
+    T: tl.constexpr,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """A tile at a time, each scanned and joined with all that came before it."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
+    y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        offset = row * cols + col
+        inside = row_inside & col_inside
+        y_total_pieces = tl.load(y_total_pieces_ptr + offset, inside)
+        y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + offset, inside)
+        v0 = tl.where(col_inside, y_total_pieces, tl.full((), T.get_int_min_value(), T))
+        y_total = tl.where(col_inside, y_total_pieces_2, -1)
+        v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
+        v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
         first_col += COLS
@@ -477,6 +380,42 @@ def _prepare(op, inputs, axis, dtype, keepdims):
     return call
 
 
+def _forward(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
+    y_total_pieces = call.scratch(batch * pieces) if is_split else None
+    y_total_pieces_2 = call.scratch(batch * pieces, "int64") if is_split else None
+    if not is_split:
+        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        call.launch(_argmax_forward_scan, tiling, (x, y, None, None), I_2=call.tl_dtype["I"])
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _argmax_forward_scan,
+            tiling,
+            (x, None, y_total_pieces, y_total_pieces_2),
+            SPLITS=True,
+            I_2=call.tl_dtype["I"],
+        )
+        tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
+        call.launch(
+            _argmax_forward_join,
+            tiling,
+            (y_total_pieces, y_total_pieces_2, y),
+            I_2=call.tl_dtype["I"],
+        )
+    return (y,)
+
+
 def _forward_bool(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -486,29 +425,22 @@ def _forward_bool(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_total_pieces = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
     )
-    y_total_pieces_2 = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    y_total_pieces = call.scratch(batch * pieces, "int64") if is_split else None
+    y_total_pieces_2 = call.scratch(batch * pieces, "int64") if is_split else None
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_argmax_bool_forward_scan, tiling, (x, y), I_2=call.tl_dtype["I"])
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+        call.launch(_argmax_bool_forward_scan, tiling, (x, y, None, None), I_2=call.tl_dtype["I"])
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _argmax_bool_forward_pieces,
+            _argmax_bool_forward_scan,
             tiling,
-            (x, y_total_pieces, y_total_pieces_2),
-            pieces=pieces,
-            width=width,
+            (x, None, y_total_pieces, y_total_pieces_2),
+            SPLITS=True,
+            I_2=call.tl_dtype["I"],
         )
         tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
         call.launch(
@@ -529,83 +461,27 @@ def _forward_int(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_total_pieces = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
     )
-    y_total_pieces_2 = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    y_total_pieces = call.scratch(batch * pieces, "T") if is_split else None
+    y_total_pieces_2 = call.scratch(batch * pieces, "int64") if is_split else None
+    options = {"T": call.tl_dtype["T"], "I_2": call.tl_dtype["I"]}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(
-            _argmax_int_forward_scan, tiling, (x, y), T=call.tl_dtype["T"], I_2=call.tl_dtype["I"]
-        )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+        call.launch(_argmax_int_forward_scan, tiling, (x, y, None, None), **options)
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _argmax_int_forward_pieces,
+            _argmax_int_forward_scan,
             tiling,
-            (x, y_total_pieces, y_total_pieces_2),
-            pieces=pieces,
-            width=width,
-            T=call.tl_dtype["T"],
+            (x, None, y_total_pieces, y_total_pieces_2),
+            SPLITS=True,
+            **options,
         )
         tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
         call.launch(
-            _argmax_int_forward_join,
-            tiling,
-            (y_total_pieces, y_total_pieces_2, y),
-            T=call.tl_dtype["T"],
-            I_2=call.tl_dtype["I"],
-        )
-    return (y,)
-
-
-def _forward(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    y_total_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    y_total_pieces_2 = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
-        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_argmax_forward_scan, tiling, (x, y), I_2=call.tl_dtype["I"])
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _argmax_forward_pieces,
-            tiling,
-            (x, y_total_pieces, y_total_pieces_2),
-            pieces=pieces,
-            width=width,
-        )
-        tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
-        call.launch(
-            _argmax_forward_join,
-            tiling,
-            (y_total_pieces, y_total_pieces_2, y),
-            I_2=call.tl_dtype["I"],
+            _argmax_int_forward_join, tiling, (y_total_pieces, y_total_pieces_2, y), **options
         )
     return (y,)
 
@@ -635,9 +511,9 @@ def _declare():
             "I": (torch.int64, torch.uint32),
         },
         overloads={
+            ("float", "int"): _Overload(_forward, constant=("y",)),
             ("bool", "int"): _Overload(_forward_bool, constant=("x", "y")),
             ("int", "int"): _Overload(_forward_int, constant=("x", "y")),
-            ("float", "int"): _Overload(_forward, constant=("y",)),
         },
         params={"axis": "axis", "dtype": "dtype", "keepdims": "bool"},
         chosen={"axis": "N", "dtype": "I"},

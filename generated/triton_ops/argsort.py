@@ -25,18 +25,19 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _count_before,
     _dtype_named,
-    _first_column,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _sort_tile,
     _sort_tiling,
     _store,
-    _within,
 )
 
 
@@ -56,64 +57,6 @@ def argsort_jvp(inputs, tangents, *, axis=-1, dtype="int64"):
 
 
 @triton.jit
-def _argsort_bool_forward(
-    y_2_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    inside = row_inside & col_inside
-    y = _load(y_2_ptr, row * N + col, inside, span).to(I_2)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
-def _argsort_int_forward(
-    y_2_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    inside = row_inside & col_inside
-    y = _load(y_2_ptr, row * N + col, inside, span).to(I_2)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
 def _argsort_forward(
     y_2_ptr,
     y_ptr,
@@ -127,155 +70,15 @@ def _argsort_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     inside = row_inside & col_inside
     y = _load(y_2_ptr, row * N + col, inside, span).to(I_2)
 
     y_row = _offset(row, batch_axes, y_strides[0])
     _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
-def _argsort_bool_forward_sort(
-    x_ptr,
-    y_2_ptr,
-    y_keys_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-
-    one_masked = tl.where(x, 1, 0)
-    keys = tl.where(col_inside, one_masked, tl.full((), tl.int64.get_int_max_value(), tl.int64))
-    keys, order = _sort_tile(keys, col)
-    offset = row * N + col
-    if y_keys_ptr is not None:
-        tl.store(y_keys_ptr + offset, keys, inside)
-    tl.store(y_2_ptr + offset, order, inside)
-
-
-@triton.jit
-def _argsort_bool_forward_merge(
-    y_2_ptr,
-    y_keys_ptr,
-    y_merged_keys_ptr,
-    y_merged_ptr,
-    rows,
-    N,
-    run,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    row_offset = row * N
-    offset = row_offset + col
-    inside = row_inside & col_inside
-    y_keys = tl.load(y_keys_ptr + offset, inside)
-    y = tl.load(y_2_ptr + offset, inside)
-
-    within_pair = col % (tl.cast(run, tl.int64) + run)
-    is_second = within_pair >= run
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run)
-    other_length = tl.minimum(run, N - other_start)
-    other_length_masked = tl.where(inside, other_length, 0)
-    before_offset = row_offset + other_start
-    before = _count_before(y_keys_ptr + before_offset, other_length_masked, y_keys, is_second, run)
-    place = tl.where(is_second, col - run, col) + before
-    y_merged_keys_offset = row_offset + place
-    y_merged_keys_mask = inside & (place >= 0) & (place < N)
-    tl.store(y_merged_keys_ptr + y_merged_keys_offset, y_keys, y_merged_keys_mask)
-    tl.store(y_merged_ptr + y_merged_keys_offset, y, y_merged_keys_mask)
-
-
-@triton.jit
-def _argsort_int_forward_sort(
-    x_ptr,
-    y_2_ptr,
-    y_keys_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-
-    keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
-    keys, order = _sort_tile(keys, col)
-    offset = row * N + col
-    if y_keys_ptr is not None:
-        tl.store(y_keys_ptr + offset, keys, inside)
-    tl.store(y_2_ptr + offset, order, inside)
-
-
-@triton.jit
-def _argsort_int_forward_merge(
-    y_2_ptr,
-    y_keys_ptr,
-    y_merged_keys_ptr,
-    y_merged_ptr,
-    rows,
-    N,
-    run,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    row_offset = row * N
-    offset = row_offset + col
-    inside = row_inside & col_inside
-    y_keys = tl.load(y_keys_ptr + offset, inside)
-    y = tl.load(y_2_ptr + offset, inside)
-
-    within_pair = col % (tl.cast(run, tl.int64) + run)
-    is_second = within_pair >= run
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run)
-    other_length = tl.minimum(run, N - other_start)
-    other_length_masked = tl.where(inside, other_length, 0)
-    before_offset = row_offset + other_start
-    before = _count_before(y_keys_ptr + before_offset, other_length_masked, y_keys, is_second, run)
-    place = tl.where(is_second, col - run, col) + before
-    y_merged_keys_offset = row_offset + place
-    y_merged_keys_mask = inside & (place >= 0) & (place < N)
-    tl.store(y_merged_keys_ptr + y_merged_keys_offset, y_keys, y_merged_keys_mask)
-    tl.store(y_merged_ptr + y_merged_keys_offset, y, y_merged_keys_mask)
 
 
 @triton.jit
@@ -292,9 +95,9 @@ def _argsort_forward_sort(
     COLS: tl.constexpr,
 ):
     """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -321,9 +124,9 @@ def _argsort_forward_merge(
     COLS: tl.constexpr,
 ):
     """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     row_offset = row * N
     offset = row_offset + col
@@ -346,65 +149,71 @@ def _argsort_forward_merge(
     tl.store(y_merged_ptr + y_merged_keys_offset, y, y_merged_keys_mask)
 
 
+@triton.jit
+def _argsort_bool_forward_sort(
+    x_ptr,
+    y_2_ptr,
+    y_keys_ptr,
+    x_strides,
+    batch_axes,
+    rows,
+    N,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Each program sorts one tile."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+
+    one_masked = tl.where(x, 1, 0)
+    keys = tl.where(col_inside, one_masked, tl.full((), tl.int64.get_int_max_value(), tl.int64))
+    keys, order = _sort_tile(keys, col)
+    offset = row * N + col
+    if y_keys_ptr is not None:
+        tl.store(y_keys_ptr + offset, keys, inside)
+    tl.store(y_2_ptr + offset, order, inside)
+
+
+@triton.jit
+def _argsort_int_forward_sort(
+    x_ptr,
+    y_2_ptr,
+    y_keys_ptr,
+    x_strides,
+    batch_axes,
+    rows,
+    N,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Each program sorts one tile."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+
+    keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+    keys, order = _sort_tile(keys, col)
+    offset = row * N + col
+    if y_keys_ptr is not None:
+        tl.store(y_keys_ptr + offset, keys, inside)
+    tl.store(y_2_ptr + offset, order, inside)
+
+
 def _prepare(op, inputs, axis, dtype):
     call = _Call(op, inputs, {"dtype": _dtype_named("dtype", dtype, op.dtypes["I"])})
     call.place(call.shapes, False, ("axis", "N", axis, False))
     call.read_shapes()
     return call
-
-
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    y_2 = call.scratch(batch * N, "int64")
-    y_keys = call.scratch(batch * N, "int64") if N > 2048 else None
-    y_merged_keys = call.scratch(batch * N, "int64") if N > 2048 else None
-    y_merged = call.scratch(batch * N, "int64") if N > 2048 else None
-    tiling = _sort_tiling(batch, N)
-    call.launch(_argsort_bool_forward_sort, tiling, (x, y_2, y_keys))
-    if N > 2048:
-        tiling = _pointwise_tiling(batch, N)
-        run = 2048
-        while run < N:
-            call.launch(
-                _argsort_bool_forward_merge, tiling, (y_2, y_keys, y_merged_keys, y_merged), run=run
-            )
-            y_keys, y_merged_keys = y_merged_keys, y_keys
-            y_2, y_merged = y_merged, y_2
-            run *= 2
-    ragged = call.is_ragged(batch, N, y_2, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_argsort_bool_forward, tiling, (y_2, y), I_2=call.tl_dtype["I"], RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    y_2 = call.scratch(batch * N, "int64")
-    y_keys = call.scratch(batch * N, "T") if N > 2048 else None
-    y_merged_keys = call.scratch(batch * N, "T") if N > 2048 else None
-    y_merged = call.scratch(batch * N, "int64") if N > 2048 else None
-    tiling = _sort_tiling(batch, N)
-    call.launch(_argsort_int_forward_sort, tiling, (x, y_2, y_keys), T=call.tl_dtype["T"])
-    if N > 2048:
-        tiling = _pointwise_tiling(batch, N)
-        run = 2048
-        while run < N:
-            call.launch(
-                _argsort_int_forward_merge, tiling, (y_2, y_keys, y_merged_keys, y_merged), run=run
-            )
-            y_keys, y_merged_keys = y_merged_keys, y_keys
-            y_2, y_merged = y_merged, y_2
-            run *= 2
-    ragged = call.is_ragged(batch, N, y_2, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_argsort_int_forward, tiling, (y_2, y), I_2=call.tl_dtype["I"], RAGGED=ragged)
-    return (y,)
 
 
 def _forward(call, save, x):
@@ -430,7 +239,61 @@ def _forward(call, save, x):
             run *= 2
     ragged = call.is_ragged(batch, N, y_2, y)
     tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_argsort_forward, tiling, (y_2, y), I_2=call.tl_dtype["I"], RAGGED=ragged)
+    call.launch(_argsort_forward, tiling, (y_2, y), I_2=call.tl_dtype["I"])
+    return (y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    y_2 = call.scratch(batch * N, "int64")
+    y_keys = call.scratch(batch * N, "int64") if N > 2048 else None
+    y_merged_keys = call.scratch(batch * N, "int64") if N > 2048 else None
+    y_merged = call.scratch(batch * N, "int64") if N > 2048 else None
+    tiling = _sort_tiling(batch, N)
+    call.launch(_argsort_bool_forward_sort, tiling, (x, y_2, y_keys))
+    if N > 2048:
+        tiling = _pointwise_tiling(batch, N)
+        run = 2048
+        while run < N:
+            call.launch(
+                _argsort_forward_merge, tiling, (y_2, y_keys, y_merged_keys, y_merged), run=run
+            )
+            y_keys, y_merged_keys = y_merged_keys, y_keys
+            y_2, y_merged = y_merged, y_2
+            run *= 2
+    ragged = call.is_ragged(batch, N, y_2, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_argsort_forward, tiling, (y_2, y), I_2=call.tl_dtype["I"])
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    y_2 = call.scratch(batch * N, "int64")
+    y_keys = call.scratch(batch * N, "T") if N > 2048 else None
+    y_merged_keys = call.scratch(batch * N, "T") if N > 2048 else None
+    y_merged = call.scratch(batch * N, "int64") if N > 2048 else None
+    tiling = _sort_tiling(batch, N)
+    call.launch(_argsort_int_forward_sort, tiling, (x, y_2, y_keys), T=call.tl_dtype["T"])
+    if N > 2048:
+        tiling = _pointwise_tiling(batch, N)
+        run = 2048
+        while run < N:
+            call.launch(
+                _argsort_forward_merge, tiling, (y_2, y_keys, y_merged_keys, y_merged), run=run
+            )
+            y_keys, y_merged_keys = y_merged_keys, y_keys
+            y_2, y_merged = y_merged, y_2
+            run *= 2
+    ragged = call.is_ragged(batch, N, y_2, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_argsort_forward, tiling, (y_2, y), I_2=call.tl_dtype["I"])
     return (y,)
 
 
@@ -459,9 +322,9 @@ def _declare():
             "I": (torch.int64, torch.uint32),
         },
         overloads={
+            ("float", "int"): _Overload(_forward, constant=("y",)),
             ("bool", "int"): _Overload(_forward_bool, constant=("x", "y")),
             ("int", "int"): _Overload(_forward_int, constant=("x", "y")),
-            ("float", "int"): _Overload(_forward, constant=("y",)),
         },
         params={"axis": "axis", "dtype": "dtype"},
         chosen={"axis": "N", "dtype": "I"},

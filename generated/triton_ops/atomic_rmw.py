@@ -44,6 +44,7 @@ from ._runtime import (
     _atomic_maximum,
     _Call,
     _choice,
+    _find_corner,
     _kind,
     _offset,
     _Op,
@@ -65,96 +66,6 @@ def atomic_rmw_vjp(inputs, cotangents, *, kind="add", wrt=None):
 def atomic_rmw_jvp(inputs, tangents, *, kind="add"):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents, kind)
-
-
-@triton.jit
-def _atomic_rmw_int_forward(
-    p_ptr,
-    y_scatter_ptr,
-    y_put_put_ptr,
-    y_put_put_2_ptr,
-    y_put_put_3_ptr,
-    y_put_put_4_ptr,
-    y_put_ptr,
-    y_put_put_5_ptr,
-    y_put_put_6_ptr,
-    y_put_put_7_ptr,
-    y_ptr,
-    p_strides,
-    A_axes,
-    rows,
-    A,
-    KIND_IS_ADD: tl.constexpr,
-    KIND_IS_MAX: tl.constexpr,
-    KIND_IS_MIN: tl.constexpr,
-    KIND_IS_EXCHANGE: tl.constexpr,
-    KIND_IS_AND: tl.constexpr,
-    KIND_IS_OR: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    if KIND_IS_ADD:
-        p_offset = _offset(col, A_axes, p_strides[0])
-        p = tl.load(p_ptr + p_offset, col_inside)
-        y_scatter = tl.load(y_scatter_ptr + col, col_inside).to(T)
-    if not KIND_IS_ADD and KIND_IS_MAX:
-        y_put_put = tl.load(y_put_put_ptr + col, col_inside).to(tl.int64)
-        y_put_put_2 = tl.load(y_put_put_2_ptr + col, col_inside).to(tl.int64)
-    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        y_put_put_3 = tl.load(y_put_put_3_ptr + col, col_inside).to(tl.int64)
-        y_put_put_4 = tl.load(y_put_put_4_ptr + col, col_inside).to(tl.int64)
-    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
-        y_put = tl.load(y_put_ptr + col, col_inside)
-    if (
-        not KIND_IS_ADD
-        and not KIND_IS_MAX
-        and not KIND_IS_MIN
-        and not KIND_IS_EXCHANGE
-        and KIND_IS_AND
-    ):
-        y_put_2 = tl.load(y_put_put_5_ptr + col, col_inside).to(T)
-    if (
-        not KIND_IS_ADD
-        and not KIND_IS_MAX
-        and not KIND_IS_MIN
-        and not KIND_IS_EXCHANGE
-        and not KIND_IS_AND
-        and KIND_IS_OR
-    ):
-        y_put_3 = tl.load(y_put_put_6_ptr + col, col_inside).to(T)
-    if (
-        not KIND_IS_ADD
-        and not KIND_IS_MAX
-        and not KIND_IS_MIN
-        and not KIND_IS_EXCHANGE
-        and not KIND_IS_AND
-        and not KIND_IS_OR
-    ):
-        y_put_4 = tl.load(y_put_put_7_ptr + col, col_inside).to(T)
-
-    if not KIND_IS_ADD:
-        y_put_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
-        y_put_difference = tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_cast
-    if not KIND_IS_ADD and KIND_IS_MAX:
-        y_put_difference_2 = y_put_put * 4294967296 + (y_put_put_2 + 2147483648) - y_put_difference
-        y_put_5 = y_put_difference_2.to(T)
-    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        y_put_difference_3 = (
-            y_put_put_3 * 4294967296 + (y_put_put_4 + 2147483648) - y_put_difference
-        )
-        y_put_6 = _invert(y_put_difference_3.to(T))
-    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and not KIND_IS_EXCHANGE:
-        y_choice = y_put_2 if KIND_IS_AND else (y_put_3 if KIND_IS_OR else y_put_4)
-    if not KIND_IS_ADD and not KIND_IS_MAX:
-        y_choice_2 = y_put_6 if KIND_IS_MIN else (y_put if KIND_IS_EXCHANGE else y_choice)
-    y = p + y_scatter if KIND_IS_ADD else (y_put_5 if KIND_IS_MAX else y_choice_2)
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
 
 @triton.jit
@@ -180,9 +91,9 @@ def _atomic_rmw_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
@@ -194,9 +105,12 @@ def _atomic_rmw_forward(
         y_put_2 = tl.load(y_put_4_ptr + col, col_inside)
 
     y_put_3 = -tl.cast(y_put_put, COMPUTE)
-    if not KIND_IS_ADD and not KIND_IS_MAX:
-        y_choice = y_put_3 if KIND_IS_MIN else (y_put_2 if KIND_IS_EXCHANGE else p)
-    y = p + y_scatter if KIND_IS_ADD else (y_put if KIND_IS_MAX else y_choice)
+    if not KIND_IS_ADD:
+        if KIND_IS_MAX:
+            y_choice = y_put
+        else:
+            y_choice = y_put_3 if KIND_IS_MIN else (y_put_2 if KIND_IS_EXCHANGE else p)
+    y = p + y_scatter if KIND_IS_ADD else y_choice
     inside = row_inside & col_inside
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, inside)
     if y_put_ptr is not None:
@@ -229,9 +143,9 @@ def _atomic_rmw_grad_p(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
@@ -243,7 +157,7 @@ def _atomic_rmw_grad_p(
         grad_p_scatter = tl.load(grad_p_scatter_ptr + col, col_inside)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
         y_put_2 = tl.load(y_put_2_ptr + col, col_inside)
-        grad_p_scatter_2 = tl.load(grad_p_scatter_2_ptr + col, col_inside)
+        grad_p_scatter = tl.load(grad_p_scatter_2_ptr + col, col_inside)
     if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
         grad_p_put = tl.load(grad_p_put_ptr + col, col_inside)
 
@@ -254,18 +168,16 @@ def _atomic_rmw_grad_p(
     if not KIND_IS_ADD and KIND_IS_MAX:
         grad_p_ratio = grad_y / (tl.where(p_is_y_put, 1.0, 0.0) + grad_p_scatter)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        grad_p_ratio_2 = grad_y / (tl.where(p_is_y_put_2, 1.0, 0.0) + grad_p_scatter_2)
-        grad_p_ratio_2_masked = tl.where(p_is_y_put_2, grad_p_ratio_2, 0.0)
-    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN:
-        grad_p_choice = grad_p_put if KIND_IS_EXCHANGE else grad_y
+        grad_p_ratio = grad_y / (tl.where(p_is_y_put_2, 1.0, 0.0) + grad_p_scatter)
     if not KIND_IS_ADD and not KIND_IS_MAX:
-        grad_p_choice_2 = grad_p_ratio_2_masked if KIND_IS_MIN else grad_p_choice
-    if not KIND_IS_ADD:
-        if KIND_IS_MAX:
-            grad_p_choice_3 = tl.where(p_is_y_put, grad_p_ratio, 0.0)
+        if KIND_IS_MIN:
+            grad_p_choice = tl.where(p_is_y_put_2, grad_p_ratio, 0.0)
         else:
-            grad_p_choice_3 = grad_p_choice_2
-    grad_p = grad_y if KIND_IS_ADD else grad_p_choice_3
+            grad_p_choice = grad_p_put if KIND_IS_EXCHANGE else grad_y
+    if KIND_IS_ADD:
+        grad_p = grad_y
+    else:
+        grad_p = tl.where(p_is_y_put, grad_p_ratio, 0.0) if KIND_IS_MAX else grad_p_choice
     tl.store(tl.broadcast_to(grad_p_ptr + col, (ROWS, COLS)), grad_p, row_inside & col_inside)
 
 
@@ -300,16 +212,15 @@ def _atomic_rmw_grad_v(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
@@ -334,19 +245,103 @@ def _atomic_rmw_grad_v(
     if not KIND_IS_ADD and KIND_IS_MAX:
         grad_v_sum = tl.where(p_taken == y_put_taken, 1.0, 0.0) + grad_p_scatter_taken
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        grad_v_sum_2 = tl.where(p_taken == y_put_2_taken, 1.0, 0.0) + grad_p_scatter_2_taken
-        grad_v_choice = tl.where(v == y_put_2_taken, grad_y_taken / grad_v_sum_2, 0.0)
+        grad_v_sum = tl.where(p_taken == y_put_2_taken, 1.0, 0.0) + grad_p_scatter_2_taken
     if not KIND_IS_ADD and not KIND_IS_MAX:
         if KIND_IS_MIN:
-            grad_v_choice_2 = grad_v_choice
+            grad_v_choice = tl.where(v == y_put_2_taken, grad_y_taken / grad_v_sum, 0.0)
         else:
-            grad_v_choice_2 = grad_y_taken if KIND_IS_EXCHANGE else 0.0
-    if not KIND_IS_ADD and KIND_IS_MAX:
-        grad_v_choice_3 = tl.where(v == y_put_taken, grad_y_taken / grad_v_sum, 0.0)
+            grad_v_choice = grad_y_taken if KIND_IS_EXCHANGE else 0.0
     if not KIND_IS_ADD:
-        grad_v_choice_4 = grad_v_choice_3 if KIND_IS_MAX else grad_v_choice_2
-    grad_v = tl.where(in_range, grad_y_taken if KIND_IS_ADD else grad_v_choice_4, 0.0)
+        if KIND_IS_MAX:
+            grad_v_choice_2 = tl.where(v == y_put_taken, grad_y_taken / grad_v_sum, 0.0)
+        else:
+            grad_v_choice_2 = grad_v_choice
+    grad_v = tl.where(in_range, grad_y_taken if KIND_IS_ADD else grad_v_choice_2, 0.0)
     tl.store(tl.broadcast_to(grad_v_ptr + col, (ROWS, COLS)), grad_v, row_inside & col_inside)
+
+
+@triton.jit
+def _atomic_rmw_int_forward(
+    p_ptr,
+    y_scatter_ptr,
+    y_put_put_ptr,
+    y_put_put_2_ptr,
+    y_put_put_3_ptr,
+    y_put_put_4_ptr,
+    y_put_ptr,
+    y_put_put_5_ptr,
+    y_put_put_6_ptr,
+    y_put_put_7_ptr,
+    y_ptr,
+    p_strides,
+    A_axes,
+    rows,
+    A,
+    KIND_IS_ADD: tl.constexpr,
+    KIND_IS_MAX: tl.constexpr,
+    KIND_IS_MIN: tl.constexpr,
+    KIND_IS_EXCHANGE: tl.constexpr,
+    KIND_IS_AND: tl.constexpr,
+    KIND_IS_OR: tl.constexpr,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    if KIND_IS_ADD:
+        p_offset = _offset(col, A_axes, p_strides[0])
+        p = tl.load(p_ptr + p_offset, col_inside)
+        y_scatter = tl.load(y_scatter_ptr + col, col_inside).to(T)
+    if not KIND_IS_ADD and KIND_IS_MAX:
+        y_put_put = tl.load(y_put_put_ptr + col, col_inside).to(tl.int64)
+        y_put_put_2 = tl.load(y_put_put_2_ptr + col, col_inside).to(tl.int64)
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
+        y_put_put = tl.load(y_put_put_3_ptr + col, col_inside).to(tl.int64)
+        y_put_put_3 = tl.load(y_put_put_4_ptr + col, col_inside).to(tl.int64)
+    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
+        y_put = tl.load(y_put_ptr + col, col_inside)
+    if (
+        not KIND_IS_ADD
+        and not KIND_IS_MAX
+        and not KIND_IS_MIN
+        and not KIND_IS_EXCHANGE
+        and KIND_IS_AND
+    ):
+        y_put = tl.load(y_put_put_5_ptr + col, col_inside).to(T)
+    if (
+        not KIND_IS_ADD
+        and not KIND_IS_MAX
+        and not KIND_IS_MIN
+        and not KIND_IS_EXCHANGE
+        and not KIND_IS_AND
+        and KIND_IS_OR
+    ):
+        y_put = tl.load(y_put_put_6_ptr + col, col_inside).to(T)
+    if (
+        not KIND_IS_ADD
+        and not KIND_IS_MAX
+        and not KIND_IS_MIN
+        and not KIND_IS_EXCHANGE
+        and not KIND_IS_AND
+        and not KIND_IS_OR
+    ):
+        y_put = tl.load(y_put_put_7_ptr + col, col_inside).to(T)
+
+    if not KIND_IS_ADD:
+        y_put_cast = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+        y_put_difference = tl.full((), tl.int64.get_int_min_value(), tl.int64) - y_put_cast
+    if not KIND_IS_ADD and KIND_IS_MAX:
+        y_put_difference_2 = y_put_put * 4294967296 + (y_put_put_2 + 2147483648) - y_put_difference
+        y_put = y_put_difference_2.to(T)
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
+        y_put_difference_3 = y_put_put * 4294967296 + (y_put_put_3 + 2147483648) - y_put_difference
+        y_put = _invert(y_put_difference_3.to(T))
+    y = p + y_scatter if KIND_IS_ADD else y_put
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
 
 @triton.jit
@@ -374,6 +369,933 @@ def _integer_mod(a, b):
 
 
 @triton.jit
+def _atomic_rmw_forward_y_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    y_scatter_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_add(
+        tl.broadcast_to(y_scatter_ptr + place, (ROWS, COLS)), v, y_scatter_mask, sem="relaxed"
+    )
+
+
+@triton.jit
+def _atomic_rmw_forward_y_put_3_copy(
+    p_ptr,
+    y_put_3_ptr,
+    p_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    p_offset = _offset(col, A_axes, p_strides[0])
+    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
+
+    y_put_3_choice = tl.where(p != p, float("nan"), p)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_3_ptr + col, (ROWS, COLS)), y_put_3_choice, inside)
+
+
+@triton.jit
+def _atomic_rmw_forward_y_put_3_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    y_put_3_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    y_put_3_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    _atomic_maximum(tl.broadcast_to(y_put_3_ptr + place, (ROWS, COLS)), v, y_put_3_mask)
+
+
+@triton.jit
+def _atomic_rmw_forward_y_put_put_copy(
+    p_ptr,
+    y_put_put_ptr,
+    p_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    p_offset = _offset(col, A_axes, p_strides[0])
+    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
+
+    negative_p = -p
+    y_put_put_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_put_put_ptr + col, (ROWS, COLS)), y_put_put_choice, inside)
+
+
+@triton.jit
+def _atomic_rmw_forward_y_put_put_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    y_put_put_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    y_put_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    _atomic_maximum(tl.broadcast_to(y_put_put_ptr + place, (ROWS, COLS)), -v, y_put_put_mask)
+
+
+@triton.jit
+def _atomic_rmw_forward_y_put_4_copy(
+    p_ptr,
+    y_put_4_ptr,
+    p_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    p_offset = _offset(col, A_axes, p_strides[0])
+    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
+
+    tl.store(tl.broadcast_to(y_put_4_ptr + col, (ROWS, COLS)), p, row_inside & col_inside)
+
+
+@triton.jit
+def _atomic_rmw_forward_y_put_4_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    y_put_4_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    y_put_4_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.store(tl.broadcast_to(y_put_4_ptr + place, (ROWS, COLS)), v, y_put_4_mask)
+
+
+@triton.jit
+def _atomic_rmw_grad_p_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    y_put_ptr,
+    grad_p_scatter_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    place = tl.where(mask, idx, -1)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    y_put_taken = tl.load(y_put_ptr + place, place_at_least_zero & place_below_A & col_inside)
+
+    grad_p_scatter_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == y_put_taken, 1.0, 0.0)
+    tl.atomic_add(
+        tl.broadcast_to(grad_p_scatter_ptr + place, (ROWS, COLS)),
+        tl.cast(one_masked, COMPUTE),
+        grad_p_scatter_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_rmw_grad_p_scatter_2_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    y_put_2_ptr,
+    grad_p_scatter_2_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    place = tl.where(mask, idx, -1)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    y_put_2_taken = tl.load(y_put_2_ptr + place, place_at_least_zero & place_below_A & col_inside)
+
+    grad_p_scatter_2_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == y_put_2_taken, 1.0, 0.0)
+    tl.atomic_add(
+        tl.broadcast_to(grad_p_scatter_2_ptr + place, (ROWS, COLS)),
+        tl.cast(one_masked, COMPUTE),
+        grad_p_scatter_2_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_rmw_vjp_copy(
+    grad_y_ptr,
+    grad_p_put_ptr,
+    grad_y_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
+    grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
+
+    tl.store(tl.broadcast_to(grad_p_put_ptr + col, (ROWS, COLS)), grad_y, row_inside & col_inside)
+
+
+@triton.jit
+def _atomic_rmw_grad_p_put_scatter(
+    idx_ptr,
+    mask_ptr,
+    grad_p_put_ptr,
+    idx_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    grad_p_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.store(
+        tl.broadcast_to(grad_p_put_ptr + place, (ROWS, COLS)),
+        tl.full((), 0.0, COMPUTE),
+        grad_p_put_mask,
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_scatter(
+    idx_ptr,
+    mask_ptr,
+    tangent_v_ptr,
+    tangent_y_scatter_ptr,
+    idx_strides,
+    mask_strides,
+    tangent_v_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
+    tangent_v = 0.0
+    tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    tangent_y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.atomic_add(
+        tl.broadcast_to(tangent_y_scatter_ptr + place, (ROWS, COLS)),
+        tl.cast(tangent_v, COMPUTE),
+        tangent_y_scatter_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_put_copy(
+    p_ptr,
+    tangent_y_put_ptr,
+    p_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    p_offset = _offset(col, A_axes, p_strides[0])
+    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
+
+    tangent_y_put_choice = tl.where(p != p, float("nan"), p)
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_put_ptr + col, (ROWS, COLS)), tangent_y_put_choice, inside)
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_put_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    tangent_y_put_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    tangent_y_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    _atomic_maximum(tl.broadcast_to(tangent_y_put_ptr + place, (ROWS, COLS)), v, tangent_y_put_mask)
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_scatter_2_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    tangent_y_put_ptr,
+    tangent_y_scatter_2_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    place = tl.where(mask, idx, -1)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    tangent_y_put_mask = place_at_least_zero & place_below_A & col_inside
+    tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, tangent_y_put_mask)
+
+    tangent_y_scatter_2_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == tangent_y_put_taken, 1.0, 0.0)
+    tl.atomic_add(
+        tl.broadcast_to(tangent_y_scatter_2_ptr + place, (ROWS, COLS)),
+        tl.cast(one_masked, COMPUTE),
+        tangent_y_scatter_2_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_scatter_3_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    tangent_v_ptr,
+    tangent_y_put_ptr,
+    tangent_y_scatter_3_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    tangent_v_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    place = tl.where(mask, idx, -1)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    if tangent_y_put_ptr is not None:
+        tangent_y_put_mask = place_at_least_zero & place_below_A & col_inside
+    tangent_y_put_taken = 0.0
+    if tangent_y_put_ptr is not None:
+        tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, tangent_y_put_mask)
+    tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
+    tangent_v = 0.0
+    tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
+
+    tangent_y_scatter_3_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    tangent_v_masked = tl.where(v == tangent_y_put_taken, tangent_v, 0.0)
+    tl.atomic_add(
+        tl.broadcast_to(tangent_y_scatter_3_ptr + place, (ROWS, COLS)),
+        tl.cast(tangent_v_masked, COMPUTE),
+        tangent_y_scatter_3_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_put_2_copy(
+    p_ptr,
+    tangent_y_put_2_ptr,
+    p_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    p_offset = _offset(col, A_axes, p_strides[0])
+    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
+
+    negative_p = -p
+    tangent_y_put_2_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
+    inside = row_inside & col_inside
+    tl.store(
+        tl.broadcast_to(tangent_y_put_2_ptr + col, (ROWS, COLS)), tangent_y_put_2_choice, inside
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_put_2_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    tangent_y_put_2_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    tangent_y_put_2_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    negative_v = -v
+    _atomic_maximum(
+        tl.broadcast_to(tangent_y_put_2_ptr + place, (ROWS, COLS)), negative_v, tangent_y_put_2_mask
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_scatter_4_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    tangent_y_put_2_ptr,
+    tangent_y_scatter_4_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    place = tl.where(mask, idx, -1)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    tangent_y_put_2_mask = place_at_least_zero & place_below_A & col_inside
+    tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, tangent_y_put_2_mask)
+
+    tangent_y_scatter_4_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    one_masked = tl.where(v == -tangent_y_put_2_taken, 1.0, 0.0)
+    tl.atomic_add(
+        tl.broadcast_to(tangent_y_scatter_4_ptr + place, (ROWS, COLS)),
+        tl.cast(one_masked, COMPUTE),
+        tangent_y_scatter_4_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_scatter_5_scatter(
+    idx_ptr,
+    v_ptr,
+    mask_ptr,
+    tangent_v_ptr,
+    tangent_y_put_2_ptr,
+    tangent_y_scatter_5_ptr,
+    idx_strides,
+    v_strides,
+    mask_strides,
+    tangent_v_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    v_offset = _offset(col, M_axes, v_strides[0])
+    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+    place = tl.where(mask, idx, -1)
+    place_at_least_zero = place >= 0
+    place_below_A = place < A
+    if tangent_y_put_2_ptr is not None:
+        tangent_y_put_2_mask = place_at_least_zero & place_below_A & col_inside
+    tangent_y_put_2_taken = 0.0
+    if tangent_y_put_2_ptr is not None:
+        tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, tangent_y_put_2_mask)
+    tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
+    tangent_v = 0.0
+    tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
+
+    tangent_v_masked = tl.where(v == -tl.cast(tangent_y_put_2_taken, COMPUTE), tangent_v, 0.0)
+    tangent_y_scatter_5_mask = row_inside & col_inside & place_at_least_zero & place_below_A
+    tl.atomic_add(
+        tl.broadcast_to(tangent_y_scatter_5_ptr + place, (ROWS, COLS)),
+        tl.cast(tangent_v_masked, COMPUTE),
+        tangent_y_scatter_5_mask,
+        sem="relaxed",
+    )
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_put_3_copy(
+    tangent_p_ptr,
+    tangent_y_put_3_ptr,
+    tangent_p_strides,
+    A_axes,
+    rows,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    if tangent_p_ptr is not None:
+        tangent_p_offset = _offset(col, A_axes, tangent_p_strides[0])
+    tangent_p = 0.0
+    if tangent_p_ptr is not None:
+        tangent_p = tl.load(tangent_p_ptr + tangent_p_offset, col_inside).to(COMPUTE)
+
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(tangent_y_put_3_ptr + col, (ROWS, COLS)), tangent_p, inside)
+
+
+@triton.jit
+def _atomic_rmw_tangent_y_put_3_scatter(
+    idx_ptr,
+    mask_ptr,
+    tangent_v_ptr,
+    tangent_y_put_3_ptr,
+    idx_strides,
+    mask_strides,
+    tangent_v_strides,
+    M_axes,
+    rows,
+    M,
+    A,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < M
+    if tangent_v_ptr is not None:
+        tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
+    tangent_v = 0.0
+    if tangent_v_ptr is not None:
+        tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
+    if mask_ptr is not None:
+        mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset, col_inside)
+    idx_offset = _offset(col, M_axes, idx_strides[0])
+    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
+
+    place = tl.where(mask, idx, -1)
+    tangent_y_put_3_mask = row_inside & col_inside & (place >= 0) & (place < A)
+    tl.store(
+        tl.broadcast_to(tangent_y_put_3_ptr + place, (ROWS, COLS)), tangent_v, tangent_y_put_3_mask
+    )
+
+
+@triton.jit
+def _atomic_rmw_jvp(
+    p_ptr,
+    tangent_p_ptr,
+    tangent_y_scatter_ptr,
+    tangent_y_put_ptr,
+    tangent_y_scatter_2_ptr,
+    tangent_y_scatter_3_ptr,
+    tangent_y_put_2_ptr,
+    tangent_y_scatter_4_ptr,
+    tangent_y_scatter_5_ptr,
+    tangent_y_put_3_ptr,
+    tangent_y_ptr,
+    p_strides,
+    tangent_p_strides,
+    A_axes,
+    rows,
+    A,
+    KIND_IS_ADD: tl.constexpr,
+    HAS_TANGENT_V: tl.constexpr,
+    KIND_IS_MAX: tl.constexpr,
+    KIND_IS_MIN: tl.constexpr,
+    KIND_IS_EXCHANGE: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    has_terms: tl.constexpr = tangent_p_ptr is not None or HAS_TANGENT_V
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    if tangent_p_ptr is not None:
+        tangent_p_offset = _offset(col, A_axes, tangent_p_strides[0])
+        tangent_p = tl.load(tangent_p_ptr + tangent_p_offset, col_inside).to(COMPUTE)
+    if KIND_IS_ADD:
+        tangent_y_scatter = 0.0
+        if HAS_TANGENT_V:
+            tangent_y_scatter = tl.load(tangent_y_scatter_ptr + col, col_inside)
+    if not KIND_IS_ADD and has_terms:
+        p_offset = _offset(col, A_axes, p_strides[0])
+        p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
+    if not KIND_IS_ADD and KIND_IS_MAX and has_terms:
+        tangent_y_put = tl.load(tangent_y_put_ptr + col, col_inside)
+        tangent_y_scatter = tl.load(tangent_y_scatter_2_ptr + col, col_inside)
+        tangent_y_scatter_2 = 0.0
+        if HAS_TANGENT_V:
+            tangent_y_scatter_2 = tl.load(tangent_y_scatter_3_ptr + col, col_inside)
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN and has_terms:
+        tangent_y_put = tl.load(tangent_y_put_2_ptr + col, col_inside)
+        tangent_y_scatter = tl.load(tangent_y_scatter_4_ptr + col, col_inside)
+        tangent_y_scatter_3 = 0.0
+        if HAS_TANGENT_V:
+            tangent_y_scatter_3 = tl.load(tangent_y_scatter_5_ptr + col, col_inside)
+    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
+        tangent_y_put = tl.load(tangent_y_put_3_ptr + col, col_inside)
+    tangent_p_2 = tangent_p if tangent_p_ptr is not None else 0.0
+
+    if not KIND_IS_ADD and KIND_IS_MAX and has_terms:
+        p_is_tangent_y_put = p == tangent_y_put
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN and has_terms:
+        tangent_y_test = p == -tangent_y_put
+    if not KIND_IS_ADD and KIND_IS_MAX and has_terms:
+        tangent_y_mask = tl.cast(tangent_p_ptr is not None, tl.int1) & p_is_tangent_y_put
+        tangent_y_mask_2 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter > 0.0)
+        tangent_y_sum = tangent_y_scatter_2
+        if tangent_p_ptr is not None:
+            tangent_y_sum += tl.where(p_is_tangent_y_put, tangent_p, 0.0)
+        tangent_y_ratio = tangent_y_sum / (
+            tl.where(p_is_tangent_y_put, 1.0, 0.0) + tangent_y_scatter
+        )
+    if not KIND_IS_ADD and KIND_IS_MAX:
+        tangent_y_choice = 0.0
+        if has_terms:
+            tangent_y_choice = tl.where(tangent_y_mask | tangent_y_mask_2, tangent_y_ratio, 0.0)
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN and has_terms:
+        tangent_y_mask = tl.cast(tangent_p_ptr is not None, tl.int1) & tangent_y_test
+        tangent_y_mask_3 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter > 0.0)
+        tangent_y_sum = tangent_y_scatter_3
+        if tangent_p_ptr is not None:
+            tangent_y_sum += tl.where(tangent_y_test, tangent_p, 0.0)
+        tangent_y_ratio = tangent_y_sum / (tl.where(tangent_y_test, 1.0, 0.0) + tangent_y_scatter)
+    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
+        tangent_y_choice = 0.0
+        if has_terms:
+            tangent_y_choice = tl.where(tangent_y_mask | tangent_y_mask_3, tangent_y_ratio, 0.0)
+    if not KIND_IS_ADD and not KIND_IS_MAX:
+        if KIND_IS_MIN:
+            tangent_y_choice_2 = tangent_y_choice
+        else:
+            tangent_y_choice_2 = tangent_y_put if KIND_IS_EXCHANGE else tangent_p_2
+    if KIND_IS_ADD:
+        tangent_y = tl.cast(tangent_p_2, COMPUTE) + tangent_y_scatter
+    else:
+        tangent_y = tangent_y_choice if KIND_IS_MAX else tangent_y_choice_2
+    tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
+
+
+@triton.jit
 def _atomic_rmw_int_forward_y_scatter(
     idx_ptr,
     v_ptr,
@@ -390,18 +1312,17 @@ def _atomic_rmw_int_forward_y_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(tl.int64)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
@@ -425,9 +1346,9 @@ def _atomic_rmw_int_forward_y_put_put_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
@@ -457,18 +1378,17 @@ def _atomic_rmw_int_forward_y_put_put_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(tl.int64)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
@@ -499,9 +1419,9 @@ def _atomic_rmw_int_forward_y_put_put_2_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
@@ -543,18 +1463,17 @@ def _atomic_rmw_int_forward_y_put_put_2_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(tl.int64)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
@@ -598,9 +1517,9 @@ def _atomic_rmw_int_forward_y_put_put_3_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside)
@@ -633,18 +1552,17 @@ def _atomic_rmw_int_forward_y_put_put_3_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
@@ -678,9 +1596,9 @@ def _atomic_rmw_int_forward_y_put_put_4_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside)
@@ -723,18 +1641,17 @@ def _atomic_rmw_int_forward_y_put_put_4_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
     place = tl.where(mask, idx, -1)
@@ -771,9 +1688,9 @@ def _atomic_rmw_int_forward_y_put_copy(
     p_ptr, y_put_ptr, p_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside)
@@ -798,18 +1715,17 @@ def _atomic_rmw_int_forward_y_put_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
@@ -823,9 +1739,9 @@ def _atomic_rmw_int_forward_y_put_put_5_copy(
     p_ptr, y_put_put_5_ptr, p_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
@@ -850,18 +1766,17 @@ def _atomic_rmw_int_forward_y_put_put_5_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(tl.int64)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
@@ -877,9 +1792,9 @@ def _atomic_rmw_int_forward_y_put_put_6_copy(
     p_ptr, y_put_put_6_ptr, p_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
@@ -904,18 +1819,17 @@ def _atomic_rmw_int_forward_y_put_put_6_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(tl.int64)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
@@ -931,9 +1845,9 @@ def _atomic_rmw_int_forward_y_put_put_7_copy(
     p_ptr, y_put_put_7_ptr, p_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     p_offset = _offset(col, A_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
@@ -958,18 +1872,17 @@ def _atomic_rmw_int_forward_y_put_put_7_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     v_offset = _offset(col, M_axes, v_strides[0])
     v = tl.load(v_ptr + v_offset, col_inside).to(tl.int64)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
     idx_offset = _offset(col, M_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
@@ -978,986 +1891,6 @@ def _atomic_rmw_int_forward_y_put_put_7_scatter(
     tl.atomic_xor(
         tl.broadcast_to(y_put_put_7_ptr + place, (ROWS, COLS)), v, y_put_put_7_mask, sem="relaxed"
     )
-
-
-@triton.jit
-def _atomic_rmw_forward_y_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    y_scatter_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_add(
-        tl.broadcast_to(y_scatter_ptr + place, (ROWS, COLS)), v, y_scatter_mask, sem="relaxed"
-    )
-
-
-@triton.jit
-def _atomic_rmw_forward_y_put_3_copy(
-    p_ptr,
-    y_put_3_ptr,
-    p_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    p_offset = _offset(col, A_axes, p_strides[0])
-    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-
-    y_put_3_choice = tl.where(p != p, float("nan"), p)
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_put_3_ptr + col, (ROWS, COLS)), y_put_3_choice, inside)
-
-
-@triton.jit
-def _atomic_rmw_forward_y_put_3_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    y_put_3_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    y_put_3_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(y_put_3_ptr + place, (ROWS, COLS)), v, y_put_3_mask)
-
-
-@triton.jit
-def _atomic_rmw_forward_y_put_put_copy(
-    p_ptr,
-    y_put_put_ptr,
-    p_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    p_offset = _offset(col, A_axes, p_strides[0])
-    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-
-    negative_p = -p
-    y_put_put_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_put_put_ptr + col, (ROWS, COLS)), y_put_put_choice, inside)
-
-
-@triton.jit
-def _atomic_rmw_forward_y_put_put_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    y_put_put_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    y_put_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(y_put_put_ptr + place, (ROWS, COLS)), -v, y_put_put_mask)
-
-
-@triton.jit
-def _atomic_rmw_forward_y_put_4_copy(
-    p_ptr,
-    y_put_4_ptr,
-    p_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    p_offset = _offset(col, A_axes, p_strides[0])
-    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-
-    tl.store(tl.broadcast_to(y_put_4_ptr + col, (ROWS, COLS)), p, row_inside & col_inside)
-
-
-@triton.jit
-def _atomic_rmw_forward_y_put_4_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    y_put_4_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    y_put_4_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.store(tl.broadcast_to(y_put_4_ptr + place, (ROWS, COLS)), v, y_put_4_mask)
-
-
-@triton.jit
-def _atomic_rmw_grad_p_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    y_put_ptr,
-    grad_p_scatter_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-    place = tl.where(mask, idx, -1)
-    place_at_least_zero = place >= 0
-    place_below_A = place < A
-    y_put_taken = tl.load(y_put_ptr + place, place_at_least_zero & place_below_A & col_inside)
-
-    grad_p_scatter_mask = row_inside & col_inside & place_at_least_zero & place_below_A
-    one_masked = tl.where(v == y_put_taken, 1.0, 0.0)
-    tl.atomic_add(
-        tl.broadcast_to(grad_p_scatter_ptr + place, (ROWS, COLS)),
-        tl.cast(one_masked, COMPUTE),
-        grad_p_scatter_mask,
-        sem="relaxed",
-    )
-
-
-@triton.jit
-def _atomic_rmw_grad_p_scatter_2_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    y_put_2_ptr,
-    grad_p_scatter_2_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-    place = tl.where(mask, idx, -1)
-    place_at_least_zero = place >= 0
-    place_below_A = place < A
-    y_put_2_taken = tl.load(y_put_2_ptr + place, place_at_least_zero & place_below_A & col_inside)
-
-    grad_p_scatter_2_mask = row_inside & col_inside & place_at_least_zero & place_below_A
-    one_masked = tl.where(v == y_put_2_taken, 1.0, 0.0)
-    tl.atomic_add(
-        tl.broadcast_to(grad_p_scatter_2_ptr + place, (ROWS, COLS)),
-        tl.cast(one_masked, COMPUTE),
-        grad_p_scatter_2_mask,
-        sem="relaxed",
-    )
-
-
-@triton.jit
-def _atomic_rmw_vjp_copy(
-    grad_y_ptr,
-    grad_p_put_ptr,
-    grad_y_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
-    grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-
-    tl.store(tl.broadcast_to(grad_p_put_ptr + col, (ROWS, COLS)), grad_y, row_inside & col_inside)
-
-
-@triton.jit
-def _atomic_rmw_grad_p_put_scatter(
-    idx_ptr,
-    mask_ptr,
-    grad_p_put_ptr,
-    idx_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    grad_p_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.store(
-        tl.broadcast_to(grad_p_put_ptr + place, (ROWS, COLS)),
-        tl.full((), 0.0, COMPUTE),
-        grad_p_put_mask,
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_scatter(
-    idx_ptr,
-    mask_ptr,
-    tangent_v_ptr,
-    tangent_y_scatter_ptr,
-    idx_strides,
-    mask_strides,
-    tangent_v_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
-    if tangent_v_ptr is not None:
-        tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_v = 0.0
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    tangent_y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.atomic_add(
-        tl.broadcast_to(tangent_y_scatter_ptr + place, (ROWS, COLS)),
-        tl.cast(tangent_v, COMPUTE),
-        tangent_y_scatter_mask,
-        sem="relaxed",
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_put_copy(
-    p_ptr,
-    tangent_y_put_ptr,
-    p_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    p_offset = _offset(col, A_axes, p_strides[0])
-    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-
-    tangent_y_put_choice = tl.where(p != p, float("nan"), p)
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_put_ptr + col, (ROWS, COLS)), tangent_y_put_choice, inside)
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_put_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    tangent_y_put_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    tangent_y_put_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    _atomic_maximum(tl.broadcast_to(tangent_y_put_ptr + place, (ROWS, COLS)), v, tangent_y_put_mask)
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_scatter_2_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    tangent_y_put_ptr,
-    tangent_y_scatter_2_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-    place = tl.where(mask, idx, -1)
-    place_at_least_zero = place >= 0
-    place_below_A = place < A
-    tangent_y_put_mask = place_at_least_zero & place_below_A & col_inside
-    tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, tangent_y_put_mask)
-
-    tangent_y_scatter_2_mask = row_inside & col_inside & place_at_least_zero & place_below_A
-    one_masked = tl.where(v == tangent_y_put_taken, 1.0, 0.0)
-    tl.atomic_add(
-        tl.broadcast_to(tangent_y_scatter_2_ptr + place, (ROWS, COLS)),
-        tl.cast(one_masked, COMPUTE),
-        tangent_y_scatter_2_mask,
-        sem="relaxed",
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_scatter_3_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    tangent_v_ptr,
-    tangent_y_put_ptr,
-    tangent_y_scatter_3_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    tangent_v_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-    place = tl.where(mask, idx, -1)
-    place_at_least_zero = place >= 0
-    place_below_A = place < A
-    if tangent_y_put_ptr is not None:
-        tangent_y_put_mask = place_at_least_zero & place_below_A & col_inside
-    if tangent_y_put_ptr is not None:
-        tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, tangent_y_put_mask)
-    else:
-        tangent_y_put_taken = 0.0
-    tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
-    if tangent_v_ptr is not None:
-        tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_v = 0.0
-
-    tangent_y_scatter_3_mask = row_inside & col_inside & place_at_least_zero & place_below_A
-    tangent_v_masked = tl.where(v == tangent_y_put_taken, tangent_v, 0.0)
-    tl.atomic_add(
-        tl.broadcast_to(tangent_y_scatter_3_ptr + place, (ROWS, COLS)),
-        tl.cast(tangent_v_masked, COMPUTE),
-        tangent_y_scatter_3_mask,
-        sem="relaxed",
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_put_2_copy(
-    p_ptr,
-    tangent_y_put_2_ptr,
-    p_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    p_offset = _offset(col, A_axes, p_strides[0])
-    p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-
-    negative_p = -p
-    tangent_y_put_2_choice = tl.where(negative_p != negative_p, float("nan"), negative_p)
-    inside = row_inside & col_inside
-    tl.store(
-        tl.broadcast_to(tangent_y_put_2_ptr + col, (ROWS, COLS)), tangent_y_put_2_choice, inside
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_put_2_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    tangent_y_put_2_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    tangent_y_put_2_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    negative_v = -v
-    _atomic_maximum(
-        tl.broadcast_to(tangent_y_put_2_ptr + place, (ROWS, COLS)), negative_v, tangent_y_put_2_mask
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_scatter_4_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    tangent_y_put_2_ptr,
-    tangent_y_scatter_4_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-    place = tl.where(mask, idx, -1)
-    place_at_least_zero = place >= 0
-    place_below_A = place < A
-    tangent_y_put_2_mask = place_at_least_zero & place_below_A & col_inside
-    tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, tangent_y_put_2_mask)
-
-    tangent_y_scatter_4_mask = row_inside & col_inside & place_at_least_zero & place_below_A
-    one_masked = tl.where(v == -tangent_y_put_2_taken, 1.0, 0.0)
-    tl.atomic_add(
-        tl.broadcast_to(tangent_y_scatter_4_ptr + place, (ROWS, COLS)),
-        tl.cast(one_masked, COMPUTE),
-        tangent_y_scatter_4_mask,
-        sem="relaxed",
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_scatter_5_scatter(
-    idx_ptr,
-    v_ptr,
-    mask_ptr,
-    tangent_v_ptr,
-    tangent_y_put_2_ptr,
-    tangent_y_scatter_5_ptr,
-    idx_strides,
-    v_strides,
-    mask_strides,
-    tangent_v_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    v_offset = _offset(col, M_axes, v_strides[0])
-    v = tl.load(v_ptr + v_offset, col_inside).to(COMPUTE)
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-    place = tl.where(mask, idx, -1)
-    place_at_least_zero = place >= 0
-    place_below_A = place < A
-    if tangent_y_put_2_ptr is not None:
-        tangent_y_put_2_mask = place_at_least_zero & place_below_A & col_inside
-    if tangent_y_put_2_ptr is not None:
-        tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, tangent_y_put_2_mask)
-    else:
-        tangent_y_put_2_taken = 0.0
-    tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
-    if tangent_v_ptr is not None:
-        tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_v = 0.0
-
-    tangent_v_masked = tl.where(v == -tl.cast(tangent_y_put_2_taken, COMPUTE), tangent_v, 0.0)
-    tangent_y_scatter_5_mask = row_inside & col_inside & place_at_least_zero & place_below_A
-    tl.atomic_add(
-        tl.broadcast_to(tangent_y_scatter_5_ptr + place, (ROWS, COLS)),
-        tl.cast(tangent_v_masked, COMPUTE),
-        tangent_y_scatter_5_mask,
-        sem="relaxed",
-    )
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_put_3_copy(
-    tangent_p_ptr,
-    tangent_y_put_3_ptr,
-    tangent_p_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    if tangent_p_ptr is not None:
-        tangent_p_offset = _offset(col, A_axes, tangent_p_strides[0])
-    if tangent_p_ptr is not None:
-        tangent_p = tl.load(tangent_p_ptr + tangent_p_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_p = 0.0
-
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(tangent_y_put_3_ptr + col, (ROWS, COLS)), tangent_p, inside)
-
-
-@triton.jit
-def _atomic_rmw_tangent_y_put_3_scatter(
-    idx_ptr,
-    mask_ptr,
-    tangent_v_ptr,
-    tangent_y_put_3_ptr,
-    idx_strides,
-    mask_strides,
-    tangent_v_strides,
-    M_axes,
-    rows,
-    M,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < M
-    if tangent_v_ptr is not None:
-        tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
-    if tangent_v_ptr is not None:
-        tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_v = 0.0
-    if mask_ptr is not None:
-        mask_offset = _offset(col, M_axes, mask_strides[0])
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_offset, col_inside)
-    else:
-        mask = tl.full((), True, tl.int1)
-    idx_offset = _offset(col, M_axes, idx_strides[0])
-    idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
-
-    place = tl.where(mask, idx, -1)
-    tangent_y_put_3_mask = row_inside & col_inside & (place >= 0) & (place < A)
-    tl.store(
-        tl.broadcast_to(tangent_y_put_3_ptr + place, (ROWS, COLS)), tangent_v, tangent_y_put_3_mask
-    )
-
-
-@triton.jit
-def _atomic_rmw_jvp(
-    p_ptr,
-    tangent_p_ptr,
-    tangent_y_scatter_ptr,
-    tangent_y_put_ptr,
-    tangent_y_scatter_2_ptr,
-    tangent_y_scatter_3_ptr,
-    tangent_y_put_2_ptr,
-    tangent_y_scatter_4_ptr,
-    tangent_y_scatter_5_ptr,
-    tangent_y_put_3_ptr,
-    tangent_y_ptr,
-    p_strides,
-    tangent_p_strides,
-    A_axes,
-    rows,
-    A,
-    KIND_IS_ADD: tl.constexpr,
-    HAS_TANGENT_V: tl.constexpr,
-    KIND_IS_MAX: tl.constexpr,
-    KIND_IS_MIN: tl.constexpr,
-    KIND_IS_EXCHANGE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    if tangent_p_ptr is not None:
-        tangent_p_offset = _offset(col, A_axes, tangent_p_strides[0])
-        tangent_p = tl.load(tangent_p_ptr + tangent_p_offset, col_inside).to(COMPUTE)
-    if KIND_IS_ADD:
-        if HAS_TANGENT_V:
-            tangent_y_scatter = tl.load(tangent_y_scatter_ptr + col, col_inside)
-        else:
-            tangent_y_scatter = 0.0
-    if not KIND_IS_ADD and (tangent_p_ptr is not None or HAS_TANGENT_V):
-        p_offset = _offset(col, A_axes, p_strides[0])
-        p = tl.load(p_ptr + p_offset, col_inside).to(COMPUTE)
-    if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
-        tangent_y_put = tl.load(tangent_y_put_ptr + col, col_inside)
-        tangent_y_scatter_2 = tl.load(tangent_y_scatter_2_ptr + col, col_inside)
-        if HAS_TANGENT_V:
-            tangent_y_scatter_3 = tl.load(tangent_y_scatter_3_ptr + col, col_inside)
-        else:
-            tangent_y_scatter_3 = 0.0
-    if (
-        not KIND_IS_ADD
-        and not KIND_IS_MAX
-        and KIND_IS_MIN
-        and (tangent_p_ptr is not None or HAS_TANGENT_V)
-    ):
-        tangent_y_put_2 = tl.load(tangent_y_put_2_ptr + col, col_inside)
-        tangent_y_scatter_4 = tl.load(tangent_y_scatter_4_ptr + col, col_inside)
-        if HAS_TANGENT_V:
-            tangent_y_scatter_5 = tl.load(tangent_y_scatter_5_ptr + col, col_inside)
-        else:
-            tangent_y_scatter_5 = 0.0
-    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
-        tangent_y_put_3 = tl.load(tangent_y_put_3_ptr + col, col_inside)
-    tangent_p_2 = tangent_p if tangent_p_ptr is not None else 0.0
-
-    if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
-        p_is_tangent_y_put = p == tangent_y_put
-    if (
-        not KIND_IS_ADD
-        and not KIND_IS_MAX
-        and KIND_IS_MIN
-        and (tangent_p_ptr is not None or HAS_TANGENT_V)
-    ):
-        tangent_y_test = p == -tangent_y_put_2
-    if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
-        tangent_y_mask = tl.cast(tangent_p_ptr is not None, tl.int1) & p_is_tangent_y_put
-        tangent_y_mask_2 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_2 > 0.0)
-    if not KIND_IS_ADD and KIND_IS_MAX and tangent_p_ptr is not None:
-        tangent_p_masked = tl.where(p_is_tangent_y_put, tangent_p, 0.0)
-    if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
-        tangent_p_masked_masked = tangent_p_masked if tangent_p_ptr is not None else 0.0
-        tangent_y_sum = tl.cast(tangent_p_masked_masked, COMPUTE) + tangent_y_scatter_3
-        tangent_y_sum_2 = tl.where(p_is_tangent_y_put, 1.0, 0.0) + tangent_y_scatter_2
-        tangent_y_test_2 = tangent_y_mask | tangent_y_mask_2
-        tangent_y_choice = tl.where(tangent_y_test_2, tangent_y_sum / tangent_y_sum_2, 0.0)
-    if (
-        not KIND_IS_ADD
-        and not KIND_IS_MAX
-        and KIND_IS_MIN
-        and (tangent_p_ptr is not None or HAS_TANGENT_V)
-    ):
-        tangent_y_mask_3 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_4 > 0.0)
-        tangent_y_mask_4 = tl.cast(tangent_p_ptr is not None, tl.int1) & tangent_y_test
-    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN and tangent_p_ptr is not None:
-        tangent_p_masked_2 = tl.where(tangent_y_test, tangent_p, 0.0)
-    if (
-        not KIND_IS_ADD
-        and not KIND_IS_MAX
-        and KIND_IS_MIN
-        and (tangent_p_ptr is not None or HAS_TANGENT_V)
-    ):
-        tangent_p_masked_2_masked = tangent_p_masked_2 if tangent_p_ptr is not None else 0.0
-        tangent_y_sum_3 = tl.cast(tangent_p_masked_2_masked, COMPUTE) + tangent_y_scatter_5
-        tangent_y_ratio = tangent_y_sum_3 / (
-            tl.where(tangent_y_test, 1.0, 0.0) + tangent_y_scatter_4
-        )
-        tangent_y_ratio_masked = tl.where(tangent_y_mask_4 | tangent_y_mask_3, tangent_y_ratio, 0.0)
-    if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
-        if tangent_p_ptr is not None or HAS_TANGENT_V:
-            tangent_y_ratio_masked_masked = tangent_y_ratio_masked
-        else:
-            tangent_y_ratio_masked_masked = 0.0
-    if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN:
-        tangent_y_choice_2 = tangent_y_put_3 if KIND_IS_EXCHANGE else tangent_p_2
-    if not KIND_IS_ADD and KIND_IS_MAX:
-        tangent_y_masked = tangent_y_choice if tangent_p_ptr is not None or HAS_TANGENT_V else 0.0
-    if not KIND_IS_ADD and not KIND_IS_MAX:
-        tangent_y_choice_3 = tangent_y_ratio_masked_masked if KIND_IS_MIN else tangent_y_choice_2
-    if not KIND_IS_ADD:
-        tangent_y_choice_4 = tangent_y_masked if KIND_IS_MAX else tangent_y_choice_3
-    if KIND_IS_ADD:
-        tangent_y_sum_4 = tl.cast(tangent_p_2, COMPUTE) + tangent_y_scatter
-    tangent_y = tangent_y_sum_4 if KIND_IS_ADD else tangent_y_choice_4
-    tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
 
 def _prepare(op, inputs, kind):
@@ -1984,6 +1917,323 @@ def _prepare(op, inputs, kind):
     _arrange(call, "mask", {"M": "S"}, {})
     _arrange(call, "y", {"A": "R"}, {})
     return call
+
+
+def _forward(call, save, p, idx, v, mask):
+    y = call.empty("y")
+    call = call.laid_out({"p": p, "idx": idx, "v": v, "mask": mask})
+    A = call.size["A"]
+    kind = call.params["kind"]
+    y_put = call.scratch(A) if save and kind != "add" and kind == "max" else None
+    y_put_2 = (
+        call.scratch(A) if save and kind != "add" and kind != "max" and kind == "min" else None
+    )
+    y_scatter = call.scratch(A, is_zeroed=True) if kind == "add" else None
+    y_put_3 = call.scratch(A) if kind != "add" and kind == "max" else None
+    y_put_put = call.scratch(A) if kind != "add" and kind != "max" and kind == "min" else None
+    y_put_4 = (
+        call.scratch(A)
+        if kind != "add" and kind != "max" and kind != "min" and kind == "exchange"
+        else None
+    )
+    M = call.size["M"]
+    precise = call.is_precise("T")
+    if kind == "add":
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_forward_y_scatter, tiling, (idx, v, mask, y_scatter))
+    if kind != "add" and kind == "max":
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_rmw_forward_y_put_3_copy, tiling, (p, y_put_3))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_forward_y_put_3_scatter, tiling, (idx, v, mask, y_put_3))
+    if kind != "add" and kind != "max" and kind == "min":
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_rmw_forward_y_put_put_copy, tiling, (p, y_put_put))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_forward_y_put_put_scatter, tiling, (idx, v, mask, y_put_put))
+    if kind != "add" and kind != "max" and kind != "min" and kind == "exchange":
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_rmw_forward_y_put_4_copy, tiling, (p, y_put_4))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_forward_y_put_4_scatter, tiling, (idx, v, mask, y_put_4))
+    tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+    call.launch(
+        _atomic_rmw_forward,
+        tiling,
+        (p, y_scatter, y_put_3, y_put_put, y_put_4, y, y_put, y_put_2),
+        KIND_IS_ADD=kind == "add",
+        KIND_IS_MAX=kind == "max",
+        KIND_IS_MIN=kind == "min",
+        KIND_IS_EXCHANGE=kind == "exchange",
+    )
+    return y, y_put, y_put_2
+
+
+def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
+    if grad_y is None:
+        return None, None, None, None
+    grad_p = call.empty("p") if "p" in wanted else None
+    kind = call.params["kind"]
+    grad_v = (
+        call.empty("v")
+        if "v" in wanted and (kind == "add" or kind == "max" or kind == "min" or kind == "exchange")
+        else None
+    )
+    if grad_p is None and grad_v is None:
+        return None, None, None, None
+    call = call.laid_out({"p": p, "idx": idx, "v": v, "mask": mask, "grad_y": grad_y})
+    A = call.size["A"]
+    grad_p_scatter = call.scratch(A, is_zeroed=True) if kind != "add" and kind == "max" else None
+    grad_p_scatter_2 = (
+        call.scratch(A, is_zeroed=True)
+        if kind != "add" and kind != "max" and kind == "min"
+        else None
+    )
+    grad_p_put = (
+        call.scratch(A)
+        if grad_p is not None
+        and kind != "add"
+        and kind != "max"
+        and kind != "min"
+        and kind == "exchange"
+        else None
+    )
+    M = call.size["M"]
+    precise = call.is_precise("T")
+    options = {
+        "KIND_IS_ADD": kind == "add",
+        "KIND_IS_MAX": kind == "max",
+        "KIND_IS_MIN": kind == "min",
+        "KIND_IS_EXCHANGE": kind == "exchange",
+    }
+    if kind != "add" and kind == "max":
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_grad_p_scatter, tiling, (idx, v, mask, y_put, grad_p_scatter))
+    if kind != "add" and kind != "max" and kind == "min":
+        tiling = _pointwise_tiling(1, M)
+        call.launch(
+            _atomic_rmw_grad_p_scatter_2_scatter, tiling, (idx, v, mask, y_put_2, grad_p_scatter_2)
+        )
+    if (
+        grad_p is not None
+        and kind != "add"
+        and kind != "max"
+        and kind != "min"
+        and kind == "exchange"
+    ):
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_rmw_vjp_copy, tiling, (grad_y, grad_p_put))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_grad_p_put_scatter, tiling, (idx, mask, grad_p_put))
+    if grad_p is not None:
+        tiling = _pointwise_tiling(1, A)
+        call.launch(
+            _atomic_rmw_grad_p,
+            tiling,
+            (p, grad_y, y_put, y_put_2, grad_p_scatter, grad_p_scatter_2, grad_p_put, grad_p),
+            **options,
+        )
+    if grad_v is not None:
+        tiling = _pointwise_tiling(1, M)
+        call.launch(
+            _atomic_rmw_grad_v,
+            tiling,
+            (p, idx, v, mask, grad_y, y_put, y_put_2, grad_p_scatter, grad_p_scatter_2, grad_v),
+            **options,
+        )
+    return grad_p, None, grad_v, None
+
+
+def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask):
+    if tangent_p is None and tangent_v is None:
+        return (None,)
+    kind = call.params["kind"]
+    tangent_y = (
+        call.empty("y")
+        if (kind == "add" and (tangent_p is not None or tangent_v is not None))
+        or (
+            kind != "add"
+            and (
+                (kind == "max" and (tangent_p is not None or tangent_v is not None))
+                or (
+                    kind != "max"
+                    and (
+                        (kind == "min" and (tangent_p is not None or tangent_v is not None))
+                        or (
+                            kind != "min"
+                            and (
+                                tangent_p is not None
+                                or (kind == "exchange" and tangent_v is not None)
+                            )
+                        )
+                    )
+                )
+            )
+        )
+        else None
+    )
+    call = call.laid_out(
+        {"p": p, "idx": idx, "v": v, "mask": mask, "tangent_p": tangent_p, "tangent_v": tangent_v}
+    )
+    A = call.size["A"]
+    tangent_y_scatter = (
+        call.scratch(A, is_zeroed=True)
+        if tangent_y is not None and kind == "add" and tangent_v is not None
+        else None
+    )
+    tangent_y_put = (
+        call.scratch(A)
+        if tangent_y is not None
+        and kind != "add"
+        and kind == "max"
+        and (tangent_p is not None or tangent_v is not None)
+        else None
+    )
+    tangent_y_scatter_2 = (
+        call.scratch(A, is_zeroed=True)
+        if tangent_y is not None
+        and kind != "add"
+        and kind == "max"
+        and (tangent_p is not None or tangent_v is not None)
+        else None
+    )
+    tangent_y_scatter_3 = (
+        call.scratch(A, is_zeroed=True)
+        if tangent_y is not None and kind != "add" and kind == "max" and tangent_v is not None
+        else None
+    )
+    tangent_y_put_2 = (
+        call.scratch(A)
+        if tangent_y is not None
+        and kind != "add"
+        and kind != "max"
+        and kind == "min"
+        and (tangent_p is not None or tangent_v is not None)
+        else None
+    )
+    tangent_y_scatter_4 = (
+        call.scratch(A, is_zeroed=True)
+        if tangent_y is not None
+        and kind != "add"
+        and kind != "max"
+        and kind == "min"
+        and (tangent_p is not None or tangent_v is not None)
+        else None
+    )
+    tangent_y_scatter_5 = (
+        call.scratch(A, is_zeroed=True)
+        if tangent_y is not None
+        and kind != "add"
+        and kind != "max"
+        and kind == "min"
+        and tangent_v is not None
+        else None
+    )
+    tangent_y_put_3 = (
+        call.scratch(A)
+        if tangent_y is not None
+        and kind != "add"
+        and kind != "max"
+        and kind != "min"
+        and kind == "exchange"
+        else None
+    )
+    M = call.size["M"]
+    precise = call.is_precise("T")
+    if tangent_y is not None and kind == "add" and tangent_v is not None:
+        tiling = _pointwise_tiling(1, M)
+        call.launch(
+            _atomic_rmw_tangent_y_scatter, tiling, (idx, mask, tangent_v, tangent_y_scatter)
+        )
+    if (
+        tangent_y is not None
+        and kind != "add"
+        and kind == "max"
+        and (tangent_p is not None or tangent_v is not None)
+    ):
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_rmw_tangent_y_put_copy, tiling, (p, tangent_y_put))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_tangent_y_put_scatter, tiling, (idx, v, mask, tangent_y_put))
+        call.launch(
+            _atomic_rmw_tangent_y_scatter_2_scatter,
+            tiling,
+            (idx, v, mask, tangent_y_put, tangent_y_scatter_2),
+        )
+    if tangent_y is not None and kind != "add" and kind == "max" and tangent_v is not None:
+        tiling = _pointwise_tiling(1, M)
+        call.launch(
+            _atomic_rmw_tangent_y_scatter_3_scatter,
+            tiling,
+            (idx, v, mask, tangent_v, tangent_y_put, tangent_y_scatter_3),
+        )
+    if (
+        tangent_y is not None
+        and kind != "add"
+        and kind != "max"
+        and kind == "min"
+        and (tangent_p is not None or tangent_v is not None)
+    ):
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_rmw_tangent_y_put_2_copy, tiling, (p, tangent_y_put_2))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(_atomic_rmw_tangent_y_put_2_scatter, tiling, (idx, v, mask, tangent_y_put_2))
+        call.launch(
+            _atomic_rmw_tangent_y_scatter_4_scatter,
+            tiling,
+            (idx, v, mask, tangent_y_put_2, tangent_y_scatter_4),
+        )
+    if (
+        tangent_y is not None
+        and kind != "add"
+        and kind != "max"
+        and kind == "min"
+        and tangent_v is not None
+    ):
+        tiling = _pointwise_tiling(1, M)
+        call.launch(
+            _atomic_rmw_tangent_y_scatter_5_scatter,
+            tiling,
+            (idx, v, mask, tangent_v, tangent_y_put_2, tangent_y_scatter_5),
+        )
+    if (
+        tangent_y is not None
+        and kind != "add"
+        and kind != "max"
+        and kind != "min"
+        and kind == "exchange"
+    ):
+        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
+        call.launch(_atomic_rmw_tangent_y_put_3_copy, tiling, (tangent_p, tangent_y_put_3))
+        tiling = _pointwise_tiling(1, M)
+        call.launch(
+            _atomic_rmw_tangent_y_put_3_scatter, tiling, (idx, mask, tangent_v, tangent_y_put_3)
+        )
+    if tangent_y is not None:
+        tiling = _pointwise_tiling(1, A)
+        call.launch(
+            _atomic_rmw_jvp,
+            tiling,
+            (
+                p,
+                tangent_p,
+                tangent_y_scatter,
+                tangent_y_put,
+                tangent_y_scatter_2,
+                tangent_y_scatter_3,
+                tangent_y_put_2,
+                tangent_y_scatter_4,
+                tangent_y_scatter_5,
+                tangent_y_put_3,
+                tangent_y,
+            ),
+            KIND_IS_ADD=kind == "add",
+            HAS_TANGENT_V=tangent_v is not None,
+            KIND_IS_MAX=kind == "max",
+            KIND_IS_MIN=kind == "min",
+            KIND_IS_EXCHANGE=kind == "exchange",
+        )
+    return (tangent_y,)
 
 
 def _forward_int(call, save, p, idx, v, mask):
@@ -2158,325 +2408,6 @@ def _forward_int(call, save, p, idx, v, mask):
     return (y,)
 
 
-def _forward(call, save, p, idx, v, mask):
-    y = call.empty("y")
-    call = call.laid_out({"p": p, "idx": idx, "v": v, "mask": mask})
-    A = call.size["A"]
-    kind = call.params["kind"]
-    y_put = call.scratch(A) if save and kind != "add" and kind == "max" else None
-    y_put_2 = (
-        call.scratch(A) if save and kind != "add" and kind != "max" and kind == "min" else None
-    )
-    y_scatter = call.scratch(A, is_zeroed=True) if kind == "add" else None
-    y_put_3 = call.scratch(A) if kind != "add" and kind == "max" else None
-    y_put_put = call.scratch(A) if kind != "add" and kind != "max" and kind == "min" else None
-    y_put_4 = (
-        call.scratch(A)
-        if kind != "add" and kind != "max" and kind != "min" and kind == "exchange"
-        else None
-    )
-    M = call.size["M"]
-    precise = call.is_precise("T")
-    if kind == "add":
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_forward_y_scatter, tiling, (idx, v, mask, y_scatter))
-    if kind != "add" and kind == "max":
-        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(_atomic_rmw_forward_y_put_3_copy, tiling, (p, y_put_3))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_forward_y_put_3_scatter, tiling, (idx, v, mask, y_put_3))
-    if kind != "add" and kind != "max" and kind == "min":
-        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(_atomic_rmw_forward_y_put_put_copy, tiling, (p, y_put_put))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_forward_y_put_put_scatter, tiling, (idx, v, mask, y_put_put))
-    if kind != "add" and kind != "max" and kind != "min" and kind == "exchange":
-        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(_atomic_rmw_forward_y_put_4_copy, tiling, (p, y_put_4))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_forward_y_put_4_scatter, tiling, (idx, v, mask, y_put_4))
-    tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-    call.launch(
-        _atomic_rmw_forward,
-        tiling,
-        (p, y_scatter, y_put_3, y_put_put, y_put_4, y, y_put, y_put_2),
-        KIND_IS_ADD=kind == "add",
-        KIND_IS_MAX=kind == "max",
-        KIND_IS_MIN=kind == "min",
-        KIND_IS_EXCHANGE=kind == "exchange",
-    )
-    return y, y_put, y_put_2
-
-
-def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
-    if grad_y is None:
-        return None, None, None, None
-    grad_p = call.empty("p") if "p" in wanted else None
-    kind = call.params["kind"]
-    grad_v = (
-        call.empty("v")
-        if "v" in wanted and (kind == "add" or kind == "max" or kind == "min" or kind == "exchange")
-        else None
-    )
-    if grad_p is None and grad_v is None:
-        return None, None, None, None
-    call = call.laid_out({"p": p, "idx": idx, "v": v, "mask": mask, "grad_y": grad_y})
-    A = call.size["A"]
-    grad_p_scatter = call.scratch(A, is_zeroed=True) if kind != "add" and kind == "max" else None
-    grad_p_scatter_2 = (
-        call.scratch(A, is_zeroed=True)
-        if kind != "add" and kind != "max" and kind == "min"
-        else None
-    )
-    grad_p_put = (
-        call.scratch(A)
-        if grad_p is not None
-        and kind != "add"
-        and kind != "max"
-        and kind != "min"
-        and kind == "exchange"
-        else None
-    )
-    M = call.size["M"]
-    precise = call.is_precise("T")
-    if kind != "add" and kind == "max":
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_grad_p_scatter, tiling, (idx, v, mask, y_put, grad_p_scatter))
-    if kind != "add" and kind != "max" and kind == "min":
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_grad_p_scatter_2_scatter, tiling, (idx, v, mask, y_put_2, grad_p_scatter_2)
-        )
-    if (
-        grad_p is not None
-        and kind != "add"
-        and kind != "max"
-        and kind != "min"
-        and kind == "exchange"
-    ):
-        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(_atomic_rmw_vjp_copy, tiling, (grad_y, grad_p_put))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_grad_p_put_scatter, tiling, (idx, mask, grad_p_put))
-    if grad_p is not None:
-        tiling = _pointwise_tiling(1, A)
-        call.launch(
-            _atomic_rmw_grad_p,
-            tiling,
-            (p, grad_y, y_put, y_put_2, grad_p_scatter, grad_p_scatter_2, grad_p_put, grad_p),
-            KIND_IS_ADD=kind == "add",
-            KIND_IS_MAX=kind == "max",
-            KIND_IS_MIN=kind == "min",
-            KIND_IS_EXCHANGE=kind == "exchange",
-        )
-    if grad_v is not None:
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_grad_v,
-            tiling,
-            (p, idx, v, mask, grad_y, y_put, y_put_2, grad_p_scatter, grad_p_scatter_2, grad_v),
-            KIND_IS_ADD=kind == "add",
-            KIND_IS_MAX=kind == "max",
-            KIND_IS_MIN=kind == "min",
-            KIND_IS_EXCHANGE=kind == "exchange",
-        )
-    return grad_p, None, grad_v, None
-
-
-def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask):
-    if tangent_p is None and tangent_v is None:
-        return (None,)
-    kind = call.params["kind"]
-    tangent_y = (
-        call.empty("y")
-        if (kind == "add" and (tangent_p is not None or tangent_v is not None))
-        or (
-            kind != "add"
-            and (
-                (kind == "max" and (tangent_p is not None or tangent_v is not None))
-                or (
-                    kind != "max"
-                    and (
-                        (kind == "min" and (tangent_p is not None or tangent_v is not None))
-                        or (
-                            kind != "min"
-                            and (
-                                tangent_p is not None
-                                or (kind == "exchange" and tangent_v is not None)
-                            )
-                        )
-                    )
-                )
-            )
-        )
-        else None
-    )
-    call = call.laid_out(
-        {"p": p, "idx": idx, "v": v, "mask": mask, "tangent_p": tangent_p, "tangent_v": tangent_v}
-    )
-    A = call.size["A"]
-    tangent_y_scatter = (
-        call.scratch(A, is_zeroed=True)
-        if tangent_y is not None and kind == "add" and tangent_v is not None
-        else None
-    )
-    tangent_y_put = (
-        call.scratch(A)
-        if tangent_y is not None
-        and kind != "add"
-        and kind == "max"
-        and (tangent_p is not None or tangent_v is not None)
-        else None
-    )
-    tangent_y_scatter_2 = (
-        call.scratch(A, is_zeroed=True)
-        if tangent_y is not None
-        and kind != "add"
-        and kind == "max"
-        and (tangent_p is not None or tangent_v is not None)
-        else None
-    )
-    tangent_y_scatter_3 = (
-        call.scratch(A, is_zeroed=True)
-        if tangent_y is not None and kind != "add" and kind == "max" and tangent_v is not None
-        else None
-    )
-    tangent_y_put_2 = (
-        call.scratch(A)
-        if tangent_y is not None
-        and kind != "add"
-        and kind != "max"
-        and kind == "min"
-        and (tangent_p is not None or tangent_v is not None)
-        else None
-    )
-    tangent_y_scatter_4 = (
-        call.scratch(A, is_zeroed=True)
-        if tangent_y is not None
-        and kind != "add"
-        and kind != "max"
-        and kind == "min"
-        and (tangent_p is not None or tangent_v is not None)
-        else None
-    )
-    tangent_y_scatter_5 = (
-        call.scratch(A, is_zeroed=True)
-        if tangent_y is not None
-        and kind != "add"
-        and kind != "max"
-        and kind == "min"
-        and tangent_v is not None
-        else None
-    )
-    tangent_y_put_3 = (
-        call.scratch(A)
-        if tangent_y is not None
-        and kind != "add"
-        and kind != "max"
-        and kind != "min"
-        and kind == "exchange"
-        else None
-    )
-    M = call.size["M"]
-    precise = call.is_precise("T")
-    if tangent_y is not None and kind == "add" and tangent_v is not None:
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_tangent_y_scatter, tiling, (idx, mask, tangent_v, tangent_y_scatter)
-        )
-    if (
-        tangent_y is not None
-        and kind != "add"
-        and kind == "max"
-        and (tangent_p is not None or tangent_v is not None)
-    ):
-        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(_atomic_rmw_tangent_y_put_copy, tiling, (p, tangent_y_put))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_tangent_y_put_scatter, tiling, (idx, v, mask, tangent_y_put))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_tangent_y_scatter_2_scatter,
-            tiling,
-            (idx, v, mask, tangent_y_put, tangent_y_scatter_2),
-        )
-    if tangent_y is not None and kind != "add" and kind == "max" and tangent_v is not None:
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_tangent_y_scatter_3_scatter,
-            tiling,
-            (idx, v, mask, tangent_v, tangent_y_put, tangent_y_scatter_3),
-        )
-    if (
-        tangent_y is not None
-        and kind != "add"
-        and kind != "max"
-        and kind == "min"
-        and (tangent_p is not None or tangent_v is not None)
-    ):
-        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(_atomic_rmw_tangent_y_put_2_copy, tiling, (p, tangent_y_put_2))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(_atomic_rmw_tangent_y_put_2_scatter, tiling, (idx, v, mask, tangent_y_put_2))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_tangent_y_scatter_4_scatter,
-            tiling,
-            (idx, v, mask, tangent_y_put_2, tangent_y_scatter_4),
-        )
-    if (
-        tangent_y is not None
-        and kind != "add"
-        and kind != "max"
-        and kind == "min"
-        and tangent_v is not None
-    ):
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_tangent_y_scatter_5_scatter,
-            tiling,
-            (idx, v, mask, tangent_v, tangent_y_put_2, tangent_y_scatter_5),
-        )
-    if (
-        tangent_y is not None
-        and kind != "add"
-        and kind != "max"
-        and kind != "min"
-        and kind == "exchange"
-    ):
-        tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(_atomic_rmw_tangent_y_put_3_copy, tiling, (tangent_p, tangent_y_put_3))
-        tiling = _pointwise_tiling(1, M)
-        call.launch(
-            _atomic_rmw_tangent_y_put_3_scatter, tiling, (idx, mask, tangent_v, tangent_y_put_3)
-        )
-    if tangent_y is not None:
-        tiling = _pointwise_tiling(1, A)
-        call.launch(
-            _atomic_rmw_jvp,
-            tiling,
-            (
-                p,
-                tangent_p,
-                tangent_y_scatter,
-                tangent_y_put,
-                tangent_y_scatter_2,
-                tangent_y_scatter_3,
-                tangent_y_put_2,
-                tangent_y_scatter_4,
-                tangent_y_scatter_5,
-                tangent_y_put_3,
-                tangent_y,
-            ),
-            KIND_IS_ADD=kind == "add",
-            HAS_TANGENT_V=tangent_v is not None,
-            KIND_IS_MAX=kind == "max",
-            KIND_IS_MIN=kind == "min",
-            KIND_IS_EXCHANGE=kind == "exchange",
-        )
-    return (tangent_y,)
-
-
 def _declare():
     return _Op(
         "atomic_rmw",
@@ -2510,7 +2441,6 @@ def _declare():
             ),
         },
         overloads={
-            ("int", "int"): _Overload(_forward_int, constant=("p", "idx", "v", "mask", "y")),
             ("float", "int"): _Overload(
                 _forward,
                 _vjp,
@@ -2519,6 +2449,7 @@ def _declare():
                 saved=("p", "idx", "v", "mask", "y_put", "y_put_2"),
                 constant=("idx", "mask"),
             ),
+            ("int", "int"): _Overload(_forward_int, constant=("p", "idx", "v", "mask", "y")),
         },
         params={"kind": "choice"},
         defaults={"mask": True},

@@ -26,15 +26,16 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _check_same_width,
+    _columns,
     _dtype_named,
-    _first_column,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -54,95 +55,6 @@ def bitcast_jvp(inputs, tangents, *, dtype):
 
 
 @triton.jit
-def _bitcast_int_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    outer_axes,
-    rows,
-    cols,
-    U: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    y = x.to(U, bitcast=True)
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
-def _bitcast_int_float_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    outer_axes,
-    rows,
-    cols,
-    U: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    _store(y_ptr, row * cols + col, x.to(U, bitcast=True), inside, span)
-
-
-@triton.jit
-def _bitcast_float_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    outer_axes,
-    rows,
-    cols,
-    U: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    y = x.to(U, bitcast=True)
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _bitcast_forward(
     x_ptr,
     y_ptr,
@@ -156,19 +68,41 @@ def _bitcast_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     _store(y_ptr, row * cols + col, x.to(U, bitcast=True), inside, span)
+
+
+@triton.jit
+def _bitcast_int_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    outer_axes,
+    rows,
+    cols,
+    U: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    x_row = _offset(row, outer_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
+
+    y = x.to(U, bitcast=True)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 def _prepare(op, inputs, dtype):
@@ -178,6 +112,17 @@ def _prepare(op, inputs, dtype):
     return call
 
 
+def _forward(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_bitcast_forward, tiling, (x, y), U=call.tl_dtype["U"])
+    return (y,)
+
+
 def _forward_int_int(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x}, peel=True)
@@ -185,7 +130,7 @@ def _forward_int_int(call, save, x):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, x, y)
     tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_bitcast_int_int_forward, tiling, (x, y), U=call.tl_dtype["U"], RAGGED=ragged)
+    call.launch(_bitcast_int_int_forward, tiling, (x, y), U=call.tl_dtype["U"])
     return (y,)
 
 
@@ -196,7 +141,7 @@ def _forward_int_float(call, save, x):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, x, y)
     tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_bitcast_int_float_forward, tiling, (x, y), U=call.tl_dtype["U"], RAGGED=ragged)
+    call.launch(_bitcast_forward, tiling, (x, y), U=call.tl_dtype["U"])
     return (y,)
 
 
@@ -207,18 +152,7 @@ def _forward_float_int(call, save, x):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, x, y)
     tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_bitcast_float_int_forward, tiling, (x, y), U=call.tl_dtype["U"], RAGGED=ragged)
-    return (y,)
-
-
-def _forward(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_bitcast_forward, tiling, (x, y), U=call.tl_dtype["U"], RAGGED=ragged)
+    call.launch(_bitcast_int_int_forward, tiling, (x, y), U=call.tl_dtype["U"])
     return (y,)
 
 
@@ -263,10 +197,10 @@ def _declare():
             ),
         },
         overloads={
+            ("float", "float"): _Overload(_forward, constant=("x",)),
             ("int", "int"): _Overload(_forward_int_int, constant=("x", "y")),
             ("int", "float"): _Overload(_forward_int_float, constant=("x",)),
             ("float", "int"): _Overload(_forward_float_int, constant=("x", "y")),
-            ("float", "float"): _Overload(_forward, constant=("x",)),
         },
         params={"dtype": "dtype"},
         chosen={"dtype": "U"},

@@ -25,7 +25,9 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
+    _columns,
     _count,
+    _find_corner,
     _integers,
     _load_pair,
     _offset,
@@ -34,9 +36,9 @@ from ._runtime import (
     _parts,
     _pieces_tiling,
     _pointwise_tiling,
+    _rows,
     _store_pair,
     _tall_tiling,
-    _within,
 )
 
 
@@ -56,58 +58,6 @@ def broadcast_in_dim_jvp(inputs, tangents, *, shape, dims):
 
 
 @triton.jit
-def _broadcast_in_dim_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    A_axes,
-    batch_axes,
-    rows,
-    A,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    x_offset = _offset(col, A_axes, x_strides[0])
-    y = tl.load(x_ptr + x_offset, col_inside)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = _offset(col, A_axes, y_strides[1])
-    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
-
-
-@triton.jit
-def _broadcast_in_dim_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    A_axes,
-    batch_axes,
-    rows,
-    A,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    x_offset = _offset(col, A_axes, x_strides[0])
-    y = tl.load(x_ptr + x_offset, col_inside)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = _offset(col, A_axes, y_strides[1])
-    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
-
-
-@triton.jit
 def _broadcast_in_dim_forward(
     x_ptr,
     y_ptr,
@@ -122,9 +72,9 @@ def _broadcast_in_dim_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     x_offset = _offset(col, A_axes, x_strides[0])
     y = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
@@ -134,30 +84,38 @@ def _broadcast_in_dim_forward(
     tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _broadcast_in_dim_vjp(
     grad_y_ptr,
     grad_x_ptr,
+    grad_x_pieces_ptr,
     grad_y_strides,
     A_axes,
     batch_axes,
     rows,
     cols,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     grad_y_row = _offset(row, A_axes, grad_y_strides[1])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_row + grad_y_offset
         grad_y = tl.load(grad_y_ptr + grad_y_offset_2, row_inside & col_inside).to(COMPUTE)
@@ -165,7 +123,36 @@ def _broadcast_in_dim_vjp(
         first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
-    tl.store(grad_x_ptr + row, grad_x, row_inside)
+    if SPLITS:
+        tl.store(grad_x_pieces_ptr + row * pieces + piece, grad_x, row_inside)
+    else:
+        tl.store(grad_x_ptr + row, grad_x, row_inside)
+
+
+@triton.jit
+def _broadcast_in_dim_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    A_axes,
+    batch_axes,
+    rows,
+    A,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    x_offset = _offset(col, A_axes, x_strides[0])
+    y = tl.load(x_ptr + x_offset, col_inside)
+
+    y_row = _offset(row, batch_axes, y_strides[0])
+    y_offset = _offset(col, A_axes, y_strides[1])
+    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
 
 
 @triton.jit
@@ -183,9 +170,9 @@ def _broadcast_in_dim_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     x_offset = _offset(col, A_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
@@ -197,31 +184,40 @@ def _broadcast_in_dim_complex_forward(
     _store_pair(y_ptr, y_row + y_offset, (x_real, x_imag), row_inside & col_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _broadcast_in_dim_complex_vjp(
     grad_y_ptr,
     grad_x_ptr,
+    grad_x_real_pieces_ptr,
+    grad_x_imag_pieces_ptr,
     grad_y_strides,
     A_axes,
     batch_axes,
     rows,
     cols,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     grad_y_row = _offset(row, A_axes, grad_y_strides[1])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2
         inside = row_inside & col_inside
@@ -232,49 +228,15 @@ def _broadcast_in_dim_complex_vjp(
         first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
-    row_offset = row * 2
-    tl.store(grad_x_ptr + row_offset, grad_x_real, row_inside)
     grad_x_imag = tl.sum(lane_grad_x_imag, 1, keep_dims=True)
-    tl.store(grad_x_ptr + row_offset + 1, grad_x_imag, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _broadcast_in_dim_vjp_pieces(
-    grad_y_ptr,
-    grad_x_pieces_ptr,
-    grad_y_strides,
-    A_axes,
-    batch_axes,
-    rows,
-    cols,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
-    grad_y_row = _offset(row, A_axes, grad_y_strides[1])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
-        grad_y_offset_2 = grad_y_row + grad_y_offset
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, row_inside & col_inside).to(COMPUTE)
-        lane_grad_x += tl.where(col_inside, grad_y, 0.0)
-        first_col += COLS
-
-    grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
-    tl.store(grad_x_pieces_ptr + row * pieces + piece, grad_x, row_inside)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(grad_x_real_pieces_ptr + piece_offset, grad_x_real, row_inside)
+        tl.store(grad_x_imag_pieces_ptr + piece_offset, grad_x_imag, row_inside)
+    else:
+        row_offset = row * 2
+        tl.store(grad_x_ptr + row_offset, grad_x_real, row_inside)
+        tl.store(grad_x_ptr + row_offset + 1, grad_x_imag, row_inside)
 
 
 @triton.jit
@@ -289,14 +251,12 @@ def _broadcast_in_dim_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         grad_x_pieces = tl.load(grad_x_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_grad_x += tl.where(col_inside, grad_x_pieces, 0.0)
         first_col += COLS
@@ -320,9 +280,9 @@ def _broadcast_in_dim_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
     tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
@@ -330,53 +290,6 @@ def _broadcast_in_dim_jvp(
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = _offset(col, A_axes, tangent_y_strides[1])
     tl.store(tangent_y_ptr + tangent_y_row + tangent_y_offset, tangent_y, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _broadcast_in_dim_complex_vjp_pieces(
-    grad_y_ptr,
-    grad_x_real_pieces_ptr,
-    grad_x_imag_pieces_ptr,
-    grad_y_strides,
-    A_axes,
-    batch_axes,
-    rows,
-    cols,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
-    grad_y_row = _offset(row, A_axes, grad_y_strides[1])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
-        grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2
-        inside = row_inside & col_inside
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, inside).to(COMPUTE)
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, inside).to(COMPUTE)
-        lane_grad_x_imag += tl.where(col_inside, grad_y_imag, 0.0)
-        lane_grad_x_real += tl.where(col_inside, grad_y_real, 0.0)
-        first_col += COLS
-
-    grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(grad_x_real_pieces_ptr + row_offset, grad_x_real, row_inside)
-    grad_x_imag = tl.sum(lane_grad_x_imag, 1, keep_dims=True)
-    tl.store(grad_x_imag_pieces_ptr + row_offset, grad_x_imag, row_inside)
 
 
 @triton.jit
@@ -392,15 +305,13 @@ def _broadcast_in_dim_complex_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = row * cols + col
         inside = row_inside & col_inside
         grad_x_imag_pieces = tl.load(grad_x_imag_pieces_ptr + offset, inside)
@@ -431,9 +342,9 @@ def _broadcast_in_dim_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
@@ -460,26 +371,6 @@ def _prepare(op, inputs, shape, dims):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    A = call.size["A"]
-    tiling = _pointwise_tiling(batch, A, tall=call.is_crossed)
-    call.launch(_broadcast_in_dim_bool_forward, tiling, (x, y))
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    A = call.size["A"]
-    tiling = _pointwise_tiling(batch, A, tall=call.is_crossed)
-    call.launch(_broadcast_in_dim_int_forward, tiling, (x, y))
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -502,19 +393,14 @@ def _vjp(call, wanted, grad_y):
     batch = call.size["..."]
     width = (A * batch // 16777216 + 1) * 256
     pieces = (batch + width - 1) // width
-    grad_x_pieces = call.scratch(A * pieces) if batch >= 1024 and A <= 16384 else None
-    if not (batch >= 1024 and A <= 16384):
+    is_split = batch >= 1024 and A <= 16384
+    grad_x_pieces = call.scratch(A * pieces) if is_split else None
+    if not is_split:
         tiling = _tall_tiling(A, batch)
-        call.launch(_broadcast_in_dim_vjp, tiling, (grad_y, grad_x))
-    if batch >= 1024 and A <= 16384:
+        call.launch(_broadcast_in_dim_vjp, tiling, (grad_y, grad_x, None))
+    if is_split:
         tiling = _pieces_tiling(A, batch, pieces, width, tall=True)
-        call.launch(
-            _broadcast_in_dim_vjp_pieces,
-            tiling,
-            (grad_y, grad_x_pieces),
-            pieces=pieces,
-            width=width,
-        )
+        call.launch(_broadcast_in_dim_vjp, tiling, (grad_y, None, grad_x_pieces), SPLITS=True)
         tiling = _tall_tiling(A, pieces)
         call.launch(_broadcast_in_dim_vjp_join, tiling, (grad_x_pieces, grad_x))
     return (call.unstretch("x", grad_x),)
@@ -531,6 +417,26 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(batch, A, items=16 if precise else 32, tall=call.is_crossed)
     call.launch(_broadcast_in_dim_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    A = call.size["A"]
+    tiling = _pointwise_tiling(batch, A, tall=call.is_crossed)
+    call.launch(_broadcast_in_dim_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    A = call.size["A"]
+    tiling = _pointwise_tiling(batch, A, tall=call.is_crossed)
+    call.launch(_broadcast_in_dim_bool_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -554,23 +460,23 @@ def _vjp_complex(call, wanted, grad_y):
     batch = call.size["..."]
     width = (A * batch // 16777216 + 1) * 256
     pieces = (batch + width - 1) // width
-    grad_x_real_pieces = call.scratch(A * pieces) if batch >= 1024 and A <= 16384 else None
-    grad_x_imag_pieces = call.scratch(A * pieces) if batch >= 1024 and A <= 16384 else None
-    if not (batch >= 1024 and A <= 16384):
+    is_split = batch >= 1024 and A <= 16384
+    grad_x_real_pieces = call.scratch(A * pieces) if is_split else None
+    grad_x_imag_pieces = call.scratch(A * pieces) if is_split else None
+    if not is_split:
         tiling = _tall_tiling(A, batch)
         call.launch(
             _broadcast_in_dim_complex_vjp,
             tiling,
-            (call.do(_parts, grad_y), call.do(_parts, grad_x)),
+            (call.do(_parts, grad_y), call.do(_parts, grad_x), None, None),
         )
-    if batch >= 1024 and A <= 16384:
+    if is_split:
         tiling = _pieces_tiling(A, batch, pieces, width, tall=True)
         call.launch(
-            _broadcast_in_dim_complex_vjp_pieces,
+            _broadcast_in_dim_complex_vjp,
             tiling,
-            (call.do(_parts, grad_y), grad_x_real_pieces, grad_x_imag_pieces),
-            pieces=pieces,
-            width=width,
+            (call.do(_parts, grad_y), None, grad_x_real_pieces, grad_x_imag_pieces),
+            SPLITS=True,
         )
         tiling = _tall_tiling(A, pieces)
         call.launch(
@@ -623,9 +529,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"shape": "ints", "dims": "ints"},

@@ -24,6 +24,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -33,8 +34,8 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _row_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -84,8 +85,8 @@ def _causal_softmax_forward(
     row_offset = _integer_mod(r, tl.cast(rows_2, tl.int64)) + (tl.cast(L, tl.int64) - rows_2)
     visible = col <= row_offset
     x_masked = tl.where(visible, x, float("-inf"))
-    x_masked_masked = tl.where(col_inside, x_masked, float("-inf"))
-    peak = tl.reduce(x_masked_masked, 1, _max_of_floats, keep_dims=True)
+    x_padded = tl.where(col_inside, x_masked, float("-inf"))
+    peak = tl.reduce(x_padded, 1, _max_of_floats, keep_dims=True)
     weight = _exp(x_masked - peak, PRECISE)
     total = tl.sum(tl.where(col_inside, weight, 0.0), 1, keep_dims=True)
     y_input = 1.0 / total
@@ -185,407 +186,222 @@ def _max_of_floats(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
-@triton.jit(do_not_specialize=["rows_2"])
+@triton.jit(do_not_specialize=["rows_2", "pieces"])
 def _causal_softmax_forward_wide(
     x_ptr,
+    peak_pieces_ptr,
+    total_pieces_ptr,
     y_ptr,
     peak_ptr,
     y_input_ptr,
+    peak_piece_ptr,
+    total_piece_ptr,
     x_strides,
     batch_axes,
     rows,
     L,
+    pieces,
+    width,
     R,
     rows_2: tl.int64,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    r = row % R
-    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    visible_difference = tl.cast(L, tl.int64) - rows_2
-    batch = row // R
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, L, RAGGED)
-    while first_col < L:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, L, COLS, RAGGED)
-        span = (first_col, L) if RAGGED else None
-        inside = row_inside & col_inside
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        x_masked = tl.where(visible, x, float("-inf"))
-        masked = tl.where(col_inside, x_masked, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    y_input = 1.0 / total
-    first_col = _first_column(first_row, L, RAGGED)
-    while first_col < L:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, L, COLS, RAGGED)
-        span = (first_col, L) if RAGGED else None
-        inside = row_inside & col_inside
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        x_masked = tl.where(visible, x, float("-inf"))
-        weight = _exp(x_masked - peak, PRECISE)
-        y = weight * y_input
-        _store(y_ptr, row * L + col, y, inside, span)
-        first_col += COLS
-
-    if peak_ptr is not None:
-        tl.store(peak_ptr + row, peak, row_inside)
-    if y_input_ptr is not None:
-        tl.store(y_input_ptr + row, y_input, row_inside)
-
-
-@triton.jit(do_not_specialize=["rows_2", "pieces"])
-def _causal_softmax_forward_pieces(
-    x_ptr,
-    peak_pieces_ptr,
-    total_pieces_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    L,
-    pieces,
-    width,
-    R,
-    rows_2: tl.int64,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, L)
-    r = row % R
-    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    visible_difference = tl.cast(L, tl.int64) - rows_2
-    batch = row // R
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        masked = tl.where(col_inside, tl.where(visible, x, float("-inf")), float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
-    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
-
-
-@triton.jit(do_not_specialize=["rows_2", "pieces"])
-def _causal_softmax_forward_join(
-    x_ptr,
-    peak_pieces_ptr,
-    total_pieces_ptr,
-    y_ptr,
-    peak_ptr,
-    y_input_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    L,
-    pieces,
-    width,
-    R,
-    rows_2: tl.int64,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
-        total_pieces = tl.load(total_pieces_ptr + offset, inside)
-        masked = tl.where(col_inside, peak_pieces, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + total_term
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
+            total_pieces = tl.load(total_pieces_ptr + offset, inside)
+            masked = tl.where(col_inside, peak_pieces, float("-inf"))
+            tile_peak = tl.max(masked, 1, keep_dims=True)
+            new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+            decay_choice = tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak)
+            decay = _exp(decay_choice, PRECISE)
+            shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+            total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
+            lane_total = lane_total * decay + total_term
+            peak_so_far = new_peak
+            lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+            first_col += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, L)
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, L) if SPLITS or JOINS else L
     r = row % R
-    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    visible_difference = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    y_input = 1.0 / total
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-        y = weight * y_input
-        tl.store(y_ptr + row * L + col, y, inside)
-        first_col += COLS
+    if not JOINS:
+        visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+        visible_difference = tl.cast(L, tl.int64) - rows_2
+        first_col = start + _first_column(first_row, L, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+            x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+            visible = col <= visible_mod + visible_difference
+            x_masked = tl.where(visible, x, float("-inf"))
+            masked = tl.where(col_inside, x_masked, float("-inf"))
+            tile_peak = tl.max(masked, 1, keep_dims=True)
+            new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+            decay_choice = tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak)
+            decay = _exp(decay_choice, PRECISE)
+            shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+            lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
+            peak_so_far = new_peak
+            lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+            first_col += COLS
 
-    peak_mask = row_inside & (piece == 0)
-    if peak_ptr is not None:
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(peak_piece_ptr + piece_offset, peak, row_inside)
+        piece_total_term = lane_total * _exp(
+            peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE
+        )
+        piece_total = tl.sum(piece_total_term, 1, keep_dims=True)
+        tl.store(total_piece_ptr + piece_offset, piece_total, row_inside)
+    else:
+        total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
+        y_input = 1.0 / total
+        visible_mod_2 = _integer_mod(r, tl.cast(rows_2, tl.int64))
+        visible_difference_2 = tl.cast(L, tl.int64) - rows_2
+        first_col = start + _first_column(first_row, L, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+            x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+            visible = col <= visible_mod_2 + visible_difference_2
+            x_masked = tl.where(visible, x, float("-inf"))
+            weight = _exp(x_masked - peak, PRECISE)
+            y = weight * y_input
+            _store(y_ptr, row * L + col, y, inside, span)
+            first_col += COLS
+
+    if not SPLITS:
+        peak_mask = row_inside & (piece == 0) if JOINS else row_inside
+    if not SPLITS and peak_ptr is not None:
         tl.store(peak_ptr + row, peak, peak_mask)
-    if y_input_ptr is not None:
+    if not SPLITS and y_input_ptr is not None:
         tl.store(y_input_ptr + row, y_input, peak_mask)
 
 
-@triton.jit(do_not_specialize=["rows_2"])
+@triton.jit(do_not_specialize=["rows_2", "pieces"])
 def _causal_softmax_vjp_wide(
     x_ptr,
     grad_y_ptr,
     peak_ptr,
     y_input_ptr,
+    grad_x_sum_pieces_ptr,
     grad_x_ptr,
+    grad_x_sum_piece_ptr,
     x_strides,
     grad_y_strides,
     batch_axes,
     rows,
     L,
+    pieces,
+    width,
     R,
     rows_2: tl.int64,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    batch = row // R
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    r = row % R
-    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    visible_difference = tl.cast(L, tl.int64) - rows_2
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    peak = tl.load(peak_ptr + row, row_inside)
-    y_input = tl.load(y_input_ptr + row, row_inside)
-    first_col = _first_column(first_row, L, RAGGED)
-    while first_col < L:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, L, COLS, RAGGED)
-        span = (first_col, L) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-        grad_x_sum_term = weight * y_input
-        lane_grad_x_sum += tl.where(col_inside, grad_y * grad_x_sum_term, 0.0)
-        first_col += COLS
-
-    grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-    first_col = _first_column(first_row, L, RAGGED)
-    while first_col < L:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, L, COLS, RAGGED)
-        span = (first_col, L) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-        grad_x_sum_term = weight * y_input
-        grad_x = tl.where(visible, (grad_y - grad_x_sum) * grad_x_sum_term, 0.0)
-        _store(grad_x_ptr, row * L + col, grad_x, inside, span)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["rows_2", "pieces"])
-def _causal_softmax_vjp_pieces(
-    x_ptr,
-    grad_y_ptr,
-    peak_ptr,
-    y_input_ptr,
-    grad_x_sum_pieces_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    L,
-    pieces,
-    width,
-    R,
-    rows_2: tl.int64,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, L)
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            inside = row_inside & col_inside
+            grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row_offset + col, inside)
+            lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, L) if SPLITS or JOINS else L
     batch = row // R
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     r = row % R
-    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    visible_difference = tl.cast(L, tl.int64) - rows_2
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     y_input = tl.load(y_input_ptr + row, row_inside)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-        lane_grad_x_sum += tl.where(col_inside, grad_y * (weight * y_input), 0.0)
-        first_col += COLS
+    if not JOINS:
+        visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
+        visible_difference = tl.cast(L, tl.int64) - rows_2
+        first_col = start + _first_column(first_row, L, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+            x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+            x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+            visible = col <= visible_mod + visible_difference
+            weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
+            grad_x_sum_term = weight * y_input
+            lane_grad_x_sum += tl.where(col_inside, grad_y * grad_x_sum_term, 0.0)
+            first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-    tl.store(grad_x_sum_pieces_ptr + row * pieces + piece, grad_x_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["rows_2", "pieces"])
-def _causal_softmax_vjp_join(
-    x_ptr,
-    grad_y_ptr,
-    peak_ptr,
-    y_input_ptr,
-    grad_x_sum_pieces_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    L,
-    pieces,
-    width,
-    R,
-    rows_2: tl.int64,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        inside = row_inside & col_inside
-        grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row * pieces + col, inside)
-        lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, L)
-    r = row % R
-    visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    visible_difference = tl.cast(L, tl.int64) - rows_2
-    batch = row // R
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    peak = tl.load(peak_ptr + row, row_inside)
-    y_input = tl.load(y_input_ptr + row, row_inside)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        x_offset = x_row + r * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        visible = col <= visible_mod + visible_difference
-        weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-        grad_x = tl.where(visible, (grad_y - grad_x_sum) * (weight * y_input), 0.0)
-        tl.store(grad_x_ptr + row * L + col, grad_x, inside)
-        first_col += COLS
+    if SPLITS:
+        tl.store(grad_x_sum_piece_ptr + row_offset + piece, grad_x_sum, row_inside)
+    else:
+        visible_mod_2 = _integer_mod(r, tl.cast(rows_2, tl.int64))
+        visible_difference_2 = tl.cast(L, tl.int64) - rows_2
+        first_col = start + _first_column(first_row, L, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+            x_offset = x_row + r * x_strides[1] + col * x_strides[2]
+            x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
+            visible = col <= visible_mod_2 + visible_difference_2
+            weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
+            grad_x_sum_term = weight * y_input
+            grad_x = tl.where(visible, (grad_y - grad_x_sum) * grad_x_sum_term, 0.0)
+            _store(grad_x_ptr, row * L + col, grad_x, inside, span)
+            first_col += COLS
 
 
 @triton.jit(do_not_specialize=["rows_2"])
@@ -622,8 +438,8 @@ def _causal_softmax_jvp(
     visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
     visible = col <= visible_mod + (tl.cast(L, tl.int64) - rows_2)
     x_masked = tl.where(visible, x, float("-inf"))
-    x_masked_masked = tl.where(col_inside, x_masked, float("-inf"))
-    peak = tl.reduce(x_masked_masked, 1, _max_of_floats, keep_dims=True)
+    x_padded = tl.where(col_inside, x_masked, float("-inf"))
+    peak = tl.reduce(x_padded, 1, _max_of_floats, keep_dims=True)
     weight = _exp(x_masked - peak, PRECISE)
     total = tl.sum(tl.where(col_inside, weight, 0.0), 1, keep_dims=True)
     tangent_y_sum_term = weight * (1.0 / total)
@@ -659,8 +475,7 @@ def _causal_softmax_jvp_wide(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
@@ -672,8 +487,7 @@ def _causal_softmax_jvp_wide(
     x_row = _offset(batch, batch_axes, x_strides[0])
     first_col = _first_column(first_row, L, RAGGED)
     while first_col < L:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, L, COLS, RAGGED)
+        col, col_inside = _columns(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
         inside = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
@@ -697,8 +511,7 @@ def _causal_softmax_jvp_wide(
     tangent_y_sum_ratio = 1.0 / total
     first_col = _first_column(first_row, L, RAGGED)
     while first_col < L:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, L, COLS, RAGGED)
+        col, col_inside = _columns(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
         inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + r * tangent_x_strides[1] + col * tangent_x_strides[2]
@@ -721,8 +534,7 @@ def _causal_softmax_jvp_wide(
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     first_col = _first_column(first_row, L, RAGGED)
     while first_col < L:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, L, COLS, RAGGED)
+        col, col_inside = _columns(first_col, L, COLS, RAGGED)
         span = (first_col, L) if RAGGED else None
         inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + r * tangent_x_strides[1] + col * tangent_x_strides[2]
@@ -763,10 +575,11 @@ def _forward(call, save, x):
     L = call.size["L"]
     width = (batch * R * L // 1048576 + 1) * 1024
     pieces = (L + width - 1) // width
+    is_split = L >= 65536 and batch * R <= 127
     peak = call.scratch(batch * R) if save else None
     y_input = call.scratch(batch * R) if save else None
-    peak_pieces = call.scratch(batch * R * pieces) if L >= 65536 and batch * R <= 127 else None
-    total_pieces = call.scratch(batch * R * pieces) if L >= 65536 and batch * R <= 127 else None
+    peak_pieces = call.scratch(batch * R * pieces) if is_split else None
+    total_pieces = call.scratch(batch * R * pieces) if is_split else None
     rows = call.params["rows"]
     precise = call.is_precise("T")
     if L <= 8192:
@@ -774,36 +587,34 @@ def _forward(call, save, x):
         call.launch(
             _causal_softmax_forward, tiling, (x, y, peak, y_input), rows_2=rows, PRECISE=precise
         )
-    if L > 8192 and not (L >= 65536 and batch * R <= 127):
+    if L > 8192 and not is_split:
         ragged = call.is_ragged(batch * R, L, x, y)
-        tiling = _loop_tiling(batch * R, L, accumulators=2, items=16 if precise else 32)
+        tiling = _loop_tiling(
+            batch * R, L, accumulators=2, items=16 if precise else 32, ragged=ragged
+        )
         call.launch(
             _causal_softmax_forward_wide,
             tiling,
-            (x, y, peak, y_input),
-            rows_2=rows,
-            RAGGED=ragged,
-            PRECISE=precise,
-        )
-    if L >= 65536 and batch * R <= 127:
-        tiling = _pieces_tiling(batch * R, L, pieces, width)
-        call.launch(
-            _causal_softmax_forward_pieces,
-            tiling,
-            (x, peak_pieces, total_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, None, y, peak, y_input, None, None),
             rows_2=rows,
             PRECISE=precise,
         )
+    if is_split:
         tiling = _pieces_tiling(batch * R, L, pieces, width)
         call.launch(
-            _causal_softmax_forward_join,
+            _causal_softmax_forward_wide,
             tiling,
-            (x, peak_pieces, total_pieces, y, peak, y_input),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, None, None, peak_pieces, total_pieces),
             rows_2=rows,
+            SPLITS=True,
+            PRECISE=precise,
+        )
+        call.launch(
+            _causal_softmax_forward_wide,
+            tiling,
+            (x, peak_pieces, total_pieces, y, peak, y_input, None, None),
+            rows_2=rows,
+            JOINS=True,
             PRECISE=precise,
         )
     return y, peak, y_input
@@ -821,9 +632,8 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
     L = call.size["L"]
     width = (batch * R * L // 1048576 + 1) * 1024
     pieces = (L + width - 1) // width
-    grad_x_sum_pieces = (
-        call.scratch(batch * R * pieces) if L >= 65536 and batch * R <= 127 else None
-    )
+    is_split = L >= 65536 and batch * R <= 127
+    grad_x_sum_pieces = call.scratch(batch * R * pieces) if is_split else None
     rows = call.params["rows"]
     precise = call.is_precise("T")
     if L <= 8192:
@@ -835,36 +645,34 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             rows_2=rows,
             PRECISE=precise,
         )
-    if L > 8192 and not (L >= 65536 and batch * R <= 127):
+    if L > 8192 and not is_split:
         ragged = call.is_ragged(batch * R, L, grad_y, x, grad_x)
-        tiling = _loop_tiling(batch * R, L, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(
+            batch * R, L, accumulators=1, items=16 if precise else 32, ragged=ragged
+        )
         call.launch(
             _causal_softmax_vjp_wide,
             tiling,
-            (x, grad_y, peak, y_input, grad_x),
-            rows_2=rows,
-            RAGGED=ragged,
-            PRECISE=precise,
-        )
-    if L >= 65536 and batch * R <= 127:
-        tiling = _pieces_tiling(batch * R, L, pieces, width)
-        call.launch(
-            _causal_softmax_vjp_pieces,
-            tiling,
-            (x, grad_y, peak, y_input, grad_x_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (x, grad_y, peak, y_input, None, grad_x, None),
             rows_2=rows,
             PRECISE=precise,
         )
+    if is_split:
         tiling = _pieces_tiling(batch * R, L, pieces, width)
         call.launch(
-            _causal_softmax_vjp_join,
+            _causal_softmax_vjp_wide,
             tiling,
-            (x, grad_y, peak, y_input, grad_x_sum_pieces, grad_x),
-            pieces=pieces,
-            width=width,
+            (x, grad_y, peak, y_input, None, None, grad_x_sum_pieces),
             rows_2=rows,
+            SPLITS=True,
+            PRECISE=precise,
+        )
+        call.launch(
+            _causal_softmax_vjp_wide,
+            tiling,
+            (x, grad_y, peak, y_input, grad_x_sum_pieces, grad_x, None),
+            rows_2=rows,
+            JOINS=True,
             PRECISE=precise,
         )
     return (grad_x,)
@@ -887,13 +695,14 @@ def _jvp(call, x, tangent_x):
         )
     if L > 8192:
         ragged = call.is_ragged(batch * R, L, x, tangent_x, tangent_y)
-        tiling = _loop_tiling(batch * R, L, accumulators=2, items=16 if precise else 32)
+        tiling = _loop_tiling(
+            batch * R, L, accumulators=2, items=16 if precise else 32, ragged=ragged
+        )
         call.launch(
             _causal_softmax_jvp_wide,
             tiling,
             (x, tangent_x, tangent_y),
             rows_2=rows,
-            RAGGED=ragged,
             PRECISE=precise,
         )
     return (tangent_y,)

@@ -25,14 +25,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -67,13 +68,9 @@ def _ceil_divide_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -113,7 +110,7 @@ def _forward(call, save, a, b):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, b, a, y)
     tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_ceil_divide_forward, tiling, (a, b, y), T=call.tl_dtype["T"], RAGGED=ragged)
+    call.launch(_ceil_divide_forward, tiling, (a, b, y), T=call.tl_dtype["T"])
     return (y,)
 
 

@@ -29,14 +29,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -53,44 +54,6 @@ def clamp_vjp(inputs, cotangents, *, wrt=None):
 def clamp_jvp(inputs, tangents):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents)
-
-
-@triton.jit
-def _clamp_int_forward(
-    x_ptr,
-    lo_ptr,
-    hi_ptr,
-    y_ptr,
-    x_strides,
-    lo_strides,
-    hi_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-    lo_row = _offset(row, outer_axes, lo_strides[0])
-    lo = _load(lo_ptr, lo_row + col * lo_strides[1], inside, span)
-    hi_row = _offset(row, outer_axes, hi_strides[0])
-    hi = _load(hi_ptr, hi_row + col * hi_strides[1], inside, span)
-
-    raised = tl.maximum(x, lo)
-    y = tl.minimum(raised, hi)
-    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -111,13 +74,9 @@ def _clamp_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -154,13 +113,9 @@ def _clamp_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     hi_row = _offset(row, outer_axes, hi_strides[0])
     inside = row_inside & col_inside
@@ -189,6 +144,40 @@ def _clamp_vjp(
 
 
 @triton.jit
+def _clamp_int_forward(
+    x_ptr,
+    lo_ptr,
+    hi_ptr,
+    y_ptr,
+    x_strides,
+    lo_strides,
+    hi_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    x_row = _offset(row, outer_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
+    lo_row = _offset(row, outer_axes, lo_strides[0])
+    lo = _load(lo_ptr, lo_row + col * lo_strides[1], inside, span)
+    hi_row = _offset(row, outer_axes, hi_strides[0])
+    hi = _load(hi_ptr, hi_row + col * hi_strides[1], inside, span)
+
+    raised = tl.maximum(x, lo)
+    y = tl.minimum(raised, hi)
+    _store(y_ptr, row * cols + col, y, inside, span)
+
+
+@triton.jit
 def _clamp_jvp(
     x_ptr,
     lo_ptr,
@@ -212,13 +201,9 @@ def _clamp_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     hi_row = _offset(row, outer_axes, hi_strides[0])
     inside = row_inside & col_inside
@@ -230,24 +215,21 @@ def _clamp_jvp(
     if tangent_hi_ptr is not None:
         tangent_hi_row = _offset(row, outer_axes, tangent_hi_strides[0])
         tangent_hi_offset = tangent_hi_row + col * tangent_hi_strides[1]
+    tangent_hi = 0.0
     if tangent_hi_ptr is not None:
         tangent_hi = _load(tangent_hi_ptr, tangent_hi_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_hi = 0.0
     if tangent_lo_ptr is not None:
         tangent_lo_row = _offset(row, outer_axes, tangent_lo_strides[0])
         tangent_lo_offset = tangent_lo_row + col * tangent_lo_strides[1]
+    tangent_lo = 0.0
     if tangent_lo_ptr is not None:
         tangent_lo = _load(tangent_lo_ptr, tangent_lo_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_lo = 0.0
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+    tangent_x = 0.0
     if tangent_x_ptr is not None:
         tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_x = 0.0
 
     raised = tl.maximum(x, lo, propagate_nan=tl.PropagateNan.ALL)
     tangent_y = tl.where(hi < raised, tangent_hi, tl.where(x < lo, tangent_lo, tangent_x))
@@ -260,17 +242,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_int(call, save, x, lo, hi):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "lo": lo, "hi": hi}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, lo, hi, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_clamp_int_forward, tiling, (x, lo, hi, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x, lo, hi):
     y = call.empty("y")
     call = call.laid_out({"x": x, "lo": lo, "hi": hi}, peel=True)
@@ -281,7 +252,7 @@ def _forward(call, save, x, lo, hi):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_clamp_forward, tiling, (x, lo, hi, y), RAGGED=ragged)
+    call.launch(_clamp_forward, tiling, (x, lo, hi, y))
     return (y,)
 
 
@@ -301,7 +272,7 @@ def _vjp(call, wanted, x, lo, hi, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_clamp_vjp, tiling, (x, lo, hi, grad_y, grad_x, grad_lo, grad_hi), RAGGED=ragged)
+    call.launch(_clamp_vjp, tiling, (x, lo, hi, grad_y, grad_x, grad_lo, grad_hi))
     return (
         call.unstretch("x", grad_x),
         call.unstretch("lo", grad_lo),
@@ -328,10 +299,19 @@ def _jvp(call, x, lo, hi, tangent_x, tangent_lo, tangent_hi):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, hi, x, lo, tangent_hi, tangent_lo, tangent_x, tangent_y)
     tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _clamp_jvp, tiling, (x, lo, hi, tangent_x, tangent_lo, tangent_hi, tangent_y), RAGGED=ragged
-    )
+    call.launch(_clamp_jvp, tiling, (x, lo, hi, tangent_x, tangent_lo, tangent_hi, tangent_y))
     return (tangent_y,)
+
+
+def _forward_int(call, save, x, lo, hi):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "lo": lo, "hi": hi}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, lo, hi, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_clamp_int_forward, tiling, (x, lo, hi, y))
+    return (y,)
 
 
 def _declare():
@@ -357,8 +337,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("x", "lo", "hi", "y")),
             ("float",): _Overload(_forward, _vjp, _jvp, saved=("x", "lo", "hi")),
+            ("int",): _Overload(_forward_int, constant=("x", "lo", "hi", "y")),
         },
         independent=("...",),
     )

@@ -46,14 +46,15 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _choice,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -70,6 +71,127 @@ def compare_vjp(inputs, cotangents, *, predicate, wrt=None):
 def compare_jvp(inputs, tangents, *, predicate):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents, predicate)
+
+
+@triton.jit
+def _compare_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    PREDICATE_IS_NE: tl.constexpr,
+    PREDICATE_IS_ONE: tl.constexpr,
+    PREDICATE_IS_UNE: tl.constexpr,
+    PREDICATE_IS_ORD: tl.constexpr,
+    PREDICATE_IS_ALWAYS: tl.constexpr,
+    PREDICATE_IS_SLT: tl.constexpr,
+    PREDICATE_IS_SLE: tl.constexpr,
+    PREDICATE_IS_ULT: tl.constexpr,
+    PREDICATE_IS_ULE: tl.constexpr,
+    PREDICATE_IS_OLT: tl.constexpr,
+    PREDICATE_IS_OLE: tl.constexpr,
+    PREDICATE_IS_SGT: tl.constexpr,
+    PREDICATE_IS_SGE: tl.constexpr,
+    PREDICATE_IS_UGT: tl.constexpr,
+    PREDICATE_IS_UGE: tl.constexpr,
+    PREDICATE_IS_OGT: tl.constexpr,
+    PREDICATE_IS_OGE: tl.constexpr,
+    PREDICATE_IS_EQ: tl.constexpr,
+    PREDICATE_IS_OEQ: tl.constexpr,
+    PREDICATE_IS_UEQ: tl.constexpr,
+    PREDICATE_IS_UNO: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    a_row = _offset(row, outer_axes, a_strides[0])
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
+
+    a_below_b = a < b
+    as_less = (
+        tl.cast(
+            PREDICATE_IS_NE
+            or PREDICATE_IS_ONE
+            or PREDICATE_IS_UNE
+            or PREDICATE_IS_ORD
+            or PREDICATE_IS_ALWAYS
+            or PREDICATE_IS_SLT
+            or PREDICATE_IS_SLE
+            or PREDICATE_IS_ULT
+            or PREDICATE_IS_ULE
+            or PREDICATE_IS_OLT
+            or PREDICATE_IS_OLE,
+            tl.int1,
+        )
+        & a_below_b
+    )
+    a_above_b = a > b
+    as_greater = (
+        tl.cast(
+            PREDICATE_IS_NE
+            or PREDICATE_IS_ONE
+            or PREDICATE_IS_UNE
+            or PREDICATE_IS_ORD
+            or PREDICATE_IS_ALWAYS
+            or PREDICATE_IS_SGT
+            or PREDICATE_IS_SGE
+            or PREDICATE_IS_UGT
+            or PREDICATE_IS_UGE
+            or PREDICATE_IS_OGT
+            or PREDICATE_IS_OGE,
+            tl.int1,
+        )
+        & a_above_b
+    )
+    a_is_b = a == b
+    as_equal = (
+        tl.cast(
+            PREDICATE_IS_EQ
+            or PREDICATE_IS_OEQ
+            or PREDICATE_IS_UEQ
+            or PREDICATE_IS_SLE
+            or PREDICATE_IS_SGE
+            or PREDICATE_IS_ULE
+            or PREDICATE_IS_UGE
+            or PREDICATE_IS_OLE
+            or PREDICATE_IS_OGE
+            or PREDICATE_IS_ORD
+            or PREDICATE_IS_ALWAYS,
+            tl.int1,
+        )
+        & a_is_b
+    )
+    has_nan = (a != a) | (b != b)
+    y_mask = (
+        tl.cast(
+            PREDICATE_IS_ULT
+            or PREDICATE_IS_ULE
+            or PREDICATE_IS_UGT
+            or PREDICATE_IS_UGE
+            or PREDICATE_IS_NE
+            or PREDICATE_IS_UEQ
+            or PREDICATE_IS_UNE
+            or PREDICATE_IS_UNO
+            or PREDICATE_IS_ALWAYS,
+            tl.int1,
+        )
+        & has_nan
+    )
+    y = as_less | as_greater | as_equal | y_mask
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -108,13 +230,9 @@ def _compare_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -198,131 +316,6 @@ def _compare_int_forward(
 
 
 @triton.jit
-def _compare_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    PREDICATE_IS_NE: tl.constexpr,
-    PREDICATE_IS_ONE: tl.constexpr,
-    PREDICATE_IS_UNE: tl.constexpr,
-    PREDICATE_IS_ORD: tl.constexpr,
-    PREDICATE_IS_ALWAYS: tl.constexpr,
-    PREDICATE_IS_SLT: tl.constexpr,
-    PREDICATE_IS_SLE: tl.constexpr,
-    PREDICATE_IS_ULT: tl.constexpr,
-    PREDICATE_IS_ULE: tl.constexpr,
-    PREDICATE_IS_OLT: tl.constexpr,
-    PREDICATE_IS_OLE: tl.constexpr,
-    PREDICATE_IS_SGT: tl.constexpr,
-    PREDICATE_IS_SGE: tl.constexpr,
-    PREDICATE_IS_UGT: tl.constexpr,
-    PREDICATE_IS_UGE: tl.constexpr,
-    PREDICATE_IS_OGT: tl.constexpr,
-    PREDICATE_IS_OGE: tl.constexpr,
-    PREDICATE_IS_EQ: tl.constexpr,
-    PREDICATE_IS_OEQ: tl.constexpr,
-    PREDICATE_IS_UEQ: tl.constexpr,
-    PREDICATE_IS_UNO: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
-
-    a_below_b = a < b
-    as_less = (
-        tl.cast(
-            PREDICATE_IS_NE
-            or PREDICATE_IS_ONE
-            or PREDICATE_IS_UNE
-            or PREDICATE_IS_ORD
-            or PREDICATE_IS_ALWAYS
-            or PREDICATE_IS_SLT
-            or PREDICATE_IS_SLE
-            or PREDICATE_IS_ULT
-            or PREDICATE_IS_ULE
-            or PREDICATE_IS_OLT
-            or PREDICATE_IS_OLE,
-            tl.int1,
-        )
-        & a_below_b
-    )
-    a_above_b = a > b
-    as_greater = (
-        tl.cast(
-            PREDICATE_IS_NE
-            or PREDICATE_IS_ONE
-            or PREDICATE_IS_UNE
-            or PREDICATE_IS_ORD
-            or PREDICATE_IS_ALWAYS
-            or PREDICATE_IS_SGT
-            or PREDICATE_IS_SGE
-            or PREDICATE_IS_UGT
-            or PREDICATE_IS_UGE
-            or PREDICATE_IS_OGT
-            or PREDICATE_IS_OGE,
-            tl.int1,
-        )
-        & a_above_b
-    )
-    a_is_b = a == b
-    as_equal = (
-        tl.cast(
-            PREDICATE_IS_EQ
-            or PREDICATE_IS_OEQ
-            or PREDICATE_IS_UEQ
-            or PREDICATE_IS_SLE
-            or PREDICATE_IS_SGE
-            or PREDICATE_IS_ULE
-            or PREDICATE_IS_UGE
-            or PREDICATE_IS_OLE
-            or PREDICATE_IS_OGE
-            or PREDICATE_IS_ORD
-            or PREDICATE_IS_ALWAYS,
-            tl.int1,
-        )
-        & a_is_b
-    )
-    has_nan = (a != a) | (b != b)
-    y_mask = (
-        tl.cast(
-            PREDICATE_IS_ULT
-            or PREDICATE_IS_ULE
-            or PREDICATE_IS_UGT
-            or PREDICATE_IS_UGE
-            or PREDICATE_IS_NE
-            or PREDICATE_IS_UEQ
-            or PREDICATE_IS_UNE
-            or PREDICATE_IS_UNO
-            or PREDICATE_IS_ALWAYS,
-            tl.int1,
-        )
-        & has_nan
-    )
-    y = as_less | as_greater | as_equal | y_mask
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _integer_floor_divide(a, b):
     # Dividing by 0, or the most negative integer by -1, is undefined.
     if b.dtype.is_int_signed():
@@ -374,44 +367,6 @@ def _prepare(op, inputs, predicate):
     return call
 
 
-def _forward_int(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    predicate = call.params["predicate"]
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _compare_int_forward,
-        tiling,
-        (a, b, y),
-        PREDICATE_IS_NE=predicate == "ne",
-        PREDICATE_IS_ONE=predicate == "one",
-        PREDICATE_IS_UNE=predicate == "une",
-        PREDICATE_IS_ORD=predicate == "ord",
-        PREDICATE_IS_ALWAYS=predicate == "always",
-        PREDICATE_IS_SLT=predicate == "slt",
-        PREDICATE_IS_SLE=predicate == "sle",
-        PREDICATE_IS_ULT=predicate == "ult",
-        PREDICATE_IS_ULE=predicate == "ule",
-        PREDICATE_IS_OLT=predicate == "olt",
-        PREDICATE_IS_OLE=predicate == "ole",
-        PREDICATE_IS_SGT=predicate == "sgt",
-        PREDICATE_IS_SGE=predicate == "sge",
-        PREDICATE_IS_UGT=predicate == "ugt",
-        PREDICATE_IS_UGE=predicate == "uge",
-        PREDICATE_IS_OGT=predicate == "ogt",
-        PREDICATE_IS_OGE=predicate == "oge",
-        PREDICATE_IS_EQ=predicate == "eq",
-        PREDICATE_IS_OEQ=predicate == "oeq",
-        PREDICATE_IS_UEQ=predicate == "ueq",
-        T=call.tl_dtype["T"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
 def _forward(call, save, a, b):
     y = call.empty("y")
     call = call.laid_out({"a": a, "b": b}, peel=True)
@@ -448,7 +403,43 @@ def _forward(call, save, a, b):
         PREDICATE_IS_OEQ=predicate == "oeq",
         PREDICATE_IS_UEQ=predicate == "ueq",
         PREDICATE_IS_UNO=predicate == "uno",
-        RAGGED=ragged,
+    )
+    return (y,)
+
+
+def _forward_int(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    predicate = call.params["predicate"]
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _compare_int_forward,
+        tiling,
+        (a, b, y),
+        PREDICATE_IS_NE=predicate == "ne",
+        PREDICATE_IS_ONE=predicate == "one",
+        PREDICATE_IS_UNE=predicate == "une",
+        PREDICATE_IS_ORD=predicate == "ord",
+        PREDICATE_IS_ALWAYS=predicate == "always",
+        PREDICATE_IS_SLT=predicate == "slt",
+        PREDICATE_IS_SLE=predicate == "sle",
+        PREDICATE_IS_ULT=predicate == "ult",
+        PREDICATE_IS_ULE=predicate == "ule",
+        PREDICATE_IS_OLT=predicate == "olt",
+        PREDICATE_IS_OLE=predicate == "ole",
+        PREDICATE_IS_SGT=predicate == "sgt",
+        PREDICATE_IS_SGE=predicate == "sge",
+        PREDICATE_IS_UGT=predicate == "ugt",
+        PREDICATE_IS_UGE=predicate == "uge",
+        PREDICATE_IS_OGT=predicate == "ogt",
+        PREDICATE_IS_OGE=predicate == "oge",
+        PREDICATE_IS_EQ=predicate == "eq",
+        PREDICATE_IS_OEQ=predicate == "oeq",
+        PREDICATE_IS_UEQ=predicate == "ueq",
+        T=call.tl_dtype["T"],
     )
     return (y,)
 
@@ -476,8 +467,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
             ("float",): _Overload(_forward, constant=("y",)),
+            ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
         },
         params={"predicate": "choice"},
         independent=("...",),

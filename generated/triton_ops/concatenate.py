@@ -27,7 +27,8 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _ListOp,
     _load,
     _load_pair,
@@ -36,9 +37,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -58,66 +59,6 @@ def concatenate_jvp(inputs, tangents, *, axis=0):
 
 
 @triton.jit
-def _concatenate_bool_forward(
-    xs_ptr,
-    y_ptr,
-    xs_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    xs_row = _offset(row, batch_axes, xs_strides[0])
-    inside = row_inside & col_inside
-    y = _load(xs_ptr, xs_row + col * xs_strides[1], inside, span)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
-def _concatenate_int_forward(
-    xs_ptr,
-    y_ptr,
-    xs_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    xs_row = _offset(row, batch_axes, xs_strides[0])
-    inside = row_inside & col_inside
-    y = _load(xs_ptr, xs_row + col * xs_strides[1], inside, span)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
 def _concatenate_forward(
     xs_ptr,
     y_ptr,
@@ -132,13 +73,9 @@ def _concatenate_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     xs_row = _offset(row, batch_axes, xs_strides[0])
     inside = row_inside & col_inside
@@ -163,13 +100,9 @@ def _concatenate_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -177,6 +110,32 @@ def _concatenate_vjp(
 
     grad_xs_row = _offset(row, batch_axes, grad_xs_strides[0])
     _store(grad_xs_ptr, grad_xs_row + col * grad_xs_strides[1], grad_xs, inside, span)
+
+
+@triton.jit
+def _concatenate_bool_forward(
+    xs_ptr,
+    y_ptr,
+    xs_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    xs_row = _offset(row, batch_axes, xs_strides[0])
+    inside = row_inside & col_inside
+    y = _load(xs_ptr, xs_row + col * xs_strides[1], inside, span)
+
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -193,9 +152,9 @@ def _concatenate_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     xs_row = _offset(row, batch_axes, xs_strides[0])
     inside = row_inside & col_inside
@@ -221,9 +180,9 @@ def _concatenate_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -251,13 +210,9 @@ def _concatenate_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     tangent_xs_row = _offset(row, batch_axes, tangent_xs_strides[0])
     inside = row_inside & col_inside
@@ -282,9 +237,9 @@ def _concatenate_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     tangent_xs_row = _offset(row, batch_axes, tangent_xs_strides[0])
     inside = row_inside & col_inside
@@ -306,28 +261,6 @@ def _prepare(op, inputs, axis):
     return call
 
 
-def _forward_bool(call, save, xs, y=None):
-    y = call.destination("y", y)
-    call = call.laid_out({"xs": xs, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    ragged = call.is_ragged(batch, N, xs, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_concatenate_bool_forward, tiling, (xs, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, xs, y=None):
-    y = call.destination("y", y)
-    call = call.laid_out({"xs": xs, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    ragged = call.is_ragged(batch, N, xs, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_concatenate_int_forward, tiling, (xs, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, xs, y=None):
     y = call.destination("y", y)
     call = call.laid_out({"xs": xs, "y": y})
@@ -338,7 +271,7 @@ def _forward(call, save, xs, y=None):
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_concatenate_forward, tiling, (xs, y), RAGGED=ragged)
+    call.launch(_concatenate_forward, tiling, (xs, y))
     return (y,)
 
 
@@ -356,7 +289,7 @@ def _vjp(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_concatenate_vjp, tiling, (grad_y, grad_xs), RAGGED=ragged)
+    call.launch(_concatenate_vjp, tiling, (grad_y, grad_xs))
     return (grad_xs,)
 
 
@@ -372,8 +305,30 @@ def _jvp(call, xs, tangent_xs, tangent_y=None):
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_concatenate_jvp, tiling, (tangent_xs, tangent_y), RAGGED=ragged)
+    call.launch(_concatenate_jvp, tiling, (tangent_xs, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, xs, y=None):
+    y = call.destination("y", y)
+    call = call.laid_out({"xs": xs, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    ragged = call.is_ragged(batch, N, xs, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_concatenate_bool_forward, tiling, (xs, y))
+    return (y,)
+
+
+def _forward_int(call, save, xs, y=None):
+    y = call.destination("y", y)
+    call = call.laid_out({"xs": xs, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    ragged = call.is_ragged(batch, N, xs, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_concatenate_bool_forward, tiling, (xs, y))
+    return (y,)
 
 
 def _forward_complex(call, save, xs, y=None):
@@ -442,9 +397,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("xs", "y")),
             ("int",): _Overload(_forward_int, constant=("xs", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"axis": "int"},

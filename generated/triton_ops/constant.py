@@ -28,6 +28,7 @@ from ._runtime import (
     _Call,
     _DeviceOp,
     _dtype_named,
+    _find_corner,
     _number,
     _Overload,
     _parts,
@@ -52,14 +53,14 @@ def constant_jvp(inputs, tangents, *, dtype, value, device=None):
 
 
 @triton.jit
-def _constant_bool_forward(
+def _constant_forward(
     y_ptr,
     rows,
     cols,
     Whole,
     value: tl.float64,
     USE_WHOLE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    WHOLE_VALUE_CONDITION: tl.constexpr,
     USE_VALUE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -67,13 +68,39 @@ def _constant_bool_forward(
 ):
     """One tile per program."""
     value = tl.full((), value, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    if USE_WHOLE and CONDITION:
+    if USE_WHOLE and WHOLE_VALUE_CONDITION:
         whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
-    y = tl.cast(whole, tl.int64) != 0 if USE_WHOLE and CONDITION else value != 0.0
+    y = tl.cast(whole, COMPUTE) if USE_WHOLE and WHOLE_VALUE_CONDITION else value
+    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _constant_bool_forward(
+    y_ptr,
+    rows,
+    cols,
+    Whole,
+    value: tl.float64,
+    USE_WHOLE: tl.constexpr,
+    WHOLE_VALUE_CONDITION: tl.constexpr,
+    USE_VALUE: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    value = tl.full((), value, COMPUTE)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    if USE_WHOLE and WHOLE_VALUE_CONDITION:
+        whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
+    y = tl.cast(whole, tl.int64) != 0 if USE_WHOLE and WHOLE_VALUE_CONDITION else value != 0.0
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
 
 
@@ -85,7 +112,7 @@ def _constant_int_forward(
     Whole,
     value: tl.float64,
     USE_WHOLE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    WHOLE_VALUE_CONDITION: tl.constexpr,
     USE_VALUE: tl.constexpr,
     COMPUTE: tl.constexpr,
     T: tl.constexpr,
@@ -94,39 +121,16 @@ def _constant_int_forward(
 ):
     """One tile per program."""
     value = tl.full((), value, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    if USE_WHOLE and CONDITION:
+    if USE_WHOLE and WHOLE_VALUE_CONDITION:
         whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
-    y = tl.cast(whole, tl.int64).to(T) if USE_WHOLE and CONDITION else _to_integer(value, T)
-    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _constant_forward(
-    y_ptr,
-    rows,
-    cols,
-    Whole,
-    value: tl.float64,
-    USE_WHOLE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    USE_VALUE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    value = tl.full((), value, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    if USE_WHOLE and CONDITION:
-        whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
-    y = tl.cast(whole, COMPUTE) if USE_WHOLE and CONDITION else value
+    if USE_WHOLE and WHOLE_VALUE_CONDITION:
+        y = tl.cast(whole, tl.int64).to(T)
+    else:
+        y = _to_integer(value, T)
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
 
 
@@ -138,7 +142,7 @@ def _constant_complex_forward(
     Whole,
     value: tl.float64,
     USE_WHOLE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    WHOLE_VALUE_CONDITION: tl.constexpr,
     USE_VALUE: tl.constexpr,
     COMPUTE: tl.constexpr,
     T: tl.constexpr,
@@ -147,14 +151,16 @@ def _constant_complex_forward(
 ):
     """One tile per program."""
     value = tl.full((), value, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-    if USE_WHOLE and CONDITION:
+    if USE_WHOLE and WHOLE_VALUE_CONDITION:
         whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
-        round_whole = tl.cast(whole, COMPUTE).to(T).to(COMPUTE)
-    y_real = round_whole if USE_WHOLE and CONDITION else value.to(T).to(COMPUTE)
+    if USE_WHOLE and WHOLE_VALUE_CONDITION:
+        y_real = tl.cast(whole, COMPUTE).to(T).to(COMPUTE)
+    else:
+        y_real = value.to(T).to(COMPUTE)
     inside = row_inside & col_inside
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y_real, inside)
     tl.store(tl.broadcast_to(y_ptr + 1, (ROWS, COLS)), tl.full((), 0.0, COMPUTE), inside)
@@ -175,6 +181,22 @@ def _prepare(op, inputs, dtype, value):
     return call
 
 
+def _forward(call, save, device):
+    y = call.empty("y")
+    Whole = call.size["Whole"]
+    value = call.params["value"]
+    tiling = _pointwise_tiling(1, 1)
+    call.launch(
+        _constant_forward,
+        tiling,
+        (y,),
+        USE_WHOLE=Whole > 0,
+        WHOLE_VALUE_CONDITION=Whole == abs(value),
+        USE_VALUE=value > 0.0,
+    )
+    return (y,)
+
+
 def _forward_bool(call, save, device):
     y = call.empty("y")
     Whole = call.size["Whole"]
@@ -185,7 +207,7 @@ def _forward_bool(call, save, device):
         tiling,
         (y,),
         USE_WHOLE=Whole > 0,
-        CONDITION=Whole == abs(value),
+        WHOLE_VALUE_CONDITION=Whole == abs(value),
         USE_VALUE=value > 0.0,
     )
     return (y,)
@@ -201,25 +223,9 @@ def _forward_int(call, save, device):
         tiling,
         (y,),
         USE_WHOLE=Whole > 0,
-        CONDITION=Whole == abs(value),
+        WHOLE_VALUE_CONDITION=Whole == abs(value),
         USE_VALUE=value > 0.0,
         T=call.tl_dtype["T"],
-    )
-    return (y,)
-
-
-def _forward(call, save, device):
-    y = call.empty("y")
-    Whole = call.size["Whole"]
-    value = call.params["value"]
-    tiling = _pointwise_tiling(1, 1)
-    call.launch(
-        _constant_forward,
-        tiling,
-        (y,),
-        USE_WHOLE=Whole > 0,
-        CONDITION=Whole == abs(value),
-        USE_VALUE=value > 0.0,
     )
     return (y,)
 
@@ -234,7 +240,7 @@ def _forward_complex(call, save, device):
         tiling,
         (call.do(_parts, y),),
         USE_WHOLE=Whole > 0,
-        CONDITION=Whole == abs(value),
+        WHOLE_VALUE_CONDITION=Whole == abs(value),
         USE_VALUE=value > 0.0,
         T=call.tl_dtype["T"],
     )
@@ -267,9 +273,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, constant=("device",)),
             ("bool",): _Overload(_forward_bool, constant=("device", "y")),
             ("int",): _Overload(_forward_int, constant=("device", "y")),
-            ("float",): _Overload(_forward, constant=("device",)),
             ("complex",): _Overload(_forward_complex, constant=("device",)),
         },
         params={"dtype": "dtype", "value": "float"},

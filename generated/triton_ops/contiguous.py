@@ -22,7 +22,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -30,9 +31,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -52,62 +53,6 @@ def contiguous_jvp(inputs, tangents):
 
 
 @triton.jit
-def _contiguous_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    y = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
-def _contiguous_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    y = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _contiguous_forward(
     x_ptr,
     y_ptr,
@@ -121,13 +66,9 @@ def _contiguous_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -150,19 +91,39 @@ def _contiguous_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
     grad_x = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
 
     _store(grad_x_ptr, row * cols + col, grad_x, inside, span)
+
+
+@triton.jit
+def _contiguous_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    x_row = _offset(row, outer_axes, x_strides[0])
+    inside = row_inside & col_inside
+    y = _load(x_ptr, x_row + col * x_strides[1], inside, span)
+
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -178,9 +139,9 @@ def _contiguous_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -204,9 +165,9 @@ def _contiguous_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -231,13 +192,9 @@ def _contiguous_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -260,9 +217,9 @@ def _contiguous_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -279,28 +236,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_contiguous_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_contiguous_int_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x}, peel=True)
@@ -311,7 +246,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_contiguous_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_contiguous_forward, tiling, (x, y))
     return (y,)
 
 
@@ -329,7 +264,7 @@ def _vjp(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_contiguous_vjp, tiling, (grad_y, grad_x), RAGGED=ragged)
+    call.launch(_contiguous_vjp, tiling, (grad_y, grad_x))
     return (grad_x,)
 
 
@@ -345,8 +280,30 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_contiguous_jvp, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_contiguous_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_contiguous_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_contiguous_bool_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -413,9 +370,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         independent=("...",),

@@ -33,8 +33,9 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _choice,
+    _columns,
     _dtype_named,
-    _first_column,
+    _find_corner,
     _load,
     _load_pair,
     _narrowed,
@@ -43,12 +44,12 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
     _to_integer,
     _toward_zero,
     _widened,
-    _within,
 )
 
 
@@ -68,6 +69,61 @@ def convert_jvp(inputs, tangents, *, dtype, rounding="nearest_even"):
 
 
 @triton.jit
+def _convert_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    outer_axes,
+    rows,
+    cols,
+    ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    U: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    x_row = _offset(row, outer_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = _widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE)
+
+    y = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else x
+    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), inside, span)
+
+
+@triton.jit
+def _convert_vjp(
+    grad_y_ptr,
+    grad_x_ptr,
+    grad_y_strides,
+    outer_axes,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
+    inside = row_inside & col_inside
+    grad_y_offset = grad_y_row + col * grad_y_strides[1]
+    grad_x = _widened(_load(grad_y_ptr, grad_y_offset, inside, span), COMPUTE)
+
+    offset = row * cols + col
+    _store(grad_x_ptr, offset, _narrowed(grad_x, grad_x_ptr.dtype.element_ty), inside, span)
+
+
+@triton.jit
 def _convert_bool_bool_forward(
     x_ptr,
     y_ptr,
@@ -80,13 +136,9 @@ def _convert_bool_bool_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -109,13 +161,9 @@ def _convert_bool_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -141,13 +189,9 @@ def _convert_bool_float_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -155,8 +199,9 @@ def _convert_bool_float_forward(
 
     one_masked = tl.where(x, 1.0, 0.0)
     if ROUNDING_IS_TOWARD_ZERO:
-        round_one_masked = _toward_zero(tl.cast(one_masked, COMPUTE), U, COMPUTE)
-    y = round_one_masked if ROUNDING_IS_TOWARD_ZERO else one_masked
+        y = _toward_zero(tl.cast(one_masked, COMPUTE), U, COMPUTE)
+    else:
+        y = one_masked
     offset = row * cols + col
     _store(y_ptr, offset, _narrowed(tl.cast(y, COMPUTE), y_ptr.dtype.element_ty), inside, span)
 
@@ -177,29 +222,23 @@ def _convert_bool_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     one_masked = tl.where(x, 1.0, 0.0)
-    if not ROUNDING_IS_TOWARD_ZERO:
-        round_one_masked = _widened(_narrowed(tl.cast(one_masked, COMPUTE), U), COMPUTE)
     if ROUNDING_IS_TOWARD_ZERO:
-        y_real_round = _toward_zero(tl.cast(one_masked, COMPUTE), U, COMPUTE)
-    y_real = y_real_round if ROUNDING_IS_TOWARD_ZERO else round_one_masked
-    if not ROUNDING_IS_TOWARD_ZERO:
-        round_zero = _widened(_narrowed(tl.full((), 0.0, COMPUTE), U), COMPUTE)
+        y_real = _toward_zero(tl.cast(one_masked, COMPUTE), U, COMPUTE)
+    else:
+        y_real = _widened(_narrowed(tl.cast(one_masked, COMPUTE), U), COMPUTE)
     if ROUNDING_IS_TOWARD_ZERO:
-        y_imag_round = _toward_zero(tl.full((), 0.0, COMPUTE), U, COMPUTE)
-    y_imag = y_imag_round if ROUNDING_IS_TOWARD_ZERO else round_zero
+        y_imag = _toward_zero(tl.full((), 0.0, COMPUTE), U, COMPUTE)
+    else:
+        y_imag = _widened(_narrowed(tl.full((), 0.0, COMPUTE), U), COMPUTE)
     _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
@@ -217,13 +256,9 @@ def _convert_int_bool_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -247,13 +282,9 @@ def _convert_int_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -278,13 +309,9 @@ def _convert_int_float_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -310,21 +337,18 @@ def _convert_int_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
-    if not ROUNDING_IS_TOWARD_ZERO:
-        y_real_round = _widened(_narrowed(x.to(COMPUTE), U), COMPUTE)
-    y_real = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else y_real_round
+    if ROUNDING_IS_TOWARD_ZERO:
+        y_real = _toward_zero(x, U, COMPUTE)
+    else:
+        y_real = _widened(_narrowed(x.to(COMPUTE), U), COMPUTE)
     _store_pair(y_ptr, row * cols + col, (y_real, tl.full((), 0.0, COMPUTE)), inside)
 
 
@@ -342,13 +366,9 @@ def _convert_float_bool_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -373,82 +393,15 @@ def _convert_float_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
     y = _to_integer(_widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE), U)
 
     _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
-def _convert_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    outer_axes,
-    rows,
-    cols,
-    ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    U: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE)
-
-    y = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else x
-    _store(y_ptr, row * cols + col, _narrowed(y, y_ptr.dtype.element_ty), inside, span)
-
-
-@triton.jit
-def _convert_vjp(
-    grad_y_ptr,
-    grad_x_ptr,
-    grad_y_strides,
-    outer_axes,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + col * grad_y_strides[1]
-    grad_x = _widened(_load(grad_y_ptr, grad_y_offset, inside, span), COMPUTE)
-
-    offset = row * cols + col
-    _store(grad_x_ptr, offset, _narrowed(grad_x, grad_x_ptr.dtype.element_ty), inside, span)
 
 
 @triton.jit
@@ -467,21 +420,18 @@ def _convert_float_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
     x = _widened(_load(x_ptr, x_row + col * x_strides[1], inside, span), COMPUTE)
 
-    if not ROUNDING_IS_TOWARD_ZERO:
-        round_x = _widened(_narrowed(x, U), COMPUTE)
-    y_real = _toward_zero(x, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else round_x
+    if ROUNDING_IS_TOWARD_ZERO:
+        y_real = _toward_zero(x, U, COMPUTE)
+    else:
+        y_real = _widened(_narrowed(x, U), COMPUTE)
     _store_pair(y_ptr, row * cols + col, (y_real, tl.full((), 0.0, COMPUTE)), inside)
 
 
@@ -499,13 +449,9 @@ def _convert_float_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -530,13 +476,9 @@ def _convert_complex_bool_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -563,13 +505,9 @@ def _convert_complex_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -596,13 +534,9 @@ def _convert_complex_float_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -627,13 +561,9 @@ def _convert_complex_float_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -658,22 +588,24 @@ def _convert_complex_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
     x = _load_pair(x_ptr, x_row + col * x_strides[1], inside)
 
     x_real = x[0].to(COMPUTE)
-    if not ROUNDING_IS_TOWARD_ZERO:
-        round_x_real = _widened(_narrowed(x_real, U), COMPUTE)
-    y_real = _toward_zero(x_real, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else round_x_real
+    if ROUNDING_IS_TOWARD_ZERO:
+        y_real = _toward_zero(x_real, U, COMPUTE)
+    else:
+        y_real = _widened(_narrowed(x_real, U), COMPUTE)
     x_imag = x[1].to(COMPUTE)
-    if not ROUNDING_IS_TOWARD_ZERO:
-        round_x_imag = _widened(_narrowed(x_imag, U), COMPUTE)
-    y_imag = _toward_zero(x_imag, U, COMPUTE) if ROUNDING_IS_TOWARD_ZERO else round_x_imag
+    if ROUNDING_IS_TOWARD_ZERO:
+        y_imag = _toward_zero(x_imag, U, COMPUTE)
+    else:
+        y_imag = _widened(_narrowed(x_imag, U), COMPUTE)
     _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
@@ -690,9 +622,9 @@ def _convert_complex_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -717,13 +649,9 @@ def _convert_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -750,13 +678,9 @@ def _convert_float_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -781,13 +705,9 @@ def _convert_complex_float_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -817,9 +737,9 @@ def _convert_complex_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -843,154 +763,6 @@ def _prepare(op, inputs, dtype, rounding):
     return call
 
 
-def _forward_bool_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_convert_bool_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_bool_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_convert_bool_int_forward, tiling, (x, y), U=call.tl_dtype["U"], RAGGED=ragged)
-    return (y,)
-
-
-def _forward_bool_float(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    rounding = call.params["rounding"]
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _convert_bool_float_forward,
-        tiling,
-        (x, y),
-        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
-def _forward_bool_complex(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    rounding = call.params["rounding"]
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x)
-    tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _convert_bool_complex_forward,
-        tiling,
-        (x, call.do(_parts, y)),
-        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
-def _forward_int_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_convert_int_bool_forward, tiling, (x, y), T=call.tl_dtype["T"], RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_convert_int_int_forward, tiling, (x, y), U=call.tl_dtype["U"], RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int_float(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    rounding = call.params["rounding"]
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _convert_int_float_forward,
-        tiling,
-        (x, y),
-        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
-def _forward_int_complex(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    rounding = call.params["rounding"]
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x)
-    tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _convert_int_complex_forward,
-        tiling,
-        (x, call.do(_parts, y)),
-        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
-def _forward_float_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    precise = call.is_precise("T", "U")
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(
-        outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-    )
-    call.launch(_convert_float_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_float_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    precise = call.is_precise("T", "U")
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(
-        outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-    )
-    call.launch(_convert_float_int_forward, tiling, (x, y), U=call.tl_dtype["U"], RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x}, peel=True)
@@ -1008,7 +780,6 @@ def _forward(call, save, x):
         (x, y),
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
         U=call.tl_dtype["U"],
-        RAGGED=ragged,
     )
     return (y,)
 
@@ -1027,7 +798,7 @@ def _vjp(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_convert_vjp, tiling, (grad_y, grad_x), RAGGED=ragged)
+    call.launch(_convert_vjp, tiling, (grad_y, grad_x))
     return (grad_x,)
 
 
@@ -1043,8 +814,152 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_convert_jvp, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_convert_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_convert_bool_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_bool_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_convert_bool_int_forward, tiling, (x, y), U=call.tl_dtype["U"])
+    return (y,)
+
+
+def _forward_bool_float(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    rounding = call.params["rounding"]
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _convert_bool_float_forward,
+        tiling,
+        (x, y),
+        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
+        U=call.tl_dtype["U"],
+    )
+    return (y,)
+
+
+def _forward_bool_complex(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    rounding = call.params["rounding"]
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x)
+    tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _convert_bool_complex_forward,
+        tiling,
+        (x, call.do(_parts, y)),
+        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
+        U=call.tl_dtype["U"],
+    )
+    return (y,)
+
+
+def _forward_int_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_convert_int_bool_forward, tiling, (x, y), T=call.tl_dtype["T"])
+    return (y,)
+
+
+def _forward_int_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_convert_int_int_forward, tiling, (x, y), U=call.tl_dtype["U"])
+    return (y,)
+
+
+def _forward_int_float(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    rounding = call.params["rounding"]
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _convert_int_float_forward,
+        tiling,
+        (x, y),
+        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
+        U=call.tl_dtype["U"],
+    )
+    return (y,)
+
+
+def _forward_int_complex(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    rounding = call.params["rounding"]
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x)
+    tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _convert_int_complex_forward,
+        tiling,
+        (x, call.do(_parts, y)),
+        ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
+        U=call.tl_dtype["U"],
+    )
+    return (y,)
+
+
+def _forward_float_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    precise = call.is_precise("T", "U")
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(
+        outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_convert_float_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_float_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    precise = call.is_precise("T", "U")
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(
+        outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_convert_float_int_forward, tiling, (x, y), U=call.tl_dtype["U"])
+    return (y,)
 
 
 def _forward_float_complex(call, save, x):
@@ -1064,7 +979,6 @@ def _forward_float_complex(call, save, x):
         (x, call.do(_parts, y)),
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
         U=call.tl_dtype["U"],
-        RAGGED=ragged,
     )
     return (y,)
 
@@ -1080,9 +994,7 @@ def _vjp_float_complex(call, wanted, grad_y):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, grad_x)
     tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _convert_float_complex_vjp, tiling, (call.do(_parts, grad_y), grad_x), RAGGED=ragged
-    )
+    call.launch(_convert_float_complex_vjp, tiling, (call.do(_parts, grad_y), grad_x))
     return (grad_x,)
 
 
@@ -1098,9 +1010,7 @@ def _jvp_float_complex(call, x, tangent_x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _convert_float_complex_jvp, tiling, (tangent_x, call.do(_parts, tangent_y)), RAGGED=ragged
-    )
+    call.launch(_convert_float_complex_jvp, tiling, (tangent_x, call.do(_parts, tangent_y)))
     return (tangent_y,)
 
 
@@ -1111,7 +1021,7 @@ def _forward_complex_bool(call, save, x):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, y)
     tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
-    call.launch(_convert_complex_bool_forward, tiling, (call.do(_parts, x), y), RAGGED=ragged)
+    call.launch(_convert_complex_bool_forward, tiling, (call.do(_parts, x), y))
     return (y,)
 
 
@@ -1122,13 +1032,7 @@ def _forward_complex_int(call, save, x):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, y)
     tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _convert_complex_int_forward,
-        tiling,
-        (call.do(_parts, x), y),
-        U=call.tl_dtype["U"],
-        RAGGED=ragged,
-    )
+    call.launch(_convert_complex_int_forward, tiling, (call.do(_parts, x), y), U=call.tl_dtype["U"])
     return (y,)
 
 
@@ -1146,7 +1050,6 @@ def _forward_complex_float(call, save, x):
         (call.do(_parts, x), y),
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
         U=call.tl_dtype["U"],
-        RAGGED=ragged,
     )
     return (y,)
 
@@ -1165,9 +1068,7 @@ def _vjp_complex_float(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _convert_complex_float_vjp, tiling, (grad_y, call.do(_parts, grad_x)), RAGGED=ragged
-    )
+    call.launch(_convert_complex_float_vjp, tiling, (grad_y, call.do(_parts, grad_x)))
     return (grad_x,)
 
 
@@ -1180,9 +1081,7 @@ def _jvp_complex_float(call, x, tangent_x):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, tangent_y)
     tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _convert_complex_float_jvp, tiling, (call.do(_parts, tangent_x), tangent_y), RAGGED=ragged
-    )
+    call.launch(_convert_complex_float_jvp, tiling, (call.do(_parts, tangent_x), tangent_y))
     return (tangent_y,)
 
 
@@ -1282,6 +1181,7 @@ def _declare():
             ),
         },
         overloads={
+            ("float", "float"): _Overload(_forward, _vjp, _jvp),
             ("bool", "bool"): _Overload(_forward_bool_bool, constant=("x", "y")),
             ("bool", "int"): _Overload(_forward_bool_int, constant=("x", "y")),
             ("bool", "float"): _Overload(_forward_bool_float, constant=("x",)),
@@ -1292,7 +1192,6 @@ def _declare():
             ("int", "complex"): _Overload(_forward_int_complex, constant=("x",)),
             ("float", "bool"): _Overload(_forward_float_bool, constant=("y",)),
             ("float", "int"): _Overload(_forward_float_int, constant=("y",)),
-            ("float", "float"): _Overload(_forward, _vjp, _jvp),
             ("float", "complex"): _Overload(
                 _forward_float_complex, _vjp_float_complex, _jvp_float_complex
             ),

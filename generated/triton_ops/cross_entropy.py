@@ -43,6 +43,8 @@ from triton.language.extra import libdevice
 
 from ._runtime import (
     _Call,
+    _columns,
+    _find_corner,
     _first_column,
     _is_column,
     _load,
@@ -54,8 +56,8 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -121,8 +123,8 @@ def _cross_entropy_forward(
     z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
     z_masked = tl.where(col_inside, z, float("-inf"))
     peak = tl.reduce(z_masked, 1, _max_of_floats, keep_dims=True)
-    z_2 = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
-    picked = tl.where(in_range, z_2, float("nan"))
+    z_for_picked = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+    picked = tl.where(in_range, z_for_picked, float("nan"))
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(tl.where(col_inside, z, 0.0), 1, keep_dims=True)
         smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
@@ -172,13 +174,9 @@ def _cross_entropy_vjp(
     label_smoothing = tl.full((), label_smoothing, COMPUTE)
     z_loss = tl.full((), z_loss, COMPUTE)
     softcap = tl.full((), softcap, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, V, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, V, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, V, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, V, COLS, RAGGED)
     span = (first_col, V) if RAGGED else None
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
@@ -194,18 +192,21 @@ def _cross_entropy_vjp(
         grad_expected = -grad_loss
     grad_picked = -(grad_loss * (1.0 - label_smoothing)) if USE_LABEL_SMOOTHING else grad_expected
     grad_picked_masked = tl.where((target >= 0) & (target < V), grad_picked, 0.0)
-    grad_picked_masked_masked = tl.where(_is_column(col, target, V), grad_picked_masked, 0.0)
+    grad_picked_padded = tl.where(_is_column(col, target, V), grad_picked_masked, 0.0)
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        grad_log_total_sum = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
-    grad_log_total = grad_log_total_sum if USE_Z_LOSS else grad_loss
+    if USE_Z_LOSS:
+        grad_log_total = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
+    else:
+        grad_log_total = grad_loss
     grad_total = grad_log_total / total
     if USE_SOFTCAP:
         z_ratio = logits / softcap
     z = softcap * _tanh(z_ratio) if USE_SOFTCAP else logits
     if USE_LABEL_SMOOTHING:
-        grad_z_difference = grad_picked_masked_masked - label_smoothing / V * grad_loss
-    grad_z_choice = grad_z_difference if USE_LABEL_SMOOTHING else grad_picked_masked_masked
+        grad_z_choice = grad_picked_padded - label_smoothing / V * grad_loss
+    else:
+        grad_z_choice = grad_picked_padded
     grad_z = grad_z_choice + grad_total * _exp(z - peak, PRECISE)
     if USE_SOFTCAP:
         lower = _sigmoid(-tl.abs(2.0 * z_ratio), PRECISE)
@@ -295,22 +296,28 @@ def _max_of_floats(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
-@triton.jit(do_not_specialize=["ignore_index"])
+@triton.jit(do_not_specialize=["ignore_index", "pieces"])
 def _cross_entropy_forward_wide(
     logits_ptr,
     target_ptr,
     loss_ptr,
     peak_ptr,
     total_ptr,
+    peak_pieces_ptr,
+    sum_z_pieces_ptr,
+    total_pieces_ptr,
     logits_strides,
     target_strides,
     batch_axes,
     rows,
     V,
+    pieces,
+    width,
     ignore_index: tl.int64,
     softcap: tl.float64,
     label_smoothing: tl.float64,
     z_loss: tl.float64,
+    SPLITS: tl.constexpr,
     USE_SOFTCAP: tl.constexpr,
     USE_LABEL_SMOOTHING: tl.constexpr,
     USE_Z_LOSS: tl.constexpr,
@@ -320,24 +327,28 @@ def _cross_entropy_forward_wide(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     softcap = tl.full((), softcap, COMPUTE)
     label_smoothing = tl.full((), label_smoothing, COMPUTE)
     z_loss = tl.full((), z_loss, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, V) if SPLITS else V
     logits_row = _offset(row, batch_axes, logits_strides[0])
-    first_col = _first_column(first_row, V, RAGGED)
-    while first_col < V:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, V, COLS, RAGGED)
-        span = (first_col, V) if RAGGED else None
+    first_col = start + _first_column(first_row, V, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         logits_offset = logits_row + col * logits_strides[1]
         logits = _load(logits_ptr, logits_offset, row_inside & col_inside, span).to(COMPUTE)
         z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
@@ -353,93 +364,43 @@ def _cross_entropy_forward_wide(
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
-    target_row = _offset(row, batch_axes, target_strides[0])
-    target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    in_range = (target >= 0) & (target < V)
-    logits_row_2 = logits_row + target * logits_strides[1]
-    logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
-    z = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
-    picked = tl.where(in_range, z, float("nan"))
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(peak_pieces_ptr + piece_offset, peak, row_inside)
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
-        smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
-    expected = smoothed if USE_LABEL_SMOOTHING else picked
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    log_total = tl.log(total)
-    surprise = peak - expected + log_total
-    if USE_Z_LOSS:
-        penalised_sum = peak + log_total
-    penalised = surprise + z_loss * (penalised_sum * penalised_sum) if USE_Z_LOSS else surprise
-    loss = tl.where(target == ignore_index, 0.0, penalised)
-    tl.store(loss_ptr + row, loss, row_inside)
-    if peak_ptr is not None:
+    if SPLITS and USE_LABEL_SMOOTHING:
+        tl.store(sum_z_pieces_ptr + piece_offset, sum_z, row_inside)
+    if SPLITS:
+        piece_total_term = lane_total * _exp(
+            peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE
+        )
+        piece_total = tl.sum(piece_total_term, 1, keep_dims=True)
+        tl.store(total_pieces_ptr + piece_offset, piece_total, row_inside)
+    else:
+        total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
+        target_row = _offset(row, batch_axes, target_strides[0])
+        target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+        in_range = (target >= 0) & (target < V)
+        logits_row_2 = logits_row + target * logits_strides[1]
+        logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
+        z = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+        picked = tl.where(in_range, z, float("nan"))
+        if USE_LABEL_SMOOTHING:
+            smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
+        expected = smoothed if USE_LABEL_SMOOTHING else picked
+        log_total = tl.log(total)
+        surprise = peak - expected + log_total
+        if USE_Z_LOSS:
+            penalised_sum = peak + log_total
+        penalised = surprise + z_loss * (penalised_sum * penalised_sum) if USE_Z_LOSS else surprise
+        loss = tl.where(target == ignore_index, 0.0, penalised)
+        tl.store(loss_ptr + row, loss, row_inside)
+    if not SPLITS and peak_ptr is not None:
         tl.store(peak_ptr + row, peak, row_inside)
-    if total_ptr is not None:
+    if not SPLITS and total_ptr is not None:
         tl.store(total_ptr + row, total, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cross_entropy_forward_pieces(
-    logits_ptr,
-    peak_pieces_ptr,
-    sum_z_pieces_ptr,
-    total_pieces_ptr,
-    logits_strides,
-    batch_axes,
-    rows,
-    V,
-    pieces,
-    width,
-    softcap: tl.float64,
-    USE_SOFTCAP: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    softcap = tl.full((), softcap, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, V)
-    logits_row = _offset(row, batch_axes, logits_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        logits_offset = logits_row + col * logits_strides[1]
-        logits = tl.load(logits_ptr + logits_offset, row_inside & col_inside).to(COMPUTE)
-        z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
-        masked = tl.where(col_inside, z, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
-        if sum_z_pieces_ptr is not None:
-            lane_sum_z += tl.where(col_inside, z, 0.0)
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
-    if sum_z_pieces_ptr is not None:
-        sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
-        tl.store(sum_z_pieces_ptr + row_offset, sum_z, row_inside)
-    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit(do_not_specialize=["ignore_index"])
@@ -476,8 +437,7 @@ def _cross_entropy_forward_join(
     softcap = tl.full((), softcap, COMPUTE)
     z_loss = tl.full((), z_loss, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
@@ -485,8 +445,7 @@ def _cross_entropy_forward_join(
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -576,9 +535,8 @@ def _cross_entropy_jvp(
     in_range = (target >= 0) & (target < V)
     tangent_logits_mask = in_range & row_inside
     tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_strides[1]
-    tangent_logits_taken = tl.load(
-        tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask
-    ).to(COMPUTE)
+    tangent_logits_taken = tl.load(tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask)
+    tangent_logits_taken = tangent_logits_taken.to(COMPUTE)
     if USE_SOFTCAP:
         logits_row_2 = logits_row + target * logits_strides[1]
         logits_taken = tl.load(logits_ptr + logits_row_2, tangent_logits_mask).to(COMPUTE)
@@ -596,42 +554,55 @@ def _cross_entropy_jvp(
     total = tl.sum(tl.where(col_inside, tangent_total_exp, 0.0), 1, keep_dims=True)
     tangent_log_total = tangent_total / total
     if USE_SOFTCAP:
-        lower_2 = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
-        tangent_z_term = 4.0 * tangent_logits_taken * lower_2 * (1.0 - lower_2)
-    tangent_z_2 = tangent_z_term if USE_SOFTCAP else tangent_logits_taken
+        lower_for_tangent_z = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
+        tangent_z_term = 4.0 * tangent_logits_taken * lower_for_tangent_z
+    if USE_SOFTCAP:
+        tangent_z_2 = tangent_z_term * (1.0 - lower_for_tangent_z)
+    else:
+        tangent_z_2 = tangent_logits_taken
     if USE_LABEL_SMOOTHING:
         sum_tangent_z = tl.sum(tl.where(col_inside, tangent_z, 0.0), 1, keep_dims=True)
         tangent_smoothed_choice = tl.where(in_range, (1.0 - label_smoothing) * tangent_z_2, 0.0)
         tangent_smoothed = tangent_smoothed_choice + label_smoothing / V * sum_tangent_z
-    if not USE_LABEL_SMOOTHING:
-        tangent_z_2_masked = tl.where(in_range, tangent_z_2, 0.0)
-    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else tangent_z_2_masked
+    if USE_LABEL_SMOOTHING:
+        tangent_expected = tangent_smoothed
+    else:
+        tangent_expected = tl.where(in_range, tangent_z_2, 0.0)
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
         tangent_penalised_term = 2.0 * z_loss * tangent_log_total * (peak + log_total)
-        tangent_penalised_sum = tangent_surprise + tangent_penalised_term
-    tangent_penalised = tangent_penalised_sum if USE_Z_LOSS else tangent_surprise
+    if USE_Z_LOSS:
+        tangent_penalised = tangent_surprise + tangent_penalised_term
+    else:
+        tangent_penalised = tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
 
-@triton.jit(do_not_specialize=["ignore_index"])
+@triton.jit(do_not_specialize=["ignore_index", "pieces"])
 def _cross_entropy_jvp_wide(
     logits_ptr,
     target_ptr,
     tangent_logits_ptr,
     tangent_loss_ptr,
+    peak_pieces_ptr,
+    tangent_total_pieces_ptr,
+    total_pieces_ptr,
+    sum_tangent_z_pieces_ptr,
     logits_strides,
     target_strides,
     tangent_logits_strides,
     batch_axes,
     rows,
     V,
+    pieces,
+    width,
     ignore_index: tl.int64,
     softcap: tl.float64,
     label_smoothing: tl.float64,
     z_loss: tl.float64,
+    SPLITS: tl.constexpr,
     USE_LABEL_SMOOTHING: tl.constexpr,
     USE_SOFTCAP: tl.constexpr,
     USE_Z_LOSS: tl.constexpr,
@@ -641,26 +612,30 @@ def _cross_entropy_jvp_wide(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     softcap = tl.full((), softcap, COMPUTE)
     label_smoothing = tl.full((), label_smoothing, COMPUTE)
     z_loss = tl.full((), z_loss, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_tangent_z = tl.zeros((ROWS, COLS), COMPUTE)
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, V) if SPLITS else V
     tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
     logits_row = _offset(row, batch_axes, logits_strides[0])
-    first_col = _first_column(first_row, V, RAGGED)
-    while first_col < V:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, V, COLS, RAGGED)
-        span = (first_col, V) if RAGGED else None
+    first_col = start + _first_column(first_row, V, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         tangent_logits_offset = tangent_logits_row + col * tangent_logits_strides[1]
         tangent_logits = _load(tangent_logits_ptr, tangent_logits_offset, inside, span).to(COMPUTE)
@@ -669,8 +644,7 @@ def _cross_entropy_jvp_wide(
         if USE_SOFTCAP:
             lower_ratio = logits / softcap
             lower = _sigmoid(-tl.abs(2.0 * lower_ratio), PRECISE)
-            tangent_z_term = 4.0 * tangent_logits * lower * (1.0 - lower)
-        tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits
+        tangent_z = 4.0 * tangent_logits * lower * (1.0 - lower) if USE_SOFTCAP else tangent_logits
         tangent_z_masked = tl.where(col_inside, tangent_z, 0.0)
         if USE_LABEL_SMOOTHING:
             lane_sum_tangent_z += tangent_z_masked
@@ -687,123 +661,59 @@ def _cross_entropy_jvp_wide(
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
         first_col += COLS
 
-    target_row = _offset(row, batch_axes, target_strides[0])
-    target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
-    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
-    tangent_log_total = tangent_total / total
-    in_range = (target >= 0) & (target < V)
-    tangent_logits_mask = in_range & row_inside
-    tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_strides[1]
-    tangent_logits_taken = tl.load(
-        tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask
-    ).to(COMPUTE)
-    if USE_SOFTCAP:
-        logits_row_2 = logits_row + target * logits_strides[1]
-        logits_taken = tl.load(logits_ptr + logits_row_2, tangent_logits_mask).to(COMPUTE)
-        lower = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
-        tangent_z_term = 4.0 * tangent_logits_taken * lower * (1.0 - lower)
-    tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits_taken
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(peak_pieces_ptr + piece_offset, peak, row_inside)
+        piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+        piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp
+        piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
+        tl.store(tangent_total_pieces_ptr + piece_offset, piece_tangent_total, row_inside)
+        piece_total = tl.sum(lane_total * piece_tangent_total_exp, 1, keep_dims=True)
+        tl.store(total_pieces_ptr + piece_offset, piece_total, row_inside)
     if USE_LABEL_SMOOTHING:
         sum_tangent_z = tl.sum(lane_sum_tangent_z, 1, keep_dims=True)
-        tangent_smoothed_choice = tl.where(in_range, (1.0 - label_smoothing) * tangent_z, 0.0)
-        tangent_smoothed = tangent_smoothed_choice + label_smoothing / V * sum_tangent_z
-    if not USE_LABEL_SMOOTHING:
-        tangent_z_masked = tl.where(in_range, tangent_z, 0.0)
-    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else tangent_z_masked
-    tangent_surprise = tangent_log_total - tangent_expected
-    if USE_Z_LOSS:
-        log_total = tl.log(total)
-        tangent_penalised_term = 2.0 * z_loss * tangent_log_total * (peak + log_total)
-        tangent_penalised_sum = tangent_surprise + tangent_penalised_term
-    tangent_penalised = tangent_penalised_sum if USE_Z_LOSS else tangent_surprise
-    tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
-    tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cross_entropy_jvp_pieces(
-    logits_ptr,
-    tangent_logits_ptr,
-    peak_pieces_ptr,
-    tangent_total_pieces_ptr,
-    total_pieces_ptr,
-    sum_tangent_z_pieces_ptr,
-    logits_strides,
-    tangent_logits_strides,
-    batch_axes,
-    rows,
-    V,
-    pieces,
-    width,
-    softcap: tl.float64,
-    USE_SOFTCAP: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    softcap = tl.full((), softcap, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_sum_tangent_z = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_piece_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, V)
-    tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
-    logits_row = _offset(row, batch_axes, logits_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        tangent_logits_offset = tangent_logits_row + col * tangent_logits_strides[1]
-        tangent_logits = tl.load(tangent_logits_ptr + tangent_logits_offset, inside).to(COMPUTE)
-        logits_offset = logits_row + col * logits_strides[1]
-        logits = tl.load(logits_ptr + logits_offset, inside).to(COMPUTE)
+    if SPLITS and USE_LABEL_SMOOTHING:
+        tl.store(sum_tangent_z_pieces_ptr + piece_offset, sum_tangent_z, row_inside)
+    if not SPLITS:
+        target_row = _offset(row, batch_axes, target_strides[0])
+        target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+        tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+        tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+        total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
+        tangent_log_total = tangent_total / total
+        in_range = (target >= 0) & (target < V)
+        tangent_logits_mask = in_range & row_inside
+        tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_strides[1]
+        tangent_logits_taken = tl.load(
+            tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask
+        )
+        tangent_logits_taken = tangent_logits_taken.to(COMPUTE)
         if USE_SOFTCAP:
-            lower_ratio = logits / softcap
-            lower = _sigmoid(-tl.abs(2.0 * lower_ratio), PRECISE)
-            tangent_z_term = 4.0 * tangent_logits * lower * (1.0 - lower)
-        tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits
-        tangent_z_masked = tl.where(col_inside, tangent_z, 0.0)
-        if sum_tangent_z_pieces_ptr is not None:
-            lane_sum_tangent_z += tangent_z_masked
-        z = softcap * _tanh(lower_ratio) if USE_SOFTCAP else logits
-        masked = tl.where(col_inside, z, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        piece_total_exp = _exp(masked - shift, PRECISE)
-        lane_piece_total = lane_piece_total * decay + piece_total_exp
-        piece_tangent_total_term = tangent_z_masked * piece_total_exp
-        lane_piece_tangent_total = lane_piece_tangent_total * decay + piece_tangent_total_term
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
-    piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp
-    piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
-    tl.store(tangent_total_pieces_ptr + row_offset, piece_tangent_total, row_inside)
-    piece_total = tl.sum(lane_piece_total * piece_tangent_total_exp, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
-    if sum_tangent_z_pieces_ptr is not None:
-        sum_tangent_z = tl.sum(lane_sum_tangent_z, 1, keep_dims=True)
-        tl.store(sum_tangent_z_pieces_ptr + row_offset, sum_tangent_z, row_inside)
+            logits_row_2 = logits_row + target * logits_strides[1]
+            logits_taken = tl.load(logits_ptr + logits_row_2, tangent_logits_mask).to(COMPUTE)
+            lower = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
+        if USE_SOFTCAP:
+            tangent_z = 4.0 * tangent_logits_taken * lower * (1.0 - lower)
+        else:
+            tangent_z = tangent_logits_taken
+        if USE_LABEL_SMOOTHING:
+            tangent_smoothed_choice = tl.where(in_range, (1.0 - label_smoothing) * tangent_z, 0.0)
+            tangent_smoothed = tangent_smoothed_choice + label_smoothing / V * sum_tangent_z
+        if USE_LABEL_SMOOTHING:
+            tangent_expected = tangent_smoothed
+        else:
+            tangent_expected = tl.where(in_range, tangent_z, 0.0)
+        tangent_surprise = tangent_log_total - tangent_expected
+        if USE_Z_LOSS:
+            log_total = tl.log(total)
+            tangent_penalised_term = 2.0 * z_loss * tangent_log_total * (peak + log_total)
+        if USE_Z_LOSS:
+            tangent_penalised = tangent_surprise + tangent_penalised_term
+        else:
+            tangent_penalised = tangent_surprise
+        tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
+        tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
 
 @triton.jit(do_not_specialize=["ignore_index"])
@@ -841,8 +751,7 @@ def _cross_entropy_jvp_join(
     softcap = tl.full((), softcap, COMPUTE)
     z_loss = tl.full((), z_loss, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_sum_tangent_z = tl.zeros((ROWS, COLS), COMPUTE)
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
@@ -851,8 +760,7 @@ def _cross_entropy_jvp_join(
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -886,29 +794,33 @@ def _cross_entropy_jvp_join(
     tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
     tangent_logits_mask = in_range & row_inside
     tangent_logits_row_2 = tangent_logits_row + target * tangent_logits_strides[1]
-    tangent_logits_taken = tl.load(
-        tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask
-    ).to(COMPUTE)
+    tangent_logits_taken = tl.load(tangent_logits_ptr + tangent_logits_row_2, tangent_logits_mask)
+    tangent_logits_taken = tangent_logits_taken.to(COMPUTE)
     if USE_SOFTCAP:
         logits_row = _offset(row, batch_axes, logits_strides[0])
         logits_row_2 = logits_row + target * logits_strides[1]
         logits_taken = tl.load(logits_ptr + logits_row_2, tangent_logits_mask).to(COMPUTE)
         lower = _sigmoid(-tl.abs(2.0 * (logits_taken / softcap)), PRECISE)
-        tangent_z_term = 4.0 * tangent_logits_taken * lower * (1.0 - lower)
-    tangent_z = tangent_z_term if USE_SOFTCAP else tangent_logits_taken
+    if USE_SOFTCAP:
+        tangent_z = 4.0 * tangent_logits_taken * lower * (1.0 - lower)
+    else:
+        tangent_z = tangent_logits_taken
     if USE_LABEL_SMOOTHING:
         sum_tangent_z = tl.sum(lane_sum_tangent_z, 1, keep_dims=True)
         tangent_smoothed_choice = tl.where(in_range, (1.0 - label_smoothing) * tangent_z, 0.0)
         tangent_smoothed = tangent_smoothed_choice + label_smoothing / V * sum_tangent_z
-    if not USE_LABEL_SMOOTHING:
-        tangent_z_masked = tl.where(in_range, tangent_z, 0.0)
-    tangent_expected = tangent_smoothed if USE_LABEL_SMOOTHING else tangent_z_masked
+    if USE_LABEL_SMOOTHING:
+        tangent_expected = tangent_smoothed
+    else:
+        tangent_expected = tl.where(in_range, tangent_z, 0.0)
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
         tangent_penalised_term = 2.0 * z_loss * tangent_log_total * (peak + log_total)
-        tangent_penalised_sum = tangent_surprise + tangent_penalised_term
-    tangent_penalised = tangent_penalised_sum if USE_Z_LOSS else tangent_surprise
+    if USE_Z_LOSS:
+        tangent_penalised = tangent_surprise + tangent_penalised_term
+    else:
+        tangent_penalised = tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
@@ -936,69 +848,59 @@ def _forward(call, save, logits, target):
     V = call.size["V"]
     width = (batch * V // 1048576 + 1) * 1024
     pieces = (V + width - 1) // width
+    is_split = V >= 65536 and batch <= 127
     peak = call.scratch(batch) if save else None
     total = call.scratch(batch) if save else None
-    peak_pieces = call.scratch(batch * pieces) if V >= 65536 and batch <= 127 else None
+    peak_pieces = call.scratch(batch * pieces) if is_split else None
     label_smoothing = call.params["label_smoothing"]
-    sum_z_pieces = (
-        call.scratch(batch * pieces)
-        if V >= 65536 and batch <= 127 and label_smoothing != 0.0
-        else None
-    )
-    total_pieces = call.scratch(batch * pieces) if V >= 65536 and batch <= 127 else None
+    sum_z_pieces = call.scratch(batch * pieces) if is_split and label_smoothing != 0.0 else None
+    total_pieces = call.scratch(batch * pieces) if is_split else None
     z_loss = call.params["z_loss"]
     softcap = call.params["softcap"]
     precise = call.is_precise("T")
+    options = {
+        "USE_Z_LOSS": z_loss != 0.0,
+        "USE_SOFTCAP": softcap > 0.0,
+        "USE_LABEL_SMOOTHING": label_smoothing != 0.0,
+        "enable_fp_fusion": not softcap > 0.0,
+    }
     if V <= 8192:
         tiling = _row_tiling(batch, V, items=16 if precise else 32)
         call.launch(
             _cross_entropy_forward,
             tiling,
             (logits, target, loss, peak, total),
-            USE_Z_LOSS=z_loss != 0.0,
-            USE_SOFTCAP=softcap > 0.0,
-            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
-    if V > 8192 and not (V >= 65536 and batch <= 127):
+    if V > 8192 and not is_split:
         ragged = call.is_ragged(batch, V, logits)
-        tiling = _loop_tiling(batch, V, accumulators=3, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, V, accumulators=3, items=16 if precise else 32, ragged=ragged)
         call.launch(
             _cross_entropy_forward_wide,
             tiling,
-            (logits, target, loss, peak, total),
-            USE_SOFTCAP=softcap > 0.0,
-            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
-            USE_Z_LOSS=z_loss != 0.0,
-            RAGGED=ragged,
+            (logits, target, loss, peak, total, None, None, None),
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
-    if V >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, V, pieces, width)
         call.launch(
-            _cross_entropy_forward_pieces,
+            _cross_entropy_forward_wide,
             tiling,
-            (logits, peak_pieces, sum_z_pieces, total_pieces),
-            pieces=pieces,
-            width=width,
-            USE_SOFTCAP=softcap > 0.0,
+            (logits, None, None, None, None, peak_pieces, sum_z_pieces, total_pieces),
+            SPLITS=True,
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
         ragged = call.is_ragged(batch, pieces, peak_pieces, total_pieces, sum_z_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=3)
+        tiling = _loop_tiling(batch, pieces, accumulators=3, ragged=ragged)
         call.launch(
             _cross_entropy_forward_join,
             tiling,
             (logits, target, peak_pieces, sum_z_pieces, total_pieces, loss, peak, total),
-            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
-            USE_Z_LOSS=z_loss != 0.0,
-            USE_SOFTCAP=softcap > 0.0,
-            RAGGED=ragged,
             PRECISE=True,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
     return loss, peak, total
 
@@ -1027,7 +929,6 @@ def _vjp(call, wanted, logits, target, peak, total, grad_loss):
         USE_SOFTCAP=softcap > 0.0,
         USE_LABEL_SMOOTHING=label_smoothing != 0.0,
         USE_Z_LOSS=z_loss != 0.0,
-        RAGGED=ragged,
         PRECISE=precise,
         enable_fp_fusion=not softcap > 0.0,
     )
@@ -1043,67 +944,65 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
     V = call.size["V"]
     width = (batch * V // 1048576 + 1) * 1024
     pieces = (V + width - 1) // width
-    peak_pieces = call.scratch(batch * pieces) if V >= 65536 and batch <= 127 else None
-    tangent_total_pieces = call.scratch(batch * pieces) if V >= 65536 and batch <= 127 else None
-    total_pieces = call.scratch(batch * pieces) if V >= 65536 and batch <= 127 else None
+    is_split = V >= 65536 and batch <= 127
+    peak_pieces = call.scratch(batch * pieces) if is_split else None
+    tangent_total_pieces = call.scratch(batch * pieces) if is_split else None
+    total_pieces = call.scratch(batch * pieces) if is_split else None
     label_smoothing = call.params["label_smoothing"]
     sum_tangent_z_pieces = (
-        call.scratch(batch * pieces)
-        if V >= 65536 and batch <= 127 and label_smoothing != 0.0
-        else None
+        call.scratch(batch * pieces) if is_split and label_smoothing != 0.0 else None
     )
     z_loss = call.params["z_loss"]
     softcap = call.params["softcap"]
     precise = call.is_precise("T")
+    options = {
+        "USE_Z_LOSS": z_loss != 0.0,
+        "USE_SOFTCAP": softcap > 0.0,
+        "USE_LABEL_SMOOTHING": label_smoothing != 0.0,
+        "enable_fp_fusion": not softcap > 0.0,
+    }
     if V <= 8192:
         tiling = _row_tiling(batch, V, items=16 if precise else 32)
         call.launch(
             _cross_entropy_jvp,
             tiling,
             (logits, target, tangent_logits, tangent_loss),
-            USE_Z_LOSS=z_loss != 0.0,
-            USE_SOFTCAP=softcap > 0.0,
-            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
-    if V > 8192 and not (V >= 65536 and batch <= 127):
+    if V > 8192 and not is_split:
         ragged = call.is_ragged(batch, V, tangent_logits, logits)
-        tiling = _loop_tiling(batch, V, accumulators=4)
+        tiling = _loop_tiling(batch, V, accumulators=4, ragged=ragged)
         call.launch(
             _cross_entropy_jvp_wide,
             tiling,
-            (logits, target, tangent_logits, tangent_loss),
-            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
-            USE_SOFTCAP=softcap > 0.0,
-            USE_Z_LOSS=z_loss != 0.0,
-            RAGGED=ragged,
+            (logits, target, tangent_logits, tangent_loss, None, None, None, None),
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
-    if V >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, V, pieces, width)
         call.launch(
-            _cross_entropy_jvp_pieces,
+            _cross_entropy_jvp_wide,
             tiling,
             (
                 logits,
+                None,
                 tangent_logits,
+                None,
                 peak_pieces,
                 tangent_total_pieces,
                 total_pieces,
                 sum_tangent_z_pieces,
             ),
-            pieces=pieces,
-            width=width,
-            USE_SOFTCAP=softcap > 0.0,
+            SPLITS=True,
             PRECISE=precise,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
         ragged = call.is_ragged(
             batch, pieces, sum_tangent_z_pieces, peak_pieces, total_pieces, tangent_total_pieces
         )
-        tiling = _loop_tiling(batch, pieces, accumulators=4)
+        tiling = _loop_tiling(batch, pieces, accumulators=4, ragged=ragged)
         call.launch(
             _cross_entropy_jvp_join,
             tiling,
@@ -1117,12 +1016,8 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
                 sum_tangent_z_pieces,
                 tangent_loss,
             ),
-            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
-            USE_Z_LOSS=z_loss != 0.0,
-            USE_SOFTCAP=softcap > 0.0,
-            RAGGED=ragged,
             PRECISE=True,
-            enable_fp_fusion=not softcap > 0.0,
+            **options,
         )
     return (tangent_loss,)
 

@@ -29,7 +29,8 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _choice,
-    _first_column,
+    _columns,
+    _find_corner,
     _last,
     _load,
     _offset,
@@ -37,11 +38,11 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _pointwise_tiling,
+    _rows,
     _scan_tiling,
     _store,
     _tile,
     _tile_start,
-    _within,
 )
 
 
@@ -73,13 +74,9 @@ def _cummin_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     inside = row_inside & col_inside
     grad_x = _load(grad_x_2_ptr, row * N + col, inside, span)
@@ -91,30 +88,6 @@ def _cummin_vjp(
 @triton.jit
 def _isnan(x):
     return ~(tl.abs(x) >= 0.0)
-
-
-@triton.jit
-def _minimum_bool_of_int64(a, b):
-    return tl.cast(tl.where((a != 0) & (b != 0), 1, 0), a.dtype)
-
-
-@triton.jit
-def _minimum_bool_exclusive_of_int64(a0, a1, b0, b1):
-    a0_is_not_zero = a0 != 0
-    return (
-        tl.cast(tl.where(a0_is_not_zero & (b0 != 0), 1, 0), a0.dtype),
-        tl.cast(tl.where(a0_is_not_zero & (b1 != 0), 1, 0), a1.dtype),
-    )
-
-
-@triton.jit
-def _minimum_of_T(a, b):
-    return tl.minimum(a, b)
-
-
-@triton.jit
-def _minimum_exclusive_of_T(a0, a1, b0, b1):
-    return tl.minimum(a0, b0), tl.minimum(a0, b1)
 
 
 @triton.jit
@@ -141,455 +114,109 @@ def _maximum_exclusive_of_int64(a0, a1, b0, b1):
 
 
 @triton.jit
-def _cummin_bool_forward_scan(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    y_scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
-    v0_so_far = tl.full((ROWS, 1), 1, tl.int64)
-    y_scan_so_far_2 = tl.full((ROWS, 1), 1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        value_choice = tl.where(col_inside, tl.where(x, 1, 0), 1)
-        if INCLUSIVE:
-            y_scan = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
-            y_scan = tl.associative_scan(y_scan, 1, _minimum_bool_of_int64, REVERSE)
-            y_scan = _minimum_bool_of_int64(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
-            y_scan_2 = _tile(1, tl.int64, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan(
-                (v0, y_scan_2), 1, _minimum_bool_exclusive_of_int64, REVERSE
-            )
-            v0, y_scan_2 = _minimum_bool_exclusive_of_int64(
-                v0_so_far, y_scan_so_far_2, v0, y_scan_2
-            )
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-        y_choice = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
-        y = y_choice != 0
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cummin_bool_forward_pieces(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
-    scan_so_far_2 = tl.full((ROWS, 1), 1, tl.int64)
-    v1_so_far = tl.full((ROWS, 1), 1, tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        value_choice = tl.where(col_inside, tl.where(x, 1, 0), 1)
-        if y_scan_pieces_ptr is not None:
-            scan = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
-            scan = tl.associative_scan(scan, 1, _minimum_bool_of_int64, REVERSE)
-            scan = _minimum_bool_of_int64(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
-        v1 = _tile(1, tl.int64, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _minimum_bool_exclusive_of_int64, REVERSE)
-        scan_2, v1 = _minimum_bool_exclusive_of_int64(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cummin_bool_forward_join(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
-    v0_so_far = tl.full((ROWS, 1), 1, tl.int64)
-    y_scan_so_far_2 = tl.full((ROWS, 1), 1, tl.int64)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-            y_scan_past = tl.where(col_inside, y_scan_pieces, 1)
-            y_scan_past = tl.associative_scan(y_scan_past, 1, _minimum_bool_of_int64, REVERSE)
-            y_scan_past = _minimum_bool_of_int64(y_scan_so_far, y_scan_past)
-            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, 1)
-            y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1)
-            v0_past, y_scan_past_2 = tl.associative_scan(
-                (v0_past, y_scan_past_2), 1, _minimum_bool_exclusive_of_int64, REVERSE
-            )
-            v0_past, y_scan_past_2 = _minimum_bool_exclusive_of_int64(
-                v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        value_choice = tl.where(col_inside, tl.where(x, 1, 0), 1)
-        if INCLUSIVE:
-            y_scan = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
-            y_scan = tl.associative_scan(y_scan, 1, _minimum_bool_of_int64, REVERSE)
-            y_scan = _minimum_bool_of_int64(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
-            y_scan_2 = _tile(1, tl.int64, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan(
-                (v0, y_scan_2), 1, _minimum_bool_exclusive_of_int64, REVERSE
-            )
-            v0, y_scan_2 = _minimum_bool_exclusive_of_int64(
-                v0_so_far, y_scan_so_far_2, v0, y_scan_2
-            )
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-        y_choice = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
-        y = y_choice != 0
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
+def _minimum_bool_of_int64(a, b):
+    return tl.cast(tl.where((a != 0) & (b != 0), 1, 0), a.dtype)
 
 
 @triton.jit
-def _cummin_int_forward_scan(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    y_scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    y_scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        value_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
-        if INCLUSIVE:
-            y_scan = value_choice
-            y_scan = tl.associative_scan(y_scan, 1, _minimum_of_T, REVERSE)
-            y_scan = _minimum_of_T(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = value_choice
-            y_scan_2 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _minimum_exclusive_of_T, REVERSE)
-            v0, y_scan_2 = _minimum_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-            y_choice = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
-        y = y_scan if INCLUSIVE else y_choice
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cummin_int_forward_pieces(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    v1_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        value_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
-        if y_scan_pieces_ptr is not None:
-            scan = value_choice
-            scan = tl.associative_scan(scan, 1, _minimum_of_T, REVERSE)
-            scan = _minimum_of_T(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = value_choice
-        v1 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _minimum_exclusive_of_T, REVERSE)
-        scan_2, v1 = _minimum_exclusive_of_T(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cummin_int_forward_join(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    y_scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-            y_scan_past = tl.where(col_inside, y_scan_pieces, tl.full((), T.get_int_max_value(), T))
-            y_scan_past = tl.associative_scan(y_scan_past, 1, _minimum_of_T, REVERSE)
-            y_scan_past = _minimum_of_T(y_scan_so_far, y_scan_past)
-            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, tl.full((), T.get_int_max_value(), T))
-            y_scan_past_2 = tl.where(
-                col_inside, y_scan_pieces_3, tl.full((), T.get_int_max_value(), T)
-            )
-            v0_past, y_scan_past_2 = tl.associative_scan(
-                (v0_past, y_scan_past_2), 1, _minimum_exclusive_of_T, REVERSE
-            )
-            v0_past, y_scan_past_2 = _minimum_exclusive_of_T(
-                v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        value_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
-        if INCLUSIVE:
-            y_scan = value_choice
-            y_scan = tl.associative_scan(y_scan, 1, _minimum_of_T, REVERSE)
-            y_scan = _minimum_of_T(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = value_choice
-            y_scan_2 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _minimum_exclusive_of_T, REVERSE)
-            v0, y_scan_2 = _minimum_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-            y_choice = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
-        y = y_scan if INCLUSIVE else y_choice
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
+def _minimum_bool_exclusive_of_int64(a0, a1, b0, b1):
+    a0_is_not_zero = a0 != 0
+    return (
+        tl.cast(tl.where(a0_is_not_zero & (b0 != 0), 1, 0), a0.dtype),
+        tl.cast(tl.where(a0_is_not_zero & (b1 != 0), 1, 0), a1.dtype),
+    )
 
 
 @triton.jit
+def _minimum_of_T(a, b):
+    return tl.minimum(a, b)
+
+
+@triton.jit
+def _minimum_exclusive_of_T(a0, a1, b0, b1):
+    return tl.minimum(a0, b0), tl.minimum(a0, b1)
+
+
+@triton.jit(do_not_specialize=["pieces"])
 def _cummin_forward_scan(
     x_ptr,
+    best_pieces_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
     y_ptr,
     best_ptr,
+    best_piece_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     best_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     v0_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     y_scan_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            best_pieces = tl.load(best_pieces_ptr + offset, inside)
+            best_past = tl.where(col_inside, best_pieces, float("inf"))
+            best_past = tl.associative_scan(best_past, 1, _minimum_of_float, REVERSE)
+            best_past = _minimum_of_float(best_so_far, best_past)
+            best_so_far = _last(best_past, COLS, REVERSE)
+            if not INCLUSIVE:
+                y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_scan_pieces, float("inf"))
+                y_scan_past = tl.where(col_inside, y_scan_pieces_2, float("inf"))
+                v0_past, y_scan_past = tl.associative_scan(
+                    (v0_past, y_scan_past), 1, _minimum_exclusive_of_float, REVERSE
+                )
+                v0_past, y_scan_past = _minimum_exclusive_of_float(
+                    v0_so_far, y_scan_so_far, v0_past, y_scan_past
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         x_masked = tl.where(col_inside, x, float("inf"))
@@ -604,196 +231,103 @@ def _cummin_forward_scan(
             v0, y_scan = _minimum_exclusive_of_float(v0_so_far, y_scan_so_far, v0, y_scan)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_masked = tl.where((offset >= 0) & (offset < N), y_scan, float("inf"))
-        y = best if INCLUSIVE else y_scan_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        if best_ptr is not None:
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            y = best if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan, float("inf"))
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
+        if not SPLITS and best_ptr is not None:
             tl.store(best_ptr + row * N + col, best, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cummin_forward_pieces(
-    x_ptr,
-    best_pieces_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    scan_so_far_2 = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, float("inf"))
-        scan = x_masked
-        scan = tl.associative_scan(scan, 1, _minimum_of_float, REVERSE)
-        scan = _minimum_of_float(scan_so_far, scan)
-        scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = x_masked
-        v1 = _tile(float("inf"), COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _minimum_exclusive_of_float, REVERSE)
-        scan_2, v1 = _minimum_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(best_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(best_piece_ptr + piece_offset, best_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_2_ptr + piece_offset, y_scan_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cummin_forward_join(
-    x_ptr,
-    best_pieces_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_ptr,
-    best_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    best_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    v0_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    y_scan_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        best_pieces = tl.load(best_pieces_ptr + offset, inside)
-        best_past = tl.where(col_inside, best_pieces, float("inf"))
-        best_past = tl.associative_scan(best_past, 1, _minimum_of_float, REVERSE)
-        best_past = _minimum_of_float(best_so_far, best_past)
-        best_so_far = _last(best_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces, float("inf"))
-            y_scan_past = tl.where(col_inside, y_scan_pieces_2, float("inf"))
-            v0_past, y_scan_past = tl.associative_scan(
-                (v0_past, y_scan_past), 1, _minimum_exclusive_of_float, REVERSE
-            )
-            v0_past, y_scan_past = _minimum_exclusive_of_float(
-                v0_so_far, y_scan_so_far, v0_past, y_scan_past
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, float("inf"))
-        best = x_masked
-        best = tl.associative_scan(best, 1, _minimum_of_float, REVERSE)
-        best = _minimum_of_float(best_so_far, best)
-        best_so_far = _last(best, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan = _tile(float("inf"), COMPUTE, ROWS, COLS)
-            v0, y_scan = tl.associative_scan((v0, y_scan), 1, _minimum_exclusive_of_float, REVERSE)
-            v0, y_scan = _minimum_exclusive_of_float(v0_so_far, y_scan_so_far, v0, y_scan)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_masked = tl.where((offset >= 0) & (offset < N), y_scan, float("inf"))
-        y = best if INCLUSIVE else y_scan_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        if best_ptr is not None:
-            tl.store(best_ptr + row * N + col, best, inside)
-        done += COLS
-
-
-@triton.jit
 def _cummin_vjp_scan(
     x_ptr,
     best_ptr,
+    latest_scan_pieces_ptr,
+    latest_scan_pieces_2_ptr,
+    latest_scan_pieces_3_ptr,
     latest_scan_ptr,
     latest_scan_2_ptr,
+    latest_scan_piece_ptr,
+    latest_scan_piece_2_ptr,
+    latest_scan_piece_3_ptr,
     x_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     latest_scan_so_far = tl.full((ROWS, 1), -1, tl.int64)
     v0_so_far = tl.full((ROWS, 1), -1, tl.int64)
     latest_scan_so_far_2 = tl.full((ROWS, 1), -1, tl.int64)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if latest_scan_ptr is not None:
+                latest_scan_pieces = tl.load(latest_scan_pieces_ptr + offset, inside)
+                latest_scan_past = tl.where(col_inside, latest_scan_pieces, -1)
+                latest_scan_past = tl.associative_scan(
+                    latest_scan_past, 1, _maximum_of_int64, REVERSE
+                )
+                latest_scan_past = _maximum_of_int64(latest_scan_so_far, latest_scan_past)
+                latest_scan_so_far = _last(latest_scan_past, COLS, REVERSE)
+            if latest_scan_2_ptr is not None:
+                latest_scan_pieces_2 = tl.load(latest_scan_pieces_2_ptr + offset, inside)
+                latest_scan_pieces_3 = tl.load(latest_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(col_inside, latest_scan_pieces_2, -1)
+                latest_scan_past_2 = tl.where(col_inside, latest_scan_pieces_3, -1)
+                v0_past, latest_scan_past_2 = tl.associative_scan(
+                    (v0_past, latest_scan_past_2), 1, _maximum_exclusive_of_int64, REVERSE
+                )
+                v0_past, latest_scan_past_2 = _maximum_exclusive_of_int64(
+                    v0_so_far, latest_scan_so_far_2, v0_past, latest_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                latest_scan_so_far_2 = _last(latest_scan_past_2, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
     if REVERSE:
         turn_difference = tl.cast(N, tl.int64) - 1
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         offset = row * N + col
@@ -817,175 +351,19 @@ def _cummin_vjp_scan(
             )
             v0_so_far = _last(v0, COLS, REVERSE)
             latest_scan_so_far_2 = _last(latest_scan_2, COLS, REVERSE)
-        if latest_scan_ptr is not None:
+        if not SPLITS and latest_scan_ptr is not None:
             tl.store(latest_scan_ptr + offset, latest_scan, inside)
-        if latest_scan_2_ptr is not None:
+        if not SPLITS and latest_scan_2_ptr is not None:
             tl.store(latest_scan_2_ptr + offset, latest_scan_2, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cummin_vjp_pieces(
-    x_ptr,
-    best_ptr,
-    latest_scan_pieces_ptr,
-    latest_scan_pieces_2_ptr,
-    latest_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    scan_so_far_2 = tl.full((ROWS, 1), -1, tl.int64)
-    v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if REVERSE:
-        turn_difference = tl.cast(N, tl.int64) - 1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        best = tl.load(best_ptr + row * N + col, inside)
-        turn = turn_difference - col if REVERSE else col
-        leads = tl.where((x == best) | _isnan(x), turn, -1)
-        leads_masked = tl.where(col_inside, leads, -1)
-        if latest_scan_pieces_ptr is not None:
-            scan = leads_masked
-            scan = tl.associative_scan(scan, 1, _maximum_of_int64, REVERSE)
-            scan = _maximum_of_int64(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = leads_masked
-        v1 = _tile(-1, tl.int64, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _maximum_exclusive_of_int64, REVERSE)
-        scan_2, v1 = _maximum_exclusive_of_int64(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if latest_scan_pieces_ptr is not None:
-        tl.store(latest_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if latest_scan_pieces_2_ptr is not None:
-        tl.store(latest_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if latest_scan_pieces_3_ptr is not None:
-        tl.store(latest_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cummin_vjp_join(
-    x_ptr,
-    best_ptr,
-    latest_scan_pieces_ptr,
-    latest_scan_pieces_2_ptr,
-    latest_scan_pieces_3_ptr,
-    latest_scan_ptr,
-    latest_scan_2_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    latest_scan_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    v0_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    latest_scan_so_far_2 = tl.full((ROWS, 1), -1, tl.int64)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if latest_scan_ptr is not None:
-            latest_scan_pieces = tl.load(latest_scan_pieces_ptr + offset, inside)
-            latest_scan_past = tl.where(col_inside, latest_scan_pieces, -1)
-            latest_scan_past = tl.associative_scan(latest_scan_past, 1, _maximum_of_int64, REVERSE)
-            latest_scan_past = _maximum_of_int64(latest_scan_so_far, latest_scan_past)
-            latest_scan_so_far = _last(latest_scan_past, COLS, REVERSE)
-        if latest_scan_2_ptr is not None:
-            latest_scan_pieces_2 = tl.load(latest_scan_pieces_2_ptr + offset, inside)
-            latest_scan_pieces_3 = tl.load(latest_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, latest_scan_pieces_2, -1)
-            latest_scan_past_2 = tl.where(col_inside, latest_scan_pieces_3, -1)
-            v0_past, latest_scan_past_2 = tl.associative_scan(
-                (v0_past, latest_scan_past_2), 1, _maximum_exclusive_of_int64, REVERSE
-            )
-            v0_past, latest_scan_past_2 = _maximum_exclusive_of_int64(
-                v0_so_far, latest_scan_so_far_2, v0_past, latest_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            latest_scan_so_far_2 = _last(latest_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if REVERSE:
-        turn_difference = tl.cast(N, tl.int64) - 1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        offset = row * N + col
-        best = tl.load(best_ptr + offset, inside)
-        turn = turn_difference - col if REVERSE else col
-        leads = tl.where((x == best) | _isnan(x), turn, -1)
-        leads_masked = tl.where(col_inside, leads, -1)
-        if latest_scan_ptr is not None:
-            latest_scan = leads_masked
-            latest_scan = tl.associative_scan(latest_scan, 1, _maximum_of_int64, REVERSE)
-            latest_scan = _maximum_of_int64(latest_scan_so_far, latest_scan)
-            latest_scan_so_far = _last(latest_scan, COLS, REVERSE)
-        if latest_scan_2_ptr is not None:
-            v0 = leads_masked
-            latest_scan_2 = _tile(-1, tl.int64, ROWS, COLS)
-            v0, latest_scan_2 = tl.associative_scan(
-                (v0, latest_scan_2), 1, _maximum_exclusive_of_int64, REVERSE
-            )
-            v0, latest_scan_2 = _maximum_exclusive_of_int64(
-                v0_so_far, latest_scan_so_far_2, v0, latest_scan_2
-            )
-            v0_so_far = _last(v0, COLS, REVERSE)
-            latest_scan_so_far_2 = _last(latest_scan_2, COLS, REVERSE)
-        if latest_scan_ptr is not None:
-            tl.store(latest_scan_ptr + offset, latest_scan, inside)
-        if latest_scan_2_ptr is not None:
-            tl.store(latest_scan_2_ptr + offset, latest_scan_2, inside)
-        done += COLS
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and latest_scan_ptr is not None:
+        tl.store(latest_scan_piece_ptr + piece_offset, latest_scan_so_far, row_inside)
+    if SPLITS and latest_scan_2_ptr is not None:
+        tl.store(latest_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(latest_scan_piece_3_ptr + piece_offset, latest_scan_so_far_2, row_inside)
 
 
 @triton.jit
@@ -1006,13 +384,9 @@ def _cummin_vjp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -1021,15 +395,15 @@ def _cummin_vjp_scatter(
     offset = row_offset + col
     if INCLUSIVE:
         latest_scan = _load(latest_scan_ptr, offset, inside, span)
-    if not INCLUSIVE:
-        latest_scan_2 = _load(latest_scan_2_ptr, offset, inside, span)
+    else:
+        latest_scan = _load(latest_scan_2_ptr, offset, inside, span)
 
     if not INCLUSIVE:
         latest_offset = col + (1 if REVERSE else -1)
-        latest_scan_2_masked = tl.where(
-            (latest_offset >= 0) & (latest_offset < N), latest_scan_2, -1
-        )
-    latest = latest_scan if INCLUSIVE else latest_scan_2_masked
+    if INCLUSIVE:
+        latest = latest_scan
+    else:
+        latest = tl.where((latest_offset >= 0) & (latest_offset < N), latest_scan, -1)
     grad_x_2_choice = tl.cast(N, tl.int64) - 1 - latest if REVERSE else latest
     grad_x_2_choice_at_least_zero = grad_x_2_choice >= 0
     grad_x_2_choice_below_N = grad_x_2_choice < N
@@ -1058,8 +432,7 @@ def _cummin_jvp_scan(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     best_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     latest_scan_so_far = tl.full((ROWS, 1), -1, tl.int64)
@@ -1075,8 +448,7 @@ def _cummin_jvp_scan(
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         best = tl.where(col_inside, x, float("inf"))
@@ -1091,7 +463,7 @@ def _cummin_jvp_scan(
             latest_scan = tl.associative_scan(latest_scan, 1, _maximum_of_int64, REVERSE)
             latest_scan = _maximum_of_int64(latest_scan_so_far, latest_scan)
             latest_scan_so_far = _last(latest_scan, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = leads_masked
             latest_scan_2 = _tile(-1, tl.int64, ROWS, COLS)
             v0, latest_scan_2 = tl.associative_scan(
@@ -1103,8 +475,10 @@ def _cummin_jvp_scan(
             v0_so_far = _last(v0, COLS, REVERSE)
             latest_scan_so_far_2 = _last(latest_scan_2, COLS, REVERSE)
             offset = col + one_masked
-            latest_scan_2_masked = tl.where((offset >= 0) & (offset < N), latest_scan_2, -1)
-        latest = latest_scan if INCLUSIVE else latest_scan_2_masked
+        if INCLUSIVE:
+            latest = latest_scan
+        else:
+            latest = tl.where((offset >= 0) & (offset < N), latest_scan_2, -1)
         tangent_x_choice = turn_difference - latest if REVERSE else latest
         in_range = (tangent_x_choice >= 0) & (tangent_x_choice < N)
         tangent_x_offset = tangent_x_row + tangent_x_choice * tangent_x_strides[1]
@@ -1113,6 +487,242 @@ def _cummin_jvp_scan(
         tangent_y_2 = tl.where(in_range, tangent_y, 0.0)
         tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y_2, inside)
         done += COLS
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _cummin_bool_forward_scan(
+    x_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
+    y_scan_pieces_3_ptr,
+    y_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
+    y_scan_piece_3_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    y_scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
+    v0_so_far = tl.full((ROWS, 1), 1, tl.int64)
+    y_scan_so_far_2 = tl.full((ROWS, 1), 1, tl.int64)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+                y_scan_past = tl.where(col_inside, y_scan_pieces, 1)
+                y_scan_past = tl.associative_scan(y_scan_past, 1, _minimum_bool_of_int64, REVERSE)
+                y_scan_past = _minimum_bool_of_int64(y_scan_so_far, y_scan_past)
+                y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            else:
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_scan_pieces_2, 1)
+                y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1)
+                v0_past, y_scan_past_2 = tl.associative_scan(
+                    (v0_past, y_scan_past_2), 1, _minimum_bool_exclusive_of_int64, REVERSE
+                )
+                v0_past, y_scan_past_2 = _minimum_bool_exclusive_of_int64(
+                    v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    if not SPLITS and not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        value_choice = tl.where(col_inside, tl.where(x, 1, 0), 1)
+        if INCLUSIVE:
+            y_scan = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
+            y_scan = tl.associative_scan(y_scan, 1, _minimum_bool_of_int64, REVERSE)
+            y_scan = _minimum_bool_of_int64(y_scan_so_far, y_scan)
+            y_scan_so_far = _last(y_scan, COLS, REVERSE)
+        else:
+            v0 = _tile(tl.cast(value_choice, tl.int64), tl.int64, ROWS, COLS)
+            y_scan_2 = _tile(1, tl.int64, ROWS, COLS)
+            v0, y_scan_2 = tl.associative_scan(
+                (v0, y_scan_2), 1, _minimum_bool_exclusive_of_int64, REVERSE
+            )
+            v0, y_scan_2 = _minimum_bool_exclusive_of_int64(
+                v0_so_far, y_scan_so_far_2, v0, y_scan_2
+            )
+            v0_so_far = _last(v0, COLS, REVERSE)
+            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            y_choice = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
+            y = y_choice != 0
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
+        done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(y_scan_piece_ptr + piece_offset, y_scan_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_3_ptr + piece_offset, y_scan_so_far_2, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _cummin_int_forward_scan(
+    x_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
+    y_scan_pieces_3_ptr,
+    y_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
+    y_scan_piece_3_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    y_scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    y_scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+                y_scan_past = tl.where(
+                    col_inside, y_scan_pieces, tl.full((), T.get_int_max_value(), T)
+                )
+                y_scan_past = tl.associative_scan(y_scan_past, 1, _minimum_of_T, REVERSE)
+                y_scan_past = _minimum_of_T(y_scan_so_far, y_scan_past)
+                y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            else:
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(
+                    col_inside, y_scan_pieces_2, tl.full((), T.get_int_max_value(), T)
+                )
+                y_scan_past_2 = tl.where(
+                    col_inside, y_scan_pieces_3, tl.full((), T.get_int_max_value(), T)
+                )
+                v0_past, y_scan_past_2 = tl.associative_scan(
+                    (v0_past, y_scan_past_2), 1, _minimum_exclusive_of_T, REVERSE
+                )
+                v0_past, y_scan_past_2 = _minimum_exclusive_of_T(
+                    v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    if not SPLITS and not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        value_choice = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+        if INCLUSIVE:
+            y_scan = value_choice
+            y_scan = tl.associative_scan(y_scan, 1, _minimum_of_T, REVERSE)
+            y_scan = _minimum_of_T(y_scan_so_far, y_scan)
+            y_scan_so_far = _last(y_scan, COLS, REVERSE)
+        else:
+            v0 = value_choice
+            y_scan_2 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
+            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _minimum_exclusive_of_T, REVERSE)
+            v0, y_scan_2 = _minimum_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
+            v0_so_far = _last(v0, COLS, REVERSE)
+            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+                in_range = (offset >= 0) & (offset < N)
+            if INCLUSIVE:
+                y = y_scan
+            else:
+                y = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
+        done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(y_scan_piece_ptr + piece_offset, y_scan_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_3_ptr + piece_offset, y_scan_so_far_2, row_inside)
 
 
 def _prepare(op, inputs, axis, reverse, inclusive):
@@ -1129,135 +739,6 @@ def _prepare(op, inputs, axis, reverse, inclusive):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    inclusive = call.params["inclusive"]
-    y_scan_pieces = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_3 = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
-        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_cummin_bool_forward_scan, tiling, (x, y), REVERSE=reverse, INCLUSIVE=inclusive)
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cummin_bool_forward_pieces,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-        )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cummin_bool_forward_join,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-        )
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    inclusive = call.params["inclusive"]
-    y_scan_pieces = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_3 = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
-        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(
-            _cummin_int_forward_scan,
-            tiling,
-            (x, y),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            T=call.tl_dtype["T"],
-        )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cummin_int_forward_pieces,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            T=call.tl_dtype["T"],
-        )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cummin_int_forward_join,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            T=call.tl_dtype["T"],
-        )
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -1267,54 +748,39 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     best = call.scratch(batch * N) if save else None
-    best_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    best_pieces = call.scratch(batch * pieces) if is_split else None
     inclusive = call.params["inclusive"]
-    y_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    y_scan_pieces = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_scan_pieces_2 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _cummin_forward_scan, tiling, (x, y, best), REVERSE=reverse, INCLUSIVE=inclusive
+            _cummin_forward_scan,
+            tiling,
+            (x, None, None, None, y, best, None, None, None),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cummin_forward_pieces,
+            _cummin_forward_scan,
             tiling,
-            (x, best_pieces, y_scan_pieces, y_scan_pieces_2),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
+            (x, None, None, None, None, None, best_pieces, y_scan_pieces, y_scan_pieces_2),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cummin_forward_join,
+            _cummin_forward_scan,
             tiling,
-            (x, best_pieces, y_scan_pieces, y_scan_pieces_2, y, best),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            (x, best_pieces, y_scan_pieces, y_scan_pieces_2, y, best, None, None, None),
+            JOINS=True,
+            **options,
         )
     return y, best
 
@@ -1332,58 +798,56 @@ def _vjp(call, wanted, x, best, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
     latest_scan = call.scratch(batch * N, "int64") if inclusive else None
     latest_scan_2 = call.scratch(batch * N, "int64") if not inclusive else None
     latest_scan_pieces = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and latest_scan is not None
-        else None
+        call.scratch(batch * pieces, "int64") if is_split and latest_scan is not None else None
     )
     latest_scan_pieces_2 = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and latest_scan_2 is not None
-        else None
+        call.scratch(batch * pieces, "int64") if is_split and latest_scan_2 is not None else None
     )
     latest_scan_pieces_3 = (
-        call.scratch(batch * pieces, "int64")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and latest_scan_2 is not None
-        else None
+        call.scratch(batch * pieces, "int64") if is_split and latest_scan_2 is not None else None
     )
     grad_x_2 = call.scratch(batch * N, is_zeroed=True)
     reverse = call.params["reverse"]
     precise = call.is_precise("T")
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _cummin_vjp_scan, tiling, (x, best, latest_scan, latest_scan_2), REVERSE=reverse
-        )
-    if (
-        (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and (latest_scan is not None or latest_scan_2 is not None)
-    ):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cummin_vjp_pieces,
+            _cummin_vjp_scan,
             tiling,
-            (x, best, latest_scan_pieces, latest_scan_pieces_2, latest_scan_pieces_3),
-            pieces=pieces,
-            width=width,
+            (x, best, None, None, None, latest_scan, latest_scan_2, None, None, None),
             REVERSE=reverse,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split and (latest_scan is not None or latest_scan_2 is not None):
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cummin_vjp_join,
+            _cummin_vjp_scan,
+            tiling,
+            (
+                x,
+                best,
+                None,
+                None,
+                None,
+                latest_scan,
+                latest_scan_2,
+                latest_scan_pieces,
+                latest_scan_pieces_2,
+                latest_scan_pieces_3,
+            ),
+            REVERSE=reverse,
+            SPLITS=True,
+        )
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _cummin_vjp_scan,
             tiling,
             (
                 x,
@@ -1393,9 +857,11 @@ def _vjp(call, wanted, x, best, grad_y):
                 latest_scan_pieces_3,
                 latest_scan,
                 latest_scan_2,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
+            JOINS=True,
             REVERSE=reverse,
         )
     ragged = call.is_ragged(batch, N, latest_scan, latest_scan_2, grad_y)
@@ -1406,13 +872,12 @@ def _vjp(call, wanted, x, best, grad_y):
         (grad_y, latest_scan, latest_scan_2, grad_x_2),
         REVERSE=reverse,
         INCLUSIVE=inclusive,
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_cummin_vjp, tiling, (grad_x_2, grad_x), RAGGED=ragged)
+    call.launch(_cummin_vjp, tiling, (grad_x_2, grad_x))
     return (grad_x,)
 
 
@@ -1430,6 +895,90 @@ def _jvp(call, x, tangent_x):
         _cummin_jvp_scan, tiling, (x, tangent_x, tangent_y), REVERSE=reverse, INCLUSIVE=inclusive
     )
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
+    inclusive = call.params["inclusive"]
+    y_scan_pieces = call.scratch(batch * pieces, "int64") if is_split and inclusive else None
+    y_scan_pieces_2 = call.scratch(batch * pieces, "int64") if is_split and not inclusive else None
+    y_scan_pieces_3 = call.scratch(batch * pieces, "int64") if is_split and not inclusive else None
+    reverse = call.params["reverse"]
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
+        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        call.launch(
+            _cummin_bool_forward_scan, tiling, (x, None, None, None, y, None, None, None), **options
+        )
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _cummin_bool_forward_scan,
+            tiling,
+            (x, None, None, None, None, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
+            SPLITS=True,
+            **options,
+        )
+        call.launch(
+            _cummin_bool_forward_scan,
+            tiling,
+            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, None, None, None),
+            JOINS=True,
+            **options,
+        )
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
+    inclusive = call.params["inclusive"]
+    y_scan_pieces = call.scratch(batch * pieces, "T") if is_split and inclusive else None
+    y_scan_pieces_2 = call.scratch(batch * pieces, "T") if is_split and not inclusive else None
+    y_scan_pieces_3 = call.scratch(batch * pieces, "T") if is_split and not inclusive else None
+    reverse = call.params["reverse"]
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "T": call.tl_dtype["T"]}
+    if not is_split:
+        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        call.launch(
+            _cummin_int_forward_scan, tiling, (x, None, None, None, y, None, None, None), **options
+        )
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _cummin_int_forward_scan,
+            tiling,
+            (x, None, None, None, None, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
+            SPLITS=True,
+            **options,
+        )
+        call.launch(
+            _cummin_int_forward_scan,
+            tiling,
+            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, None, None, None),
+            JOINS=True,
+            **options,
+        )
+    return (y,)
 
 
 def _declare():
@@ -1456,11 +1005,11 @@ def _declare():
             ),
         },
         overloads={
-            ("bool",): _Overload(_forward_bool, constant=("x", "y")),
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(
                 _forward, _vjp, _jvp, statistics={"best": ("real", "...", "N")}, saved=("x", "best")
             ),
+            ("bool",): _Overload(_forward_bool, constant=("x", "y")),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
         },
         params={"axis": "axis", "reverse": "bool", "inclusive": "bool"},
         chosen={"axis": "N"},

@@ -26,16 +26,17 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _choice,
+    _columns,
     _last,
     _offset,
     _Op,
     _Overload,
     _parts,
     _pieces_tiling,
+    _rows,
     _scan_tiling,
     _tile,
     _tile_start,
-    _within,
 )
 
 
@@ -57,16 +58,6 @@ def cumprod_jvp(inputs, tangents, *, axis=-1, reverse=False, inclusive=True):
 @triton.jit
 def _isinf(x):
     return tl.abs(x) == float("inf")
-
-
-@triton.jit
-def _multiply_of_T(a, b):
-    return a * b
-
-
-@triton.jit
-def _multiply_exclusive_of_T(a0, a1, b0, b1):
-    return a0 * b0, a0 * b1
 
 
 @triton.jit
@@ -106,6 +97,16 @@ def _affine_exclusive_of_float(a0, a1, a2, a3, b0, b1, b2, b3):
 
 
 @triton.jit
+def _multiply_of_T(a, b):
+    return a * b
+
+
+@triton.jit
+def _multiply_exclusive_of_T(a0, a1, b0, b1):
+    return a0 * b0, a0 * b1
+
+
+@triton.jit
 def _multiply_complex_of_float(a0, a1, b0, b1):
     return a0 * b0 - a1 * b1, a0 * b1 + a1 * b0
 
@@ -136,241 +137,86 @@ def _affine_complex_exclusive_of_float(
     )
 
 
-@triton.jit
-def _cumprod_int_forward_scan(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    y_scan_so_far = tl.full((ROWS, 1), 1, T)
-    v0_so_far = tl.full((ROWS, 1), 1, T)
-    y_scan_so_far_2 = tl.full((ROWS, 1), 1, T)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        x_masked = tl.where(col_inside, x, 1)
-        if INCLUSIVE:
-            y_scan = x_masked
-            y_scan = tl.associative_scan(y_scan, 1, _multiply_of_T, REVERSE)
-            y_scan = _multiply_of_T(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan_2 = _tile(1, T, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _multiply_exclusive_of_T, REVERSE)
-            v0, y_scan_2 = _multiply_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_int_forward_pieces(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1, T)
-    scan_so_far_2 = tl.full((ROWS, 1), 1, T)
-    v1_so_far = tl.full((ROWS, 1), 1, T)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        x_masked = tl.where(col_inside, x, 1)
-        if y_scan_pieces_ptr is not None:
-            scan = x_masked
-            scan = tl.associative_scan(scan, 1, _multiply_of_T, REVERSE)
-            scan = _multiply_of_T(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = x_masked
-        v1 = _tile(1, T, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _multiply_exclusive_of_T, REVERSE)
-        scan_2, v1 = _multiply_exclusive_of_T(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_int_forward_join(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_scan_so_far = tl.full((ROWS, 1), 1, T)
-    v0_so_far = tl.full((ROWS, 1), 1, T)
-    y_scan_so_far_2 = tl.full((ROWS, 1), 1, T)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-            y_scan_past = tl.where(col_inside, y_scan_pieces, 1)
-            y_scan_past = tl.associative_scan(y_scan_past, 1, _multiply_of_T, REVERSE)
-            y_scan_past = _multiply_of_T(y_scan_so_far, y_scan_past)
-            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, 1)
-            y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1)
-            v0_past, y_scan_past_2 = tl.associative_scan(
-                (v0_past, y_scan_past_2), 1, _multiply_exclusive_of_T, REVERSE
-            )
-            v0_past, y_scan_past_2 = _multiply_exclusive_of_T(
-                v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        x_masked = tl.where(col_inside, x, 1)
-        if INCLUSIVE:
-            y_scan = x_masked
-            y_scan = tl.associative_scan(y_scan, 1, _multiply_of_T, REVERSE)
-            y_scan = _multiply_of_T(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan_2 = _tile(1, T, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _multiply_exclusive_of_T, REVERSE)
-            v0, y_scan_2 = _multiply_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumprod_forward_scan(
     x_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
+    y_scan_pieces_3_ptr,
     y_ptr,
     y_scan_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
+    y_scan_piece_3_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     y_scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+            y_scan_past = tl.where(col_inside, y_scan_pieces, 1.0)
+            y_scan_past = tl.associative_scan(y_scan_past, 1, _multiply_of_float, REVERSE)
+            y_scan_past = _multiply_of_float(y_scan_so_far, y_scan_past)
+            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            if not INCLUSIVE:
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_scan_pieces_2, 1.0)
+                y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1.0)
+                v0_past, y_scan_past_2 = tl.associative_scan(
+                    (v0_past, y_scan_past_2), 1, _multiply_exclusive_of_float, REVERSE
+                )
+                v0_past, y_scan_past_2 = _multiply_exclusive_of_float(
+                    v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         x_masked = tl.where(col_inside, x, 1.0)
@@ -387,408 +233,278 @@ def _cumprod_forward_scan(
             v0, y_scan_2 = _multiply_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 1.0)
-        y = y_scan if INCLUSIVE else y_scan_2_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        if y_scan_ptr is not None:
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1.0)
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
+        if not SPLITS and y_scan_ptr is not None:
             tl.store(y_scan_ptr + row * N + col, y_scan, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_forward_pieces(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, 1.0)
-        scan = x_masked
-        scan = tl.associative_scan(scan, 1, _multiply_of_float, REVERSE)
-        scan = _multiply_of_float(scan_so_far, scan)
-        scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = x_masked
-        v1 = _tile(1.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _multiply_exclusive_of_float, REVERSE)
-        scan_2, v1 = _multiply_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(y_scan_piece_ptr + piece_offset, y_scan_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_3_ptr + piece_offset, y_scan_so_far_2, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_forward_join(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    y_ptr,
-    y_scan_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    y_scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-        y_scan_past = tl.where(col_inside, y_scan_pieces, 1.0)
-        y_scan_past = tl.associative_scan(y_scan_past, 1, _multiply_of_float, REVERSE)
-        y_scan_past = _multiply_of_float(y_scan_so_far, y_scan_past)
-        y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, 1.0)
-            y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1.0)
-            v0_past, y_scan_past_2 = tl.associative_scan(
-                (v0_past, y_scan_past_2), 1, _multiply_exclusive_of_float, REVERSE
-            )
-            v0_past, y_scan_past_2 = _multiply_exclusive_of_float(
-                v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, 1.0)
-        y_scan = x_masked
-        y_scan = tl.associative_scan(y_scan, 1, _multiply_of_float, REVERSE)
-        y_scan = _multiply_of_float(y_scan_so_far, y_scan)
-        y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan_2 = _tile(1.0, COMPUTE, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan(
-                (v0, y_scan_2), 1, _multiply_exclusive_of_float, REVERSE
-            )
-            v0, y_scan_2 = _multiply_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 1.0)
-        y = y_scan if INCLUSIVE else y_scan_2_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        if y_scan_ptr is not None:
-            tl.store(y_scan_ptr + row * N + col, y_scan, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumprod_grad_x_scan(
-    grad_x_scan_ptr,
-    grad_x_scan_2_ptr,
-    rows,
-    N,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
-        grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
-        grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_scan_2 = tl.associative_scan(
-            (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
-        )
-        v0, grad_x_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_scan_so_far_2, v0, grad_x_scan_2
-        )
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        inside = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
-        done += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_grad_x_scan_pieces(
-    grad_x_scan_pieces_ptr,
-    grad_x_scan_pieces_2_ptr,
-    grad_x_scan_pieces_3_ptr,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
-        scan = _add_of_float(scan_so_far, scan)
-        scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        v1 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
-        scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        done += COLS
-
-    tl.store(tl.broadcast_to(grad_x_scan_pieces_ptr + piece, (ROWS, 1)), scan_so_far, row_inside)
-    tl.store(
-        tl.broadcast_to(grad_x_scan_pieces_2_ptr + piece, (ROWS, 1)), scan_so_far_2, row_inside
-    )
-    tl.store(tl.broadcast_to(grad_x_scan_pieces_3_ptr + piece, (ROWS, 1)), v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_grad_x_scan_join(
     grad_x_scan_pieces_ptr,
     grad_x_scan_pieces_2_ptr,
     grad_x_scan_pieces_3_ptr,
     grad_x_scan_ptr,
     grad_x_scan_2_ptr,
+    grad_x_scan_piece_ptr,
+    grad_x_scan_piece_2_ptr,
+    grad_x_scan_piece_3_ptr,
     rows,
     N,
     pieces,
     width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + col, col_inside)
-        grad_x_scan_past = _tile(tl.where(col_inside, grad_x_scan_pieces, 0.0), COMPUTE, ROWS, COLS)
-        grad_x_scan_past = tl.associative_scan(grad_x_scan_past, 1, _add_of_float, not REVERSE)
-        grad_x_scan_past = _add_of_float(grad_x_scan_so_far, grad_x_scan_past)
-        grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
-        grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + col, col_inside)
-        grad_x_scan_pieces_3 = tl.load(grad_x_scan_pieces_3_ptr + col, col_inside)
-        v0_past = _tile(tl.where(col_inside, grad_x_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS)
-        grad_x_scan_past_2 = _tile(
-            tl.where(col_inside, grad_x_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
-        )
-        v0_past, grad_x_scan_past_2 = tl.associative_scan(
-            (v0_past, grad_x_scan_past_2), 1, _add_exclusive_of_float, not REVERSE
-        )
-        v0_past, grad_x_scan_past_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_scan_so_far_2, v0_past, grad_x_scan_past_2
-        )
-        v0_so_far = _last(v0_past, COLS, not REVERSE)
-        grad_x_scan_so_far_2 = _last(grad_x_scan_past_2, COLS, not REVERSE)
-        done += COLS
+    next_piece = piece + 1
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + col, col_inside)
+            grad_x_scan_past = _tile(
+                tl.where(col_inside, grad_x_scan_pieces, 0.0), COMPUTE, ROWS, COLS
+            )
+            grad_x_scan_past = tl.associative_scan(grad_x_scan_past, 1, _add_of_float, not REVERSE)
+            grad_x_scan_past = _add_of_float(grad_x_scan_so_far, grad_x_scan_past)
+            grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
+            grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + col, col_inside)
+            grad_x_scan_pieces_3 = tl.load(grad_x_scan_pieces_3_ptr + col, col_inside)
+            v0_past = _tile(tl.where(col_inside, grad_x_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS)
+            grad_x_scan_past_2 = _tile(
+                tl.where(col_inside, grad_x_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
+            )
+            v0_past, grad_x_scan_past_2 = tl.associative_scan(
+                (v0_past, grad_x_scan_past_2), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_past, grad_x_scan_past_2 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_past, grad_x_scan_past_2
+            )
+            v0_so_far = _last(v0_past, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_past_2, COLS, not REVERSE)
+            done += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width
+    end = tl.minimum(next_piece * width, N)
     if not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
-        grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
-        grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_scan_2 = tl.associative_scan(
-            (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
+    if JOINS:
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_5 = tl.associative_scan(grad_x_scan_5, 1, _add_of_float, not REVERSE)
+            grad_x_scan_5 = _add_of_float(grad_x_scan_so_far, grad_x_scan_5)
+            grad_x_scan_so_far = _last(grad_x_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_3, grad_x_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_6, COLS, not REVERSE)
+            inside = row_inside & col_inside
+            tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan_5, inside)
+            tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_6, inside)
+            done += COLS
+
+    if SPLITS:
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_5 = tl.associative_scan(grad_x_scan_5, 1, _add_of_float, not REVERSE)
+            grad_x_scan_5 = _add_of_float(grad_x_scan_so_far, grad_x_scan_5)
+            grad_x_scan_so_far = _last(grad_x_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_3, grad_x_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_6, COLS, not REVERSE)
+            done += COLS
+
+    if SPLITS:
+        tl.store(
+            tl.broadcast_to(grad_x_scan_piece_ptr + piece, (ROWS, 1)),
+            grad_x_scan_so_far,
+            row_inside,
         )
-        v0, grad_x_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_scan_so_far_2, v0, grad_x_scan_2
+        tl.store(tl.broadcast_to(grad_x_scan_piece_2_ptr + piece, (ROWS, 1)), v0_so_far, row_inside)
+        tl.store(
+            tl.broadcast_to(grad_x_scan_piece_3_ptr + piece, (ROWS, 1)),
+            grad_x_scan_so_far_2,
+            row_inside,
         )
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        inside = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
-        done += COLS
+    if not SPLITS and not JOINS:
+        done = tl.zeros((), tl.int64)
+        while done < N:
+            first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, N, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_5 = tl.associative_scan(grad_x_scan_5, 1, _add_of_float, not REVERSE)
+            grad_x_scan_5 = _add_of_float(grad_x_scan_so_far, grad_x_scan_5)
+            grad_x_scan_so_far = _last(grad_x_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_3, grad_x_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_6, COLS, not REVERSE)
+            inside = row_inside & col_inside
+            tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan_5, inside)
+            tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_6, inside)
+            done += COLS
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _cumprod_grad_x_scan_2(
     x_ptr,
     grad_y_ptr,
     y_scan_ptr,
     grad_x_scan_ptr,
     grad_x_scan_2_ptr,
+    grad_x_scan_pieces_4_ptr,
+    grad_x_scan_pieces_5_ptr,
     grad_x_ptr,
+    grad_x_scan_piece_4_ptr,
+    grad_x_scan_piece_5_ptr,
     x_strides,
     grad_y_strides,
     grad_x_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
+    SPLITS: tl.constexpr,
     INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + offset, inside)
+            grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + offset, inside)
+            v0_past = tl.where(col_inside, grad_x_scan_pieces_4, 1.0)
+            grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_5, 0.0)
+            v0_past, grad_x_scan_past = tl.associative_scan(
+                (v0_past, grad_x_scan_past), 1, _affine_of_float, not REVERSE
+            )
+            v0_past, grad_x_scan_past = _affine_of_float(
+                v0_so_far, grad_x_scan_so_far, v0_past, grad_x_scan_past
+            )
+            v0_so_far = _last(v0_past, COLS, not REVERSE)
+            grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     one_masked = 1 if REVERSE else -1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, not REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
         offset = col + value_choice_2
         in_range = (offset >= 0) & (offset < N)
@@ -798,14 +514,14 @@ def _cumprod_grad_x_scan_2(
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
             grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
+        else:
             value_difference = col - one_masked
             value_difference_at_least_zero = value_difference >= 0
             value_difference_below_N = value_difference < N
             grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_offset = grad_y_row + value_difference * grad_y_strides[1]
             grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask_2).to(COMPUTE)
             value_offset = value_difference + one_masked
         value_mask = in_range & (grad_x_scan_2 > 0.0)
         value_choice_3 = tl.where(value_mask, tl.where(in_range, x_taken, 0.0), 0.0)
@@ -813,211 +529,30 @@ def _cumprod_grad_x_scan_2(
         if not INCLUSIVE:
             value_in_range = (value_offset >= 0) & (value_offset < N)
             in_range_2 = value_in_range & value_difference_at_least_zero
-            grad_y_taken_masked = tl.where(in_range_2 & value_difference_below_N, grad_y_taken, 0.0)
-        grad_x_scan = tl.where(col_inside, grad_y if INCLUSIVE else grad_y_taken_masked, 0.0)
+        if INCLUSIVE:
+            value_choice_4 = grad_y
+        else:
+            value_choice_4 = tl.where(in_range_2 & value_difference_below_N, grad_y_taken, 0.0)
+        grad_x_scan = tl.where(col_inside, value_choice_4, 0.0)
         v0, grad_x_scan = tl.associative_scan((v0, grad_x_scan), 1, _affine_of_float, not REVERSE)
         v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        y_scan_offset = col + one_masked
-        y_scan_in_range = (y_scan_offset >= 0) & (y_scan_offset < N)
-        y_scan_mask = y_scan_in_range & row_inside & col_inside
-        y_scan_taken = tl.load(y_scan_ptr + row * N + y_scan_offset, y_scan_mask)
-        grad_x_term = grad_x_scan * tl.where(y_scan_in_range, y_scan_taken, 1.0)
-        grad_x = tl.where(grad_x_scan_3 > 0.0, grad_x_term, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
+        if not SPLITS:
+            grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
+            y_scan_offset = col + one_masked
+            y_scan_in_range = (y_scan_offset >= 0) & (y_scan_offset < N)
+            y_scan_mask = y_scan_in_range & row_inside & col_inside
+            y_scan_taken = tl.load(y_scan_ptr + row * N + y_scan_offset, y_scan_mask)
+            grad_x_term = grad_x_scan * tl.where(y_scan_in_range, y_scan_taken, 1.0)
+            grad_x = tl.where(grad_x_scan_3 > 0.0, grad_x_term, 0.0)
+            tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_grad_x_scan_pieces_4_pieces(
-    x_ptr,
-    grad_y_ptr,
-    grad_x_scan_2_ptr,
-    grad_x_scan_pieces_4_ptr,
-    grad_x_scan_pieces_5_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    value_choice_2 = -1 if REVERSE else 1
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_x_scan = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        offset = col + value_choice_2
-        in_range = (offset >= 0) & (offset < N)
-        x_mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_row + offset * x_strides[1], x_mask).to(COMPUTE)
-        if INCLUSIVE:
-            grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            value_difference_at_least_zero = value_difference >= 0
-            value_difference_below_N = value_difference < N
-            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
-            grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
-            value_offset = value_difference + one_masked
-        x_taken_masked = tl.where(in_range, x_taken, 0.0)
-        x_taken_masked_masked = tl.where(in_range & (grad_x_scan > 0.0), x_taken_masked, 0.0)
-        value_choice_3 = tl.where(col == value_choice, 0.0, x_taken_masked_masked)
-        scan = tl.where(col_inside, value_choice_3, 1.0)
-        if not INCLUSIVE:
-            value_in_range = (
-                (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
-            )
-            grad_y_taken_masked = tl.where(
-                value_in_range & value_difference_below_N, grad_y_taken, 0.0
-            )
-        v1 = tl.where(col_inside, grad_y if INCLUSIVE else grad_y_taken_masked, 0.0)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _affine_of_float, not REVERSE)
-        scan, v1 = _affine_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(grad_x_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(grad_x_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_grad_x_join(
-    x_ptr,
-    grad_y_ptr,
-    y_scan_ptr,
-    grad_x_scan_ptr,
-    grad_x_scan_2_ptr,
-    grad_x_scan_pieces_4_ptr,
-    grad_x_scan_pieces_5_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + offset, inside)
-        grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + offset, inside)
-        v0_past = tl.where(col_inside, grad_x_scan_pieces_4, 1.0)
-        grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_5, 0.0)
-        v0_past, grad_x_scan_past = tl.associative_scan(
-            (v0_past, grad_x_scan_past), 1, _affine_of_float, not REVERSE
-        )
-        v0_past, grad_x_scan_past = _affine_of_float(
-            v0_so_far, grad_x_scan_so_far, v0_past, grad_x_scan_past
-        )
-        v0_so_far = _last(v0_past, COLS, not REVERSE)
-        grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
-        done += COLS
-
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    value_choice_2 = -1 if REVERSE else 1
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    one_masked = 1 if REVERSE else -1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        offset = col + value_choice_2
-        in_range = (offset >= 0) & (offset < N)
-        x_mask = in_range & row_inside & col_inside
-        x_taken = tl.load(x_ptr + x_row + offset * x_strides[1], x_mask).to(COMPUTE)
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            value_difference_at_least_zero = value_difference >= 0
-            value_difference_below_N = value_difference < N
-            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
-            grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
-            value_offset = value_difference + one_masked
-        value_mask = in_range & (grad_x_scan_2 > 0.0)
-        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_taken, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(col == value_choice, 0.0, value_choice_3), 1.0)
-        if not INCLUSIVE:
-            value_in_range = (value_offset >= 0) & (value_offset < N)
-            in_range_2 = value_in_range & value_difference_at_least_zero
-            grad_y_taken_masked = tl.where(in_range_2 & value_difference_below_N, grad_y_taken, 0.0)
-        grad_x_scan = tl.where(col_inside, grad_y if INCLUSIVE else grad_y_taken_masked, 0.0)
-        v0, grad_x_scan = tl.associative_scan((v0, grad_x_scan), 1, _affine_of_float, not REVERSE)
-        v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        y_scan_offset = col + one_masked
-        y_scan_in_range = (y_scan_offset >= 0) & (y_scan_offset < N)
-        y_scan_mask = y_scan_in_range & row_inside & col_inside
-        y_scan_taken = tl.load(y_scan_ptr + row * N + y_scan_offset, y_scan_mask)
-        grad_x_term = grad_x_scan * tl.where(y_scan_in_range, y_scan_taken, 1.0)
-        grad_x = tl.where(grad_x_scan_3 > 0.0, grad_x_term, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
-        done += COLS
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(grad_x_scan_piece_4_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(grad_x_scan_piece_5_ptr + piece_offset, grad_x_scan_so_far, row_inside)
 
 
 @triton.jit
@@ -1039,8 +574,7 @@ def _cumprod_jvp_scan(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     tangent_y_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -1058,8 +592,7 @@ def _cumprod_jvp_scan(
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
@@ -1090,7 +623,7 @@ def _cumprod_jvp_scan(
             )
             v0_so_far_2 = _last(v0_2, COLS, REVERSE)
             tangent_y_scan_so_far_2 = _last(tangent_y_scan_2, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0_3 = value_choice_2
             v1 = value_term_masked
             v2 = _tile(1.0, COMPUTE, ROWS, COLS)
@@ -1117,27 +650,158 @@ def _cumprod_jvp_scan(
         done += COLS
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
+def _cumprod_int_forward_scan(
+    x_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
+    y_scan_pieces_3_ptr,
+    y_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
+    y_scan_piece_3_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    y_scan_so_far = tl.full((ROWS, 1), 1, T)
+    v0_so_far = tl.full((ROWS, 1), 1, T)
+    y_scan_so_far_2 = tl.full((ROWS, 1), 1, T)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+                y_scan_past = tl.where(col_inside, y_scan_pieces, 1)
+                y_scan_past = tl.associative_scan(y_scan_past, 1, _multiply_of_T, REVERSE)
+                y_scan_past = _multiply_of_T(y_scan_so_far, y_scan_past)
+                y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            else:
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_scan_pieces_2, 1)
+                y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 1)
+                v0_past, y_scan_past_2 = tl.associative_scan(
+                    (v0_past, y_scan_past_2), 1, _multiply_exclusive_of_T, REVERSE
+                )
+                v0_past, y_scan_past_2 = _multiply_exclusive_of_T(
+                    v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    if not SPLITS and not INCLUSIVE:
+        one_masked = 1 if REVERSE else -1
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
+        inside = row_inside & col_inside
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        x_masked = tl.where(col_inside, x, 1)
+        if INCLUSIVE:
+            y_scan = x_masked
+            y_scan = tl.associative_scan(y_scan, 1, _multiply_of_T, REVERSE)
+            y_scan = _multiply_of_T(y_scan_so_far, y_scan)
+            y_scan_so_far = _last(y_scan, COLS, REVERSE)
+        else:
+            v0 = x_masked
+            y_scan_2 = _tile(1, T, ROWS, COLS)
+            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _multiply_exclusive_of_T, REVERSE)
+            v0, y_scan_2 = _multiply_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
+            v0_so_far = _last(v0, COLS, REVERSE)
+            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 1)
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
+        done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(y_scan_piece_ptr + piece_offset, y_scan_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_3_ptr + piece_offset, y_scan_so_far_2, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
 def _cumprod_complex_forward_scan(
     x_ptr,
+    y_real_scan_pieces_ptr,
+    y_real_scan_pieces_2_ptr,
+    y_real_scan_pieces_3_ptr,
+    y_real_scan_pieces_4_ptr,
+    y_real_scan_pieces_5_ptr,
+    y_real_scan_pieces_6_ptr,
     y_ptr,
     y_real_scan_ptr,
     y_imag_scan_ptr,
+    y_real_scan_piece_ptr,
+    y_real_scan_piece_2_ptr,
+    y_real_scan_piece_3_ptr,
+    y_real_scan_piece_4_ptr,
+    y_real_scan_piece_5_ptr,
+    y_real_scan_piece_6_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     y_real_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1145,15 +809,73 @@ def _cumprod_complex_forward_scan(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     y_real_scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + offset, inside)
+            y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + offset, inside)
+            y_real_scan_past = tl.where(col_inside, y_real_scan_pieces, 1.0)
+            v1_past = tl.where(col_inside, y_real_scan_pieces_2, 0.0)
+            y_real_scan_past, v1_past = tl.associative_scan(
+                (y_real_scan_past, v1_past), 1, _multiply_complex_of_float, REVERSE
+            )
+            y_real_scan_past, v1_past = _multiply_complex_of_float(
+                y_real_scan_so_far, v1_so_far, y_real_scan_past, v1_past
+            )
+            y_real_scan_so_far = _last(y_real_scan_past, COLS, REVERSE)
+            v1_so_far = _last(v1_past, COLS, REVERSE)
+            if not INCLUSIVE:
+                y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + offset, inside)
+                y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + offset, inside)
+                y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + offset, inside)
+                y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_real_scan_pieces_3, 1.0)
+                v1_past_2 = tl.where(col_inside, y_real_scan_pieces_4, 0.0)
+                y_real_scan_past_2 = tl.where(col_inside, y_real_scan_pieces_5, 1.0)
+                v3_past = tl.where(col_inside, y_real_scan_pieces_6, 0.0)
+                v0_past, v1_past_2, y_real_scan_past_2, v3_past = tl.associative_scan(
+                    (v0_past, v1_past_2, y_real_scan_past_2, v3_past),
+                    1,
+                    _multiply_complex_exclusive_of_float,
+                    REVERSE,
+                )
+                v0_past, v1_past_2, y_real_scan_past_2, v3_past = (
+                    _multiply_complex_exclusive_of_float(
+                        v0_so_far,
+                        v1_so_far_2,
+                        y_real_scan_so_far_2,
+                        v3_so_far,
+                        v0_past,
+                        v1_past_2,
+                        y_real_scan_past_2,
+                        v3_past,
+                    )
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                v1_so_far_2 = _last(v1_past_2, COLS, REVERSE)
+                y_real_scan_so_far_2 = _last(y_real_scan_past_2, COLS, REVERSE)
+                v3_so_far = _last(v3_past, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         inside = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
@@ -1183,466 +905,240 @@ def _cumprod_complex_forward_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-        y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 1.0)
-        y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, inside)
-        y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, inside)
-        y_real_scan_offset = row * N + col
-        if y_real_scan_ptr is not None:
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+                in_range = (offset >= 0) & (offset < N)
+            y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 1.0)
+            y_offset = (y_row + col * y_strides[1]) * 2
+            tl.store(y_ptr + y_offset, y_real, inside)
+            y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
+            tl.store(y_ptr + y_offset + 1, y_imag, inside)
+            y_real_scan_offset = row * N + col
+        if not SPLITS and y_real_scan_ptr is not None:
             tl.store(y_real_scan_ptr + y_real_scan_offset, y_real_scan, inside)
-        if y_imag_scan_ptr is not None:
+        if not SPLITS and y_imag_scan_ptr is not None:
             tl.store(y_imag_scan_ptr + y_real_scan_offset, v1, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_forward_pieces(
-    x_ptr,
-    y_real_scan_pieces_ptr,
-    y_real_scan_pieces_2_ptr,
-    y_real_scan_pieces_3_ptr,
-    y_real_scan_pieces_4_ptr,
-    y_real_scan_pieces_5_ptr,
-    y_real_scan_pieces_6_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v2_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = (x_row + col * x_strides[1]) * 2
-        inside = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
-        x_real_masked = tl.where(col_inside, x_real, 1.0)
-        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
-        scan = x_real_masked
-        v1 = x_imag_masked
-        scan, v1 = tl.associative_scan((scan, v1), 1, _multiply_complex_of_float, REVERSE)
-        scan, v1 = _multiply_complex_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        scan_2 = x_real_masked
-        v1_2 = x_imag_masked
-        v2 = _tile(1.0, COMPUTE, ROWS, COLS)
-        v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1_2, v2, v3 = tl.associative_scan(
-            (scan_2, v1_2, v2, v3), 1, _multiply_complex_exclusive_of_float, REVERSE
-        )
-        scan_2, v1_2, v2, v3 = _multiply_complex_exclusive_of_float(
-            scan_so_far_2, v1_so_far_2, v2_so_far, v3_so_far, scan_2, v1_2, v2, v3
-        )
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far_2 = _last(v1_2, COLS, REVERSE)
-        v2_so_far = _last(v2, COLS, REVERSE)
-        v3_so_far = _last(v3, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(y_real_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(y_real_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-    if y_real_scan_pieces_3_ptr is not None:
-        tl.store(y_real_scan_pieces_3_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_real_scan_pieces_4_ptr is not None:
-        tl.store(y_real_scan_pieces_4_ptr + row_offset, v1_so_far_2, row_inside)
-    if y_real_scan_pieces_5_ptr is not None:
-        tl.store(y_real_scan_pieces_5_ptr + row_offset, v2_so_far, row_inside)
-    if y_real_scan_pieces_6_ptr is not None:
-        tl.store(y_real_scan_pieces_6_ptr + row_offset, v3_so_far, row_inside)
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(y_real_scan_piece_ptr + piece_offset, y_real_scan_so_far, row_inside)
+        tl.store(y_real_scan_piece_2_ptr + piece_offset, v1_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_real_scan_piece_3_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_real_scan_piece_4_ptr + piece_offset, v1_so_far_2, row_inside)
+        tl.store(y_real_scan_piece_5_ptr + piece_offset, y_real_scan_so_far_2, row_inside)
+        tl.store(y_real_scan_piece_6_ptr + piece_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_forward_join(
-    x_ptr,
-    y_real_scan_pieces_ptr,
-    y_real_scan_pieces_2_ptr,
-    y_real_scan_pieces_3_ptr,
-    y_real_scan_pieces_4_ptr,
-    y_real_scan_pieces_5_ptr,
-    y_real_scan_pieces_6_ptr,
-    y_ptr,
-    y_real_scan_ptr,
-    y_imag_scan_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_real_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    y_real_scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + offset, inside)
-        y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + offset, inside)
-        y_real_scan_past = tl.where(col_inside, y_real_scan_pieces, 1.0)
-        v1_past = tl.where(col_inside, y_real_scan_pieces_2, 0.0)
-        y_real_scan_past, v1_past = tl.associative_scan(
-            (y_real_scan_past, v1_past), 1, _multiply_complex_of_float, REVERSE
-        )
-        y_real_scan_past, v1_past = _multiply_complex_of_float(
-            y_real_scan_so_far, v1_so_far, y_real_scan_past, v1_past
-        )
-        y_real_scan_so_far = _last(y_real_scan_past, COLS, REVERSE)
-        v1_so_far = _last(v1_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + offset, inside)
-            y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + offset, inside)
-            y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + offset, inside)
-            y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_real_scan_pieces_3, 1.0)
-            v1_past_2 = tl.where(col_inside, y_real_scan_pieces_4, 0.0)
-            y_real_scan_past_2 = tl.where(col_inside, y_real_scan_pieces_5, 1.0)
-            v3_past = tl.where(col_inside, y_real_scan_pieces_6, 0.0)
-            v0_past, v1_past_2, y_real_scan_past_2, v3_past = tl.associative_scan(
-                (v0_past, v1_past_2, y_real_scan_past_2, v3_past),
-                1,
-                _multiply_complex_exclusive_of_float,
-                REVERSE,
-            )
-            v0_past, v1_past_2, y_real_scan_past_2, v3_past = _multiply_complex_exclusive_of_float(
-                v0_so_far,
-                v1_so_far_2,
-                y_real_scan_so_far_2,
-                v3_so_far,
-                v0_past,
-                v1_past_2,
-                y_real_scan_past_2,
-                v3_past,
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            v1_so_far_2 = _last(v1_past_2, COLS, REVERSE)
-            y_real_scan_so_far_2 = _last(y_real_scan_past_2, COLS, REVERSE)
-            v3_so_far = _last(v3_past, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = (x_row + col * x_strides[1]) * 2
-        inside = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
-        x_real_masked = tl.where(col_inside, x_real, 1.0)
-        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
-        y_real_scan = x_real_masked
-        v1 = x_imag_masked
-        y_real_scan, v1 = tl.associative_scan(
-            (y_real_scan, v1), 1, _multiply_complex_of_float, REVERSE
-        )
-        y_real_scan, v1 = _multiply_complex_of_float(y_real_scan_so_far, v1_so_far, y_real_scan, v1)
-        y_real_scan_so_far = _last(y_real_scan, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_real_masked
-            v1_2 = x_imag_masked
-            y_real_scan_2 = _tile(1.0, COMPUTE, ROWS, COLS)
-            v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0, v1_2, y_real_scan_2, v3 = tl.associative_scan(
-                (v0, v1_2, y_real_scan_2, v3), 1, _multiply_complex_exclusive_of_float, REVERSE
-            )
-            v0, v1_2, y_real_scan_2, v3 = _multiply_complex_exclusive_of_float(
-                v0_so_far, v1_so_far_2, y_real_scan_so_far_2, v3_so_far, v0, v1_2, y_real_scan_2, v3
-            )
-            v0_so_far = _last(v0, COLS, REVERSE)
-            v1_so_far_2 = _last(v1_2, COLS, REVERSE)
-            y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
-            v3_so_far = _last(v3, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-        y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 1.0)
-        y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, inside)
-        y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, inside)
-        y_real_scan_offset = row * N + col
-        if y_real_scan_ptr is not None:
-            tl.store(y_real_scan_ptr + y_real_scan_offset, y_real_scan, inside)
-        if y_imag_scan_ptr is not None:
-            tl.store(y_imag_scan_ptr + y_real_scan_offset, v1, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumprod_complex_grad_x_real_scan(
-    grad_x_real_scan_ptr,
-    grad_x_real_scan_2_ptr,
-    rows,
-    N,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, not REVERSE)
-        grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_real_scan_2 = tl.associative_scan(
-            (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, not REVERSE
-        )
-        v0, grad_x_real_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_real_scan_so_far_2, v0, grad_x_real_scan_2
-        )
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, not REVERSE)
-        inside = row_inside & col_inside
-        tl.store(
-            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
-        )
-        tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
-        )
-        done += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_grad_x_real_scan_pieces(
-    grad_x_real_scan_pieces_ptr,
-    grad_x_real_scan_pieces_2_ptr,
-    grad_x_real_scan_pieces_3_ptr,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
-        scan = _add_of_float(scan_so_far, scan)
-        scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        v1 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
-        scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        done += COLS
-
-    tl.store(
-        tl.broadcast_to(grad_x_real_scan_pieces_ptr + piece, (ROWS, 1)), scan_so_far, row_inside
-    )
-    tl.store(
-        tl.broadcast_to(grad_x_real_scan_pieces_2_ptr + piece, (ROWS, 1)), scan_so_far_2, row_inside
-    )
-    tl.store(
-        tl.broadcast_to(grad_x_real_scan_pieces_3_ptr + piece, (ROWS, 1)), v1_so_far, row_inside
-    )
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_grad_x_real_scan_join(
     grad_x_real_scan_pieces_ptr,
     grad_x_real_scan_pieces_2_ptr,
     grad_x_real_scan_pieces_3_ptr,
     grad_x_real_scan_ptr,
     grad_x_real_scan_2_ptr,
+    grad_x_real_scan_piece_ptr,
+    grad_x_real_scan_piece_2_ptr,
+    grad_x_real_scan_piece_3_ptr,
     rows,
     N,
     pieces,
     width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + col, col_inside)
-        grad_x_real_scan_past = _tile(
-            tl.where(col_inside, grad_x_real_scan_pieces, 0.0), COMPUTE, ROWS, COLS
-        )
-        grad_x_real_scan_past = tl.associative_scan(
-            grad_x_real_scan_past, 1, _add_of_float, not REVERSE
-        )
-        grad_x_real_scan_past = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_past)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, not REVERSE)
-        grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + col, col_inside)
-        grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + col, col_inside)
-        v0_past = _tile(tl.where(col_inside, grad_x_real_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS)
-        grad_x_real_scan_past_2 = _tile(
-            tl.where(col_inside, grad_x_real_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
-        )
-        v0_past, grad_x_real_scan_past_2 = tl.associative_scan(
-            (v0_past, grad_x_real_scan_past_2), 1, _add_exclusive_of_float, not REVERSE
-        )
-        v0_past, grad_x_real_scan_past_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_real_scan_so_far_2, v0_past, grad_x_real_scan_past_2
-        )
-        v0_so_far = _last(v0_past, COLS, not REVERSE)
-        grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_past_2, COLS, not REVERSE)
-        done += COLS
+    next_piece = piece + 1
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + col, col_inside)
+            grad_x_real_scan_past = _tile(
+                tl.where(col_inside, grad_x_real_scan_pieces, 0.0), COMPUTE, ROWS, COLS
+            )
+            grad_x_real_scan_past = tl.associative_scan(
+                grad_x_real_scan_past, 1, _add_of_float, not REVERSE
+            )
+            grad_x_real_scan_past = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_past)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, not REVERSE)
+            grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + col, col_inside)
+            grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + col, col_inside)
+            v0_past = _tile(
+                tl.where(col_inside, grad_x_real_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS
+            )
+            grad_x_real_scan_past_2 = _tile(
+                tl.where(col_inside, grad_x_real_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
+            )
+            v0_past, grad_x_real_scan_past_2 = tl.associative_scan(
+                (v0_past, grad_x_real_scan_past_2), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_past, grad_x_real_scan_past_2 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_past, grad_x_real_scan_past_2
+            )
+            v0_so_far = _last(v0_past, COLS, not REVERSE)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_past_2, COLS, not REVERSE)
+            done += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width
+    end = tl.minimum(next_piece * width, N)
     if not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, not REVERSE)
-        grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_real_scan_2 = tl.associative_scan(
-            (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, not REVERSE
-        )
-        v0, grad_x_real_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_real_scan_so_far_2, v0, grad_x_real_scan_2
-        )
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, not REVERSE)
-        inside = row_inside & col_inside
+    if JOINS:
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_real_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_5 = tl.associative_scan(
+                grad_x_real_scan_5, 1, _add_of_float, not REVERSE
+            )
+            grad_x_real_scan_5 = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_5)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_real_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_real_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_real_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_3, grad_x_real_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_6, COLS, not REVERSE)
+            inside = row_inside & col_inside
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_5,
+                inside,
+            )
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_6,
+                inside,
+            )
+            done += COLS
+
+    if SPLITS:
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_real_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_5 = tl.associative_scan(
+                grad_x_real_scan_5, 1, _add_of_float, not REVERSE
+            )
+            grad_x_real_scan_5 = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_5)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_real_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_real_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_real_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_3, grad_x_real_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_6, COLS, not REVERSE)
+            done += COLS
+
+    if SPLITS:
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
+            tl.broadcast_to(grad_x_real_scan_piece_ptr + piece, (ROWS, 1)),
+            grad_x_real_scan_so_far,
+            row_inside,
         )
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
+            tl.broadcast_to(grad_x_real_scan_piece_2_ptr + piece, (ROWS, 1)), v0_so_far, row_inside
         )
-        done += COLS
+        tl.store(
+            tl.broadcast_to(grad_x_real_scan_piece_3_ptr + piece, (ROWS, 1)),
+            grad_x_real_scan_so_far_2,
+            row_inside,
+        )
+    if not SPLITS and not JOINS:
+        done = tl.zeros((), tl.int64)
+        while done < N:
+            first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, N, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_real_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_5 = tl.associative_scan(
+                grad_x_real_scan_5, 1, _add_of_float, not REVERSE
+            )
+            grad_x_real_scan_5 = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_5)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_real_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_real_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_real_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_3, grad_x_real_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_6, COLS, not REVERSE)
+            inside = row_inside & col_inside
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_5,
+                inside,
+            )
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_6,
+                inside,
+            )
+            done += COLS
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _cumprod_complex_grad_x_scan(
     x_ptr,
     grad_y_ptr,
@@ -1650,305 +1146,98 @@ def _cumprod_complex_grad_x_scan(
     y_imag_scan_ptr,
     grad_x_real_scan_ptr,
     grad_x_real_scan_2_ptr,
+    grad_x_real_scan_pieces_4_ptr,
+    grad_x_real_scan_pieces_5_ptr,
+    grad_x_real_scan_pieces_6_ptr,
+    grad_x_real_scan_pieces_7_ptr,
     grad_x_ptr,
+    grad_x_real_scan_piece_4_ptr,
+    grad_x_real_scan_piece_5_ptr,
+    grad_x_real_scan_piece_6_ptr,
+    grad_x_real_scan_piece_7_ptr,
     x_strides,
     grad_y_strides,
     grad_x_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
+    SPLITS: tl.constexpr,
     INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    value_choice_2 = -1 if REVERSE else 1
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    one_masked = 1 if REVERSE else -1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        offset = col + value_choice_2
-        x_offset = (x_row + offset * x_strides[1]) * 2
-        in_range = (offset >= 0) & (offset < N)
-        x_mask = in_range & row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, x_mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, x_mask).to(COMPUTE)
-        if INCLUSIVE:
-            grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            grad_y_offset_2 = (grad_y_row + value_difference * grad_y_strides[1]) * 2
-            value_difference_at_least_zero = value_difference >= 0
-            value_difference_below_N = value_difference < N
-            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_real_2 = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
-        if INCLUSIVE:
-            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            grad_y_imag_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, grad_y_mask_2).to(COMPUTE)
-        col_is_value_choice = col == value_choice
-        value_mask = in_range & (grad_x_real_scan_2 > 0.0)
-        if not INCLUSIVE:
-            value_offset = value_difference + one_masked
-            value_in_range = (
-                (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
-            )
-            in_range_2 = value_in_range & value_difference_below_N
-        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_3), 1.0)
-        value_choice_4 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_4), 0.0)
-        value_choice_5 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_real_2, 0.0)
-        grad_x_real_scan = tl.where(col_inside, value_choice_5, 0.0)
-        value_choice_6 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_imag_2, 0.0)
-        v3 = tl.where(col_inside, value_choice_6, 0.0)
-        v0, v1, grad_x_real_scan, v3 = tl.associative_scan(
-            (v0, v1, grad_x_real_scan, v3), 1, _affine_complex_of_float, not REVERSE
-        )
-        v0, v1, grad_x_real_scan, v3 = _affine_complex_of_float(
-            v0_so_far, v1_so_far, grad_x_real_scan_so_far, v3_so_far, v0, v1, grad_x_real_scan, v3
-        )
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
-        v3_so_far = _last(v3, COLS, not REVERSE)
-        grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        y_real_scan_offset = col + one_masked
-        offset_2 = row * N + y_real_scan_offset
-        y_real_scan_in_range = (y_real_scan_offset >= 0) & (y_real_scan_offset < N)
-        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + offset_2, y_real_scan_mask)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + offset_2, y_real_scan_mask)
-        grad_x_real_scan_3_above_zero = grad_x_real_scan_3 > 0.0
-        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
-        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
-        grad_x_real_sum = (
-            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
-        )
-        grad_x_real = tl.where(grad_x_real_scan_3_above_zero, grad_x_real_sum, 0.0)
-        grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
-        grad_x_imag_difference = (
-            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
-        )
-        grad_x_imag = tl.where(grad_x_real_scan_3_above_zero, grad_x_imag_difference, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
-        done += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_grad_x_real_scan_pieces_4_pieces(
-    x_ptr,
-    grad_y_ptr,
-    grad_x_real_scan_2_ptr,
-    grad_x_real_scan_pieces_4_ptr,
-    grad_x_real_scan_pieces_5_ptr,
-    grad_x_real_scan_pieces_6_ptr,
-    grad_x_real_scan_pieces_7_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    value_choice_2 = -1 if REVERSE else 1
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_x_real_scan = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        offset = col + value_choice_2
-        x_offset = (x_row + offset * x_strides[1]) * 2
-        in_range = (offset >= 0) & (offset < N)
-        x_mask = in_range & row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, x_mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, x_mask).to(COMPUTE)
-        if INCLUSIVE:
-            grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
             inside = row_inside & col_inside
-            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            grad_y_offset_2 = (grad_y_row + value_difference * grad_y_strides[1]) * 2
-            value_difference_at_least_zero = value_difference >= 0
-            value_difference_below_N = value_difference < N
-            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_real_2 = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
-        if INCLUSIVE:
-            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            grad_y_imag_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, grad_y_mask_2).to(COMPUTE)
-        col_is_value_choice = col == value_choice
-        value_mask = in_range & (grad_x_real_scan > 0.0)
-        if not INCLUSIVE:
-            value_offset = value_difference + one_masked
-            value_in_range = (
-                (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
+            grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
+            grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + offset, inside)
+            grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + offset, inside)
+            grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + offset, inside)
+            v0_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 1.0)
+            v1_past = tl.where(col_inside, grad_x_real_scan_pieces_5, 0.0)
+            grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_6, 0.0)
+            v3_past = tl.where(col_inside, grad_x_real_scan_pieces_7, 0.0)
+            v0_past, v1_past, grad_x_real_scan_past, v3_past = tl.associative_scan(
+                (v0_past, v1_past, grad_x_real_scan_past, v3_past),
+                1,
+                _affine_complex_of_float,
+                not REVERSE,
             )
-            in_range_2 = value_in_range & value_difference_below_N
-        value_choice_3 = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
-        scan = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_3), 1.0)
-        value_choice_4 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
-        v1 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_4), 0.0)
-        value_choice_5 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_real_2, 0.0)
-        v2 = tl.where(col_inside, value_choice_5, 0.0)
-        value_choice_6 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_imag_2, 0.0)
-        v3 = tl.where(col_inside, value_choice_6, 0.0)
-        scan, v1, v2, v3 = tl.associative_scan(
-            (scan, v1, v2, v3), 1, _affine_complex_of_float, not REVERSE
-        )
-        scan, v1, v2, v3 = _affine_complex_of_float(
-            scan_so_far, v1_so_far, v2_so_far, v3_so_far, scan, v1, v2, v3
-        )
-        scan_so_far = _last(scan, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        v2_so_far = _last(v2, COLS, not REVERSE)
-        v3_so_far = _last(v3, COLS, not REVERSE)
-        done += COLS
+            v0_past, v1_past, grad_x_real_scan_past, v3_past = _affine_complex_of_float(
+                v0_so_far,
+                v1_so_far,
+                grad_x_real_scan_so_far,
+                v3_so_far,
+                v0_past,
+                v1_past,
+                grad_x_real_scan_past,
+                v3_past,
+            )
+            v0_so_far = _last(v0_past, COLS, not REVERSE)
+            v1_so_far = _last(v1_past, COLS, not REVERSE)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, not REVERSE)
+            v3_so_far = _last(v3_past, COLS, not REVERSE)
+            done += COLS
 
-    row_offset = row * pieces + piece
-    tl.store(grad_x_real_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_6_ptr + row_offset, v2_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_7_ptr + row_offset, v3_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumprod_complex_grad_x_join(
-    x_ptr,
-    grad_y_ptr,
-    y_real_scan_ptr,
-    y_imag_scan_ptr,
-    grad_x_real_scan_ptr,
-    grad_x_real_scan_2_ptr,
-    grad_x_real_scan_pieces_4_ptr,
-    grad_x_real_scan_pieces_5_ptr,
-    grad_x_real_scan_pieces_6_ptr,
-    grad_x_real_scan_pieces_7_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
-        grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + offset, inside)
-        grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + offset, inside)
-        grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + offset, inside)
-        v0_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 1.0)
-        v1_past = tl.where(col_inside, grad_x_real_scan_pieces_5, 0.0)
-        grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_6, 0.0)
-        v3_past = tl.where(col_inside, grad_x_real_scan_pieces_7, 0.0)
-        v0_past, v1_past, grad_x_real_scan_past, v3_past = tl.associative_scan(
-            (v0_past, v1_past, grad_x_real_scan_past, v3_past),
-            1,
-            _affine_complex_of_float,
-            not REVERSE,
-        )
-        v0_past, v1_past, grad_x_real_scan_past, v3_past = _affine_complex_of_float(
-            v0_so_far,
-            v1_so_far,
-            grad_x_real_scan_so_far,
-            v3_so_far,
-            v0_past,
-            v1_past,
-            grad_x_real_scan_past,
-            v3_past,
-        )
-        v0_so_far = _last(v0_past, COLS, not REVERSE)
-        v1_so_far = _last(v1_past, COLS, not REVERSE)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, not REVERSE)
-        v3_so_far = _last(v3_past, COLS, not REVERSE)
-        done += COLS
-
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     value_choice_2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     one_masked = 1 if REVERSE else -1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    if not SPLITS:
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, not REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         offset = col + value_choice_2
         x_offset = (x_row + offset * x_strides[1]) * 2
@@ -1961,18 +1250,18 @@ def _cumprod_complex_grad_x_join(
         inside = row_inside & col_inside
         if INCLUSIVE:
             grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
+        else:
             value_difference = col - one_masked
-            grad_y_offset_2 = (grad_y_row + value_difference * grad_y_strides[1]) * 2
+            grad_y_offset = (grad_y_row + value_difference * grad_y_strides[1]) * 2
             value_difference_at_least_zero = value_difference >= 0
             value_difference_below_N = value_difference < N
             grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
             grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_real_2 = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+            grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask_2).to(COMPUTE)
         if INCLUSIVE:
             grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            grad_y_imag_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, grad_y_mask_2).to(COMPUTE)
+        else:
+            grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask_2).to(COMPUTE)
         col_is_value_choice = col == value_choice
         value_mask = in_range & (grad_x_real_scan_2 > 0.0)
         if not INCLUSIVE:
@@ -1985,9 +1274,9 @@ def _cumprod_complex_grad_x_join(
         v0 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_3), 1.0)
         value_choice_4 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
         v1 = tl.where(col_inside, tl.where(col_is_value_choice, 0.0, value_choice_4), 0.0)
-        value_choice_5 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_real_2, 0.0)
+        value_choice_5 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_real, 0.0)
         grad_x_real_scan = tl.where(col_inside, value_choice_5, 0.0)
-        value_choice_6 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_imag_2, 0.0)
+        value_choice_6 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_imag, 0.0)
         v3 = tl.where(col_inside, value_choice_6, 0.0)
         v0, v1, grad_x_real_scan, v3 = tl.associative_scan(
             (v0, v1, grad_x_real_scan, v3), 1, _affine_complex_of_float, not REVERSE
@@ -1999,28 +1288,34 @@ def _cumprod_complex_grad_x_join(
         v1_so_far = _last(v1, COLS, not REVERSE)
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
         v3_so_far = _last(v3, COLS, not REVERSE)
-        grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        y_real_scan_offset = col + one_masked
-        offset_2 = row * N + y_real_scan_offset
-        y_real_scan_in_range = (y_real_scan_offset >= 0) & (y_real_scan_offset < N)
-        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + offset_2, y_real_scan_mask)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + offset_2, y_real_scan_mask)
-        grad_x_real_scan_3_above_zero = grad_x_real_scan_3 > 0.0
-        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
-        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
-        grad_x_real_sum = (
-            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
-        )
-        grad_x_real = tl.where(grad_x_real_scan_3_above_zero, grad_x_real_sum, 0.0)
-        grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
-        grad_x_imag_difference = (
-            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
-        )
-        grad_x_imag = tl.where(grad_x_real_scan_3_above_zero, grad_x_imag_difference, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
+        if not SPLITS:
+            grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
+            y_real_scan_offset = col + one_masked
+            offset_2 = row * N + y_real_scan_offset
+            y_real_scan_in_range = (y_real_scan_offset >= 0) & (y_real_scan_offset < N)
+            y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
+            y_real_scan_taken = tl.load(y_real_scan_ptr + offset_2, y_real_scan_mask)
+            y_imag_scan_taken = tl.load(y_imag_scan_ptr + offset_2, y_real_scan_mask)
+            grad_x_real_scan_3_above_zero = grad_x_real_scan_3 > 0.0
+            y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
+            y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
+            grad_x_real_term = grad_x_real_scan * y_real_scan_taken_masked
+            grad_x_real_sum = grad_x_real_term + v3 * y_imag_scan_taken_masked
+            grad_x_real = tl.where(grad_x_real_scan_3_above_zero, grad_x_real_sum, 0.0)
+            grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
+            tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
+            grad_x_imag_term = grad_x_real_scan * y_imag_scan_taken_masked
+            grad_x_imag_difference = v3 * y_real_scan_taken_masked - grad_x_imag_term
+            grad_x_imag = tl.where(grad_x_real_scan_3_above_zero, grad_x_imag_difference, 0.0)
+            tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(grad_x_real_scan_piece_4_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_5_ptr + piece_offset, v1_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_6_ptr + piece_offset, grad_x_real_scan_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_7_ptr + piece_offset, v3_so_far, row_inside)
 
 
 @triton.jit
@@ -2042,8 +1337,7 @@ def _cumprod_complex_jvp_scan(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -2069,8 +1363,7 @@ def _cumprod_complex_jvp_scan(
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         inside = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
@@ -2132,7 +1425,7 @@ def _cumprod_complex_jvp_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             tangent_y_real_scan_so_far_2 = _last(tangent_y_real_scan_2, COLS, REVERSE)
             v3_so_far_2 = _last(v3_2, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0_3 = value_choice_2
             v1_3 = value_choice_3
             v2 = value_difference_masked
@@ -2175,8 +1468,10 @@ def _cumprod_complex_jvp_scan(
             v5_so_far = _last(v5, COLS, REVERSE)
             tangent_y_real_scan_so_far_3 = _last(tangent_y_real_scan_3, COLS, REVERSE)
             v7_so_far = _last(v7, COLS, REVERSE)
-            tangent_y_real_scan_3_masked = tl.where(in_range, tangent_y_real_scan_3, 0.0)
-        tangent_y_real = tangent_y_real_scan_2 if INCLUSIVE else tangent_y_real_scan_3_masked
+        if INCLUSIVE:
+            tangent_y_real = tangent_y_real_scan_2
+        else:
+            tangent_y_real = tl.where(in_range, tangent_y_real_scan_3, 0.0)
         tangent_y_offset = (tangent_y_row + col * tangent_y_strides[1]) * 2
         tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, inside)
         tangent_y_imag = v3_2 if INCLUSIVE else tl.where(in_range, v7, 0.0)
@@ -2198,75 +1493,6 @@ def _prepare(op, inputs, axis, reverse, inclusive):
     return call
 
 
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    inclusive = call.params["inclusive"]
-    y_scan_pieces = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_3 = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
-        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(
-            _cumprod_int_forward_scan,
-            tiling,
-            (x, y),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            T=call.tl_dtype["T"],
-        )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cumprod_int_forward_pieces,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            T=call.tl_dtype["T"],
-        )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cumprod_int_forward_join,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            T=call.tl_dtype["T"],
-        )
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -2276,61 +1502,39 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     y_scan = call.scratch(batch * N) if save else None
-    y_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    y_scan_pieces = call.scratch(batch * pieces) if is_split else None
     inclusive = call.params["inclusive"]
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_3 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    y_scan_pieces_2 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_scan_pieces_3 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "enable_fp_fusion": False}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _cumprod_forward_scan,
             tiling,
-            (x, y, y_scan),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (x, None, None, None, y, y_scan, None, None, None),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumprod_forward_pieces,
+            _cumprod_forward_scan,
             tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            enable_fp_fusion=False,
+            (x, None, None, None, None, None, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumprod_forward_join,
+            _cumprod_forward_scan,
             tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, y_scan),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, y_scan, None, None, None),
+            JOINS=True,
+            **options,
         )
     return y, y_scan
 
@@ -2350,48 +1554,48 @@ def _vjp(call, wanted, x, y_scan, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces_2 = (N + width_2 - 1) // width_2
+    is_split = N >= 65536
+    is_split_2 = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     grad_x_scan = call.scratch(N)
     grad_x_scan_2 = call.scratch(N)
-    grad_x_scan_pieces = call.scratch(pieces) if N >= 65536 else None
-    grad_x_scan_pieces_2 = call.scratch(pieces) if N >= 65536 else None
-    grad_x_scan_pieces_3 = call.scratch(pieces) if N >= 65536 else None
-    grad_x_scan_pieces_4 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_scan_pieces_5 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    grad_x_scan_pieces = call.scratch(pieces) if is_split else None
+    grad_x_scan_pieces_2 = call.scratch(pieces) if is_split else None
+    grad_x_scan_pieces_3 = call.scratch(pieces) if is_split else None
+    grad_x_scan_pieces_4 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_scan_pieces_5 = call.scratch(batch * pieces_2) if is_split_2 else None
     reverse = call.params["reverse"]
     inclusive = call.params["inclusive"]
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "enable_fp_fusion": False}
     if N < 65536:
         tiling = _scan_tiling(1, N)
         call.launch(
             _cumprod_grad_x_scan,
             tiling,
-            (grad_x_scan, grad_x_scan_2),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (None, None, None, grad_x_scan, grad_x_scan_2, None, None, None),
+            **options,
         )
-    if N >= 65536:
+    if is_split:
         tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _cumprod_grad_x_scan_pieces,
+            _cumprod_grad_x_scan,
             tiling,
-            (grad_x_scan_pieces, grad_x_scan_pieces_2, grad_x_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (
+                None,
+                None,
+                None,
+                None,
+                None,
+                grad_x_scan_pieces,
+                grad_x_scan_pieces_2,
+                grad_x_scan_pieces_3,
+            ),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _cumprod_grad_x_scan_join,
+            _cumprod_grad_x_scan,
             tiling,
             (
                 grad_x_scan_pieces,
@@ -2399,40 +1603,43 @@ def _vjp(call, wanted, x, y_scan, grad_y):
                 grad_x_scan_pieces_3,
                 grad_x_scan,
                 grad_x_scan_2,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            JOINS=True,
+            **options,
         )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    if not is_split_2:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _cumprod_grad_x_scan_2,
             tiling,
-            (x, grad_y, y_scan, grad_x_scan, grad_x_scan_2, grad_x),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (x, grad_y, y_scan, grad_x_scan, grad_x_scan_2, None, None, grad_x, None, None),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split_2:
         tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _cumprod_grad_x_scan_pieces_4_pieces,
+            _cumprod_grad_x_scan_2,
             tiling,
-            (x, grad_y, grad_x_scan_2, grad_x_scan_pieces_4, grad_x_scan_pieces_5),
-            pieces=pieces_2,
-            width_2=width_2,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (
+                x,
+                grad_y,
+                None,
+                None,
+                grad_x_scan_2,
+                None,
+                None,
+                None,
+                grad_x_scan_pieces_4,
+                grad_x_scan_pieces_5,
+            ),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _cumprod_grad_x_join,
+            _cumprod_grad_x_scan_2,
             tiling,
             (
                 x,
@@ -2443,12 +1650,11 @@ def _vjp(call, wanted, x, y_scan, grad_y):
                 grad_x_scan_pieces_4,
                 grad_x_scan_pieces_5,
                 grad_x,
+                None,
+                None,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            JOINS=True,
+            **options,
         )
     return (grad_x,)
 
@@ -2474,6 +1680,48 @@ def _jvp(call, x, tangent_x):
     return (tangent_y,)
 
 
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
+    inclusive = call.params["inclusive"]
+    y_scan_pieces = call.scratch(batch * pieces, "T") if is_split and inclusive else None
+    y_scan_pieces_2 = call.scratch(batch * pieces, "T") if is_split and not inclusive else None
+    y_scan_pieces_3 = call.scratch(batch * pieces, "T") if is_split and not inclusive else None
+    reverse = call.params["reverse"]
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "T": call.tl_dtype["T"]}
+    if not is_split:
+        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        call.launch(
+            _cumprod_int_forward_scan, tiling, (x, None, None, None, y, None, None, None), **options
+        )
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _cumprod_int_forward_scan,
+            tiling,
+            (x, None, None, None, None, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
+            SPLITS=True,
+            **options,
+        )
+        call.launch(
+            _cumprod_int_forward_scan,
+            tiling,
+            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, None, None, None),
+            JOINS=True,
+            **options,
+        )
+    return (y,)
+
+
 def _forward_complex(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -2483,67 +1731,61 @@ def _forward_complex(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     y_real_scan = call.scratch(batch * N) if save else None
     y_imag_scan = call.scratch(batch * N) if save else None
-    y_real_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    y_real_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    y_real_scan_pieces = call.scratch(batch * pieces) if is_split else None
+    y_real_scan_pieces_2 = call.scratch(batch * pieces) if is_split else None
     inclusive = call.params["inclusive"]
-    y_real_scan_pieces_3 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_real_scan_pieces_4 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_real_scan_pieces_5 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_real_scan_pieces_6 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    y_real_scan_pieces_3 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_real_scan_pieces_4 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_real_scan_pieces_5 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_real_scan_pieces_6 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "enable_fp_fusion": False}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _cumprod_complex_forward_scan,
             tiling,
-            (call.do(_parts, x), call.do(_parts, y), y_real_scan, y_imag_scan),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (
+                call.do(_parts, x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                call.do(_parts, y),
+                y_real_scan,
+                y_imag_scan,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+            ),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumprod_complex_forward_pieces,
+            _cumprod_complex_forward_scan,
             tiling,
             (
                 call.do(_parts, x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
                 y_real_scan_pieces,
                 y_real_scan_pieces_2,
                 y_real_scan_pieces_3,
@@ -2551,14 +1793,11 @@ def _forward_complex(call, save, x):
                 y_real_scan_pieces_5,
                 y_real_scan_pieces_6,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            enable_fp_fusion=False,
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumprod_complex_forward_join,
+            _cumprod_complex_forward_scan,
             tiling,
             (
                 call.do(_parts, x),
@@ -2571,12 +1810,15 @@ def _forward_complex(call, save, x):
                 call.do(_parts, y),
                 y_real_scan,
                 y_imag_scan,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            JOINS=True,
+            **options,
         )
     return y, y_real_scan, y_imag_scan
 
@@ -2596,58 +1838,50 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces_2 = (N + width_2 - 1) // width_2
+    is_split = N >= 65536
+    is_split_2 = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     grad_x_real_scan = call.scratch(N)
     grad_x_real_scan_2 = call.scratch(N)
-    grad_x_real_scan_pieces = call.scratch(pieces) if N >= 65536 else None
-    grad_x_real_scan_pieces_2 = call.scratch(pieces) if N >= 65536 else None
-    grad_x_real_scan_pieces_3 = call.scratch(pieces) if N >= 65536 else None
-    grad_x_real_scan_pieces_4 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_real_scan_pieces_5 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_real_scan_pieces_6 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_real_scan_pieces_7 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    grad_x_real_scan_pieces = call.scratch(pieces) if is_split else None
+    grad_x_real_scan_pieces_2 = call.scratch(pieces) if is_split else None
+    grad_x_real_scan_pieces_3 = call.scratch(pieces) if is_split else None
+    grad_x_real_scan_pieces_4 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_real_scan_pieces_5 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_real_scan_pieces_6 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_real_scan_pieces_7 = call.scratch(batch * pieces_2) if is_split_2 else None
     reverse = call.params["reverse"]
     inclusive = call.params["inclusive"]
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "enable_fp_fusion": False}
     if N < 65536:
         tiling = _scan_tiling(1, N)
         call.launch(
             _cumprod_complex_grad_x_real_scan,
             tiling,
-            (grad_x_real_scan, grad_x_real_scan_2),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (None, None, None, grad_x_real_scan, grad_x_real_scan_2, None, None, None),
+            **options,
         )
-    if N >= 65536:
+    if is_split:
         tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _cumprod_complex_grad_x_real_scan_pieces,
+            _cumprod_complex_grad_x_real_scan,
             tiling,
-            (grad_x_real_scan_pieces, grad_x_real_scan_pieces_2, grad_x_real_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (
+                None,
+                None,
+                None,
+                None,
+                None,
+                grad_x_real_scan_pieces,
+                grad_x_real_scan_pieces_2,
+                grad_x_real_scan_pieces_3,
+            ),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _cumprod_complex_grad_x_real_scan_join,
+            _cumprod_complex_grad_x_real_scan,
             tiling,
             (
                 grad_x_real_scan_pieces,
@@ -2655,16 +1889,14 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
                 grad_x_real_scan_pieces_3,
                 grad_x_real_scan,
                 grad_x_real_scan_2,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            JOINS=True,
+            **options,
         )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    if not is_split_2:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _cumprod_complex_grad_x_scan,
@@ -2676,35 +1908,45 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
                 y_imag_scan,
                 grad_x_real_scan,
                 grad_x_real_scan_2,
+                None,
+                None,
+                None,
+                None,
                 call.do(_parts, grad_x),
+                None,
+                None,
+                None,
+                None,
             ),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split_2:
         tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _cumprod_complex_grad_x_real_scan_pieces_4_pieces,
+            _cumprod_complex_grad_x_scan,
             tiling,
             (
                 call.do(_parts, x),
                 call.do(_parts, grad_y),
+                None,
+                None,
+                None,
                 grad_x_real_scan_2,
+                None,
+                None,
+                None,
+                None,
+                None,
                 grad_x_real_scan_pieces_4,
                 grad_x_real_scan_pieces_5,
                 grad_x_real_scan_pieces_6,
                 grad_x_real_scan_pieces_7,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _cumprod_complex_grad_x_join,
+            _cumprod_complex_grad_x_scan,
             tiling,
             (
                 call.do(_parts, x),
@@ -2718,12 +1960,13 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
                 grad_x_real_scan_pieces_6,
                 grad_x_real_scan_pieces_7,
                 call.do(_parts, grad_x),
+                None,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            JOINS=True,
+            **options,
         )
     return (grad_x,)
 
@@ -2774,7 +2017,6 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(
                 _forward,
                 _vjp,
@@ -2782,6 +2024,7 @@ def _declare():
                 statistics={"y_scan": ("real", "...", "N")},
                 saved=("x", "y_scan"),
             ),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("complex",): _Overload(
                 _forward_complex,
                 _vjp_complex,

@@ -26,16 +26,17 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _choice,
+    _columns,
     _last,
     _offset,
     _Op,
     _Overload,
     _parts,
     _pieces_tiling,
+    _rows,
     _scan_tiling,
     _tile,
     _tile_start,
-    _within,
 )
 
 
@@ -55,22 +56,22 @@ def cumsum_jvp(inputs, tangents, *, axis=-1, reverse=False, inclusive=True):
 
 
 @triton.jit
-def _add_of_T(a, b):
-    return a + b
-
-
-@triton.jit
-def _add_exclusive_of_T(a0, a1, b0, b1):
-    return a0 + b0, a0 + b1
-
-
-@triton.jit
 def _add_of_float(a, b):
     return a + b
 
 
 @triton.jit
 def _add_exclusive_of_float(a0, a1, b0, b1):
+    return a0 + b0, a0 + b1
+
+
+@triton.jit
+def _add_of_T(a, b):
+    return a + b
+
+
+@triton.jit
+def _add_exclusive_of_T(a0, a1, b0, b1):
     return a0 + b0, a0 + b1
 
 
@@ -84,240 +85,86 @@ def _add_complex_exclusive_of_float(a0, a1, a2, a3, b0, b1, b2, b3):
     return a0 + b0, a1 + b1, a0 + b2, a1 + b3
 
 
-@triton.jit
-def _cumsum_int_forward_scan(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    y_scan_so_far = tl.zeros((ROWS, 1), T)
-    v0_so_far = tl.zeros((ROWS, 1), T)
-    y_scan_so_far_2 = tl.zeros((ROWS, 1), T)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        x_masked = tl.where(col_inside, x, 0)
-        if INCLUSIVE:
-            y_scan = x_masked
-            y_scan = tl.associative_scan(y_scan, 1, _add_of_T, REVERSE)
-            y_scan = _add_of_T(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan_2 = _tile(0, T, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_T, REVERSE)
-            v0, y_scan_2 = _add_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 0)
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
 @triton.jit(do_not_specialize=["pieces"])
-def _cumsum_int_forward_pieces(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), T)
-    scan_so_far_2 = tl.zeros((ROWS, 1), T)
-    v1_so_far = tl.zeros((ROWS, 1), T)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        x_masked = tl.where(col_inside, x, 0)
-        if y_scan_pieces_ptr is not None:
-            scan = x_masked
-            scan = tl.associative_scan(scan, 1, _add_of_T, REVERSE)
-            scan = _add_of_T(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = x_masked
-        v1 = _tile(0, T, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_T, REVERSE)
-        scan_2, v1 = _add_exclusive_of_T(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_int_forward_join(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_scan_so_far = tl.zeros((ROWS, 1), T)
-    v0_so_far = tl.zeros((ROWS, 1), T)
-    y_scan_so_far_2 = tl.zeros((ROWS, 1), T)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-            y_scan_past = tl.where(col_inside, y_scan_pieces, 0)
-            y_scan_past = tl.associative_scan(y_scan_past, 1, _add_of_T, REVERSE)
-            y_scan_past = _add_of_T(y_scan_so_far, y_scan_past)
-            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, 0)
-            y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 0)
-            v0_past, y_scan_past_2 = tl.associative_scan(
-                (v0_past, y_scan_past_2), 1, _add_exclusive_of_T, REVERSE
-            )
-            v0_past, y_scan_past_2 = _add_exclusive_of_T(
-                v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-        x_masked = tl.where(col_inside, x, 0)
-        if INCLUSIVE:
-            y_scan = x_masked
-            y_scan = tl.associative_scan(y_scan, 1, _add_of_T, REVERSE)
-            y_scan = _add_of_T(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan_2 = _tile(0, T, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_T, REVERSE)
-            v0, y_scan_2 = _add_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-        y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 0)
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumsum_forward_scan(
     x_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
+    y_scan_pieces_3_ptr,
     y_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
+    y_scan_piece_3_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     y_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+                y_scan_past = tl.where(col_inside, y_scan_pieces, 0.0)
+                y_scan_past = tl.associative_scan(y_scan_past, 1, _add_of_float, REVERSE)
+                y_scan_past = _add_of_float(y_scan_so_far, y_scan_past)
+                y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            else:
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_scan_pieces_2, 0.0)
+                y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 0.0)
+                v0_past, y_scan_past_2 = tl.associative_scan(
+                    (v0_past, y_scan_past_2), 1, _add_exclusive_of_float, REVERSE
+                )
+                v0_past, y_scan_past_2 = _add_exclusive_of_float(
+                    v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         x_masked = tl.where(col_inside, x, 0.0)
@@ -326,203 +173,109 @@ def _cumsum_forward_scan(
             y_scan = tl.associative_scan(y_scan, 1, _add_of_float, REVERSE)
             y_scan = _add_of_float(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = x_masked
             y_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_float, REVERSE)
             v0, y_scan_2 = _add_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 0.0)
-        y = y_scan if INCLUSIVE else y_scan_2_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 0.0)
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(y_scan_piece_ptr + piece_offset, y_scan_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_3_ptr + piece_offset, y_scan_so_far_2, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumsum_forward_pieces(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, 0.0)
-        if y_scan_pieces_ptr is not None:
-            scan = x_masked
-            scan = tl.associative_scan(scan, 1, _add_of_float, REVERSE)
-            scan = _add_of_float(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = x_masked
-        v1 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, REVERSE)
-        scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_forward_join(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    y_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-            y_scan_past = tl.where(col_inside, y_scan_pieces, 0.0)
-            y_scan_past = tl.associative_scan(y_scan_past, 1, _add_of_float, REVERSE)
-            y_scan_past = _add_of_float(y_scan_so_far, y_scan_past)
-            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, 0.0)
-            y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 0.0)
-            v0_past, y_scan_past_2 = tl.associative_scan(
-                (v0_past, y_scan_past_2), 1, _add_exclusive_of_float, REVERSE
-            )
-            v0_past, y_scan_past_2 = _add_exclusive_of_float(
-                v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, 0.0)
-        if INCLUSIVE:
-            y_scan = x_masked
-            y_scan = tl.associative_scan(y_scan, 1, _add_of_float, REVERSE)
-            y_scan = _add_of_float(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_float, REVERSE)
-            v0, y_scan_2 = _add_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, 0.0)
-        y = y_scan if INCLUSIVE else y_scan_2_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumsum_vjp_scan(
     grad_y_ptr,
+    total_pieces_ptr,
+    grad_x_scan_pieces_ptr,
+    grad_x_scan_pieces_2_ptr,
     grad_x_ptr,
+    total_piece_ptr,
+    grad_x_scan_piece_ptr,
+    grad_x_scan_piece_2_ptr,
     grad_y_strides,
     grad_x_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     total_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                total_pieces = tl.load(total_pieces_ptr + offset, inside)
+                total_past = tl.where(col_inside, total_pieces, 0.0)
+                total_past = tl.associative_scan(total_past, 1, _add_of_float, not REVERSE)
+                total_past = _add_of_float(total_so_far, total_past)
+                total_so_far = _last(total_past, COLS, not REVERSE)
+            else:
+                grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + offset, inside)
+                grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + offset, inside)
+                v0_past = tl.where(col_inside, grad_x_scan_pieces, 0.0)
+                grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_2, 0.0)
+                v0_past, grad_x_scan_past = tl.associative_scan(
+                    (v0_past, grad_x_scan_past), 1, _add_exclusive_of_float, not REVERSE
+                )
+                v0_past, grad_x_scan_past = _add_exclusive_of_float(
+                    v0_so_far, grad_x_scan_so_far, v0_past, grad_x_scan_past
+                )
+                v0_so_far = _last(v0_past, COLS, not REVERSE)
+                grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         grad_x_choice = -1 if REVERSE else 1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, not REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
@@ -532,7 +285,7 @@ def _cumsum_vjp_scan(
             total = tl.associative_scan(total, 1, _add_of_float, not REVERSE)
             total = _add_of_float(total_so_far, total)
             total_so_far = _last(total, COLS, not REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = grad_y_masked
             grad_x_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, grad_x_scan = tl.associative_scan(
@@ -543,201 +296,105 @@ def _cumsum_vjp_scan(
             )
             v0_so_far = _last(v0, COLS, not REVERSE)
             grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-            offset = col + grad_x_choice
-            grad_x_scan_masked = tl.where((offset >= 0) & (offset < N), grad_x_scan, 0.0)
-        grad_x = total if INCLUSIVE else grad_x_scan_masked
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + grad_x_choice
+            if INCLUSIVE:
+                grad_x = total
+            else:
+                grad_x = tl.where((offset >= 0) & (offset < N), grad_x_scan, 0.0)
+            tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(total_piece_ptr + piece_offset, total_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(grad_x_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(grad_x_scan_piece_2_ptr + piece_offset, grad_x_scan_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumsum_vjp_pieces(
-    grad_y_ptr,
-    total_pieces_ptr,
-    grad_x_scan_pieces_ptr,
-    grad_x_scan_pieces_2_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
-        grad_y_masked = tl.where(col_inside, grad_y, 0.0)
-        if total_pieces_ptr is not None:
-            scan = grad_y_masked
-            scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
-            scan = _add_of_float(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = grad_y_masked
-        v1 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
-        scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if total_pieces_ptr is not None:
-        tl.store(total_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if grad_x_scan_pieces_ptr is not None:
-        tl.store(grad_x_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
-    if grad_x_scan_pieces_2_ptr is not None:
-        tl.store(grad_x_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_vjp_join(
-    grad_y_ptr,
-    total_pieces_ptr,
-    grad_x_scan_pieces_ptr,
-    grad_x_scan_pieces_2_ptr,
-    grad_x_ptr,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    total_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            total_pieces = tl.load(total_pieces_ptr + offset, inside)
-            total_past = tl.where(col_inside, total_pieces, 0.0)
-            total_past = tl.associative_scan(total_past, 1, _add_of_float, not REVERSE)
-            total_past = _add_of_float(total_so_far, total_past)
-            total_so_far = _last(total_past, COLS, not REVERSE)
-        if not INCLUSIVE:
-            grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + offset, inside)
-            grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + offset, inside)
-            v0_past = tl.where(col_inside, grad_x_scan_pieces, 0.0)
-            grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_2, 0.0)
-            v0_past, grad_x_scan_past = tl.associative_scan(
-                (v0_past, grad_x_scan_past), 1, _add_exclusive_of_float, not REVERSE
-            )
-            v0_past, grad_x_scan_past = _add_exclusive_of_float(
-                v0_so_far, grad_x_scan_so_far, v0_past, grad_x_scan_past
-            )
-            v0_so_far = _last(v0_past, COLS, not REVERSE)
-            grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if not INCLUSIVE:
-        grad_x_choice = -1 if REVERSE else 1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        grad_y_masked = tl.where(col_inside, grad_y, 0.0)
-        if INCLUSIVE:
-            total = grad_y_masked
-            total = tl.associative_scan(total, 1, _add_of_float, not REVERSE)
-            total = _add_of_float(total_so_far, total)
-            total_so_far = _last(total, COLS, not REVERSE)
-        if not INCLUSIVE:
-            v0 = grad_y_masked
-            grad_x_scan = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0, grad_x_scan = tl.associative_scan(
-                (v0, grad_x_scan), 1, _add_exclusive_of_float, not REVERSE
-            )
-            v0, grad_x_scan = _add_exclusive_of_float(
-                v0_so_far, grad_x_scan_so_far, v0, grad_x_scan
-            )
-            v0_so_far = _last(v0, COLS, not REVERSE)
-            grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-            offset = col + grad_x_choice
-            grad_x_scan_masked = tl.where((offset >= 0) & (offset < N), grad_x_scan, 0.0)
-        grad_x = total if INCLUSIVE else grad_x_scan_masked
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumsum_jvp_scan(
     tangent_x_ptr,
+    total_pieces_ptr,
+    tangent_y_scan_pieces_ptr,
+    tangent_y_scan_pieces_2_ptr,
     tangent_y_ptr,
+    total_piece_ptr,
+    tangent_y_scan_piece_ptr,
+    tangent_y_scan_piece_2_ptr,
     tangent_x_strides,
     tangent_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     total_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                total_pieces = tl.load(total_pieces_ptr + offset, inside)
+                total_past = tl.where(col_inside, total_pieces, 0.0)
+                total_past = tl.associative_scan(total_past, 1, _add_of_float, REVERSE)
+                total_past = _add_of_float(total_so_far, total_past)
+                total_so_far = _last(total_past, COLS, REVERSE)
+            else:
+                tangent_y_scan_pieces = tl.load(tangent_y_scan_pieces_ptr + offset, inside)
+                tangent_y_scan_pieces_2 = tl.load(tangent_y_scan_pieces_2_ptr + offset, inside)
+                v0_past = tl.where(col_inside, tangent_y_scan_pieces, 0.0)
+                tangent_y_scan_past = tl.where(col_inside, tangent_y_scan_pieces_2, 0.0)
+                v0_past, tangent_y_scan_past = tl.associative_scan(
+                    (v0_past, tangent_y_scan_past), 1, _add_exclusive_of_float, REVERSE
+                )
+                v0_past, tangent_y_scan_past = _add_exclusive_of_float(
+                    v0_so_far, tangent_y_scan_so_far, v0_past, tangent_y_scan_past
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                tangent_y_scan_so_far = _last(tangent_y_scan_past, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
@@ -747,7 +404,7 @@ def _cumsum_jvp_scan(
             total = tl.associative_scan(total, 1, _add_of_float, REVERSE)
             total = _add_of_float(total_so_far, total)
             total_so_far = _last(total, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = tangent_x_masked
             tangent_y_scan = _tile(0.0, COMPUTE, ROWS, COLS)
             v0, tangent_y_scan = tl.associative_scan(
@@ -758,189 +415,175 @@ def _cumsum_jvp_scan(
             )
             v0_so_far = _last(v0, COLS, REVERSE)
             tangent_y_scan_so_far = _last(tangent_y_scan, COLS, REVERSE)
-            offset = col + one_masked
-            tangent_y_scan_masked = tl.where((offset >= 0) & (offset < N), tangent_y_scan, 0.0)
-        tangent_y = total if INCLUSIVE else tangent_y_scan_masked
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            if INCLUSIVE:
+                tangent_y = total
+            else:
+                tangent_y = tl.where((offset >= 0) & (offset < N), tangent_y_scan, 0.0)
+            tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(total_piece_ptr + piece_offset, total_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(tangent_y_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(tangent_y_scan_piece_2_ptr + piece_offset, tangent_y_scan_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumsum_jvp_pieces(
-    tangent_x_ptr,
-    total_pieces_ptr,
-    tangent_y_scan_pieces_ptr,
-    tangent_y_scan_pieces_2_ptr,
-    tangent_x_strides,
+def _cumsum_int_forward_scan(
+    x_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
+    y_scan_pieces_3_ptr,
+    y_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
+    y_scan_piece_3_ptr,
+    x_strides,
+    y_strides,
     batch_axes,
     rows,
     N,
     pieces,
     width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        inside = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        tangent_x_masked = tl.where(col_inside, tangent_x, 0.0)
-        if total_pieces_ptr is not None:
-            scan = tangent_x_masked
-            scan = tl.associative_scan(scan, 1, _add_of_float, REVERSE)
-            scan = _add_of_float(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = tangent_x_masked
-        v1 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, REVERSE)
-        scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if total_pieces_ptr is not None:
-        tl.store(total_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if tangent_y_scan_pieces_ptr is not None:
-        tl.store(tangent_y_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
-    if tangent_y_scan_pieces_2_ptr is not None:
-        tl.store(tangent_y_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_jvp_join(
-    tangent_x_ptr,
-    total_pieces_ptr,
-    tangent_y_scan_pieces_ptr,
-    tangent_y_scan_pieces_2_ptr,
-    tangent_y_ptr,
-    tangent_x_strides,
-    tangent_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
+    SPLITS: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
-    total_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    tangent_y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            total_pieces = tl.load(total_pieces_ptr + offset, inside)
-            total_past = tl.where(col_inside, total_pieces, 0.0)
-            total_past = tl.associative_scan(total_past, 1, _add_of_float, REVERSE)
-            total_past = _add_of_float(total_so_far, total_past)
-            total_so_far = _last(total_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            tangent_y_scan_pieces = tl.load(tangent_y_scan_pieces_ptr + offset, inside)
-            tangent_y_scan_pieces_2 = tl.load(tangent_y_scan_pieces_2_ptr + offset, inside)
-            v0_past = tl.where(col_inside, tangent_y_scan_pieces, 0.0)
-            tangent_y_scan_past = tl.where(col_inside, tangent_y_scan_pieces_2, 0.0)
-            v0_past, tangent_y_scan_past = tl.associative_scan(
-                (v0_past, tangent_y_scan_past), 1, _add_exclusive_of_float, REVERSE
-            )
-            v0_past, tangent_y_scan_past = _add_exclusive_of_float(
-                v0_so_far, tangent_y_scan_so_far, v0_past, tangent_y_scan_past
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            tangent_y_scan_so_far = _last(tangent_y_scan_past, COLS, REVERSE)
-        done += COLS
+    y_scan_so_far = tl.zeros((ROWS, 1), T)
+    v0_so_far = tl.zeros((ROWS, 1), T)
+    y_scan_so_far_2 = tl.zeros((ROWS, 1), T)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+                y_scan_past = tl.where(col_inside, y_scan_pieces, 0)
+                y_scan_past = tl.associative_scan(y_scan_past, 1, _add_of_T, REVERSE)
+                y_scan_past = _add_of_T(y_scan_so_far, y_scan_past)
+                y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            else:
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_scan_pieces_2, 0)
+                y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, 0)
+                v0_past, y_scan_past_2 = tl.associative_scan(
+                    (v0_past, y_scan_past_2), 1, _add_exclusive_of_T, REVERSE
+                )
+                v0_past, y_scan_past_2 = _add_exclusive_of_T(
+                    v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
+            done += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    if not INCLUSIVE:
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
-        tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        tangent_x_masked = tl.where(col_inside, tangent_x, 0.0)
+        x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+        x_masked = tl.where(col_inside, x, 0)
         if INCLUSIVE:
-            total = tangent_x_masked
-            total = tl.associative_scan(total, 1, _add_of_float, REVERSE)
-            total = _add_of_float(total_so_far, total)
-            total_so_far = _last(total, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = tangent_x_masked
-            tangent_y_scan = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0, tangent_y_scan = tl.associative_scan(
-                (v0, tangent_y_scan), 1, _add_exclusive_of_float, REVERSE
-            )
-            v0, tangent_y_scan = _add_exclusive_of_float(
-                v0_so_far, tangent_y_scan_so_far, v0, tangent_y_scan
-            )
+            y_scan = x_masked
+            y_scan = tl.associative_scan(y_scan, 1, _add_of_T, REVERSE)
+            y_scan = _add_of_T(y_scan_so_far, y_scan)
+            y_scan_so_far = _last(y_scan, COLS, REVERSE)
+        else:
+            v0 = x_masked
+            y_scan_2 = _tile(0, T, ROWS, COLS)
+            v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _add_exclusive_of_T, REVERSE)
+            v0, y_scan_2 = _add_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
-            tangent_y_scan_so_far = _last(tangent_y_scan, COLS, REVERSE)
-            offset = col + one_masked
-            tangent_y_scan_masked = tl.where((offset >= 0) & (offset < N), tangent_y_scan, 0.0)
-        tangent_y = total if INCLUSIVE else tangent_y_scan_masked
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
+            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            y = y_scan if INCLUSIVE else tl.where((offset >= 0) & (offset < N), y_scan_2, 0)
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
 
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(y_scan_piece_ptr + piece_offset, y_scan_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_3_ptr + piece_offset, y_scan_so_far_2, row_inside)
 
-@triton.jit
+
+@triton.jit(do_not_specialize=["pieces"])
 def _cumsum_complex_forward_scan(
     x_ptr,
+    y_real_scan_pieces_ptr,
+    y_real_scan_pieces_2_ptr,
+    y_real_scan_pieces_3_ptr,
+    y_real_scan_pieces_4_ptr,
+    y_real_scan_pieces_5_ptr,
+    y_real_scan_pieces_6_ptr,
     y_ptr,
+    y_real_scan_piece_ptr,
+    y_real_scan_piece_2_ptr,
+    y_real_scan_piece_3_ptr,
+    y_real_scan_piece_4_ptr,
+    y_real_scan_piece_5_ptr,
+    y_real_scan_piece_6_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     y_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -948,15 +591,72 @@ def _cumsum_complex_forward_scan(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     y_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + offset, inside)
+                y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + offset, inside)
+                y_real_scan_past = tl.where(col_inside, y_real_scan_pieces, 0.0)
+                v1_past = tl.where(col_inside, y_real_scan_pieces_2, 0.0)
+                y_real_scan_past, v1_past = tl.associative_scan(
+                    (y_real_scan_past, v1_past), 1, _add_complex_of_float, REVERSE
+                )
+                y_real_scan_past, v1_past = _add_complex_of_float(
+                    y_real_scan_so_far, v1_so_far, y_real_scan_past, v1_past
+                )
+                y_real_scan_so_far = _last(y_real_scan_past, COLS, REVERSE)
+                v1_so_far = _last(v1_past, COLS, REVERSE)
+            else:
+                y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + offset, inside)
+                y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + offset, inside)
+                y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + offset, inside)
+                y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_real_scan_pieces_3, 0.0)
+                v1_past_2 = tl.where(col_inside, y_real_scan_pieces_4, 0.0)
+                y_real_scan_past_2 = tl.where(col_inside, y_real_scan_pieces_5, 0.0)
+                v3_past = tl.where(col_inside, y_real_scan_pieces_6, 0.0)
+                v0_past, v1_past_2, y_real_scan_past_2, v3_past = tl.associative_scan(
+                    (v0_past, v1_past_2, y_real_scan_past_2, v3_past),
+                    1,
+                    _add_complex_exclusive_of_float,
+                    REVERSE,
+                )
+                v0_past, v1_past_2, y_real_scan_past_2, v3_past = _add_complex_exclusive_of_float(
+                    v0_so_far,
+                    v1_so_far_2,
+                    y_real_scan_so_far_2,
+                    v3_so_far,
+                    v0_past,
+                    v1_past_2,
+                    y_real_scan_past_2,
+                    v3_past,
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                v1_so_far_2 = _last(v1_past_2, COLS, REVERSE)
+                y_real_scan_so_far_2 = _last(y_real_scan_past_2, COLS, REVERSE)
+                v3_so_far = _last(v3_past, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         inside = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
@@ -972,7 +672,7 @@ def _cumsum_complex_forward_scan(
             y_real_scan, v1 = _add_complex_of_float(y_real_scan_so_far, v1_so_far, y_real_scan, v1)
             y_real_scan_so_far = _last(y_real_scan, COLS, REVERSE)
             v1_so_far = _last(v1, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = x_real_masked
             v1_2 = x_imag_masked
             y_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
@@ -987,257 +687,68 @@ def _cumsum_complex_forward_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-        y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 0.0)
-        y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, inside)
-        y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, inside)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+                in_range = (offset >= 0) & (offset < N)
+            y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 0.0)
+            y_offset = (y_row + col * y_strides[1]) * 2
+            tl.store(y_ptr + y_offset, y_real, inside)
+            y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
+            tl.store(y_ptr + y_offset + 1, y_imag, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(y_real_scan_piece_ptr + piece_offset, y_real_scan_so_far, row_inside)
+        tl.store(y_real_scan_piece_2_ptr + piece_offset, v1_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_real_scan_piece_3_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_real_scan_piece_4_ptr + piece_offset, v1_so_far_2, row_inside)
+        tl.store(y_real_scan_piece_5_ptr + piece_offset, y_real_scan_so_far_2, row_inside)
+        tl.store(y_real_scan_piece_6_ptr + piece_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumsum_complex_forward_pieces(
-    x_ptr,
-    y_real_scan_pieces_ptr,
-    y_real_scan_pieces_2_ptr,
-    y_real_scan_pieces_3_ptr,
-    y_real_scan_pieces_4_ptr,
-    y_real_scan_pieces_5_ptr,
-    y_real_scan_pieces_6_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = (x_row + col * x_strides[1]) * 2
-        inside = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
-        x_real_masked = tl.where(col_inside, x_real, 0.0)
-        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
-        scan = x_real_masked
-        v1 = x_imag_masked
-        scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, REVERSE)
-        scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        scan_2 = x_real_masked
-        v1_2 = x_imag_masked
-        v2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1_2, v2, v3 = tl.associative_scan(
-            (scan_2, v1_2, v2, v3), 1, _add_complex_exclusive_of_float, REVERSE
-        )
-        scan_2, v1_2, v2, v3 = _add_complex_exclusive_of_float(
-            scan_so_far_2, v1_so_far_2, v2_so_far, v3_so_far, scan_2, v1_2, v2, v3
-        )
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far_2 = _last(v1_2, COLS, REVERSE)
-        v2_so_far = _last(v2, COLS, REVERSE)
-        v3_so_far = _last(v3, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if y_real_scan_pieces_ptr is not None:
-        tl.store(y_real_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_real_scan_pieces_2_ptr is not None:
-        tl.store(y_real_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-    if y_real_scan_pieces_3_ptr is not None:
-        tl.store(y_real_scan_pieces_3_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_real_scan_pieces_4_ptr is not None:
-        tl.store(y_real_scan_pieces_4_ptr + row_offset, v1_so_far_2, row_inside)
-    if y_real_scan_pieces_5_ptr is not None:
-        tl.store(y_real_scan_pieces_5_ptr + row_offset, v2_so_far, row_inside)
-    if y_real_scan_pieces_6_ptr is not None:
-        tl.store(y_real_scan_pieces_6_ptr + row_offset, v3_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_complex_forward_join(
-    x_ptr,
-    y_real_scan_pieces_ptr,
-    y_real_scan_pieces_2_ptr,
-    y_real_scan_pieces_3_ptr,
-    y_real_scan_pieces_4_ptr,
-    y_real_scan_pieces_5_ptr,
-    y_real_scan_pieces_6_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    y_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + offset, inside)
-            y_real_scan_pieces_2 = tl.load(y_real_scan_pieces_2_ptr + offset, inside)
-            y_real_scan_past = tl.where(col_inside, y_real_scan_pieces, 0.0)
-            v1_past = tl.where(col_inside, y_real_scan_pieces_2, 0.0)
-            y_real_scan_past, v1_past = tl.associative_scan(
-                (y_real_scan_past, v1_past), 1, _add_complex_of_float, REVERSE
-            )
-            y_real_scan_past, v1_past = _add_complex_of_float(
-                y_real_scan_so_far, v1_so_far, y_real_scan_past, v1_past
-            )
-            y_real_scan_so_far = _last(y_real_scan_past, COLS, REVERSE)
-            v1_so_far = _last(v1_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_real_scan_pieces_3 = tl.load(y_real_scan_pieces_3_ptr + offset, inside)
-            y_real_scan_pieces_4 = tl.load(y_real_scan_pieces_4_ptr + offset, inside)
-            y_real_scan_pieces_5 = tl.load(y_real_scan_pieces_5_ptr + offset, inside)
-            y_real_scan_pieces_6 = tl.load(y_real_scan_pieces_6_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_real_scan_pieces_3, 0.0)
-            v1_past_2 = tl.where(col_inside, y_real_scan_pieces_4, 0.0)
-            y_real_scan_past_2 = tl.where(col_inside, y_real_scan_pieces_5, 0.0)
-            v3_past = tl.where(col_inside, y_real_scan_pieces_6, 0.0)
-            v0_past, v1_past_2, y_real_scan_past_2, v3_past = tl.associative_scan(
-                (v0_past, v1_past_2, y_real_scan_past_2, v3_past),
-                1,
-                _add_complex_exclusive_of_float,
-                REVERSE,
-            )
-            v0_past, v1_past_2, y_real_scan_past_2, v3_past = _add_complex_exclusive_of_float(
-                v0_so_far,
-                v1_so_far_2,
-                y_real_scan_so_far_2,
-                v3_so_far,
-                v0_past,
-                v1_past_2,
-                y_real_scan_past_2,
-                v3_past,
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            v1_so_far_2 = _last(v1_past_2, COLS, REVERSE)
-            y_real_scan_so_far_2 = _last(y_real_scan_past_2, COLS, REVERSE)
-            v3_so_far = _last(v3_past, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = (x_row + col * x_strides[1]) * 2
-        inside = row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset + 1, inside).to(COMPUTE)
-        x_real_masked = tl.where(col_inside, x_real, 0.0)
-        x_imag_masked = tl.where(col_inside, x_imag, 0.0)
-        if INCLUSIVE:
-            y_real_scan = x_real_masked
-            v1 = x_imag_masked
-            y_real_scan, v1 = tl.associative_scan(
-                (y_real_scan, v1), 1, _add_complex_of_float, REVERSE
-            )
-            y_real_scan, v1 = _add_complex_of_float(y_real_scan_so_far, v1_so_far, y_real_scan, v1)
-            y_real_scan_so_far = _last(y_real_scan, COLS, REVERSE)
-            v1_so_far = _last(v1, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_real_masked
-            v1_2 = x_imag_masked
-            y_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0, v1_2, y_real_scan_2, v3 = tl.associative_scan(
-                (v0, v1_2, y_real_scan_2, v3), 1, _add_complex_exclusive_of_float, REVERSE
-            )
-            v0, v1_2, y_real_scan_2, v3 = _add_complex_exclusive_of_float(
-                v0_so_far, v1_so_far_2, y_real_scan_so_far_2, v3_so_far, v0, v1_2, y_real_scan_2, v3
-            )
-            v0_so_far = _last(v0, COLS, REVERSE)
-            v1_so_far_2 = _last(v1_2, COLS, REVERSE)
-            y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
-            v3_so_far = _last(v3, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-        y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 0.0)
-        y_offset = (y_row + col * y_strides[1]) * 2
-        tl.store(y_ptr + y_offset, y_real, inside)
-        y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(y_ptr + y_offset + 1, y_imag, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumsum_complex_vjp_scan(
     grad_y_ptr,
+    total_real_pieces_ptr,
+    total_real_pieces_2_ptr,
+    grad_x_real_scan_pieces_ptr,
+    grad_x_real_scan_pieces_2_ptr,
+    grad_x_real_scan_pieces_3_ptr,
+    grad_x_real_scan_pieces_4_ptr,
     grad_x_ptr,
+    total_real_piece_ptr,
+    total_real_piece_2_ptr,
+    grad_x_real_scan_piece_ptr,
+    grad_x_real_scan_piece_2_ptr,
+    grad_x_real_scan_piece_3_ptr,
+    grad_x_real_scan_piece_4_ptr,
     grad_y_strides,
     grad_x_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     total_real_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1245,15 +756,74 @@ def _cumsum_complex_vjp_scan(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                total_real_pieces = tl.load(total_real_pieces_ptr + offset, inside)
+                total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + offset, inside)
+                total_real_past = tl.where(col_inside, total_real_pieces, 0.0)
+                v1_past = tl.where(col_inside, total_real_pieces_2, 0.0)
+                total_real_past, v1_past = tl.associative_scan(
+                    (total_real_past, v1_past), 1, _add_complex_of_float, not REVERSE
+                )
+                total_real_past, v1_past = _add_complex_of_float(
+                    total_real_so_far, v1_so_far, total_real_past, v1_past
+                )
+                total_real_so_far = _last(total_real_past, COLS, not REVERSE)
+                v1_so_far = _last(v1_past, COLS, not REVERSE)
+            else:
+                grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + offset, inside)
+                grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + offset, inside)
+                grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + offset, inside)
+                grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
+                v0_past = tl.where(col_inside, grad_x_real_scan_pieces, 0.0)
+                v1_past_2 = tl.where(col_inside, grad_x_real_scan_pieces_2, 0.0)
+                grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_3, 0.0)
+                v3_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 0.0)
+                v0_past, v1_past_2, grad_x_real_scan_past, v3_past = tl.associative_scan(
+                    (v0_past, v1_past_2, grad_x_real_scan_past, v3_past),
+                    1,
+                    _add_complex_exclusive_of_float,
+                    not REVERSE,
+                )
+                v0_past, v1_past_2, grad_x_real_scan_past, v3_past = (
+                    _add_complex_exclusive_of_float(
+                        v0_so_far,
+                        v1_so_far_2,
+                        grad_x_real_scan_so_far,
+                        v3_so_far,
+                        v0_past,
+                        v1_past_2,
+                        grad_x_real_scan_past,
+                        v3_past,
+                    )
+                )
+                v0_so_far = _last(v0_past, COLS, not REVERSE)
+                v1_so_far_2 = _last(v1_past_2, COLS, not REVERSE)
+                grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, not REVERSE)
+                v3_so_far = _last(v3_past, COLS, not REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         grad_x_real_choice = -1 if REVERSE else 1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, not REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
         inside = row_inside & col_inside
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
@@ -1269,7 +839,7 @@ def _cumsum_complex_vjp_scan(
             total_real, v1 = _add_complex_of_float(total_real_so_far, v1_so_far, total_real, v1)
             total_real_so_far = _last(total_real, COLS, not REVERSE)
             v1_so_far = _last(v1, COLS, not REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = grad_y_real_masked
             v1_2 = grad_y_imag_masked
             grad_x_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
@@ -1291,264 +861,68 @@ def _cumsum_complex_vjp_scan(
             v1_so_far_2 = _last(v1_2, COLS, not REVERSE)
             grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
             v3_so_far = _last(v3, COLS, not REVERSE)
-            offset = col + grad_x_real_choice
-            in_range = (offset >= 0) & (offset < N)
-        grad_x_real = total_real if INCLUSIVE else tl.where(in_range, grad_x_real_scan, 0.0)
-        grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
-        grad_x_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + grad_x_real_choice
+                in_range = (offset >= 0) & (offset < N)
+            grad_x_real = total_real if INCLUSIVE else tl.where(in_range, grad_x_real_scan, 0.0)
+            grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
+            tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
+            grad_x_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
+            tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(total_real_piece_ptr + piece_offset, total_real_so_far, row_inside)
+        tl.store(total_real_piece_2_ptr + piece_offset, v1_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(grad_x_real_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_2_ptr + piece_offset, v1_so_far_2, row_inside)
+        tl.store(grad_x_real_scan_piece_3_ptr + piece_offset, grad_x_real_scan_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_4_ptr + piece_offset, v3_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _cumsum_complex_vjp_pieces(
-    grad_y_ptr,
-    total_real_pieces_ptr,
-    total_real_pieces_2_ptr,
-    grad_x_real_scan_pieces_ptr,
-    grad_x_real_scan_pieces_2_ptr,
-    grad_x_real_scan_pieces_3_ptr,
-    grad_x_real_scan_pieces_4_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        inside = row_inside & col_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
-        grad_y_real_masked = tl.where(col_inside, grad_y_real, 0.0)
-        grad_y_imag_masked = tl.where(col_inside, grad_y_imag, 0.0)
-        scan = grad_y_real_masked
-        v1 = grad_y_imag_masked
-        scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, not REVERSE)
-        scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        scan_2 = grad_y_real_masked
-        v1_2 = grad_y_imag_masked
-        v2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1_2, v2, v3 = tl.associative_scan(
-            (scan_2, v1_2, v2, v3), 1, _add_complex_exclusive_of_float, not REVERSE
-        )
-        scan_2, v1_2, v2, v3 = _add_complex_exclusive_of_float(
-            scan_so_far_2, v1_so_far_2, v2_so_far, v3_so_far, scan_2, v1_2, v2, v3
-        )
-        scan_so_far_2 = _last(scan_2, COLS, not REVERSE)
-        v1_so_far_2 = _last(v1_2, COLS, not REVERSE)
-        v2_so_far = _last(v2, COLS, not REVERSE)
-        v3_so_far = _last(v3, COLS, not REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if total_real_pieces_ptr is not None:
-        tl.store(total_real_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if total_real_pieces_2_ptr is not None:
-        tl.store(total_real_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-    if grad_x_real_scan_pieces_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
-    if grad_x_real_scan_pieces_2_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_2_ptr + row_offset, v1_so_far_2, row_inside)
-    if grad_x_real_scan_pieces_3_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_3_ptr + row_offset, v2_so_far, row_inside)
-    if grad_x_real_scan_pieces_4_ptr is not None:
-        tl.store(grad_x_real_scan_pieces_4_ptr + row_offset, v3_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_complex_vjp_join(
-    grad_y_ptr,
-    total_real_pieces_ptr,
-    total_real_pieces_2_ptr,
-    grad_x_real_scan_pieces_ptr,
-    grad_x_real_scan_pieces_2_ptr,
-    grad_x_real_scan_pieces_3_ptr,
-    grad_x_real_scan_pieces_4_ptr,
-    grad_x_ptr,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    total_real_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            total_real_pieces = tl.load(total_real_pieces_ptr + offset, inside)
-            total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + offset, inside)
-            total_real_past = tl.where(col_inside, total_real_pieces, 0.0)
-            v1_past = tl.where(col_inside, total_real_pieces_2, 0.0)
-            total_real_past, v1_past = tl.associative_scan(
-                (total_real_past, v1_past), 1, _add_complex_of_float, not REVERSE
-            )
-            total_real_past, v1_past = _add_complex_of_float(
-                total_real_so_far, v1_so_far, total_real_past, v1_past
-            )
-            total_real_so_far = _last(total_real_past, COLS, not REVERSE)
-            v1_so_far = _last(v1_past, COLS, not REVERSE)
-        if not INCLUSIVE:
-            grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + offset, inside)
-            grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + offset, inside)
-            grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + offset, inside)
-            grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
-            v0_past = tl.where(col_inside, grad_x_real_scan_pieces, 0.0)
-            v1_past_2 = tl.where(col_inside, grad_x_real_scan_pieces_2, 0.0)
-            grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_3, 0.0)
-            v3_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 0.0)
-            v0_past, v1_past_2, grad_x_real_scan_past, v3_past = tl.associative_scan(
-                (v0_past, v1_past_2, grad_x_real_scan_past, v3_past),
-                1,
-                _add_complex_exclusive_of_float,
-                not REVERSE,
-            )
-            v0_past, v1_past_2, grad_x_real_scan_past, v3_past = _add_complex_exclusive_of_float(
-                v0_so_far,
-                v1_so_far_2,
-                grad_x_real_scan_so_far,
-                v3_so_far,
-                v0_past,
-                v1_past_2,
-                grad_x_real_scan_past,
-                v3_past,
-            )
-            v0_so_far = _last(v0_past, COLS, not REVERSE)
-            v1_so_far_2 = _last(v1_past_2, COLS, not REVERSE)
-            grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, not REVERSE)
-            v3_so_far = _last(v3_past, COLS, not REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if not INCLUSIVE:
-        grad_x_real_choice = -1 if REVERSE else 1
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
-        inside = row_inside & col_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
-        grad_y_real_masked = tl.where(col_inside, grad_y_real, 0.0)
-        grad_y_imag_masked = tl.where(col_inside, grad_y_imag, 0.0)
-        if INCLUSIVE:
-            total_real = grad_y_real_masked
-            v1 = grad_y_imag_masked
-            total_real, v1 = tl.associative_scan(
-                (total_real, v1), 1, _add_complex_of_float, not REVERSE
-            )
-            total_real, v1 = _add_complex_of_float(total_real_so_far, v1_so_far, total_real, v1)
-            total_real_so_far = _last(total_real, COLS, not REVERSE)
-            v1_so_far = _last(v1, COLS, not REVERSE)
-        if not INCLUSIVE:
-            v0 = grad_y_real_masked
-            v1_2 = grad_y_imag_masked
-            grad_x_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
-            v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0, v1_2, grad_x_real_scan, v3 = tl.associative_scan(
-                (v0, v1_2, grad_x_real_scan, v3), 1, _add_complex_exclusive_of_float, not REVERSE
-            )
-            v0, v1_2, grad_x_real_scan, v3 = _add_complex_exclusive_of_float(
-                v0_so_far,
-                v1_so_far_2,
-                grad_x_real_scan_so_far,
-                v3_so_far,
-                v0,
-                v1_2,
-                grad_x_real_scan,
-                v3,
-            )
-            v0_so_far = _last(v0, COLS, not REVERSE)
-            v1_so_far_2 = _last(v1_2, COLS, not REVERSE)
-            grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, not REVERSE)
-            v3_so_far = _last(v3, COLS, not REVERSE)
-            offset = col + grad_x_real_choice
-            in_range = (offset >= 0) & (offset < N)
-        grad_x_real = total_real if INCLUSIVE else tl.where(in_range, grad_x_real_scan, 0.0)
-        grad_x_offset = (grad_x_row + col * grad_x_strides[1]) * 2
-        tl.store(grad_x_ptr + grad_x_offset, grad_x_real, inside)
-        grad_x_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset + 1, grad_x_imag, inside)
-        done += COLS
-
-
-@triton.jit
 def _cumsum_complex_jvp_scan(
     tangent_x_ptr,
+    total_real_pieces_ptr,
+    total_real_pieces_2_ptr,
+    tangent_y_real_scan_pieces_ptr,
+    tangent_y_real_scan_pieces_2_ptr,
+    tangent_y_real_scan_pieces_3_ptr,
+    tangent_y_real_scan_pieces_4_ptr,
     tangent_y_ptr,
+    total_real_piece_ptr,
+    total_real_piece_2_ptr,
+    tangent_y_real_scan_piece_ptr,
+    tangent_y_real_scan_piece_2_ptr,
+    tangent_y_real_scan_piece_3_ptr,
+    tangent_y_real_scan_piece_4_ptr,
     tangent_x_strides,
     tangent_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     total_real_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1556,15 +930,82 @@ def _cumsum_complex_jvp_scan(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     tangent_y_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                total_real_pieces = tl.load(total_real_pieces_ptr + offset, inside)
+                total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + offset, inside)
+                total_real_past = tl.where(col_inside, total_real_pieces, 0.0)
+                v1_past = tl.where(col_inside, total_real_pieces_2, 0.0)
+                total_real_past, v1_past = tl.associative_scan(
+                    (total_real_past, v1_past), 1, _add_complex_of_float, REVERSE
+                )
+                total_real_past, v1_past = _add_complex_of_float(
+                    total_real_so_far, v1_so_far, total_real_past, v1_past
+                )
+                total_real_so_far = _last(total_real_past, COLS, REVERSE)
+                v1_so_far = _last(v1_past, COLS, REVERSE)
+            else:
+                tangent_y_real_scan_pieces = tl.load(
+                    tangent_y_real_scan_pieces_ptr + offset, inside
+                )
+                tangent_y_real_scan_pieces_2 = tl.load(
+                    tangent_y_real_scan_pieces_2_ptr + offset, inside
+                )
+                tangent_y_real_scan_pieces_3 = tl.load(
+                    tangent_y_real_scan_pieces_3_ptr + offset, inside
+                )
+                tangent_y_real_scan_pieces_4 = tl.load(
+                    tangent_y_real_scan_pieces_4_ptr + offset, inside
+                )
+                v0_past = tl.where(col_inside, tangent_y_real_scan_pieces, 0.0)
+                v1_past_2 = tl.where(col_inside, tangent_y_real_scan_pieces_2, 0.0)
+                tangent_y_real_scan_past = tl.where(col_inside, tangent_y_real_scan_pieces_3, 0.0)
+                v3_past = tl.where(col_inside, tangent_y_real_scan_pieces_4, 0.0)
+                v0_past, v1_past_2, tangent_y_real_scan_past, v3_past = tl.associative_scan(
+                    (v0_past, v1_past_2, tangent_y_real_scan_past, v3_past),
+                    1,
+                    _add_complex_exclusive_of_float,
+                    REVERSE,
+                )
+                v0_past, v1_past_2, tangent_y_real_scan_past, v3_past = (
+                    _add_complex_exclusive_of_float(
+                        v0_so_far,
+                        v1_so_far_2,
+                        tangent_y_real_scan_so_far,
+                        v3_so_far,
+                        v0_past,
+                        v1_past_2,
+                        tangent_y_real_scan_past,
+                        v3_past,
+                    )
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                v1_so_far_2 = _last(v1_past_2, COLS, REVERSE)
+                tangent_y_real_scan_so_far = _last(tangent_y_real_scan_past, COLS, REVERSE)
+                v3_so_far = _last(v3_past, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
         inside = row_inside & col_inside
         tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
@@ -1580,7 +1021,7 @@ def _cumsum_complex_jvp_scan(
             total_real, v1 = _add_complex_of_float(total_real_so_far, v1_so_far, total_real, v1)
             total_real_so_far = _last(total_real, COLS, REVERSE)
             v1_so_far = _last(v1, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = tangent_x_real_masked
             v1_2 = tangent_x_imag_masked
             tangent_y_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
@@ -1602,249 +1043,32 @@ def _cumsum_complex_jvp_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             tangent_y_real_scan_so_far = _last(tangent_y_real_scan, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-        tangent_y_real = total_real if INCLUSIVE else tl.where(in_range, tangent_y_real_scan, 0.0)
-        tangent_y_offset = (tangent_y_row + col * tangent_y_strides[1]) * 2
-        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, inside)
-        tangent_y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, inside)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+                in_range = (offset >= 0) & (offset < N)
+            if INCLUSIVE:
+                tangent_y_real = total_real
+            else:
+                tangent_y_real = tl.where(in_range, tangent_y_real_scan, 0.0)
+            tangent_y_offset = (tangent_y_row + col * tangent_y_strides[1]) * 2
+            tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, inside)
+            tangent_y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
+            tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_complex_jvp_pieces(
-    tangent_x_ptr,
-    total_real_pieces_ptr,
-    total_real_pieces_2_ptr,
-    tangent_y_real_scan_pieces_ptr,
-    tangent_y_real_scan_pieces_2_ptr,
-    tangent_y_real_scan_pieces_3_ptr,
-    tangent_y_real_scan_pieces_4_ptr,
-    tangent_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
-        inside = row_inside & col_inside
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, inside).to(COMPUTE)
-        tangent_x_real_masked = tl.where(col_inside, tangent_x_real, 0.0)
-        tangent_x_imag_masked = tl.where(col_inside, tangent_x_imag, 0.0)
-        scan = tangent_x_real_masked
-        v1 = tangent_x_imag_masked
-        scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, REVERSE)
-        scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        scan_2 = tangent_x_real_masked
-        v1_2 = tangent_x_imag_masked
-        v2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1_2, v2, v3 = tl.associative_scan(
-            (scan_2, v1_2, v2, v3), 1, _add_complex_exclusive_of_float, REVERSE
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(total_real_piece_ptr + piece_offset, total_real_so_far, row_inside)
+        tl.store(total_real_piece_2_ptr + piece_offset, v1_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(tangent_y_real_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(tangent_y_real_scan_piece_2_ptr + piece_offset, v1_so_far_2, row_inside)
+        tl.store(
+            tangent_y_real_scan_piece_3_ptr + piece_offset, tangent_y_real_scan_so_far, row_inside
         )
-        scan_2, v1_2, v2, v3 = _add_complex_exclusive_of_float(
-            scan_so_far_2, v1_so_far_2, v2_so_far, v3_so_far, scan_2, v1_2, v2, v3
-        )
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far_2 = _last(v1_2, COLS, REVERSE)
-        v2_so_far = _last(v2, COLS, REVERSE)
-        v3_so_far = _last(v3, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if total_real_pieces_ptr is not None:
-        tl.store(total_real_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if total_real_pieces_2_ptr is not None:
-        tl.store(total_real_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-    if tangent_y_real_scan_pieces_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_ptr + row_offset, scan_so_far_2, row_inside)
-    if tangent_y_real_scan_pieces_2_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_2_ptr + row_offset, v1_so_far_2, row_inside)
-    if tangent_y_real_scan_pieces_3_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_3_ptr + row_offset, v2_so_far, row_inside)
-    if tangent_y_real_scan_pieces_4_ptr is not None:
-        tl.store(tangent_y_real_scan_pieces_4_ptr + row_offset, v3_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _cumsum_complex_jvp_join(
-    tangent_x_ptr,
-    total_real_pieces_ptr,
-    total_real_pieces_2_ptr,
-    tangent_y_real_scan_pieces_ptr,
-    tangent_y_real_scan_pieces_2_ptr,
-    tangent_y_real_scan_pieces_3_ptr,
-    tangent_y_real_scan_pieces_4_ptr,
-    tangent_y_ptr,
-    tangent_x_strides,
-    tangent_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    total_real_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    tangent_y_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            total_real_pieces = tl.load(total_real_pieces_ptr + offset, inside)
-            total_real_pieces_2 = tl.load(total_real_pieces_2_ptr + offset, inside)
-            total_real_past = tl.where(col_inside, total_real_pieces, 0.0)
-            v1_past = tl.where(col_inside, total_real_pieces_2, 0.0)
-            total_real_past, v1_past = tl.associative_scan(
-                (total_real_past, v1_past), 1, _add_complex_of_float, REVERSE
-            )
-            total_real_past, v1_past = _add_complex_of_float(
-                total_real_so_far, v1_so_far, total_real_past, v1_past
-            )
-            total_real_so_far = _last(total_real_past, COLS, REVERSE)
-            v1_so_far = _last(v1_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            tangent_y_real_scan_pieces = tl.load(tangent_y_real_scan_pieces_ptr + offset, inside)
-            tangent_y_real_scan_pieces_2 = tl.load(
-                tangent_y_real_scan_pieces_2_ptr + offset, inside
-            )
-            tangent_y_real_scan_pieces_3 = tl.load(
-                tangent_y_real_scan_pieces_3_ptr + offset, inside
-            )
-            tangent_y_real_scan_pieces_4 = tl.load(
-                tangent_y_real_scan_pieces_4_ptr + offset, inside
-            )
-            v0_past = tl.where(col_inside, tangent_y_real_scan_pieces, 0.0)
-            v1_past_2 = tl.where(col_inside, tangent_y_real_scan_pieces_2, 0.0)
-            tangent_y_real_scan_past = tl.where(col_inside, tangent_y_real_scan_pieces_3, 0.0)
-            v3_past = tl.where(col_inside, tangent_y_real_scan_pieces_4, 0.0)
-            v0_past, v1_past_2, tangent_y_real_scan_past, v3_past = tl.associative_scan(
-                (v0_past, v1_past_2, tangent_y_real_scan_past, v3_past),
-                1,
-                _add_complex_exclusive_of_float,
-                REVERSE,
-            )
-            v0_past, v1_past_2, tangent_y_real_scan_past, v3_past = _add_complex_exclusive_of_float(
-                v0_so_far,
-                v1_so_far_2,
-                tangent_y_real_scan_so_far,
-                v3_so_far,
-                v0_past,
-                v1_past_2,
-                tangent_y_real_scan_past,
-                v3_past,
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            v1_so_far_2 = _last(v1_past_2, COLS, REVERSE)
-            tangent_y_real_scan_so_far = _last(tangent_y_real_scan_past, COLS, REVERSE)
-            v3_so_far = _last(v3_past, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
-        inside = row_inside & col_inside
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, inside).to(COMPUTE)
-        tangent_x_real_masked = tl.where(col_inside, tangent_x_real, 0.0)
-        tangent_x_imag_masked = tl.where(col_inside, tangent_x_imag, 0.0)
-        if INCLUSIVE:
-            total_real = tangent_x_real_masked
-            v1 = tangent_x_imag_masked
-            total_real, v1 = tl.associative_scan(
-                (total_real, v1), 1, _add_complex_of_float, REVERSE
-            )
-            total_real, v1 = _add_complex_of_float(total_real_so_far, v1_so_far, total_real, v1)
-            total_real_so_far = _last(total_real, COLS, REVERSE)
-            v1_so_far = _last(v1, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = tangent_x_real_masked
-            v1_2 = tangent_x_imag_masked
-            tangent_y_real_scan = _tile(0.0, COMPUTE, ROWS, COLS)
-            v3 = _tile(0.0, COMPUTE, ROWS, COLS)
-            v0, v1_2, tangent_y_real_scan, v3 = tl.associative_scan(
-                (v0, v1_2, tangent_y_real_scan, v3), 1, _add_complex_exclusive_of_float, REVERSE
-            )
-            v0, v1_2, tangent_y_real_scan, v3 = _add_complex_exclusive_of_float(
-                v0_so_far,
-                v1_so_far_2,
-                tangent_y_real_scan_so_far,
-                v3_so_far,
-                v0,
-                v1_2,
-                tangent_y_real_scan,
-                v3,
-            )
-            v0_so_far = _last(v0, COLS, REVERSE)
-            v1_so_far_2 = _last(v1_2, COLS, REVERSE)
-            tangent_y_real_scan_so_far = _last(tangent_y_real_scan, COLS, REVERSE)
-            v3_so_far = _last(v3, COLS, REVERSE)
-            offset = col + one_masked
-            in_range = (offset >= 0) & (offset < N)
-        tangent_y_real = total_real if INCLUSIVE else tl.where(in_range, tangent_y_real_scan, 0.0)
-        tangent_y_offset = (tangent_y_row + col * tangent_y_strides[1]) * 2
-        tl.store(tangent_y_ptr + tangent_y_offset, tangent_y_real, inside)
-        tangent_y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
-        tl.store(tangent_y_ptr + tangent_y_offset + 1, tangent_y_imag, inside)
-        done += COLS
+        tl.store(tangent_y_real_scan_piece_4_ptr + piece_offset, v3_so_far, row_inside)
 
 
 def _prepare(op, inputs, axis, reverse, inclusive):
@@ -1861,75 +1085,6 @@ def _prepare(op, inputs, axis, reverse, inclusive):
     return call
 
 
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    inclusive = call.params["inclusive"]
-    y_scan_pieces = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_3 = (
-        call.scratch(batch * pieces, "T")
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
-        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(
-            _cumsum_int_forward_scan,
-            tiling,
-            (x, y),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            T=call.tl_dtype["T"],
-        )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cumsum_int_forward_pieces,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            T=call.tl_dtype["T"],
-        )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _cumsum_int_forward_join,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            T=call.tl_dtype["T"],
-        )
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -1939,53 +1094,35 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
-    y_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_3 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    y_scan_pieces = call.scratch(batch * pieces) if is_split and inclusive else None
+    y_scan_pieces_2 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_scan_pieces_3 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_cumsum_forward_scan, tiling, (x, y), REVERSE=reverse, INCLUSIVE=inclusive)
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_forward_pieces,
-            tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
+            _cumsum_forward_scan, tiling, (x, None, None, None, y, None, None, None), **options
         )
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_forward_join,
+            _cumsum_forward_scan,
             tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            (x, None, None, None, None, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
+            SPLITS=True,
+            **options,
+        )
+        call.launch(
+            _cumsum_forward_scan,
+            tiling,
+            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, None, None, None),
+            JOINS=True,
+            **options,
         )
     return (y,)
 
@@ -2003,55 +1140,56 @@ def _vjp(call, wanted, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
-    total_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    grad_x_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    grad_x_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    total_pieces = call.scratch(batch * pieces) if is_split and inclusive else None
+    grad_x_scan_pieces = call.scratch(batch * pieces) if is_split and not inclusive else None
+    grad_x_scan_pieces_2 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _cumsum_vjp_scan, tiling, (grad_y, grad_x), REVERSE=reverse, INCLUSIVE=inclusive
+            _cumsum_vjp_scan,
+            tiling,
+            (grad_y, None, None, None, grad_x, None, None, None),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_vjp_pieces,
+            _cumsum_vjp_scan,
             tiling,
-            (grad_y, total_pieces, grad_x_scan_pieces, grad_x_scan_pieces_2),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
+            (
+                grad_y,
+                None,
+                None,
+                None,
+                None,
+                total_pieces,
+                grad_x_scan_pieces,
+                grad_x_scan_pieces_2,
+            ),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_vjp_join,
+            _cumsum_vjp_scan,
             tiling,
-            (grad_y, total_pieces, grad_x_scan_pieces, grad_x_scan_pieces_2, grad_x),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            (
+                grad_y,
+                total_pieces,
+                grad_x_scan_pieces,
+                grad_x_scan_pieces_2,
+                grad_x,
+                None,
+                None,
+                None,
+            ),
+            JOINS=True,
+            **options,
         )
     return (grad_x,)
 
@@ -2067,57 +1205,100 @@ def _jvp(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
-    total_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    tangent_y_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    tangent_y_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    total_pieces = call.scratch(batch * pieces) if is_split and inclusive else None
+    tangent_y_scan_pieces = call.scratch(batch * pieces) if is_split and not inclusive else None
+    tangent_y_scan_pieces_2 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
-            _cumsum_jvp_scan, tiling, (tangent_x, tangent_y), REVERSE=reverse, INCLUSIVE=inclusive
+            _cumsum_jvp_scan,
+            tiling,
+            (tangent_x, None, None, None, tangent_y, None, None, None),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_jvp_pieces,
+            _cumsum_jvp_scan,
             tiling,
-            (tangent_x, total_pieces, tangent_y_scan_pieces, tangent_y_scan_pieces_2),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
+            (
+                tangent_x,
+                None,
+                None,
+                None,
+                None,
+                total_pieces,
+                tangent_y_scan_pieces,
+                tangent_y_scan_pieces_2,
+            ),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_jvp_join,
+            _cumsum_jvp_scan,
             tiling,
-            (tangent_x, total_pieces, tangent_y_scan_pieces, tangent_y_scan_pieces_2, tangent_y),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            (
+                tangent_x,
+                total_pieces,
+                tangent_y_scan_pieces,
+                tangent_y_scan_pieces_2,
+                tangent_y,
+                None,
+                None,
+                None,
+            ),
+            JOINS=True,
+            **options,
         )
     return (tangent_y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
+    inclusive = call.params["inclusive"]
+    y_scan_pieces = call.scratch(batch * pieces, "T") if is_split and inclusive else None
+    y_scan_pieces_2 = call.scratch(batch * pieces, "T") if is_split and not inclusive else None
+    y_scan_pieces_3 = call.scratch(batch * pieces, "T") if is_split and not inclusive else None
+    reverse = call.params["reverse"]
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "T": call.tl_dtype["T"]}
+    if not is_split:
+        tiling = _scan_tiling(batch, N, tall=call.is_crossed)
+        call.launch(
+            _cumsum_int_forward_scan, tiling, (x, None, None, None, y, None, None, None), **options
+        )
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _cumsum_int_forward_scan,
+            tiling,
+            (x, None, None, None, None, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
+            SPLITS=True,
+            **options,
+        )
+        call.launch(
+            _cumsum_int_forward_scan,
+            tiling,
+            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, None, None, None),
+            JOINS=True,
+            **options,
+        )
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -2129,68 +1310,55 @@ def _forward_complex(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
-    y_real_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_real_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_real_scan_pieces_3 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_real_scan_pieces_4 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_real_scan_pieces_5 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_real_scan_pieces_6 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    y_real_scan_pieces = call.scratch(batch * pieces) if is_split and inclusive else None
+    y_real_scan_pieces_2 = call.scratch(batch * pieces) if is_split and inclusive else None
+    y_real_scan_pieces_3 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_real_scan_pieces_4 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_real_scan_pieces_5 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_real_scan_pieces_6 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _cumsum_complex_forward_scan,
             tiling,
-            (call.do(_parts, x), call.do(_parts, y)),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            (
+                call.do(_parts, x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                call.do(_parts, y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+            ),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_complex_forward_pieces,
+            _cumsum_complex_forward_scan,
             tiling,
             (
                 call.do(_parts, x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
                 y_real_scan_pieces,
                 y_real_scan_pieces_2,
                 y_real_scan_pieces_3,
@@ -2198,13 +1366,11 @@ def _forward_complex(call, save, x):
                 y_real_scan_pieces_5,
                 y_real_scan_pieces_6,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_complex_forward_join,
+            _cumsum_complex_forward_scan,
             tiling,
             (
                 call.do(_parts, x),
@@ -2215,11 +1381,15 @@ def _forward_complex(call, save, x):
                 y_real_scan_pieces_5,
                 y_real_scan_pieces_6,
                 call.do(_parts, y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            JOINS=True,
+            **options,
         )
     return (y,)
 
@@ -2237,68 +1407,55 @@ def _vjp_complex(call, wanted, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
-    total_real_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    total_real_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    grad_x_real_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    grad_x_real_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    grad_x_real_scan_pieces_3 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    grad_x_real_scan_pieces_4 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    total_real_pieces = call.scratch(batch * pieces) if is_split and inclusive else None
+    total_real_pieces_2 = call.scratch(batch * pieces) if is_split and inclusive else None
+    grad_x_real_scan_pieces = call.scratch(batch * pieces) if is_split and not inclusive else None
+    grad_x_real_scan_pieces_2 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    grad_x_real_scan_pieces_3 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    grad_x_real_scan_pieces_4 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _cumsum_complex_vjp_scan,
             tiling,
-            (call.do(_parts, grad_y), call.do(_parts, grad_x)),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            (
+                call.do(_parts, grad_y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                call.do(_parts, grad_x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+            ),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_complex_vjp_pieces,
+            _cumsum_complex_vjp_scan,
             tiling,
             (
                 call.do(_parts, grad_y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
                 total_real_pieces,
                 total_real_pieces_2,
                 grad_x_real_scan_pieces,
@@ -2306,13 +1463,11 @@ def _vjp_complex(call, wanted, grad_y):
                 grad_x_real_scan_pieces_3,
                 grad_x_real_scan_pieces_4,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_complex_vjp_join,
+            _cumsum_complex_vjp_scan,
             tiling,
             (
                 call.do(_parts, grad_y),
@@ -2323,11 +1478,15 @@ def _vjp_complex(call, wanted, grad_y):
                 grad_x_real_scan_pieces_3,
                 grad_x_real_scan_pieces_4,
                 call.do(_parts, grad_x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            JOINS=True,
+            **options,
         )
     return (grad_x,)
 
@@ -2343,68 +1502,63 @@ def _jvp_complex(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
-    total_real_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    total_real_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
+    total_real_pieces = call.scratch(batch * pieces) if is_split and inclusive else None
+    total_real_pieces_2 = call.scratch(batch * pieces) if is_split and inclusive else None
     tangent_y_real_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
+        call.scratch(batch * pieces) if is_split and not inclusive else None
     )
     tangent_y_real_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
+        call.scratch(batch * pieces) if is_split and not inclusive else None
     )
     tangent_y_real_scan_pieces_3 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
+        call.scratch(batch * pieces) if is_split and not inclusive else None
     )
     tangent_y_real_scan_pieces_4 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
+        call.scratch(batch * pieces) if is_split and not inclusive else None
     )
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _cumsum_complex_jvp_scan,
             tiling,
-            (call.do(_parts, tangent_x), call.do(_parts, tangent_y)),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            (
+                call.do(_parts, tangent_x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                call.do(_parts, tangent_y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+            ),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_complex_jvp_pieces,
+            _cumsum_complex_jvp_scan,
             tiling,
             (
                 call.do(_parts, tangent_x),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
                 total_real_pieces,
                 total_real_pieces_2,
                 tangent_y_real_scan_pieces,
@@ -2412,13 +1566,11 @@ def _jvp_complex(call, x, tangent_x):
                 tangent_y_real_scan_pieces_3,
                 tangent_y_real_scan_pieces_4,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _cumsum_complex_jvp_join,
+            _cumsum_complex_jvp_scan,
             tiling,
             (
                 call.do(_parts, tangent_x),
@@ -2429,11 +1581,15 @@ def _jvp_complex(call, x, tangent_x):
                 tangent_y_real_scan_pieces_3,
                 tangent_y_real_scan_pieces_4,
                 call.do(_parts, tangent_y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
+            JOINS=True,
+            **options,
         )
     return (tangent_y,)
 
@@ -2463,8 +1619,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(_forward, _vjp, _jvp),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"axis": "axis", "reverse": "bool", "inclusive": "bool"},

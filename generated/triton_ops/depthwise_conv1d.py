@@ -27,7 +27,9 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _at,
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -36,8 +38,8 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _row_tiling,
+    _rows,
     _tall_tiling,
-    _within,
 )
 
 
@@ -81,12 +83,12 @@ def _depthwise_conv1d_forward(
     row_inside, col_inside = row < rows, col < K
     p_quotient = row // C
     b = p_quotient // P
-    c = row % C
     p = p_quotient % P
     source = p * stride + col * dilation - padding
+    c = row % C
     in_range = (source >= 0) & (source < L)
-    x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-    x_taken = tl.load(x_ptr + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
+    x_mask = in_range & row_inside & col_inside
+    x_taken = tl.load(x_ptr + _at(x_strides, (b, source, c)), x_mask).to(COMPUTE)
     w_offset = c * w_strides[0] + col * w_strides[1]
     tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
 
@@ -121,15 +123,15 @@ def _depthwise_conv1d_grad_x(
     row_inside, col_inside = row < rows, col < K
     l_quotient = row // C
     b = l_quotient // L
-    c = row % C
-    l_2 = l_quotient % L
-    distance = l_2 + padding - col * dilation
+    l_for_distance = l_quotient % L
+    distance = l_for_distance + padding - col * dilation
     if not STRIDE_IS_1:
         reader_floor_divide = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
         reader_test = _integer_mod(distance, tl.cast(stride, tl.int64)) == 0
     reader = distance if STRIDE_IS_1 else tl.where(reader_test, reader_floor_divide, -1)
+    c = row % C
     in_range = (reader >= 0) & (reader < P)
-    grad_y_offset = b * grad_y_strides[0] + c * grad_y_strides[2] + reader * grad_y_strides[1]
+    grad_y_offset = _at(grad_y_strides, (b, reader, c))
     grad_y_mask = in_range & row_inside & col_inside
     grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
     w_offset = c * w_strides[0] + col * w_strides[1]
@@ -140,51 +142,62 @@ def _depthwise_conv1d_grad_x(
     tl.store(grad_x_ptr + row, grad_x, row_inside)
 
 
-@triton.jit(do_not_specialize=["stride", "dilation", "padding"])
+@triton.jit(do_not_specialize=["stride", "dilation", "padding", "pieces"])
 def _depthwise_conv1d_grad_w(
     x_ptr,
     grad_y_ptr,
     grad_w_ptr,
+    grad_w_pieces_ptr,
     x_strides,
     grad_y_strides,
     rows,
     cols,
-    K,
+    pieces,
+    width,
     P,
+    K,
     L,
     stride: tl.int64,
     dilation: tl.int64,
     padding: tl.int64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     c = row // K
     k = row % K
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         b = col // P
         p = col % P
-        grad_y_offset = c * grad_y_strides[2] + b * grad_y_strides[0] + p * grad_y_strides[1]
+        grad_y_offset = _at(grad_y_strides, (b, p, c))
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
         source = p * stride + k * dilation - padding
         in_range = (source >= 0) & (source < L)
-        x_offset = c * x_strides[2] + b * x_strides[0] + source * x_strides[1]
-        x_taken = tl.load(x_ptr + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
+        x_mask = in_range & row_inside & col_inside
+        x_taken = tl.load(x_ptr + _at(x_strides, (b, source, c)), x_mask).to(COMPUTE)
         window = tl.where(in_range, x_taken, 0.0)
         lane_grad_w += tl.where(col_inside, grad_y * window, 0.0)
         first_col += COLS
 
     grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
-    tl.store(grad_w_ptr + row, grad_w, row_inside)
+    if SPLITS:
+        tl.store(grad_w_pieces_ptr + row * pieces + piece, grad_w, row_inside)
+    else:
+        tl.store(grad_w_ptr + row, grad_w, row_inside)
 
 
 @triton.jit
@@ -205,57 +218,11 @@ def _integer_mod(a, b):
     return a - _integer_floor_divide(a, b) * b
 
 
-@triton.jit(do_not_specialize=["stride", "dilation", "padding"])
+@triton.jit(do_not_specialize=["stride", "dilation", "padding", "pieces"])
 def _depthwise_conv1d_forward_wide(
     x_ptr,
     w_ptr,
     y_ptr,
-    x_strides,
-    w_strides,
-    rows,
-    K,
-    C,
-    P,
-    L,
-    stride: tl.int64,
-    dilation: tl.int64,
-    padding: tl.int64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    p_quotient = row // C
-    p = p_quotient % P
-    b = p_quotient // P
-    c = row % C
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        source = p * stride + col * dilation - padding
-        in_range = (source >= 0) & (source < L)
-        x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-        x_taken = tl.load(x_ptr + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
-        w_offset = c * w_strides[0] + col * w_strides[1]
-        tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
-        window = tl.where(in_range, x_taken, 0.0)
-        lane_y += tl.where(col_inside, window * tap, 0.0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["stride", "dilation", "padding", "pieces"])
-def _depthwise_conv1d_forward_pieces(
-    x_ptr,
-    w_ptr,
     y_pieces_ptr,
     x_strides,
     w_strides,
@@ -269,31 +236,33 @@ def _depthwise_conv1d_forward_pieces(
     stride: tl.int64,
     dilation: tl.int64,
     padding: tl.int64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     p_quotient = row // C
     p = p_quotient % P
     b = p_quotient // P
     c = row % C
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         source = p * stride + col * dilation - padding
         in_range = (source >= 0) & (source < L)
-        x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-        x_taken = tl.load(x_ptr + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
+        x_mask = in_range & row_inside & col_inside
+        x_taken = tl.load(x_ptr + _at(x_strides, (b, source, c)), x_mask).to(COMPUTE)
         w_offset = c * w_strides[0] + col * w_strides[1]
         tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
         window = tl.where(in_range, x_taken, 0.0)
@@ -301,7 +270,10 @@ def _depthwise_conv1d_forward_pieces(
         first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
@@ -317,14 +289,12 @@ def _depthwise_conv1d_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
@@ -334,62 +304,11 @@ def _depthwise_conv1d_forward_join(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit(do_not_specialize=["padding", "dilation", "stride"])
+@triton.jit(do_not_specialize=["padding", "dilation", "stride", "pieces"])
 def _depthwise_conv1d_vjp_wide(
     w_ptr,
     grad_y_ptr,
     grad_x_ptr,
-    w_strides,
-    grad_y_strides,
-    rows,
-    K,
-    C,
-    L,
-    P,
-    padding: tl.int64,
-    dilation: tl.int64,
-    stride: tl.int64,
-    STRIDE_IS_1: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    l_quotient = row // C
-    l_2 = l_quotient % L
-    b = l_quotient // L
-    c = row % C
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        distance = l_2 + padding - col * dilation
-        if not STRIDE_IS_1:
-            reader_floor_divide = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
-            reader_test = _integer_mod(distance, tl.cast(stride, tl.int64)) == 0
-        reader = distance if STRIDE_IS_1 else tl.where(reader_test, reader_floor_divide, -1)
-        in_range = (reader >= 0) & (reader < P)
-        grad_y_offset = b * grad_y_strides[0] + c * grad_y_strides[2] + reader * grad_y_strides[1]
-        grad_y_mask = in_range & row_inside & col_inside
-        grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
-        w_offset = c * w_strides[0] + col * w_strides[1]
-        tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
-        lane_grad_x += tl.where(col_inside, tl.where(in_range, grad_y_taken * tap, 0.0), 0.0)
-        first_col += COLS
-
-    grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
-    tl.store(grad_x_ptr + row, grad_x, row_inside)
-
-
-@triton.jit(do_not_specialize=["padding", "dilation", "stride", "pieces"])
-def _depthwise_conv1d_grad_x_pieces(
-    w_ptr,
-    grad_y_ptr,
     grad_x_pieces_ptr,
     w_strides,
     grad_y_strides,
@@ -403,35 +322,37 @@ def _depthwise_conv1d_grad_x_pieces(
     padding: tl.int64,
     dilation: tl.int64,
     stride: tl.int64,
+    SPLITS: tl.constexpr,
     STRIDE_IS_1: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     l_quotient = row // C
-    l_2 = l_quotient % L
+    l_for_distance = l_quotient % L
     b = l_quotient // L
     c = row % C
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        distance = l_2 + padding - col * dilation
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        distance = l_for_distance + padding - col * dilation
         if not STRIDE_IS_1:
             reader_floor_divide = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
             reader_test = _integer_mod(distance, tl.cast(stride, tl.int64)) == 0
         reader = distance if STRIDE_IS_1 else tl.where(reader_test, reader_floor_divide, -1)
         in_range = (reader >= 0) & (reader < P)
-        grad_y_offset = b * grad_y_strides[0] + c * grad_y_strides[2] + reader * grad_y_strides[1]
+        grad_y_offset = _at(grad_y_strides, (b, reader, c))
         grad_y_mask = in_range & row_inside & col_inside
         grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask).to(COMPUTE)
         w_offset = c * w_strides[0] + col * w_strides[1]
@@ -440,7 +361,10 @@ def _depthwise_conv1d_grad_x_pieces(
         first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
-    tl.store(grad_x_pieces_ptr + row * pieces + piece, grad_x, row_inside)
+    if SPLITS:
+        tl.store(grad_x_pieces_ptr + row * pieces + piece, grad_x, row_inside)
+    else:
+        tl.store(grad_x_ptr + row, grad_x, row_inside)
 
 
 @triton.jit
@@ -456,14 +380,12 @@ def _depthwise_conv1d_grad_x_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         grad_x_pieces = _load(grad_x_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_grad_x += tl.where(col_inside, grad_x_pieces, 0.0)
@@ -471,58 +393,6 @@ def _depthwise_conv1d_grad_x_join(
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
-
-
-@triton.jit(do_not_specialize=["stride", "dilation", "padding", "pieces"])
-def _depthwise_conv1d_grad_w_pieces(
-    x_ptr,
-    grad_y_ptr,
-    grad_w_pieces_ptr,
-    x_strides,
-    grad_y_strides,
-    rows,
-    cols,
-    pieces,
-    width_2,
-    K,
-    P,
-    L,
-    stride: tl.int64,
-    dilation: tl.int64,
-    padding: tl.int64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, cols)
-    c = row // K
-    k = row % K
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        b = col // P
-        p = col % P
-        grad_y_offset = c * grad_y_strides[2] + b * grad_y_strides[0] + p * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
-        source = p * stride + k * dilation - padding
-        in_range = (source >= 0) & (source < L)
-        x_offset = c * x_strides[2] + b * x_strides[0] + source * x_strides[1]
-        x_taken = tl.load(x_ptr + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
-        window = tl.where(in_range, x_taken, 0.0)
-        lane_grad_w += tl.where(col_inside, grad_y * window, 0.0)
-        first_col += COLS
-
-    grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
-    tl.store(grad_w_pieces_ptr + row * pieces + piece, grad_w, row_inside)
 
 
 @triton.jit
@@ -537,14 +407,12 @@ def _depthwise_conv1d_grad_w_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         grad_w_pieces = tl.load(grad_w_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_grad_w += tl.where(col_inside, grad_w_pieces, 0.0)
         first_col += COLS
@@ -582,107 +450,40 @@ def _depthwise_conv1d_jvp(
     row_inside, col_inside = row < rows, col < K
     p_quotient = row // C
     b = p_quotient // P
-    c = row % C
     p = p_quotient % P
     source = p * stride + col * dilation - padding
+    c = row % C
     in_range = (source >= 0) & (source < L)
     tangent_x_mask = in_range & row_inside & col_inside
     if tangent_x_ptr is not None:
-        tangent_x_row = b * tangent_x_strides[0] + c * tangent_x_strides[2]
-        tangent_x_offset = tangent_x_row + source * tangent_x_strides[1]
+        tangent_x_offset = _at(tangent_x_strides, (b, source, c))
         tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
     inside = row_inside & col_inside
     if tangent_x_ptr is not None:
         tap = tl.load(w_ptr + c * w_strides[0] + col * w_strides[1], inside).to(COMPUTE)
     if tangent_w_ptr is not None:
-        x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-        x_taken = tl.load(x_ptr + x_offset, tangent_x_mask).to(COMPUTE)
+        x_taken = tl.load(x_ptr + _at(x_strides, (b, source, c)), tangent_x_mask).to(COMPUTE)
         tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
         tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
 
     if tangent_w_ptr is not None:
         window = tl.where(in_range, x_taken, 0.0)
+    tangent_y_sum = 0.0
     if tangent_x_ptr is not None:
-        tangent_y_choice = tl.where(in_range, tangent_x_taken * tap, 0.0)
-    tangent_y_choice_2 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
-    tangent_y_masked = tangent_y_choice if tangent_x_ptr is not None else 0.0
-    tangent_y_sum = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2
-    tangent_y = tl.sum(tl.where(col_inside, tangent_y_sum, 0.0), 1, keep_dims=True)
+        tangent_y_sum = tl.where(in_range, tangent_x_taken * tap, 0.0)
+    if tangent_w_ptr is not None:
+        tangent_y_sum += window * tangent_w_taken
+    tangent_y = tl.sum(tl.where(col_inside, tangent_y_sum, 0.0).to(COMPUTE), 1, keep_dims=True)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
-@triton.jit(do_not_specialize=["stride", "dilation", "padding"])
+@triton.jit(do_not_specialize=["stride", "dilation", "padding", "pieces"])
 def _depthwise_conv1d_jvp_wide(
     x_ptr,
     w_ptr,
     tangent_x_ptr,
     tangent_w_ptr,
     tangent_y_ptr,
-    x_strides,
-    w_strides,
-    tangent_x_strides,
-    tangent_w_strides,
-    rows,
-    K,
-    C,
-    P,
-    L,
-    stride: tl.int64,
-    dilation: tl.int64,
-    padding: tl.int64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    p_quotient = row // C
-    p = p_quotient % P
-    b = p_quotient // P
-    c = row % C
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        source = p * stride + col * dilation - padding
-        in_range = (source >= 0) & (source < L)
-        tangent_x_mask = in_range & row_inside & col_inside
-        if tangent_x_ptr is not None:
-            tangent_x_row = b * tangent_x_strides[0] + c * tangent_x_strides[2]
-            tangent_x_offset = tangent_x_row + source * tangent_x_strides[1]
-            tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
-        inside = row_inside & col_inside
-        if tangent_x_ptr is not None:
-            w_offset = c * w_strides[0] + col * w_strides[1]
-            tap = tl.load(w_ptr + w_offset, inside).to(COMPUTE)
-        if tangent_w_ptr is not None:
-            x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
-            x_taken = tl.load(x_ptr + x_offset, tangent_x_mask).to(COMPUTE)
-            tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
-            tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
-            window = tl.where(in_range, x_taken, 0.0)
-        if tangent_x_ptr is not None:
-            tangent_y_choice = tl.where(in_range, tangent_x_taken * tap, 0.0)
-        tangent_y_choice_2 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
-        tangent_y_masked = tangent_y_choice if tangent_x_ptr is not None else 0.0
-        tangent_y_sum = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2
-        lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
-        first_col += COLS
-
-    tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
-
-
-@triton.jit(do_not_specialize=["stride", "dilation", "padding", "pieces"])
-def _depthwise_conv1d_jvp_pieces(
-    x_ptr,
-    w_ptr,
-    tangent_x_ptr,
-    tangent_w_ptr,
     tangent_y_pieces_ptr,
     x_strides,
     w_strides,
@@ -698,54 +499,58 @@ def _depthwise_conv1d_jvp_pieces(
     stride: tl.int64,
     dilation: tl.int64,
     padding: tl.int64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     p_quotient = row // C
     p = p_quotient % P
     b = p_quotient // P
     c = row % C
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         source = p * stride + col * dilation - padding
         in_range = (source >= 0) & (source < L)
         tangent_x_mask = in_range & row_inside & col_inside
         if tangent_x_ptr is not None:
-            tangent_x_row = b * tangent_x_strides[0] + c * tangent_x_strides[2]
-            tangent_x_offset = tangent_x_row + source * tangent_x_strides[1]
+            tangent_x_offset = _at(tangent_x_strides, (b, source, c))
             tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
         inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             w_offset = c * w_strides[0] + col * w_strides[1]
             tap = tl.load(w_ptr + w_offset, inside).to(COMPUTE)
         if tangent_w_ptr is not None:
-            x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
+            x_offset = _at(x_strides, (b, source, c))
             x_taken = tl.load(x_ptr + x_offset, tangent_x_mask).to(COMPUTE)
             tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
             tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
             window = tl.where(in_range, x_taken, 0.0)
+        tangent_y_sum = 0.0
         if tangent_x_ptr is not None:
-            tangent_y_choice = tl.where(in_range, tangent_x_taken * tap, 0.0)
-        tangent_y_choice_2 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
-        tangent_y_masked = tangent_y_choice if tangent_x_ptr is not None else 0.0
-        tangent_y_sum = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2
+            tangent_y_sum = tl.where(in_range, tangent_x_taken * tap, 0.0)
+        if tangent_w_ptr is not None:
+            tangent_y_sum += window * tangent_w_taken
         lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    if SPLITS:
+        tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    else:
+        tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
 @triton.jit
@@ -761,14 +566,12 @@ def _depthwise_conv1d_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, inside, span)
@@ -813,22 +616,21 @@ def _forward(call, save, x, w):
     K = call.size["K"]
     width = (B * P * C * K // 1048576 + 1) * 1024
     pieces = (K + width - 1) // width
-    y_pieces = call.scratch(B * P * C * pieces) if K >= 65536 and B * P * C <= 127 else None
+    is_split = K >= 65536 and B * P * C <= 127
+    y_pieces = call.scratch(B * P * C * pieces) if is_split else None
     precise = call.is_precise("T")
     if K <= 8192:
         tiling = _row_tiling(B * P * C, K, items=16 if precise else 32)
         call.launch(_depthwise_conv1d_forward, tiling, (x, w, y))
-    if K > 8192 and not (K >= 65536 and B * P * C <= 127):
+    if K > 8192 and not is_split:
         tiling = _loop_tiling(B * P * C, K, accumulators=1, items=16 if precise else 32)
-        call.launch(_depthwise_conv1d_forward_wide, tiling, (x, w, y))
-    if K >= 65536 and B * P * C <= 127:
+        call.launch(_depthwise_conv1d_forward_wide, tiling, (x, w, y, None))
+    if is_split:
         tiling = _pieces_tiling(B * P * C, K, pieces, width)
-        call.launch(
-            _depthwise_conv1d_forward_pieces, tiling, (x, w, y_pieces), pieces=pieces, width=width
-        )
+        call.launch(_depthwise_conv1d_forward_wide, tiling, (x, w, None, y_pieces), SPLITS=True)
         ragged = call.is_ragged(B * P * C, pieces, y_pieces)
-        tiling = _loop_tiling(B * P * C, pieces, accumulators=1)
-        call.launch(_depthwise_conv1d_forward_join, tiling, (y_pieces, y), RAGGED=ragged)
+        tiling = _loop_tiling(B * P * C, pieces, accumulators=1, ragged=ragged)
+        call.launch(_depthwise_conv1d_forward_join, tiling, (y_pieces, y))
     return (y,)
 
 
@@ -849,50 +651,39 @@ def _vjp(call, wanted, x, w, grad_y):
     P = call.size["P"]
     width_2 = (C * K * (B * P) // 16777216 + 1) * 256
     pieces_2 = (B * P + width_2 - 1) // width_2
-    grad_x_pieces = (
-        call.scratch(B * L * C * pieces)
-        if K >= 65536 and B * L * C <= 127 and grad_x is not None
-        else None
-    )
-    grad_w_pieces = (
-        call.scratch(C * K * pieces_2)
-        if B * P >= 1024 and C * K <= 16384 and grad_w is not None
-        else None
-    )
+    is_split = K >= 65536 and B * L * C <= 127
+    is_split_2 = B * P >= 1024 and C * K <= 16384
+    grad_x_pieces = call.scratch(B * L * C * pieces) if is_split and grad_x is not None else None
+    grad_w_pieces = call.scratch(C * K * pieces_2) if is_split_2 and grad_w is not None else None
     stride = call.params["stride"]
     precise = call.is_precise("T")
     if K <= 8192 and grad_x is not None:
         tiling = _row_tiling(B * L * C, K, items=16 if precise else 32)
         call.launch(_depthwise_conv1d_grad_x, tiling, (w, grad_y, grad_x), STRIDE_IS_1=stride == 1)
-    if K > 8192 and not (K >= 65536 and B * L * C <= 127) and grad_x is not None:
+    if K > 8192 and not is_split and grad_x is not None:
         tiling = _loop_tiling(B * L * C, K, accumulators=1, items=16 if precise else 32)
         call.launch(
-            _depthwise_conv1d_vjp_wide, tiling, (w, grad_y, grad_x), STRIDE_IS_1=stride == 1
+            _depthwise_conv1d_vjp_wide, tiling, (w, grad_y, grad_x, None), STRIDE_IS_1=stride == 1
         )
-    if K >= 65536 and B * L * C <= 127 and grad_x is not None:
+    if is_split and grad_x is not None:
         tiling = _pieces_tiling(B * L * C, K, pieces, width)
         call.launch(
-            _depthwise_conv1d_grad_x_pieces,
+            _depthwise_conv1d_vjp_wide,
             tiling,
-            (w, grad_y, grad_x_pieces),
-            pieces=pieces,
-            width=width,
+            (w, grad_y, grad_x, grad_x_pieces),
+            SPLITS=True,
             STRIDE_IS_1=stride == 1,
         )
         ragged = call.is_ragged(B * L * C, pieces, grad_x_pieces)
-        tiling = _loop_tiling(B * L * C, pieces, accumulators=1)
-        call.launch(_depthwise_conv1d_grad_x_join, tiling, (grad_x_pieces, grad_x), RAGGED=ragged)
-    if not (B * P >= 1024 and C * K <= 16384) and grad_w is not None:
+        tiling = _loop_tiling(B * L * C, pieces, accumulators=1, ragged=ragged)
+        call.launch(_depthwise_conv1d_grad_x_join, tiling, (grad_x_pieces, grad_x))
+    if not is_split_2 and grad_w is not None:
         tiling = _tall_tiling(C * K, B * P)
-        call.launch(_depthwise_conv1d_grad_w, tiling, (x, grad_y, grad_w))
-    if B * P >= 1024 and C * K <= 16384 and grad_w is not None:
+        call.launch(_depthwise_conv1d_grad_w, tiling, (x, grad_y, grad_w, None))
+    if is_split_2 and grad_w is not None:
         tiling = _pieces_tiling(C * K, B * P, pieces_2, width_2, tall=True)
         call.launch(
-            _depthwise_conv1d_grad_w_pieces,
-            tiling,
-            (x, grad_y, grad_w_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
+            _depthwise_conv1d_grad_w, tiling, (x, grad_y, grad_w, grad_w_pieces), SPLITS=True
         )
         tiling = _tall_tiling(C * K, pieces_2)
         call.launch(_depthwise_conv1d_grad_w_join, tiling, (grad_w_pieces, grad_w))
@@ -910,28 +701,28 @@ def _jvp(call, x, w, tangent_x, tangent_w):
     K = call.size["K"]
     width = (B * P * C * K // 1048576 + 1) * 1024
     pieces = (K + width - 1) // width
-    tangent_y_pieces = call.scratch(B * P * C * pieces) if K >= 65536 and B * P * C <= 127 else None
+    is_split = K >= 65536 and B * P * C <= 127
+    tangent_y_pieces = call.scratch(B * P * C * pieces) if is_split else None
     precise = call.is_precise("T")
     if K <= 8192:
         tiling = _row_tiling(B * P * C, K, items=16 if precise else 32)
         call.launch(_depthwise_conv1d_jvp, tiling, (x, w, tangent_x, tangent_w, tangent_y))
-    if K > 8192 and not (K >= 65536 and B * P * C <= 127):
+    if K > 8192 and not is_split:
         tiling = _loop_tiling(B * P * C, K, accumulators=1, items=16 if precise else 32)
-        call.launch(_depthwise_conv1d_jvp_wide, tiling, (x, w, tangent_x, tangent_w, tangent_y))
-    if K >= 65536 and B * P * C <= 127:
+        call.launch(
+            _depthwise_conv1d_jvp_wide, tiling, (x, w, tangent_x, tangent_w, tangent_y, None)
+        )
+    if is_split:
         tiling = _pieces_tiling(B * P * C, K, pieces, width)
         call.launch(
-            _depthwise_conv1d_jvp_pieces,
+            _depthwise_conv1d_jvp_wide,
             tiling,
-            (x, w, tangent_x, tangent_w, tangent_y_pieces),
-            pieces=pieces,
-            width=width,
+            (x, w, tangent_x, tangent_w, None, tangent_y_pieces),
+            SPLITS=True,
         )
         ragged = call.is_ragged(B * P * C, pieces, tangent_y_pieces)
-        tiling = _loop_tiling(B * P * C, pieces, accumulators=1)
-        call.launch(
-            _depthwise_conv1d_jvp_join, tiling, (tangent_y_pieces, tangent_y), RAGGED=ragged
-        )
+        tiling = _loop_tiling(B * P * C, pieces, accumulators=1, ragged=ragged)
+        call.launch(_depthwise_conv1d_jvp_join, tiling, (tangent_y_pieces, tangent_y))
     return (tangent_y,)
 
 

@@ -33,16 +33,17 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _number,
     _offset,
     _Op,
     _Overload,
     _pieces_tiling,
     _pointwise_tiling,
+    _rows,
     _store,
     _tall_tiling,
-    _within,
 )
 
 
@@ -77,19 +78,15 @@ def _dequantize_forward(
     G,
     bits: tl.constexpr,
     group: tl.constexpr,
-    CONDITION: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, L, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, L, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, L, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, L, COLS, RAGGED)
     span = (first_col, L) if RAGGED else None
     q_row = _offset(row, batch_axes, q_strides[0])
     column = col.to(tl.uint32)
@@ -110,59 +107,68 @@ def _dequantize_forward(
     biases_row = _offset(row, batch_axes, biases_strides[0])
     biases_offset = biases_row + owner_cast * biases_strides[1]
     biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-    if not CONDITION:
+    if not BITS_DIVIDES:
         q_cast = (word + 1).to(tl.int64)
         q_in_range = (q_cast >= 0) & (q_cast < W)
         q_mask_2 = q_in_range & row_inside & col_inside
-        q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
+        q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
 
     offset = first_bit & 31
     low = _shift_right(tl.where(in_range, q_taken, 0), offset)
-    if not CONDITION:
-        high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset)
+    if not BITS_DIVIDES:
+        high = _shift_left(tl.where(q_in_range, q_for_high, 0), 32 - offset)
     code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+    code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
     w_term = code.to(tl.float32) * tl.where(scales_in_range, scales_taken, 0.0)
     w = w_term + tl.where(scales_in_range, biases_taken, 0.0)
     _store(w_ptr, row * L + col, w, row_inside & col_inside, span)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dequantize_vjp(
     q_ptr,
     grad_w_ptr,
     grad_scales_ptr,
     grad_biases_ptr,
+    grad_scales_pieces_ptr,
+    grad_biases_pieces_ptr,
     q_strides,
     grad_w_strides,
     batch_axes,
     rows,
     C,
+    pieces,
+    width,
     G,
     L,
     W,
     group: tl.constexpr,
     bits: tl.constexpr,
-    CONDITION: tl.constexpr,
+    SPLITS: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
     lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, C) if SPLITS else C
     g = row % G
     batch = row // G
     grad_w_row = _offset(batch, batch_axes, grad_w_strides[0])
     if grad_scales_ptr is not None:
         q_row = _offset(batch, batch_axes, q_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < C:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, C, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         member = g * group + col
         in_range = (member >= 0) & (member < L)
         grad_w_offset = grad_w_row + member * grad_w_strides[1]
@@ -176,29 +182,37 @@ def _dequantize_vjp(
             q_in_range = (word_cast >= 0) & (word_cast < W)
             q_mask = q_in_range & row_inside & col_inside
             q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
-        if grad_scales_ptr is not None and not CONDITION:
+        if grad_scales_ptr is not None and not BITS_DIVIDES:
             q_cast = (word + 1).to(tl.int64)
             in_range_2 = (q_cast >= 0) & (q_cast < W)
             q_mask_2 = in_range_2 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
+            q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
         if grad_biases_ptr is not None:
             lane_grad_biases += tl.where(col_inside, tl.where(in_range, grad_w_taken, 0.0), 0.0)
         if grad_scales_ptr is not None:
             offset = first_bit & 31
             low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
-            if not CONDITION:
-                high = _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - offset)
+            if not BITS_DIVIDES:
+                high = _shift_left(tl.where(in_range_2, q_for_high, 0), 32 - offset)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
             grad_scales_choice = tl.where(in_range, grad_w_taken * code.to(tl.float32), 0.0)
             lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
         first_col += COLS
 
     if grad_scales_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
-        tl.store(grad_scales_ptr + row, grad_scales, row_inside)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+    if SPLITS and grad_scales_ptr is not None:
+        tl.store(grad_scales_pieces_ptr + piece_offset, grad_scales, row_inside)
     if grad_biases_ptr is not None:
         grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
+    if SPLITS and grad_biases_ptr is not None:
+        tl.store(grad_biases_pieces_ptr + piece_offset, grad_biases, row_inside)
+    if not SPLITS and grad_scales_ptr is not None:
+        tl.store(grad_scales_ptr + row, grad_scales, row_inside)
+    if not SPLITS and grad_biases_ptr is not None:
         tl.store(grad_biases_ptr + row, grad_biases, row_inside)
 
 
@@ -235,87 +249,6 @@ def _shift_right_logical(a, b):
     return tl.where(b.to(word) < width, shifted, 0).to(a.dtype)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _dequantize_vjp_pieces(
-    q_ptr,
-    grad_w_ptr,
-    grad_scales_pieces_ptr,
-    grad_biases_pieces_ptr,
-    q_strides,
-    grad_w_strides,
-    batch_axes,
-    rows,
-    C,
-    pieces,
-    width,
-    G,
-    L,
-    W,
-    group: tl.constexpr,
-    bits: tl.constexpr,
-    CONDITION: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
-    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, C)
-    g = row % G
-    batch = row // G
-    grad_w_row = _offset(batch, batch_axes, grad_w_strides[0])
-    if grad_scales_pieces_ptr is not None:
-        q_row = _offset(batch, batch_axes, q_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        member = g * group + col
-        in_range = (member >= 0) & (member < L)
-        grad_w_offset = grad_w_row + member * grad_w_strides[1]
-        grad_w_mask = in_range & row_inside & col_inside
-        grad_w_taken = tl.load(grad_w_ptr + grad_w_offset, grad_w_mask).to(tl.float32)
-        if grad_scales_pieces_ptr is not None:
-            column = member.to(tl.uint32)
-            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-            word_cast = word.to(tl.int64)
-            q_in_range = (word_cast >= 0) & (word_cast < W)
-            q_mask = q_in_range & row_inside & col_inside
-            q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
-        if grad_scales_pieces_ptr is not None and not CONDITION:
-            q_cast = (word + 1).to(tl.int64)
-            in_range_2 = (q_cast >= 0) & (q_cast < W)
-            q_mask_2 = in_range_2 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
-        if grad_biases_pieces_ptr is not None:
-            lane_grad_biases += tl.where(col_inside, tl.where(in_range, grad_w_taken, 0.0), 0.0)
-        if grad_scales_pieces_ptr is not None:
-            offset = first_bit & 31
-            low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
-            if not CONDITION:
-                high = _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - offset)
-            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            grad_scales_choice = tl.where(in_range, grad_w_taken * code.to(tl.float32), 0.0)
-            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
-        first_col += COLS
-
-    row_offset = row * pieces + piece
-    if grad_scales_pieces_ptr is not None:
-        grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
-        tl.store(grad_scales_pieces_ptr + row_offset, grad_scales, row_inside)
-    if grad_biases_pieces_ptr is not None:
-        grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
-        tl.store(grad_biases_pieces_ptr + row_offset, grad_biases, row_inside)
-
-
 @triton.jit
 def _dequantize_vjp_join(
     grad_scales_pieces_ptr,
@@ -329,15 +262,13 @@ def _dequantize_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
     lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = row * cols + col
         inside = row_inside & col_inside
         if grad_biases_ptr is not None:
@@ -374,19 +305,15 @@ def _dequantize_jvp(
     W,
     group: tl.constexpr,
     bits: tl.constexpr,
-    CONDITION: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, L, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, L, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, L, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, L, COLS, RAGGED)
     span = (first_col, L) if RAGGED else None
     if tangent_biases_ptr is not None:
         tangent_biases_row = _offset(row, batch_axes, tangent_biases_strides[0])
@@ -398,12 +325,11 @@ def _dequantize_jvp(
     tangent_scales_mask = in_range & row_inside & col_inside
     if tangent_biases_ptr is not None:
         tangent_biases_offset = tangent_biases_row + owner_cast * tangent_biases_strides[1]
+    tangent_biases_taken = 0.0
     if tangent_biases_ptr is not None:
         tangent_biases_taken = tl.load(
             tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask
         ).to(tl.float32)
-    else:
-        tangent_biases_taken = 0.0
     if tangent_scales_ptr is not None:
         q_row = _offset(row, batch_axes, q_strides[0])
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
@@ -412,29 +338,30 @@ def _dequantize_jvp(
         q_in_range = (word_cast >= 0) & (word_cast < W)
         q_mask = q_in_range & row_inside & col_inside
         q_taken = tl.load(q_ptr + q_row + word_cast * q_strides[1], q_mask)
-    if tangent_scales_ptr is not None and not CONDITION:
+    if tangent_scales_ptr is not None and not BITS_DIVIDES:
         q_cast = (word + 1).to(tl.int64)
         in_range_2 = (q_cast >= 0) & (q_cast < W)
         q_mask_2 = in_range_2 & row_inside & col_inside
-        q_taken_2 = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
+        q_for_high = tl.load(q_ptr + q_row + q_cast * q_strides[1], q_mask_2)
     if tangent_scales_ptr is not None:
         tangent_scales_row = _offset(row, batch_axes, tangent_scales_strides[0])
         tangent_scales_offset = tangent_scales_row + owner_cast * tangent_scales_strides[1]
         tangent_scales_taken = tl.load(
             tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask
-        ).to(tl.float32)
+        )
+        tangent_scales_taken = tangent_scales_taken.to(tl.float32)
 
     if tangent_scales_ptr is not None:
         offset = first_bit & 31
         low = _shift_right(tl.where(q_in_range, q_taken, 0), offset)
-    if tangent_scales_ptr is not None and not CONDITION:
-        high = _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - offset)
+    if tangent_scales_ptr is not None and not BITS_DIVIDES:
+        high = _shift_left(tl.where(in_range_2, q_for_high, 0), 32 - offset)
     if tangent_scales_ptr is not None:
         code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-        tangent_w_term = code.to(tl.float32) * tangent_scales_taken
-    tangent_w_term_masked = tangent_w_term if tangent_scales_ptr is not None else 0.0
-    tangent_w = tl.cast(tangent_w_term_masked, tl.float32) + tangent_biases_taken
+        code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+    tangent_w = tangent_biases_taken
+    if tangent_scales_ptr is not None:
+        tangent_w += code.to(tl.float32) * tangent_scales_taken
     tangent_w_2 = tl.where(in_range, tangent_w, 0.0)
     _store(tangent_w_ptr, row * L + col, tangent_w_2, row_inside & col_inside, span)
 
@@ -476,9 +403,7 @@ def _forward(call, save, q, scales, biases):
     tiling = _pointwise_tiling(
         batch, L, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _dequantize_forward, tiling, (q, scales, biases, w), CONDITION=32 % bits == 0, RAGGED=ragged
-    )
+    call.launch(_dequantize_forward, tiling, (q, scales, biases, w), BITS_DIVIDES=32 % bits == 0)
     return (w,)
 
 
@@ -495,31 +420,30 @@ def _vjp(call, wanted, q, grad_w):
     C = call.size["C"]
     width = (batch * G * C // 16777216 + 1) * 256
     pieces = (C + width - 1) // width
+    is_split = C >= 1024 and batch * G <= 16384
     grad_scales_pieces = (
-        call.scratch(batch * G * pieces)
-        if C >= 1024 and batch * G <= 16384 and grad_scales is not None
-        else None
+        call.scratch(batch * G * pieces) if is_split and grad_scales is not None else None
     )
     grad_biases_pieces = (
-        call.scratch(batch * G * pieces)
-        if C >= 1024 and batch * G <= 16384 and grad_biases is not None
-        else None
+        call.scratch(batch * G * pieces) if is_split and grad_biases is not None else None
     )
     bits = call.params["bits"]
-    if not (C >= 1024 and batch * G <= 16384):
+    if not is_split:
         tiling = _tall_tiling(batch * G, C)
         call.launch(
-            _dequantize_vjp, tiling, (q, grad_w, grad_scales, grad_biases), CONDITION=32 % bits == 0
+            _dequantize_vjp,
+            tiling,
+            (q, grad_w, grad_scales, grad_biases, None, None),
+            BITS_DIVIDES=32 % bits == 0,
         )
-    if C >= 1024 and batch * G <= 16384:
+    if is_split:
         tiling = _pieces_tiling(batch * G, C, pieces, width, tall=True)
         call.launch(
-            _dequantize_vjp_pieces,
+            _dequantize_vjp,
             tiling,
-            (q, grad_w, grad_scales_pieces, grad_biases_pieces),
-            pieces=pieces,
-            width=width,
-            CONDITION=32 % bits == 0,
+            (q, grad_w, grad_scales, grad_biases, grad_scales_pieces, grad_biases_pieces),
+            SPLITS=True,
+            BITS_DIVIDES=32 % bits == 0,
         )
         tiling = _tall_tiling(batch * G, pieces)
         call.launch(
@@ -549,8 +473,7 @@ def _jvp(call, q, scales, biases, tangent_q, tangent_scales, tangent_biases):
         _dequantize_jvp,
         tiling,
         (q, tangent_scales, tangent_biases, tangent_w),
-        CONDITION=32 % bits == 0,
-        RAGGED=ragged,
+        BITS_DIVIDES=32 % bits == 0,
     )
     return (tangent_w,)
 

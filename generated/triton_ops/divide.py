@@ -20,7 +20,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -28,9 +29,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -65,13 +66,9 @@ def _divide_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -102,13 +99,9 @@ def _divide_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -144,9 +137,9 @@ def _divide_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -190,9 +183,9 @@ def _divide_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -224,19 +217,25 @@ def _divide_complex_vjp(
     if grad_a_ptr is not None:
         _store_pair(grad_a_ptr, offset, (grad_a_real, grad_a_imag), inside)
     if grad_b_ptr is not None:
-        is_wide_2 = abs_b_real >= tl.abs(b_imag)
+        is_wide_for_larger = abs_b_real >= tl.abs(b_imag)
         a_real = a[0].to(COMPUTE)
         a_imag = a[1].to(COMPUTE)
-        larger_2 = tl.where(is_wide_2, b_real, b_imag)
-        smaller_2 = tl.where(is_wide_2, b_imag, b_real)
-        ratio_2 = tl.where(larger_2 == 0.0, 0.0, smaller_2 / larger_2)
-        along_term_3 = a_imag * ratio_2
-        along_term_4 = a_real * ratio_2
-        along_2 = tl.where(is_wide_2, a_real + along_term_3, along_term_4 + a_imag)
-        norm_2 = larger_2 + smaller_2 * ratio_2
-        y_real = along_2 / norm_2
-        across_2 = tl.where(is_wide_2, a_imag - along_term_4, along_term_3 - a_real)
-        y_imag = across_2 / norm_2
+        larger_for_ratio = tl.where(is_wide_for_larger, b_real, b_imag)
+        smaller_for_ratio = tl.where(is_wide_for_larger, b_imag, b_real)
+        ratio_for_along = tl.where(
+            larger_for_ratio == 0.0, 0.0, smaller_for_ratio / larger_for_ratio
+        )
+        along_term_3 = a_imag * ratio_for_along
+        along_term_4 = a_real * ratio_for_along
+        along_for_y_real = tl.where(
+            is_wide_for_larger, a_real + along_term_3, along_term_4 + a_imag
+        )
+        norm_for_y_real = larger_for_ratio + smaller_for_ratio * ratio_for_along
+        y_real = along_for_y_real / norm_for_y_real
+        across_for_y_imag = tl.where(
+            is_wide_for_larger, a_imag - along_term_4, along_term_3 - a_real
+        )
+        y_imag = across_for_y_imag / norm_for_y_real
         grad_b_real = -(grad_a_real * y_real + grad_a_imag * y_imag)
         grad_b_imag = -(grad_a_imag * y_real - grad_a_real * y_imag)
         _store_pair(grad_b_ptr, offset, (grad_b_real, grad_b_imag), inside)
@@ -262,23 +261,18 @@ def _divide_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
     inside = row_inside & col_inside
     if tangent_a_ptr is not None:
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
+    tangent_a = 0.0
     if tangent_a_ptr is not None:
         tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_a = 0.0
     b_row = _offset(row, outer_axes, b_strides[0])
     b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
     if tangent_b_ptr is not None:
@@ -314,9 +308,9 @@ def _divide_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -352,24 +346,25 @@ def _divide_complex_jvp(
         tangent_b_imag = tangent_b[1].to(COMPUTE)
         across = tl.where(is_wide, a_imag - along_term_2, along_term - a_real)
         y_imag = across / norm
-        along_difference = tangent_b_real * y_real - tangent_b_imag * y_imag
-    along_difference_masked = along_difference if tangent_b_ptr is not None else 0.0
+    along_choice = 0.0
+    if tangent_b_ptr is not None:
+        along_choice = tangent_b_real * y_real - tangent_b_imag * y_imag
     tangent_a_real_masked = tangent_a_real if tangent_a_ptr is not None else 0.0
-    along_difference_2 = tl.cast(tangent_a_real_masked, COMPUTE) - along_difference_masked
+    along_difference = tl.cast(tangent_a_real_masked, COMPUTE) - along_choice
     if tangent_a_ptr is not None:
         tangent_a_imag = tangent_a[1].to(COMPUTE)
+    along_choice_2 = 0.0
     if tangent_b_ptr is not None:
-        along_sum = tangent_b_real * y_imag + tangent_b_imag * y_real
+        along_choice_2 = tangent_b_real * y_imag + tangent_b_imag * y_real
     tangent_a_imag_masked = tangent_a_imag if tangent_a_ptr is not None else 0.0
-    along_sum_masked = along_sum if tangent_b_ptr is not None else 0.0
-    along_difference_3 = tl.cast(tangent_a_imag_masked, COMPUTE) - along_sum_masked
-    along_term_3 = along_difference_3 * ratio
-    along_term_4 = along_difference_2 * ratio
-    along_sum_2 = along_difference_2 + along_term_3
-    along_2 = tl.where(is_wide, along_sum_2, along_term_4 + along_difference_3)
+    along_difference_2 = tl.cast(tangent_a_imag_masked, COMPUTE) - along_choice_2
+    along_term_3 = along_difference_2 * ratio
+    along_term_4 = along_difference * ratio
+    along_sum = along_term_4 + along_difference_2
+    along_2 = tl.where(is_wide, along_difference + along_term_3, along_sum)
     tangent_y_real = along_2 / norm
-    across_difference = along_difference_3 - along_term_4
-    across_2 = tl.where(is_wide, across_difference, along_term_3 - along_difference_2)
+    across_difference = along_difference_2 - along_term_4
+    across_2 = tl.where(is_wide, across_difference, along_term_3 - along_difference)
     tangent_y_imag = across_2 / norm
     _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
 
@@ -390,7 +385,7 @@ def _forward(call, save, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_divide_forward, tiling, (a, b, y), RAGGED=ragged)
+    call.launch(_divide_forward, tiling, (a, b, y))
     return (y,)
 
 
@@ -409,7 +404,7 @@ def _vjp(call, wanted, a, b, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_divide_vjp, tiling, (a, b, grad_y, grad_a, grad_b), RAGGED=ragged)
+    call.launch(_divide_vjp, tiling, (a, b, grad_y, grad_a, grad_b))
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
 
@@ -427,7 +422,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_divide_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y), RAGGED=ragged)
+    call.launch(_divide_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y))
     return (tangent_y,)
 
 

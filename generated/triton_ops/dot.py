@@ -26,11 +26,13 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _both_ways,
     _Call,
     _choice,
+    _columns,
     _dot,
+    _find_corner,
     _find_tile,
-    _first_column,
     _kind,
     _load,
     _narrowed,
@@ -41,11 +43,11 @@ from ._runtime import (
     _pointwise_tiling,
     _product_tiling,
     _rounded_down,
+    _rows,
     _store,
     _tall_tiling,
     _to_integer,
     _widened,
-    _within,
 )
 
 
@@ -64,202 +66,24 @@ def dot_jvp(inputs, tangents, *, precision="ieee"):
     return _OP.jvp(inputs, tangents, precision)
 
 
-@triton.jit
-def _dot_int_int_forward(
-    a_ptr,
-    b_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    M,
-    A: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        inside = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
-        lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        first_col += COLS
-
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
-        tl.int64
-    )
-    y = product + acc
-    tl.store(y_ptr + row, y.to(A), row_inside)
-
-
-@triton.jit
-def _dot_int_float_forward(
-    a_ptr,
-    b_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    M,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        inside = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
-        lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        first_col += COLS
-
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
-    y = product.to(COMPUTE) + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit
-def _dot_int_float_vjp(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
-
-
-@triton.jit
-def _dot_float_int_forward(
-    a_ptr,
-    b_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    COMPUTE: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
-
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
-    inside = row_inside & col_inside
-    acc = tl.load(acc_ptr + acc_base + row * acc_strides[1] + col * acc_strides[2], inside).to(
-        COMPUTE
-    )
-    y = product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, _to_integer(y, A), inside)
-
-
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_forward(
     a_ptr,
     b_ptr,
     acc_ptr,
     y_ptr,
+    product_pieces_ptr,
     a_strides,
     b_strides,
     acc_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    batch,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -267,19 +91,23 @@ def _dot_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     a_base = _offset(matrix, batch_axes, a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < K
         a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
         a_mask = row_inside & depth_inside
@@ -290,25 +118,34 @@ def _dot_forward(
         b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
     inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(COMPUTE)
-    y = product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(product_pieces_ptr + piece_offset, product_so_far, inside)
+    else:
+        acc_base = _offset(matrix, batch_axes, acc_strides[0])
+        acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_offset, inside).to(COMPUTE)
+        y = product_so_far + acc
+        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
+    grad_a_pieces_ptr,
     b_strides,
     grad_y_strides,
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
+    batch,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -316,19 +153,23 @@ def _dot_grad_a(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < N
         grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -338,22 +179,31 @@ def _dot_grad_a(
         b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
-    offset = (matrix * rows + row) * K + col
     inside = row_inside & col_inside
-    tl.store(grad_a_ptr + offset, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * K + col
+        tl.store(grad_a_pieces_ptr + piece_offset, grad_a_so_far, inside)
+    else:
+        offset = (matrix * rows + row) * K + col
+        tl.store(grad_a_ptr + offset, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
+    grad_b_pieces_ptr,
     a_strides,
     grad_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     M,
+    batch,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -361,19 +211,23 @@ def _dot_grad_b(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     a_base = _offset(matrix, batch_axes, a_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < M
         a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
         a_mask = row_inside & depth_inside
@@ -383,9 +237,13 @@ def _dot_grad_b(
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
-    offset = (matrix * rows + row) * N + col
     inside = row_inside & col_inside
-    tl.store(grad_b_ptr + offset, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(grad_b_pieces_ptr + piece_offset, grad_b_so_far, inside)
+    else:
+        offset = (matrix * rows + row) * N + col
+        tl.store(grad_b_ptr + offset, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), inside)
 
 
 @triton.jit
@@ -403,13 +261,9 @@ def _dot_grad_acc(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -422,12 +276,15 @@ def _dot_grad_acc(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_int_int_forward_pieces(
+def _dot_int_int_forward(
     a_ptr,
     b_ptr,
+    acc_ptr,
+    y_ptr,
     product_pieces_ptr,
     a_strides,
     b_strides,
+    acc_strides,
     batch_axes,
     rows,
     K,
@@ -435,28 +292,31 @@ def _dot_int_int_forward_pieces(
     width,
     N,
     M,
+    SPLITS: tl.constexpr,
+    A: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     batch_quotient = row // N
     batch = batch_quotient // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = batch_quotient % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
         b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
@@ -464,7 +324,442 @@ def _dot_int_int_forward_pieces(
         first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
-    tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
+    if SPLITS:
+        tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
+    else:
+        acc_row = _offset(batch, batch_axes, acc_strides[0])
+        acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.int64)
+        y = product + acc
+        tl.store(y_ptr + row, y.to(A), row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_int_float_forward(
+    a_ptr,
+    b_ptr,
+    acc_ptr,
+    y_ptr,
+    product_pieces_ptr,
+    a_strides,
+    b_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    K,
+    pieces,
+    width,
+    N,
+    M,
+    SPLITS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_product = tl.zeros((ROWS, COLS), tl.int64)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
+    batch_quotient = row // N
+    batch = batch_quotient // M
+    a_row = _offset(batch, batch_axes, a_strides[0])
+    m = batch_quotient % M
+    b_row = _offset(batch, batch_axes, b_strides[0])
+    n = row % N
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        inside = row_inside & col_inside
+        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
+        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
+        lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
+        first_col += COLS
+
+    product = tl.sum(lane_product, 1, keep_dims=True)
+    if SPLITS:
+        tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
+    else:
+        acc_row = _offset(batch, batch_axes, acc_strides[0])
+        acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
+        y = product.to(COMPUTE) + acc
+        tl.store(y_ptr + row, y, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_float_int_forward(
+    a_ptr,
+    b_ptr,
+    acc_ptr,
+    y_ptr,
+    product_pieces_ptr,
+    a_strides,
+    b_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    K,
+    batch,
+    SPLITS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    A: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
+
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < K
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_mask = row_inside & depth_inside
+        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
+        depth_t_inside = depth_t < K
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
+        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
+
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(product_pieces_ptr + piece_offset, product_so_far, inside)
+    else:
+        acc_base = _offset(matrix, batch_axes, acc_strides[0])
+        acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_offset, inside).to(COMPUTE)
+        y = product_so_far + acc
+        tl.store(y_ptr + (matrix * rows + row) * N + col, _to_integer(y, A), inside)
+
+
+@triton.jit
+def _dot_forward_vectors(
+    a_ptr,
+    b_ptr,
+    acc_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    K,
+    N,
+    M,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
+    batch_quotient = row // N
+    batch = batch_quotient // M
+    a_row = _offset(batch, batch_axes, a_strides[0])
+    m = batch_quotient % M
+    b_row = _offset(batch, batch_axes, b_strides[0])
+    n = row % N
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col, col_inside = _columns(first_col, K, COLS)
+        inside = row_inside & col_inside
+        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
+        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
+        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
+        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
+        lane_product += tl.where(col_inside, a * b, 0.0)
+        first_col += COLS
+
+    product = tl.sum(lane_product, 1, keep_dims=True)
+    acc_row = _offset(batch, batch_axes, acc_strides[0])
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
+    y = product + acc
+    tl.store(y_ptr + row, y, row_inside)
+
+
+@triton.jit
+def _dot_forward_join(
+    acc_ptr,
+    product_pieces_ptr,
+    y_ptr,
+    acc_strides,
+    batch_axes,
+    rows,
+    cols,
+    N,
+    M,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
+        lane_product += tl.where(col_inside, product_pieces, 0.0)
+        first_col += COLS
+
+    product = tl.sum(lane_product, 1, keep_dims=True)
+    batch_quotient = row // N
+    batch = batch_quotient // M
+    acc_row = _offset(batch, batch_axes, acc_strides[0])
+    m = batch_quotient % M
+    n = row % N
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
+    y = product + acc
+    tl.store(y_ptr + row, y, row_inside)
+
+
+@triton.jit
+def _dot_grad_a_join(
+    grad_a_pieces_ptr,
+    grad_a_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_grad_a = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        grad_a_pieces = tl.load(grad_a_pieces_ptr + col * rows + row, row_inside & col_inside)
+        lane_grad_a += tl.where(col_inside, grad_a_pieces, 0.0)
+        first_col += COLS
+
+    grad_a = tl.sum(lane_grad_a, 1, keep_dims=True)
+    tl.store(grad_a_ptr + row, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), row_inside)
+
+
+@triton.jit
+def _dot_grad_b_join(
+    grad_b_pieces_ptr,
+    grad_b_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_grad_b = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        grad_b_pieces = tl.load(grad_b_pieces_ptr + col * rows + row, row_inside & col_inside)
+        lane_grad_b += tl.where(col_inside, grad_b_pieces, 0.0)
+        first_col += COLS
+
+    grad_b = tl.sum(lane_grad_b, 1, keep_dims=True)
+    tl.store(grad_b_ptr + row, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_jvp(
+    a_ptr,
+    b_ptr,
+    tangent_a_ptr,
+    tangent_b_ptr,
+    tangent_acc_ptr,
+    tangent_y_ptr,
+    tangent_a_by_b_pieces_ptr,
+    a_by_tangent_b_pieces_ptr,
+    a_strides,
+    b_strides,
+    tangent_a_strides,
+    tangent_b_strides,
+    tangent_acc_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    K,
+    batch,
+    SPLITS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
+
+    a_by_tangent_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_by_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    if tangent_b_ptr is not None:
+        a_base = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < K
+        a_mask = row_inside & depth_inside
+        if tangent_b_ptr is not None:
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
+        depth_t_inside = depth_t < K
+        tangent_b_mask = col_inside & depth_t_inside
+        if tangent_b_ptr is not None:
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+            tangent_b = _widened(
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0), COMPUTE
+            )
+        if tangent_a_ptr is not None:
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+            tangent_a = _widened(
+                tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0), COMPUTE
+            )
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
+        if tangent_b_ptr is not None:
+            a_by_tangent_b_so_far = _dot(a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION)
+        if tangent_a_ptr is not None:
+            tangent_a_by_b_so_far = _dot(tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION)
+
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+    inside = row_inside & col_inside
+    if SPLITS and tangent_a_ptr is not None:
+        tl.store(tangent_a_by_b_pieces_ptr + piece_offset, tangent_a_by_b_so_far, inside)
+    if SPLITS and tangent_b_ptr is not None:
+        tl.store(a_by_tangent_b_pieces_ptr + piece_offset, a_by_tangent_b_so_far, inside)
+    if not SPLITS:
+        tangent_product = 0.0
+        if tangent_a_ptr is not None:
+            tangent_product = tangent_a_by_b_so_far
+        if tangent_b_ptr is not None:
+            tangent_product += a_by_tangent_b_so_far
+        if tangent_acc_ptr is not None:
+            tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+            tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+            tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
+            tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(COMPUTE)
+        if tangent_acc_ptr is not None:
+            tangent_y = tangent_product + tangent_acc
+        else:
+            tangent_y = tangent_product
+        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
+
+
+@triton.jit
+def _dot_jvp_join(
+    tangent_acc_ptr,
+    tangent_a_by_b_pieces_ptr,
+    a_by_tangent_b_pieces_ptr,
+    tangent_y_ptr,
+    tangent_acc_strides,
+    batch_axes,
+    rows,
+    cols,
+    N,
+    M,
+    HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_a_by_tangent_b = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_by_b = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        if HAS_TANGENT_B:
+            a_by_tangent_b_pieces = tl.load(a_by_tangent_b_pieces_ptr + offset, inside)
+        if HAS_TANGENT_A:
+            tangent_a_by_b_pieces = tl.load(tangent_a_by_b_pieces_ptr + offset, inside)
+        if HAS_TANGENT_B:
+            lane_a_by_tangent_b += tl.where(col_inside, a_by_tangent_b_pieces, 0.0)
+        if HAS_TANGENT_A:
+            lane_tangent_a_by_b += tl.where(col_inside, tangent_a_by_b_pieces, 0.0)
+        first_col += COLS
+
+    if HAS_TANGENT_A:
+        tangent_a_by_b = tl.sum(lane_tangent_a_by_b, 1, keep_dims=True)
+    if HAS_TANGENT_B:
+        a_by_tangent_b = tl.sum(lane_a_by_tangent_b, 1, keep_dims=True)
+    tangent_product = 0.0
+    if HAS_TANGENT_A:
+        tangent_product = tangent_a_by_b
+    if HAS_TANGENT_B:
+        tangent_product += a_by_tangent_b
+    if tangent_acc_ptr is not None:
+        batch_quotient = row // N
+        batch = batch_quotient // M
+        tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
+        m = batch_quotient % M
+        n = row % N
+        tangent_acc_row_2 = (
+            tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
+        )
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(COMPUTE)
+    tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
+    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
 @triton.jit
@@ -484,14 +779,12 @@ def _dot_int_int_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0)
         first_col += COLS
@@ -507,52 +800,6 @@ def _dot_int_int_forward_join(
     )
     y = product + acc
     tl.store(y_ptr + row, y.to(A), row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_int_float_forward_pieces(
-    a_ptr,
-    b_ptr,
-    product_pieces_ptr,
-    a_strides,
-    b_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    M,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], inside).to(tl.int32)
-        b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], inside).to(tl.int32)
-        lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        first_col += COLS
-
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
 
 
 @triton.jit
@@ -572,14 +819,12 @@ def _dot_int_float_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0)
         first_col += COLS
@@ -611,13 +856,9 @@ def _dot_int_float_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
@@ -650,8 +891,7 @@ def _dot_float_int_forward_vectors(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
     batch_quotient = row // N
@@ -662,8 +902,7 @@ def _dot_float_int_forward_vectors(
     n = row % N
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         inside = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
@@ -679,58 +918,6 @@ def _dot_float_int_forward_vectors(
     )
     y = product + acc
     tl.store(y_ptr + row, _to_integer(y, A), row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_float_int_forward_pieces(
-    a_ptr,
-    b_ptr,
-    product_pieces_ptr,
-    a_strides,
-    b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -751,14 +938,12 @@ def _dot_float_int_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0.0)
         first_col += COLS
@@ -774,573 +959,6 @@ def _dot_float_int_forward_join(
     )
     y = product + acc
     tl.store(y_ptr + row, _to_integer(y, A), row_inside)
-
-
-@triton.jit
-def _dot_forward_vectors(
-    a_ptr,
-    b_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    M,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        inside = row_inside & col_inside
-        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
-        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
-        lane_product += tl.where(col_inside, a * b, 0.0)
-        first_col += COLS
-
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
-    y = product + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_forward_pieces(
-    a_ptr,
-    b_ptr,
-    product_pieces_ptr,
-    a_strides,
-    b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + offset, product_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_forward_join(
-    acc_ptr,
-    product_pieces_ptr,
-    y_ptr,
-    acc_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    M,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
-        lane_product += tl.where(col_inside, product_pieces, 0.0)
-        first_col += COLS
-
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = batch_quotient % M
-    n = row % N
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
-    y = product + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_grad_a_pieces(
-    b_ptr,
-    grad_y_ptr,
-    grad_a_pieces_ptr,
-    b_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(N, depth_start + width)
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < N
-        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
-        b_mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
-        grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + offset, grad_a_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_grad_a_join(
-    grad_a_pieces_ptr,
-    grad_a_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_a = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        grad_a_pieces = tl.load(grad_a_pieces_ptr + col * rows + row, row_inside & col_inside)
-        lane_grad_a += tl.where(col_inside, grad_a_pieces, 0.0)
-        first_col += COLS
-
-    grad_a = tl.sum(lane_grad_a, 1, keep_dims=True)
-    tl.store(grad_a_ptr + row, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_grad_b_pieces(
-    a_ptr,
-    grad_y_ptr,
-    grad_b_pieces_ptr,
-    a_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    M,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width_2
-    depth_end = tl.minimum(M, depth_start + width_2)
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < M
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a_mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + offset, grad_b_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_grad_b_join(
-    grad_b_pieces_ptr,
-    grad_b_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_b = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        grad_b_pieces = tl.load(grad_b_pieces_ptr + col * rows + row, row_inside & col_inside)
-        lane_grad_b += tl.where(col_inside, grad_b_pieces, 0.0)
-        first_col += COLS
-
-    grad_b = tl.sum(lane_grad_b, 1, keep_dims=True)
-    tl.store(grad_b_ptr + row, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), row_inside)
-
-
-@triton.jit
-def _dot_jvp(
-    a_ptr,
-    b_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_acc_ptr,
-    tangent_y_ptr,
-    a_strides,
-    b_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    tangent_acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    if tangent_b_ptr is not None:
-        a_base = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_b_ptr is not None:
-            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-            tangent_b = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0), COMPUTE
-            )
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-            tangent_a = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0), COMPUTE
-            )
-            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
-        if tangent_b_ptr is not None:
-            tangent_product_product_so_far = _dot(
-                a, tangent_b, tangent_product_product_so_far, OPERAND, PRECISION
-            )
-        if tangent_a_ptr is not None:
-            tangent_product_product_so_far_2 = _dot(
-                tangent_a, b, tangent_product_product_so_far_2, OPERAND, PRECISION
-            )
-
-    tangent_product_choice = tangent_product_product_so_far_2 if tangent_a_ptr is not None else 0.0
-    tangent_product_choice_2 = tangent_product_product_so_far if tangent_b_ptr is not None else 0.0
-    tangent_product = tl.cast(tangent_product_choice, COMPUTE) + tangent_product_choice_2
-    if tangent_acc_ptr is not None:
-        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
-    inside = row_inside & col_inside
-    if tangent_acc_ptr is not None:
-        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
-        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(COMPUTE)
-    tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_jvp_pieces(
-    a_ptr,
-    b_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_product_product_pieces_ptr,
-    tangent_product_product_pieces_2_ptr,
-    a_strides,
-    b_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    batch,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    if tangent_product_product_pieces_2_ptr is not None:
-        a_base = _offset(matrix, batch_axes, a_strides[0])
-    if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
-    if tangent_product_product_pieces_ptr is not None:
-        b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_product_product_pieces_2_ptr is not None:
-            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-        if tangent_product_product_pieces_2_ptr is not None:
-            if tangent_b_ptr is not None:
-                tangent_b = _widened(
-                    tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), COMPUTE
-                )
-            else:
-                tangent_b = 0.0
-        if tangent_product_product_pieces_ptr is not None and tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-        if tangent_product_product_pieces_ptr is not None:
-            if tangent_a_ptr is not None:
-                tangent_a = _widened(tl.load(tangent_a_ptr + tangent_a_offset, a_mask), COMPUTE)
-            else:
-                tangent_a = 0.0
-            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
-        if tangent_product_product_pieces_2_ptr is not None:
-            tangent_b_masked = tl.where(depth_t_inside, tangent_b, 0.0)
-            tangent_product_product_so_far = _dot(
-                a,
-                tl.cast(tangent_b_masked, COMPUTE),
-                tangent_product_product_so_far,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_product_product_pieces_ptr is not None:
-            tangent_a_masked = tl.where(depth_inside, tangent_a, 0.0)
-            tangent_product_product_so_far_2 = _dot(
-                tl.cast(tangent_a_masked, COMPUTE),
-                b,
-                tangent_product_product_so_far_2,
-                OPERAND,
-                PRECISION,
-            )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    if tangent_product_product_pieces_ptr is not None:
-        tl.store(
-            tangent_product_product_pieces_ptr + offset, tangent_product_product_so_far_2, inside
-        )
-    if tangent_product_product_pieces_2_ptr is not None:
-        tl.store(
-            tangent_product_product_pieces_2_ptr + offset, tangent_product_product_so_far, inside
-        )
-
-
-@triton.jit
-def _dot_jvp_join(
-    tangent_acc_ptr,
-    tangent_product_product_pieces_ptr,
-    tangent_product_product_pieces_2_ptr,
-    tangent_y_ptr,
-    tangent_acc_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    M,
-    HAS_TANGENT_B: tl.constexpr,
-    HAS_TANGENT_A: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_product_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_product_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        offset = col * rows + row
-        inside = row_inside & col_inside
-        if HAS_TANGENT_B:
-            tangent_product_product_pieces_2 = tl.load(
-                tangent_product_product_pieces_2_ptr + offset, inside
-            )
-        if HAS_TANGENT_A:
-            tangent_product_product_pieces = tl.load(
-                tangent_product_product_pieces_ptr + offset, inside
-            )
-        if HAS_TANGENT_B:
-            lane_tangent_product_product += tl.where(
-                col_inside, tangent_product_product_pieces_2, 0.0
-            )
-        if HAS_TANGENT_A:
-            lane_tangent_product_product_2 += tl.where(
-                col_inside, tangent_product_product_pieces, 0.0
-            )
-        first_col += COLS
-
-    if HAS_TANGENT_A:
-        tangent_product_product = tl.sum(lane_tangent_product_product_2, 1, keep_dims=True)
-    if HAS_TANGENT_B:
-        tangent_product_product_2 = tl.sum(lane_tangent_product_product, 1, keep_dims=True)
-    tangent_product_product_2_masked = tangent_product_product_2 if HAS_TANGENT_B else 0.0
-    tangent_product_product_masked = tangent_product_product if HAS_TANGENT_A else 0.0
-    tangent_product = (
-        tl.cast(tangent_product_product_masked, COMPUTE) + tangent_product_product_2_masked
-    )
-    if tangent_acc_ptr is not None:
-        batch_quotient = row // N
-        batch = batch_quotient // M
-        tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        m = batch_quotient % M
-        n = row % N
-        tangent_acc_row_2 = (
-            tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
-        )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(COMPUTE)
-    tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
-    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
 def _prepare(op, inputs, precision):
@@ -1361,159 +979,6 @@ def _prepare(op, inputs, precision):
     return call
 
 
-def _forward_int_int(call, save, a, b, acc):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b, "acc": acc})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    K = call.size["K"]
-    width = (batch * M * N * K // 16777216 + 1) * 256
-    pieces = (K + width - 1) // width
-    product_pieces = (
-        call.scratch(batch * M * N * pieces, "int64")
-        if K >= 1024 and batch * M * N <= 16384
-        else None
-    )
-    if not (K >= 1024 and batch * M * N <= 16384):
-        tiling = _tall_tiling(batch * M * N, K)
-        call.launch(_dot_int_int_forward, tiling, (a, b, acc, y), A=call.tl_dtype["A"])
-    if K >= 1024 and batch * M * N <= 16384:
-        tiling = _pieces_tiling(batch * M * N, K, pieces, width, tall=True)
-        call.launch(
-            _dot_int_int_forward_pieces, tiling, (a, b, product_pieces), pieces=pieces, width=width
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_int_int_forward_join, tiling, (acc, product_pieces, y), A=call.tl_dtype["A"]
-        )
-    return (y,)
-
-
-def _forward_int_float(call, save, a, b, acc):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b, "acc": acc})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    K = call.size["K"]
-    width = (batch * M * N * K // 16777216 + 1) * 256
-    pieces = (K + width - 1) // width
-    product_pieces = (
-        call.scratch(batch * M * N * pieces, "int64")
-        if K >= 1024 and batch * M * N <= 16384
-        else None
-    )
-    if not (K >= 1024 and batch * M * N <= 16384):
-        tiling = _tall_tiling(batch * M * N, K)
-        call.launch(_dot_int_float_forward, tiling, (a, b, acc, y))
-    if K >= 1024 and batch * M * N <= 16384:
-        tiling = _pieces_tiling(batch * M * N, K, pieces, width, tall=True)
-        call.launch(
-            _dot_int_float_forward_pieces,
-            tiling,
-            (a, b, product_pieces),
-            pieces=pieces,
-            width=width,
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(_dot_int_float_forward_join, tiling, (acc, product_pieces, y))
-    return (y,)
-
-
-def _vjp_int_float(call, wanted, grad_y):
-    if grad_y is None:
-        return None, None, None
-    if "acc" not in wanted:
-        return None, None, None
-    grad_acc = call.empty_gradient("acc")
-    call = call.laid_out({"grad_y": grad_y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    precise = call.is_precise("A")
-    ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
-    tiling = _pointwise_tiling(
-        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-    )
-    call.launch(_dot_int_float_vjp, tiling, (grad_y, grad_acc), RAGGED=ragged)
-    return None, None, call.unstretch("acc", grad_acc)
-
-
-def _jvp_int_float(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
-    if tangent_acc is None:
-        return (None,)
-    tangent_y = call.empty("y")
-    call = call.laid_out({"tangent_acc": tangent_acc})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    precise = call.is_precise("A")
-    ragged = call.is_ragged(batch * M, N, tangent_acc, tangent_y)
-    tiling = _pointwise_tiling(
-        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-    )
-    call.launch(_dot_int_float_jvp, tiling, (tangent_acc, tangent_y), RAGGED=ragged)
-    return (tangent_y,)
-
-
-def _forward_float_int(call, save, a, b, acc):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b, "acc": acc})
-    K = call.size["K"]
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (K + (width - 1)) // width
-    product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
-    precision = call.params["precision"]
-    if M <= 2 and K >= 256:
-        tiling = _tall_tiling(batch * M * N, K)
-        call.launch(_dot_float_int_forward_vectors, tiling, (a, b, acc, y), A=call.tl_dtype["A"])
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
-        )
-        call.launch(
-            _dot_float_int_forward,
-            tiling,
-            (a, b, acc, y),
-            A=call.tl_dtype["A"],
-            PRECISION=precision,
-        )
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_float_int_forward_pieces,
-            tiling,
-            (a, b, product_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            PRECISION=precision,
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_float_int_forward_join, tiling, (acc, product_pieces, y), A=call.tl_dtype["A"]
-        )
-    return (y,)
-
-
 def _forward(call, save, a, b, acc):
     y = call.empty("y")
     call = call.laid_out({"a": a, "b": b, "acc": acc})
@@ -1523,39 +988,36 @@ def _forward(call, save, a, b, acc):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     precision = call.params["precision"]
     if M <= 2 and K >= 256:
         tiling = _tall_tiling(batch * M * N, K)
         call.launch(_dot_forward_vectors, tiling, (a, b, acc, y))
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_dot_forward, tiling, (a, b, acc, y), PRECISION=precision)
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+        call.launch(_dot_forward, tiling, (a, b, acc, y, None), batch=batch, PRECISION=precision)
+    if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_forward_pieces,
-            tiling,
-            (a, b, product_pieces),
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
             pieces=pieces,
             width=width,
+        )
+        call.launch(
+            _dot_forward,
+            tiling,
+            (a, b, None, None, product_pieces),
             batch=batch,
+            SPLITS=True,
             PRECISION=precision,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -1580,27 +1042,24 @@ def _vjp(call, wanted, a, b, grad_y):
     pieces = (N + (width - 1)) // width
     width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
     grad_a_pieces = (
-        call.scratch(pieces * batch * M * K)
-        if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+        call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
     grad_b_pieces = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
     precision = call.params["precision"]
     precise = call.is_precise("A")
-    if (
-        not (N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33)
-        and grad_a is not None
-    ):
+    if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("A", "T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_dot_grad_a, tiling, (b, grad_y, grad_a), PRECISION=precision)
-    if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
+        call.launch(
+            _dot_grad_a, tiling, (b, grad_y, grad_a, None), batch=batch, PRECISION=precision
+        )
+    if is_split and grad_a is not None:
         tiling = _product_tiling(
             batch,
             M,
@@ -1609,27 +1068,26 @@ def _vjp(call, wanted, a, b, grad_y):
             held=(1, 0),
             loads=(1, 1, 0, 0),
             pieces=pieces,
+            width=width,
         )
         call.launch(
-            _dot_grad_a_pieces,
+            _dot_grad_a,
             tiling,
-            (b, grad_y, grad_a_pieces),
-            pieces=pieces,
-            width=width,
+            (b, grad_y, grad_a, grad_a_pieces),
             batch=batch,
+            SPLITS=True,
             PRECISION=precision,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_dot_grad_a_join, tiling, (grad_a_pieces, grad_a))
-    if (
-        not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
-        and grad_b is not None
-    ):
+    if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("T", "A"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_dot_grad_b, tiling, (a, grad_y, grad_b), PRECISION=precision)
-    if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
+        call.launch(
+            _dot_grad_b, tiling, (a, grad_y, grad_b, None), batch=batch, PRECISION=precision
+        )
+    if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch,
             K,
@@ -1638,14 +1096,14 @@ def _vjp(call, wanted, a, b, grad_y):
             held=(1, 0),
             loads=(1, 1, 0, 0),
             pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _dot_grad_b_pieces,
+            _dot_grad_b,
             tiling,
-            (a, grad_y, grad_b_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
+            (a, grad_y, grad_b, grad_b_pieces),
             batch=batch,
+            SPLITS=True,
             PRECISION=precision,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1655,7 +1113,7 @@ def _vjp(call, wanted, a, b, grad_y):
         tiling = _pointwise_tiling(
             batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(_dot_grad_acc, tiling, (grad_y, grad_acc), RAGGED=ragged)
+        call.launch(_dot_grad_acc, tiling, (grad_y, grad_acc))
     return (
         call.unstretch("a", grad_a),
         call.unstretch("b", grad_b),
@@ -1676,70 +1134,189 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    tangent_product_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_a is not None
-        else None
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_a_by_b_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_product_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_b is not None
-        else None
+    a_by_tangent_b_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
     precision = call.params["precision"]
-    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+    if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
         )
         call.launch(
             _dot_jvp,
             tiling,
-            (a, b, tangent_a, tangent_b, tangent_acc, tangent_y),
-            PRECISION=precision,
-        )
-    if (
-        K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and (tangent_a is not None or tangent_b is not None)
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_jvp_pieces,
-            tiling,
-            (
-                a,
-                b,
-                tangent_a,
-                tangent_b,
-                tangent_product_product_pieces,
-                tangent_product_product_pieces_2,
-            ),
-            pieces=pieces,
-            width=width,
+            (a, b, tangent_a, tangent_b, tangent_acc, tangent_y, None, None),
             batch=batch,
             PRECISION=precision,
         )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split and (tangent_a is not None or tangent_b is not None):
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(2, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_jvp,
+            tiling,
+            (a, b, tangent_a, tangent_b, None, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
+            batch=batch,
+            SPLITS=True,
+            PRECISION=precision,
+        )
+    if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
             _dot_jvp_join,
             tiling,
-            (
-                tangent_acc,
-                tangent_product_product_pieces,
-                tangent_product_product_pieces_2,
-                tangent_y,
-            ),
+            (tangent_acc, tangent_a_by_b_pieces, a_by_tangent_b_pieces, tangent_y),
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
         )
     return (tangent_y,)
+
+
+def _forward_int_int(call, save, a, b, acc):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b, "acc": acc})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    K = call.size["K"]
+    width = (batch * M * N * K // 16777216 + 1) * 256
+    pieces = (K + width - 1) // width
+    is_split = K >= 1024 and batch * M * N <= 16384
+    product_pieces = call.scratch(batch * M * N * pieces, "int64") if is_split else None
+    if not is_split:
+        tiling = _tall_tiling(batch * M * N, K)
+        call.launch(_dot_int_int_forward, tiling, (a, b, acc, y, None), A=call.tl_dtype["A"])
+    if is_split:
+        tiling = _pieces_tiling(batch * M * N, K, pieces, width, tall=True)
+        call.launch(
+            _dot_int_int_forward,
+            tiling,
+            (a, b, None, None, product_pieces),
+            SPLITS=True,
+            A=call.tl_dtype["A"],
+        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(
+            _dot_int_int_forward_join, tiling, (acc, product_pieces, y), A=call.tl_dtype["A"]
+        )
+    return (y,)
+
+
+def _forward_int_float(call, save, a, b, acc):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b, "acc": acc})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    K = call.size["K"]
+    width = (batch * M * N * K // 16777216 + 1) * 256
+    pieces = (K + width - 1) // width
+    is_split = K >= 1024 and batch * M * N <= 16384
+    product_pieces = call.scratch(batch * M * N * pieces, "int64") if is_split else None
+    if not is_split:
+        tiling = _tall_tiling(batch * M * N, K)
+        call.launch(_dot_int_float_forward, tiling, (a, b, acc, y, None))
+    if is_split:
+        tiling = _pieces_tiling(batch * M * N, K, pieces, width, tall=True)
+        call.launch(_dot_int_float_forward, tiling, (a, b, None, None, product_pieces), SPLITS=True)
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_int_float_forward_join, tiling, (acc, product_pieces, y))
+    return (y,)
+
+
+def _vjp_int_float(call, wanted, grad_y):
+    if grad_y is None:
+        return None, None, None
+    if "acc" not in wanted:
+        return None, None, None
+    grad_acc = call.empty_gradient("acc")
+    call = call.laid_out({"grad_y": grad_y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    precise = call.is_precise("A")
+    ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
+    tiling = _pointwise_tiling(
+        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_dot_grad_acc, tiling, (grad_y, grad_acc))
+    return None, None, call.unstretch("acc", grad_acc)
+
+
+def _jvp_int_float(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
+    if tangent_acc is None:
+        return (None,)
+    tangent_y = call.empty("y")
+    call = call.laid_out({"tangent_acc": tangent_acc})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    precise = call.is_precise("A")
+    ragged = call.is_ragged(batch * M, N, tangent_acc, tangent_y)
+    tiling = _pointwise_tiling(
+        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_dot_int_float_jvp, tiling, (tangent_acc, tangent_y))
+    return (tangent_y,)
+
+
+def _forward_float_int(call, save, a, b, acc):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b, "acc": acc})
+    K = call.size["K"]
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    product_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    )
+    precision = call.params["precision"]
+    options = {"A": call.tl_dtype["A"], "PRECISION": precision}
+    if M <= 2 and K >= 256:
+        tiling = _tall_tiling(batch * M * N, K)
+        call.launch(_dot_float_int_forward_vectors, tiling, (a, b, acc, y), **options)
+    if not (M <= 2 and K >= 256) and not is_split:
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+        )
+        call.launch(_dot_float_int_forward, tiling, (a, b, acc, y, None), batch=batch, **options)
+    if is_split and not (M <= 2 and K >= 256):
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_float_int_forward,
+            tiling,
+            (a, b, None, None, product_pieces),
+            batch=batch,
+            SPLITS=True,
+            **options,
+        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_float_int_forward_join, tiling, (acc, product_pieces, y), **options)
+    return (y,)
 
 
 def _declare():
@@ -1765,12 +1342,12 @@ def _declare():
             "A": (torch.int32, torch.float16, torch.bfloat16, torch.float32, torch.float64),
         },
         overloads={
+            ("float", "float"): _Overload(_forward, _vjp, _jvp, saved=("a", "b")),
             ("int", "int"): _Overload(_forward_int_int, constant=("a", "b", "acc", "y")),
             ("int", "float"): _Overload(
                 _forward_int_float, _vjp_int_float, _jvp_int_float, constant=("a", "b")
             ),
             ("float", "int"): _Overload(_forward_float_int, constant=("acc", "y")),
-            ("float", "float"): _Overload(_forward, _vjp, _jvp, saved=("a", "b")),
         },
         params={"precision": "choice"},
         independent=("...", "M", "N"),

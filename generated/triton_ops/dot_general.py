@@ -30,8 +30,10 @@ import triton.language as tl
 
 from ._runtime import (
     _arrange,
+    _both_ways,
     _Call,
     _choice,
+    _columns,
     _count,
     _dot,
     _find_tile,
@@ -42,9 +44,9 @@ from ._runtime import (
     _parts,
     _product_tiling,
     _rounded_down,
+    _rows,
     _tall_tiling,
     _vector_tiling,
-    _within,
 )
 
 
@@ -114,11 +116,12 @@ def dot_general_jvp(
     )
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_forward(
     a_ptr,
     b_ptr,
     y_ptr,
+    y_pieces_ptr,
     a_strides,
     b_strides,
     y_strides,
@@ -128,7 +131,11 @@ def _dot_general_forward(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -136,21 +143,25 @@ def _dot_general_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, M_axes, a_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         a_depth = _offset(depth, K_axes, a_strides[2])
         depth_inside = depth < K
         a_mask = row_inside & depth_inside
@@ -161,17 +172,22 @@ def _dot_general_forward(
         b = tl.load(b_ptr + b_offset_t, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
-    y_base = _offset(matrix, B_axes, y_strides[0])
-    y_row = _offset(row, M_axes, y_strides[1])
-    y_offset = _offset(col, N_axes, y_strides[2])
-    tl.store(y_ptr + y_base + y_row + y_offset, y_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        tl.store(y_pieces_ptr + ((piece * B + matrix) * rows + row) * N + col, y_so_far, inside)
+    else:
+        y_base = _offset(matrix, B_axes, y_strides[0])
+        y_row = _offset(row, M_axes, y_strides[1])
+        y_offset = _offset(col, N_axes, y_strides[2])
+        tl.store(y_ptr + y_base + y_row + y_offset, y_so_far, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
+    grad_a_pieces_ptr,
     b_strides,
     grad_y_strides,
     grad_a_strides,
@@ -181,7 +197,11 @@ def _dot_general_grad_a(
     K_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -189,21 +209,25 @@ def _dot_general_grad_a(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_row = _offset(row, M_axes, grad_y_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, K_axes, b_strides[1])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
         depth_inside = depth < N
         grad_y_offset = grad_y_base + grad_y_row + grad_y_depth
@@ -214,18 +238,23 @@ def _dot_general_grad_a(
         b = tl.load(b_ptr + b_offset_t, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
-    grad_a_base = _offset(matrix, B_axes, grad_a_strides[0])
-    grad_a_row = _offset(row, M_axes, grad_a_strides[1])
-    grad_a_offset = _offset(col, K_axes, grad_a_strides[2])
-    grad_a_offset_2 = grad_a_base + grad_a_row + grad_a_offset
-    tl.store(grad_a_ptr + grad_a_offset_2, grad_a_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * B + matrix) * rows + row) * K + col
+        tl.store(grad_a_pieces_ptr + piece_offset, grad_a_so_far, inside)
+    else:
+        grad_a_base = _offset(matrix, B_axes, grad_a_strides[0])
+        grad_a_row = _offset(row, M_axes, grad_a_strides[1])
+        grad_a_offset = _offset(col, K_axes, grad_a_strides[2])
+        tl.store(grad_a_ptr + grad_a_base + grad_a_row + grad_a_offset, grad_a_so_far, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
+    grad_b_pieces_ptr,
     a_strides,
     grad_y_strides,
     grad_b_strides,
@@ -235,7 +264,11 @@ def _dot_general_grad_b(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
     M,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -243,21 +276,25 @@ def _dot_general_grad_b(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, K_axes, a_strides[2])
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, N_axes, grad_y_strides[2])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         a_depth = _offset(depth, M_axes, a_strides[1])
         depth_inside = depth < M
         a_mask = row_inside & depth_inside
@@ -268,18 +305,26 @@ def _dot_general_grad_b(
         grad_y = tl.load(grad_y_ptr + grad_y_offset_t, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
-    grad_b_base = _offset(matrix, B_axes, grad_b_strides[0])
-    grad_b_row = _offset(row, K_axes, grad_b_strides[1])
-    grad_b_offset = _offset(col, N_axes, grad_b_strides[2])
-    grad_b_offset_2 = grad_b_base + grad_b_row + grad_b_offset
-    tl.store(grad_b_ptr + grad_b_offset_2, grad_b_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * B + matrix) * rows + row) * N + col
+        tl.store(grad_b_pieces_ptr + piece_offset, grad_b_so_far, inside)
+    else:
+        grad_b_base = _offset(matrix, B_axes, grad_b_strides[0])
+        grad_b_row = _offset(row, K_axes, grad_b_strides[1])
+        grad_b_offset = _offset(col, N_axes, grad_b_strides[2])
+        tl.store(grad_b_ptr + grad_b_base + grad_b_row + grad_b_offset, grad_b_so_far, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_complex_forward(
     a_ptr,
     b_ptr,
     y_ptr,
+    a_real_by_b_real_pieces_ptr,
+    a_imag_by_b_imag_pieces_ptr,
+    a_real_by_b_imag_pieces_ptr,
+    a_imag_by_b_real_pieces_ptr,
     a_strides,
     b_strides,
     y_strides,
@@ -289,7 +334,11 @@ def _dot_general_complex_forward(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -297,24 +346,28 @@ def _dot_general_complex_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, M_axes, a_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         a_depth = _offset(depth, K_axes, a_strides[2])
         a_offset = (a_base + a_row + a_depth) * 2
         depth_inside = depth < K
@@ -327,27 +380,38 @@ def _dot_general_complex_forward(
         b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
         a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
-        y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
-        y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
-        y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
-        y_real_product_so_far_2 = _dot(a_real, b_real, y_real_product_so_far_2, OPERAND, PRECISION)
+        a_imag_by_b_real_so_far = _dot(a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION)
+        a_real_by_b_imag_so_far = _dot(a_real, b_imag, a_real_by_b_imag_so_far, OPERAND, PRECISION)
+        a_imag_by_b_imag_so_far = _dot(a_imag, b_imag, a_imag_by_b_imag_so_far, OPERAND, PRECISION)
+        a_real_by_b_real_so_far = _dot(a_real, b_real, a_real_by_b_real_so_far, OPERAND, PRECISION)
 
-    y_real = y_real_product_so_far_2 - y_real_product_so_far
-    y_base = _offset(matrix, B_axes, y_strides[0])
-    y_row = _offset(row, M_axes, y_strides[1])
-    y_offset = _offset(col, N_axes, y_strides[2])
-    y_offset_2 = (y_base + y_row + y_offset) * 2
     inside = row_inside & col_inside
-    tl.store(y_ptr + y_offset_2, y_real, inside)
-    y_imag = y_imag_product_so_far_2 + y_imag_product_so_far
-    tl.store(y_ptr + y_offset_2 + 1, y_imag, inside)
+    if SPLITS:
+        piece_offset = ((piece * B + matrix) * rows + row) * N + col
+        tl.store(a_real_by_b_real_pieces_ptr + piece_offset, a_real_by_b_real_so_far, inside)
+        tl.store(a_imag_by_b_imag_pieces_ptr + piece_offset, a_imag_by_b_imag_so_far, inside)
+        tl.store(a_real_by_b_imag_pieces_ptr + piece_offset, a_real_by_b_imag_so_far, inside)
+        tl.store(a_imag_by_b_real_pieces_ptr + piece_offset, a_imag_by_b_real_so_far, inside)
+    else:
+        y_real = a_real_by_b_real_so_far - a_imag_by_b_imag_so_far
+        y_base = _offset(matrix, B_axes, y_strides[0])
+        y_row = _offset(row, M_axes, y_strides[1])
+        y_offset = _offset(col, N_axes, y_strides[2])
+        y_offset_2 = (y_base + y_row + y_offset) * 2
+        tl.store(y_ptr + y_offset_2, y_real, inside)
+        y_imag = a_real_by_b_imag_so_far + a_imag_by_b_real_so_far
+        tl.store(y_ptr + y_offset_2 + 1, y_imag, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_complex_grad_a(
     b_ptr,
     grad_y_ptr,
     grad_a_ptr,
+    grad_y_real_by_b_real_pieces_ptr,
+    grad_y_imag_by_b_imag_pieces_ptr,
+    grad_y_imag_by_b_real_pieces_ptr,
+    grad_y_real_by_b_imag_pieces_ptr,
     b_strides,
     grad_y_strides,
     grad_a_strides,
@@ -357,7 +421,11 @@ def _dot_general_complex_grad_a(
     K_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -365,24 +433,28 @@ def _dot_general_complex_grad_a(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    piece = tl.program_id(1).to(tl.int64)
 
-    grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_row = _offset(row, M_axes, grad_y_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, K_axes, b_strides[1])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
         grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2
         depth_inside = depth < N
@@ -395,35 +467,54 @@ def _dot_general_complex_grad_a(
         b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
         b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
-        grad_a_imag_product_so_far = _dot(
-            grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
+        grad_y_real_by_b_imag_so_far = _dot(
+            grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
         )
-        grad_a_imag_product_so_far_2 = _dot(
-            grad_y_imag, b_real, grad_a_imag_product_so_far_2, OPERAND, PRECISION
+        grad_y_imag_by_b_real_so_far = _dot(
+            grad_y_imag, b_real, grad_y_imag_by_b_real_so_far, OPERAND, PRECISION
         )
-        grad_a_real_product_so_far = _dot(
-            grad_y_imag, b_imag, grad_a_real_product_so_far, OPERAND, PRECISION
+        grad_y_imag_by_b_imag_so_far = _dot(
+            grad_y_imag, b_imag, grad_y_imag_by_b_imag_so_far, OPERAND, PRECISION
         )
-        grad_a_real_product_so_far_2 = _dot(
-            grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
+        grad_y_real_by_b_real_so_far = _dot(
+            grad_y_real, b_real, grad_y_real_by_b_real_so_far, OPERAND, PRECISION
         )
 
-    grad_a_real = grad_a_real_product_so_far_2 + grad_a_real_product_so_far
-    grad_a_base = _offset(matrix, B_axes, grad_a_strides[0])
-    grad_a_row = _offset(row, M_axes, grad_a_strides[1])
-    grad_a_offset = _offset(col, K_axes, grad_a_strides[2])
-    grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2
     inside = row_inside & col_inside
-    tl.store(grad_a_ptr + grad_a_offset_2, grad_a_real, inside)
-    grad_a_imag = grad_a_imag_product_so_far_2 - grad_a_imag_product_so_far
-    tl.store(grad_a_ptr + grad_a_offset_2 + 1, grad_a_imag, inside)
+    if SPLITS:
+        piece_offset = ((piece * B + matrix) * rows + row) * K + col
+        tl.store(
+            grad_y_real_by_b_real_pieces_ptr + piece_offset, grad_y_real_by_b_real_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_b_imag_pieces_ptr + piece_offset, grad_y_imag_by_b_imag_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_b_real_pieces_ptr + piece_offset, grad_y_imag_by_b_real_so_far, inside
+        )
+        tl.store(
+            grad_y_real_by_b_imag_pieces_ptr + piece_offset, grad_y_real_by_b_imag_so_far, inside
+        )
+    else:
+        grad_a_real = grad_y_real_by_b_real_so_far + grad_y_imag_by_b_imag_so_far
+        grad_a_base = _offset(matrix, B_axes, grad_a_strides[0])
+        grad_a_row = _offset(row, M_axes, grad_a_strides[1])
+        grad_a_offset = _offset(col, K_axes, grad_a_strides[2])
+        grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2
+        tl.store(grad_a_ptr + grad_a_offset_2, grad_a_real, inside)
+        grad_a_imag = grad_y_imag_by_b_real_so_far - grad_y_real_by_b_imag_so_far
+        tl.store(grad_a_ptr + grad_a_offset_2 + 1, grad_a_imag, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_complex_grad_b(
     a_ptr,
     grad_y_ptr,
     grad_b_ptr,
+    grad_y_real_by_a_real_pieces_ptr,
+    grad_y_imag_by_a_imag_pieces_ptr,
+    grad_y_imag_by_a_real_pieces_ptr,
+    grad_y_real_by_a_imag_pieces_ptr,
     a_strides,
     grad_y_strides,
     grad_b_strides,
@@ -433,7 +524,11 @@ def _dot_general_complex_grad_b(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
     M,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -441,24 +536,28 @@ def _dot_general_complex_grad_b(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_a_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_a_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_imag_by_a_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_y_real_by_a_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, K_axes, a_strides[2])
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, N_axes, grad_y_strides[2])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         a_depth = _offset(depth, M_axes, a_strides[1])
         a_offset = (a_base + a_depth + a_row) * 2
         depth_inside = depth < M
@@ -471,28 +570,43 @@ def _dot_general_complex_grad_b(
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset_t, grad_y_mask, other=0.0)
         a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_t + 1, grad_y_mask, other=0.0)
-        grad_b_imag_product_so_far = _dot(
-            a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
+        grad_y_real_by_a_imag_so_far = _dot(
+            a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
         )
-        grad_b_imag_product_so_far_2 = _dot(
-            a_real, grad_y_imag, grad_b_imag_product_so_far_2, OPERAND, PRECISION
+        grad_y_imag_by_a_real_so_far = _dot(
+            a_real, grad_y_imag, grad_y_imag_by_a_real_so_far, OPERAND, PRECISION
         )
-        grad_b_real_product_so_far = _dot(
-            a_imag, grad_y_imag, grad_b_real_product_so_far, OPERAND, PRECISION
+        grad_y_imag_by_a_imag_so_far = _dot(
+            a_imag, grad_y_imag, grad_y_imag_by_a_imag_so_far, OPERAND, PRECISION
         )
-        grad_b_real_product_so_far_2 = _dot(
-            a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
+        grad_y_real_by_a_real_so_far = _dot(
+            a_real, grad_y_real, grad_y_real_by_a_real_so_far, OPERAND, PRECISION
         )
 
-    grad_b_real = grad_b_real_product_so_far_2 + grad_b_real_product_so_far
-    grad_b_base = _offset(matrix, B_axes, grad_b_strides[0])
-    grad_b_row = _offset(row, K_axes, grad_b_strides[1])
-    grad_b_offset = _offset(col, N_axes, grad_b_strides[2])
-    grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2
     inside = row_inside & col_inside
-    tl.store(grad_b_ptr + grad_b_offset_2, grad_b_real, inside)
-    grad_b_imag = grad_b_imag_product_so_far_2 - grad_b_imag_product_so_far
-    tl.store(grad_b_ptr + grad_b_offset_2 + 1, grad_b_imag, inside)
+    if SPLITS:
+        piece_offset = ((piece * B + matrix) * rows + row) * N + col
+        tl.store(
+            grad_y_real_by_a_real_pieces_ptr + piece_offset, grad_y_real_by_a_real_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_a_imag_pieces_ptr + piece_offset, grad_y_imag_by_a_imag_so_far, inside
+        )
+        tl.store(
+            grad_y_imag_by_a_real_pieces_ptr + piece_offset, grad_y_imag_by_a_real_so_far, inside
+        )
+        tl.store(
+            grad_y_real_by_a_imag_pieces_ptr + piece_offset, grad_y_real_by_a_imag_so_far, inside
+        )
+    else:
+        grad_b_real = grad_y_real_by_a_real_so_far + grad_y_imag_by_a_imag_so_far
+        grad_b_base = _offset(matrix, B_axes, grad_b_strides[0])
+        grad_b_row = _offset(row, K_axes, grad_b_strides[1])
+        grad_b_offset = _offset(col, N_axes, grad_b_strides[2])
+        grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2
+        tl.store(grad_b_ptr + grad_b_offset_2, grad_b_real, inside)
+        grad_b_imag = grad_y_imag_by_a_real_so_far - grad_y_real_by_a_imag_so_far
+        tl.store(grad_b_ptr + grad_b_offset_2 + 1, grad_b_imag, inside)
 
 
 @triton.jit
@@ -517,8 +631,7 @@ def _dot_general_forward_vectors(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     b_quotient = row // N
@@ -531,14 +644,13 @@ def _dot_general_forward_vectors(
     b_row_2 = _offset(n, N_axes, b_strides[2])
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         a_offset = _offset(col, K_axes, a_strides[2])
         inside = row_inside & col_inside
         a = tl.load(a_ptr + a_row + a_row_2 + a_offset, inside).to(COMPUTE)
         b_offset = _offset(col, K_axes, b_strides[1])
-        b_2 = tl.load(b_ptr + b_row + b_row_2 + b_offset, inside).to(COMPUTE)
-        lane_y += tl.where(col_inside, a * b_2, 0.0)
+        b_for_y = tl.load(b_ptr + b_row + b_row_2 + b_offset, inside).to(COMPUTE)
+        lane_y += tl.where(col_inside, a * b_for_y, 0.0)
         first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
@@ -546,63 +658,6 @@ def _dot_general_forward_vectors(
     y_row_2 = _offset(m, M_axes, y_strides[1])
     y_row_3 = _offset(n, N_axes, y_strides[2])
     tl.store(y_ptr + y_row + y_row_2 + y_row_3, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_forward_pieces(
-    a_ptr,
-    b_ptr,
-    y_pieces_ptr,
-    a_strides,
-    b_strides,
-    B_axes,
-    M_axes,
-    K_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, B_axes, a_strides[0])
-    a_row = _offset(row, M_axes, a_strides[1])
-    b_base = _offset(matrix, B_axes, b_strides[0])
-    b_offset = _offset(col, N_axes, b_strides[2])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_depth = _offset(depth, K_axes, a_strides[2])
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a = tl.load(a_ptr + a_base + a_row + a_depth, a_mask, other=0.0)
-        b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-        depth_t_inside = depth_t < K
-        b_offset_t = b_base + b_depth_t + b_offset
-        b = tl.load(b_ptr + b_offset_t, col_inside & depth_t_inside, other=0.0)
-        y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * B + matrix) * rows + row) * N + col
-    tl.store(y_pieces_ptr + offset, y_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -623,14 +678,12 @@ def _dot_general_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         y_pieces = tl.load(y_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
         first_col += COLS
@@ -644,63 +697,6 @@ def _dot_general_forward_join(
     n = row % N
     y_row_3 = _offset(n, N_axes, y_strides[2])
     tl.store(y_ptr + y_row + y_row_2 + y_row_3, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_grad_a_pieces(
-    b_ptr,
-    grad_y_ptr,
-    grad_a_pieces_ptr,
-    b_strides,
-    grad_y_strides,
-    B_axes,
-    M_axes,
-    N_axes,
-    K_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(N, depth_start + width)
-    grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
-    grad_y_row = _offset(row, M_axes, grad_y_strides[1])
-    b_base = _offset(matrix, B_axes, b_strides[0])
-    b_offset = _offset(col, K_axes, b_strides[1])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + grad_y_row + grad_y_depth
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        b_depth_t = _offset(depth_t, N_axes, b_strides[2])
-        depth_t_inside = depth_t < N
-        b_offset_t = b_base + b_depth_t + b_offset
-        b = tl.load(b_ptr + b_offset_t, col_inside & depth_t_inside, other=0.0)
-        grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * B + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + offset, grad_a_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -721,14 +717,12 @@ def _dot_general_grad_a_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_a = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         grad_a_pieces = tl.load(grad_a_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_a += tl.where(col_inside, grad_a_pieces, 0.0)
         first_col += COLS
@@ -742,63 +736,6 @@ def _dot_general_grad_a_join(
     k = row % K
     grad_a_row_3 = _offset(k, K_axes, grad_a_strides[2])
     tl.store(grad_a_ptr + grad_a_row + grad_a_row_2 + grad_a_row_3, grad_a, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_grad_b_pieces(
-    a_ptr,
-    grad_y_ptr,
-    grad_b_pieces_ptr,
-    a_strides,
-    grad_y_strides,
-    B_axes,
-    M_axes,
-    K_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    M,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width_2
-    depth_end = tl.minimum(M, depth_start + width_2)
-    a_base = _offset(matrix, B_axes, a_strides[0])
-    a_row = _offset(row, K_axes, a_strides[2])
-    grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
-    grad_y_offset = _offset(col, N_axes, grad_y_strides[2])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_depth = _offset(depth, M_axes, a_strides[1])
-        depth_inside = depth < M
-        a_mask = row_inside & depth_inside
-        a = tl.load(a_ptr + a_base + a_depth + a_row, a_mask, other=0.0)
-        grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
-        depth_t_inside = depth_t < M
-        grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_t, col_inside & depth_t_inside, other=0.0)
-        grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * B + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + offset, grad_b_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -819,14 +756,12 @@ def _dot_general_grad_b_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_b = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         grad_b_pieces = tl.load(grad_b_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_b += tl.where(col_inside, grad_b_pieces, 0.0)
         first_col += COLS
@@ -842,13 +777,15 @@ def _dot_general_grad_b_join(
     tl.store(grad_b_ptr + grad_b_row + grad_b_row_2 + grad_b_row_3, grad_b, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_jvp(
     a_ptr,
     b_ptr,
     tangent_a_ptr,
     tangent_b_ptr,
     tangent_y_ptr,
+    tangent_a_by_b_pieces_ptr,
+    a_by_tangent_b_pieces_ptr,
     a_strides,
     b_strides,
     tangent_a_strides,
@@ -860,7 +797,11 @@ def _dot_general_jvp(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -868,15 +809,20 @@ def _dot_general_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_by_tangent_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_by_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, B_axes, a_strides[0])
         a_row = _offset(row, M_axes, a_strides[1])
@@ -887,9 +833,8 @@ def _dot_general_jvp(
         tangent_a_row = _offset(row, M_axes, tangent_a_strides[1])
         b_base = _offset(matrix, B_axes, b_strides[0])
         b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         if tangent_b_ptr is not None:
             a_depth = _offset(depth, K_axes, a_strides[2])
         depth_inside = depth < K
@@ -909,135 +854,34 @@ def _dot_general_jvp(
             b_depth_t = _offset(depth_t, K_axes, b_strides[1])
             b = tl.load(b_ptr + b_base + b_depth_t + b_offset, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_y_product_so_far = _dot(
-                a, tangent_b, tangent_y_product_so_far, OPERAND, PRECISION
-            )
+            a_by_tangent_b_so_far = _dot(a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION)
         if tangent_a_ptr is not None:
-            tangent_y_product_so_far_2 = _dot(
-                tangent_a, b, tangent_y_product_so_far_2, OPERAND, PRECISION
-            )
+            tangent_a_by_b_so_far = _dot(tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION)
 
-    tangent_y_choice = tangent_y_product_so_far_2 if tangent_a_ptr is not None else 0.0
-    tangent_y_product_so_far_masked = tangent_y_product_so_far if tangent_b_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_product_so_far_masked
-    tangent_y_base = _offset(matrix, B_axes, tangent_y_strides[0])
-    tangent_y_row = _offset(row, M_axes, tangent_y_strides[1])
-    tangent_y_offset = _offset(col, N_axes, tangent_y_strides[2])
-    tangent_y_offset_2 = tangent_y_base + tangent_y_row + tangent_y_offset
-    tl.store(tangent_y_ptr + tangent_y_offset_2, tangent_y, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_jvp_pieces(
-    a_ptr,
-    b_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
-    a_strides,
-    b_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    B_axes,
-    M_axes,
-    K_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    if tangent_y_product_pieces_2_ptr is not None:
-        a_base = _offset(matrix, B_axes, a_strides[0])
-        a_row = _offset(row, M_axes, a_strides[1])
-    if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-        tangent_b_base = _offset(matrix, B_axes, tangent_b_strides[0])
-        tangent_b_offset = _offset(col, N_axes, tangent_b_strides[2])
-    if tangent_y_product_pieces_ptr is not None and tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, B_axes, tangent_a_strides[0])
-        tangent_a_row = _offset(row, M_axes, tangent_a_strides[1])
-    if tangent_y_product_pieces_ptr is not None:
-        b_base = _offset(matrix, B_axes, b_strides[0])
-        b_offset = _offset(col, N_axes, b_strides[2])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        if tangent_y_product_pieces_2_ptr is not None:
-            a_depth = _offset(depth, K_axes, a_strides[2])
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_y_product_pieces_2_ptr is not None:
-            a = tl.load(a_ptr + a_base + a_row + a_depth, a_mask, other=0.0)
-        if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset
-        if tangent_y_product_pieces_2_ptr is not None:
-            if tangent_b_ptr is not None:
-                tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask).to(COMPUTE)
-            else:
-                tangent_b = 0.0
-        if tangent_y_product_pieces_ptr is not None and tangent_a_ptr is not None:
-            tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
-            tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth
-        if tangent_y_product_pieces_ptr is not None:
-            if tangent_a_ptr is not None:
-                tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
-            else:
-                tangent_a = 0.0
-            b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-            b = tl.load(b_ptr + b_base + b_depth_t + b_offset, tangent_b_mask, other=0.0)
-        if tangent_y_product_pieces_2_ptr is not None:
-            tangent_b_masked = tl.where(depth_t_inside, tangent_b, 0.0)
-            tangent_y_product_so_far = _dot(
-                a, tl.cast(tangent_b_masked, COMPUTE), tangent_y_product_so_far, OPERAND, PRECISION
-            )
-        if tangent_y_product_pieces_ptr is not None:
-            tangent_a_masked = tl.where(depth_inside, tangent_a, 0.0)
-            tangent_y_product_so_far_2 = _dot(
-                tl.cast(tangent_a_masked, COMPUTE),
-                b,
-                tangent_y_product_so_far_2,
-                OPERAND,
-                PRECISION,
-            )
-
-    offset = ((piece * B + matrix) * rows + row) * N + col
+    if SPLITS:
+        piece_offset = ((piece * B + matrix) * rows + row) * N + col
     inside = row_inside & col_inside
-    if tangent_y_product_pieces_ptr is not None:
-        tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far_2, inside)
-    if tangent_y_product_pieces_2_ptr is not None:
-        tl.store(tangent_y_product_pieces_2_ptr + offset, tangent_y_product_so_far, inside)
+    if SPLITS and tangent_a_ptr is not None:
+        tl.store(tangent_a_by_b_pieces_ptr + piece_offset, tangent_a_by_b_so_far, inside)
+    if SPLITS and tangent_b_ptr is not None:
+        tl.store(a_by_tangent_b_pieces_ptr + piece_offset, a_by_tangent_b_so_far, inside)
+    if not SPLITS:
+        tangent_y = 0.0
+        if tangent_a_ptr is not None:
+            tangent_y = tangent_a_by_b_so_far
+        if tangent_b_ptr is not None:
+            tangent_y += a_by_tangent_b_so_far
+        tangent_y_base = _offset(matrix, B_axes, tangent_y_strides[0])
+        tangent_y_row = _offset(row, M_axes, tangent_y_strides[1])
+        tangent_y_offset = _offset(col, N_axes, tangent_y_strides[2])
+        tangent_y_offset_2 = tangent_y_base + tangent_y_row + tangent_y_offset
+        tl.store(tangent_y_ptr + tangent_y_offset_2, tangent_y, inside)
 
 
 @triton.jit
 def _dot_general_jvp_join(
-    tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
+    tangent_a_by_b_pieces_ptr,
+    a_by_tangent_b_pieces_ptr,
     tangent_y_ptr,
     tangent_y_strides,
     B_axes,
@@ -1055,34 +899,34 @@ def _dot_general_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_tangent_y_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_by_tangent_b = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_by_b = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
         if HAS_TANGENT_B:
-            tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
+            a_by_tangent_b_pieces = tl.load(a_by_tangent_b_pieces_ptr + offset, inside)
         if HAS_TANGENT_A:
-            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
+            tangent_a_by_b_pieces = tl.load(tangent_a_by_b_pieces_ptr + offset, inside)
         if HAS_TANGENT_B:
-            lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
+            lane_a_by_tangent_b += tl.where(col_inside, a_by_tangent_b_pieces, 0.0)
         if HAS_TANGENT_A:
-            lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
+            lane_tangent_a_by_b += tl.where(col_inside, tangent_a_by_b_pieces, 0.0)
         first_col += COLS
 
     if HAS_TANGENT_A:
-        tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
+        tangent_a_by_b = tl.sum(lane_tangent_a_by_b, 1, keep_dims=True)
     if HAS_TANGENT_B:
-        tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
-    tangent_y_product_2_masked = tangent_y_product_2 if HAS_TANGENT_B else 0.0
-    tangent_y_product_masked = tangent_y_product if HAS_TANGENT_A else 0.0
-    tangent_y = tl.cast(tangent_y_product_masked, COMPUTE) + tangent_y_product_2_masked
+        a_by_tangent_b = tl.sum(lane_a_by_tangent_b, 1, keep_dims=True)
+    tangent_y = 0.0
+    if HAS_TANGENT_A:
+        tangent_y = tangent_a_by_b
+    if HAS_TANGENT_B:
+        tangent_y += a_by_tangent_b
     b_quotient = row // N
     b = b_quotient // M
     tangent_y_row = _offset(b, B_axes, tangent_y_strides[0])
@@ -1116,13 +960,12 @@ def _dot_general_complex_forward_vectors(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_y_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     b_quotient = row // N
     b = b_quotient // M
     a_row = _offset(b, B_axes, a_strides[0])
@@ -1133,8 +976,7 @@ def _dot_general_complex_forward_vectors(
     b_row_2 = _offset(n, N_axes, b_strides[2])
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         a_offset = _offset(col, K_axes, a_strides[2])
         a_offset_2 = (a_row + a_row_2 + a_offset) * 2
         inside = row_inside & col_inside
@@ -1144,106 +986,32 @@ def _dot_general_complex_forward_vectors(
         b_real = tl.load(b_ptr + b_offset_2, inside).to(COMPUTE)
         a_real = tl.load(a_ptr + a_offset_2, inside).to(COMPUTE)
         b_imag = tl.load(b_ptr + b_offset_2 + 1, inside).to(COMPUTE)
-        lane_y_imag_product += tl.where(col_inside, a_imag * b_real, 0.0)
-        lane_y_imag_product_2 += tl.where(col_inside, a_real * b_imag, 0.0)
-        lane_y_real_product += tl.where(col_inside, a_imag * b_imag, 0.0)
-        lane_y_real_product_2 += tl.where(col_inside, a_real * b_real, 0.0)
+        lane_a_imag_by_b_real += tl.where(col_inside, a_imag * b_real, 0.0)
+        lane_a_real_by_b_imag += tl.where(col_inside, a_real * b_imag, 0.0)
+        lane_a_imag_by_b_imag += tl.where(col_inside, a_imag * b_imag, 0.0)
+        lane_a_real_by_b_real += tl.where(col_inside, a_real * b_real, 0.0)
         first_col += COLS
 
-    y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
-    y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
-    y_real = y_real_product - y_real_product_2
+    a_real_by_b_real = tl.sum(lane_a_real_by_b_real, 1, keep_dims=True)
+    a_imag_by_b_imag = tl.sum(lane_a_imag_by_b_imag, 1, keep_dims=True)
+    y_real = a_real_by_b_real - a_imag_by_b_imag
     y_row = _offset(b, B_axes, y_strides[0])
     y_row_2 = _offset(m, M_axes, y_strides[1])
     y_row_3 = _offset(n, N_axes, y_strides[2])
     y_row_4 = (y_row + y_row_2 + y_row_3) * 2
     tl.store(y_ptr + y_row_4, y_real, row_inside)
-    y_imag_product = tl.sum(lane_y_imag_product_2, 1, keep_dims=True)
-    y_imag_product_2 = tl.sum(lane_y_imag_product, 1, keep_dims=True)
-    y_imag = y_imag_product + y_imag_product_2
+    a_real_by_b_imag = tl.sum(lane_a_real_by_b_imag, 1, keep_dims=True)
+    a_imag_by_b_real = tl.sum(lane_a_imag_by_b_real, 1, keep_dims=True)
+    y_imag = a_real_by_b_imag + a_imag_by_b_real
     tl.store(y_ptr + y_row_4 + 1, y_imag, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_complex_forward_pieces(
-    a_ptr,
-    b_ptr,
-    y_real_product_pieces_ptr,
-    y_real_product_pieces_2_ptr,
-    y_imag_product_pieces_ptr,
-    y_imag_product_pieces_2_ptr,
-    a_strides,
-    b_strides,
-    B_axes,
-    M_axes,
-    K_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, B_axes, a_strides[0])
-    a_row = _offset(row, M_axes, a_strides[1])
-    b_base = _offset(matrix, B_axes, b_strides[0])
-    b_offset = _offset(col, N_axes, b_strides[2])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_depth = _offset(depth, K_axes, a_strides[2])
-        a_offset = (a_base + a_row + a_depth) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-        b_offset_t = (b_base + b_depth_t + b_offset) * 2
-        depth_t_inside = depth_t < K
-        b_mask = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
-        y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
-        y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
-        y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
-        y_real_product_so_far_2 = _dot(a_real, b_real, y_real_product_so_far_2, OPERAND, PRECISION)
-
-    offset = ((piece * B + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    tl.store(y_real_product_pieces_ptr + offset, y_real_product_so_far_2, inside)
-    tl.store(y_real_product_pieces_2_ptr + offset, y_real_product_so_far, inside)
-    tl.store(y_imag_product_pieces_ptr + offset, y_imag_product_so_far_2, inside)
-    tl.store(y_imag_product_pieces_2_ptr + offset, y_imag_product_so_far, inside)
 
 
 @triton.jit
 def _dot_general_complex_forward_join(
-    y_real_product_pieces_ptr,
-    y_real_product_pieces_2_ptr,
-    y_imag_product_pieces_ptr,
-    y_imag_product_pieces_2_ptr,
+    a_real_by_b_real_pieces_ptr,
+    a_imag_by_b_imag_pieces_ptr,
+    a_real_by_b_imag_pieces_ptr,
+    a_imag_by_b_real_pieces_ptr,
     y_ptr,
     y_strides,
     B_axes,
@@ -1259,32 +1027,30 @@ def _dot_general_complex_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_y_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
-        y_imag_product_pieces_2 = tl.load(y_imag_product_pieces_2_ptr + offset, inside)
-        y_imag_product_pieces = tl.load(y_imag_product_pieces_ptr + offset, inside)
-        y_real_product_pieces_2 = tl.load(y_real_product_pieces_2_ptr + offset, inside)
-        y_real_product_pieces = tl.load(y_real_product_pieces_ptr + offset, inside)
-        lane_y_imag_product += tl.where(col_inside, y_imag_product_pieces_2, 0.0)
-        lane_y_imag_product_2 += tl.where(col_inside, y_imag_product_pieces, 0.0)
-        lane_y_real_product += tl.where(col_inside, y_real_product_pieces_2, 0.0)
-        lane_y_real_product_2 += tl.where(col_inside, y_real_product_pieces, 0.0)
+        a_imag_by_b_real_pieces = tl.load(a_imag_by_b_real_pieces_ptr + offset, inside)
+        a_real_by_b_imag_pieces = tl.load(a_real_by_b_imag_pieces_ptr + offset, inside)
+        a_imag_by_b_imag_pieces = tl.load(a_imag_by_b_imag_pieces_ptr + offset, inside)
+        a_real_by_b_real_pieces = tl.load(a_real_by_b_real_pieces_ptr + offset, inside)
+        lane_a_imag_by_b_real += tl.where(col_inside, a_imag_by_b_real_pieces, 0.0)
+        lane_a_real_by_b_imag += tl.where(col_inside, a_real_by_b_imag_pieces, 0.0)
+        lane_a_imag_by_b_imag += tl.where(col_inside, a_imag_by_b_imag_pieces, 0.0)
+        lane_a_real_by_b_real += tl.where(col_inside, a_real_by_b_real_pieces, 0.0)
         first_col += COLS
 
-    y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
-    y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
-    y_real = y_real_product - y_real_product_2
+    a_real_by_b_real = tl.sum(lane_a_real_by_b_real, 1, keep_dims=True)
+    a_imag_by_b_imag = tl.sum(lane_a_imag_by_b_imag, 1, keep_dims=True)
+    y_real = a_real_by_b_real - a_imag_by_b_imag
     b_quotient = row // N
     b = b_quotient // M
     y_row = _offset(b, B_axes, y_strides[0])
@@ -1294,100 +1060,18 @@ def _dot_general_complex_forward_join(
     y_row_3 = _offset(n, N_axes, y_strides[2])
     y_row_4 = (y_row + y_row_2 + y_row_3) * 2
     tl.store(y_ptr + y_row_4, y_real, row_inside)
-    y_imag_product = tl.sum(lane_y_imag_product_2, 1, keep_dims=True)
-    y_imag_product_2 = tl.sum(lane_y_imag_product, 1, keep_dims=True)
-    y_imag = y_imag_product + y_imag_product_2
+    a_real_by_b_imag = tl.sum(lane_a_real_by_b_imag, 1, keep_dims=True)
+    a_imag_by_b_real = tl.sum(lane_a_imag_by_b_real, 1, keep_dims=True)
+    y_imag = a_real_by_b_imag + a_imag_by_b_real
     tl.store(y_ptr + y_row_4 + 1, y_imag, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_complex_grad_a_real_product_pieces(
-    b_ptr,
-    grad_y_ptr,
-    grad_a_real_product_pieces_ptr,
-    grad_a_real_product_pieces_2_ptr,
-    grad_a_imag_product_pieces_ptr,
-    grad_a_imag_product_pieces_2_ptr,
-    b_strides,
-    grad_y_strides,
-    B_axes,
-    M_axes,
-    N_axes,
-    K_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(N, depth_start + width)
-    grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
-    grad_y_row = _offset(row, M_axes, grad_y_strides[1])
-    b_base = _offset(matrix, B_axes, b_strides[0])
-    b_offset = _offset(col, K_axes, b_strides[1])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
-        grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2
-        depth_inside = depth < N
-        grad_y_mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        b_depth_t = _offset(depth_t, N_axes, b_strides[2])
-        b_offset_t = (b_base + b_depth_t + b_offset) * 2
-        depth_t_inside = depth_t < N
-        b_mask = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
-        grad_a_imag_product_so_far = _dot(
-            grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
-        )
-        grad_a_imag_product_so_far_2 = _dot(
-            grad_y_imag, b_real, grad_a_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        grad_a_real_product_so_far = _dot(
-            grad_y_imag, b_imag, grad_a_real_product_so_far, OPERAND, PRECISION
-        )
-        grad_a_real_product_so_far_2 = _dot(
-            grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    offset = ((piece * B + matrix) * rows + row) * K + col
-    inside = row_inside & col_inside
-    tl.store(grad_a_real_product_pieces_ptr + offset, grad_a_real_product_so_far_2, inside)
-    tl.store(grad_a_real_product_pieces_2_ptr + offset, grad_a_real_product_so_far, inside)
-    tl.store(grad_a_imag_product_pieces_ptr + offset, grad_a_imag_product_so_far_2, inside)
-    tl.store(grad_a_imag_product_pieces_2_ptr + offset, grad_a_imag_product_so_far, inside)
 
 
 @triton.jit
 def _dot_general_complex_grad_a_join(
-    grad_a_real_product_pieces_ptr,
-    grad_a_real_product_pieces_2_ptr,
-    grad_a_imag_product_pieces_ptr,
-    grad_a_imag_product_pieces_2_ptr,
+    grad_y_real_by_b_real_pieces_ptr,
+    grad_y_imag_by_b_imag_pieces_ptr,
+    grad_y_imag_by_b_real_pieces_ptr,
+    grad_y_real_by_b_imag_pieces_ptr,
     grad_a_ptr,
     grad_a_strides,
     B_axes,
@@ -1403,32 +1087,30 @@ def _dot_general_complex_grad_a_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_grad_a_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_a_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_a_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_a_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
-        grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + offset, inside)
-        grad_a_imag_product_pieces = tl.load(grad_a_imag_product_pieces_ptr + offset, inside)
-        grad_a_real_product_pieces_2 = tl.load(grad_a_real_product_pieces_2_ptr + offset, inside)
-        grad_a_real_product_pieces = tl.load(grad_a_real_product_pieces_ptr + offset, inside)
-        lane_grad_a_imag_product += tl.where(col_inside, grad_a_imag_product_pieces_2, 0.0)
-        lane_grad_a_imag_product_2 += tl.where(col_inside, grad_a_imag_product_pieces, 0.0)
-        lane_grad_a_real_product += tl.where(col_inside, grad_a_real_product_pieces_2, 0.0)
-        lane_grad_a_real_product_2 += tl.where(col_inside, grad_a_real_product_pieces, 0.0)
+        grad_y_real_by_b_imag_pieces = tl.load(grad_y_real_by_b_imag_pieces_ptr + offset, inside)
+        grad_y_imag_by_b_real_pieces = tl.load(grad_y_imag_by_b_real_pieces_ptr + offset, inside)
+        grad_y_imag_by_b_imag_pieces = tl.load(grad_y_imag_by_b_imag_pieces_ptr + offset, inside)
+        grad_y_real_by_b_real_pieces = tl.load(grad_y_real_by_b_real_pieces_ptr + offset, inside)
+        lane_grad_y_real_by_b_imag += tl.where(col_inside, grad_y_real_by_b_imag_pieces, 0.0)
+        lane_grad_y_imag_by_b_real += tl.where(col_inside, grad_y_imag_by_b_real_pieces, 0.0)
+        lane_grad_y_imag_by_b_imag += tl.where(col_inside, grad_y_imag_by_b_imag_pieces, 0.0)
+        lane_grad_y_real_by_b_real += tl.where(col_inside, grad_y_real_by_b_real_pieces, 0.0)
         first_col += COLS
 
-    grad_a_real_product = tl.sum(lane_grad_a_real_product_2, 1, keep_dims=True)
-    grad_a_real_product_2 = tl.sum(lane_grad_a_real_product, 1, keep_dims=True)
-    grad_a_real = grad_a_real_product + grad_a_real_product_2
+    grad_y_real_by_b_real = tl.sum(lane_grad_y_real_by_b_real, 1, keep_dims=True)
+    grad_y_imag_by_b_imag = tl.sum(lane_grad_y_imag_by_b_imag, 1, keep_dims=True)
+    grad_a_real = grad_y_real_by_b_real + grad_y_imag_by_b_imag
     b_quotient = row // K
     b = b_quotient // M
     grad_a_row = _offset(b, B_axes, grad_a_strides[0])
@@ -1438,100 +1120,18 @@ def _dot_general_complex_grad_a_join(
     grad_a_row_3 = _offset(k, K_axes, grad_a_strides[2])
     grad_a_row_4 = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2
     tl.store(grad_a_ptr + grad_a_row_4, grad_a_real, row_inside)
-    grad_a_imag_product = tl.sum(lane_grad_a_imag_product_2, 1, keep_dims=True)
-    grad_a_imag_product_2 = tl.sum(lane_grad_a_imag_product, 1, keep_dims=True)
-    grad_a_imag = grad_a_imag_product - grad_a_imag_product_2
+    grad_y_imag_by_b_real = tl.sum(lane_grad_y_imag_by_b_real, 1, keep_dims=True)
+    grad_y_real_by_b_imag = tl.sum(lane_grad_y_real_by_b_imag, 1, keep_dims=True)
+    grad_a_imag = grad_y_imag_by_b_real - grad_y_real_by_b_imag
     tl.store(grad_a_ptr + grad_a_row_4 + 1, grad_a_imag, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_complex_grad_b_real_product_pieces(
-    a_ptr,
-    grad_y_ptr,
-    grad_b_real_product_pieces_ptr,
-    grad_b_real_product_pieces_2_ptr,
-    grad_b_imag_product_pieces_ptr,
-    grad_b_imag_product_pieces_2_ptr,
-    a_strides,
-    grad_y_strides,
-    B_axes,
-    M_axes,
-    K_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    M,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width_2
-    depth_end = tl.minimum(M, depth_start + width_2)
-    a_base = _offset(matrix, B_axes, a_strides[0])
-    a_row = _offset(row, K_axes, a_strides[2])
-    grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
-    grad_y_offset = _offset(col, N_axes, grad_y_strides[2])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_depth = _offset(depth, M_axes, a_strides[1])
-        a_offset = (a_base + a_depth + a_row) * 2
-        depth_inside = depth < M
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
-        grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2
-        depth_t_inside = depth_t < M
-        grad_y_mask = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_t, grad_y_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_t + 1, grad_y_mask, other=0.0)
-        grad_b_imag_product_so_far = _dot(
-            a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
-        )
-        grad_b_imag_product_so_far_2 = _dot(
-            a_real, grad_y_imag, grad_b_imag_product_so_far_2, OPERAND, PRECISION
-        )
-        grad_b_real_product_so_far = _dot(
-            a_imag, grad_y_imag, grad_b_real_product_so_far, OPERAND, PRECISION
-        )
-        grad_b_real_product_so_far_2 = _dot(
-            a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
-        )
-
-    offset = ((piece * B + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    tl.store(grad_b_real_product_pieces_ptr + offset, grad_b_real_product_so_far_2, inside)
-    tl.store(grad_b_real_product_pieces_2_ptr + offset, grad_b_real_product_so_far, inside)
-    tl.store(grad_b_imag_product_pieces_ptr + offset, grad_b_imag_product_so_far_2, inside)
-    tl.store(grad_b_imag_product_pieces_2_ptr + offset, grad_b_imag_product_so_far, inside)
 
 
 @triton.jit
 def _dot_general_complex_grad_b_join(
-    grad_b_real_product_pieces_ptr,
-    grad_b_real_product_pieces_2_ptr,
-    grad_b_imag_product_pieces_ptr,
-    grad_b_imag_product_pieces_2_ptr,
+    grad_y_real_by_a_real_pieces_ptr,
+    grad_y_imag_by_a_imag_pieces_ptr,
+    grad_y_imag_by_a_real_pieces_ptr,
+    grad_y_real_by_a_imag_pieces_ptr,
     grad_b_ptr,
     grad_b_strides,
     B_axes,
@@ -1547,32 +1147,30 @@ def _dot_general_complex_grad_b_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_grad_b_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_b_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_b_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_b_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_a_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_a_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_imag_by_a_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_y_real_by_a_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
-        grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + offset, inside)
-        grad_b_imag_product_pieces = tl.load(grad_b_imag_product_pieces_ptr + offset, inside)
-        grad_b_real_product_pieces_2 = tl.load(grad_b_real_product_pieces_2_ptr + offset, inside)
-        grad_b_real_product_pieces = tl.load(grad_b_real_product_pieces_ptr + offset, inside)
-        lane_grad_b_imag_product += tl.where(col_inside, grad_b_imag_product_pieces_2, 0.0)
-        lane_grad_b_imag_product_2 += tl.where(col_inside, grad_b_imag_product_pieces, 0.0)
-        lane_grad_b_real_product += tl.where(col_inside, grad_b_real_product_pieces_2, 0.0)
-        lane_grad_b_real_product_2 += tl.where(col_inside, grad_b_real_product_pieces, 0.0)
+        grad_y_real_by_a_imag_pieces = tl.load(grad_y_real_by_a_imag_pieces_ptr + offset, inside)
+        grad_y_imag_by_a_real_pieces = tl.load(grad_y_imag_by_a_real_pieces_ptr + offset, inside)
+        grad_y_imag_by_a_imag_pieces = tl.load(grad_y_imag_by_a_imag_pieces_ptr + offset, inside)
+        grad_y_real_by_a_real_pieces = tl.load(grad_y_real_by_a_real_pieces_ptr + offset, inside)
+        lane_grad_y_real_by_a_imag += tl.where(col_inside, grad_y_real_by_a_imag_pieces, 0.0)
+        lane_grad_y_imag_by_a_real += tl.where(col_inside, grad_y_imag_by_a_real_pieces, 0.0)
+        lane_grad_y_imag_by_a_imag += tl.where(col_inside, grad_y_imag_by_a_imag_pieces, 0.0)
+        lane_grad_y_real_by_a_real += tl.where(col_inside, grad_y_real_by_a_real_pieces, 0.0)
         first_col += COLS
 
-    grad_b_real_product = tl.sum(lane_grad_b_real_product_2, 1, keep_dims=True)
-    grad_b_real_product_2 = tl.sum(lane_grad_b_real_product, 1, keep_dims=True)
-    grad_b_real = grad_b_real_product + grad_b_real_product_2
+    grad_y_real_by_a_real = tl.sum(lane_grad_y_real_by_a_real, 1, keep_dims=True)
+    grad_y_imag_by_a_imag = tl.sum(lane_grad_y_imag_by_a_imag, 1, keep_dims=True)
+    grad_b_real = grad_y_real_by_a_real + grad_y_imag_by_a_imag
     b_quotient = row // N
     b = b_quotient // K
     grad_b_row = _offset(b, B_axes, grad_b_strides[0])
@@ -1582,19 +1180,27 @@ def _dot_general_complex_grad_b_join(
     grad_b_row_3 = _offset(n, N_axes, grad_b_strides[2])
     grad_b_row_4 = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2
     tl.store(grad_b_ptr + grad_b_row_4, grad_b_real, row_inside)
-    grad_b_imag_product = tl.sum(lane_grad_b_imag_product_2, 1, keep_dims=True)
-    grad_b_imag_product_2 = tl.sum(lane_grad_b_imag_product, 1, keep_dims=True)
-    grad_b_imag = grad_b_imag_product - grad_b_imag_product_2
+    grad_y_imag_by_a_real = tl.sum(lane_grad_y_imag_by_a_real, 1, keep_dims=True)
+    grad_y_real_by_a_imag = tl.sum(lane_grad_y_real_by_a_imag, 1, keep_dims=True)
+    grad_b_imag = grad_y_imag_by_a_real - grad_y_real_by_a_imag
     tl.store(grad_b_ptr + grad_b_row_4 + 1, grad_b_imag, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_general_complex_jvp(
     a_ptr,
     b_ptr,
     tangent_a_ptr,
     tangent_b_ptr,
     tangent_y_ptr,
+    tangent_a_real_by_b_real_pieces_ptr,
+    tangent_a_imag_by_b_imag_pieces_ptr,
+    a_real_by_tangent_b_real_pieces_ptr,
+    a_imag_by_tangent_b_imag_pieces_ptr,
+    tangent_a_real_by_b_imag_pieces_ptr,
+    tangent_a_imag_by_b_real_pieces_ptr,
+    a_real_by_tangent_b_imag_pieces_ptr,
+    a_imag_by_tangent_b_real_pieces_ptr,
     a_strides,
     b_strides,
     tangent_a_strides,
@@ -1606,7 +1212,11 @@ def _dot_general_complex_jvp(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
+    B,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -1614,21 +1224,26 @@ def _dot_general_complex_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
-    tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_tangent_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_tangent_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_imag_by_tangent_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    a_real_by_tangent_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_imag_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, B_axes, a_strides[0])
         a_row = _offset(row, M_axes, a_strides[1])
@@ -1639,9 +1254,8 @@ def _dot_general_complex_jvp(
         tangent_a_row = _offset(row, M_axes, tangent_a_strides[1])
         b_base = _offset(matrix, B_axes, b_strides[0])
         b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         if tangent_b_ptr is not None:
             a_depth = _offset(depth, K_axes, a_strides[2])
             a_offset = (a_base + a_row + a_depth) * 2
@@ -1668,282 +1282,110 @@ def _dot_general_complex_jvp(
             tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
             b_imag = tl.load(b_ptr + b_offset_t + 1, tangent_b_mask, other=0.0)
         if tangent_b_ptr is not None:
-            tangent_y_imag_product_so_far = _dot(
-                a_imag, tangent_b_real, tangent_y_imag_product_so_far, OPERAND, PRECISION
+            a_imag_by_tangent_b_real_so_far = _dot(
+                a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
             )
-            tangent_y_imag_product_so_far_2 = _dot(
-                a_real, tangent_b_imag, tangent_y_imag_product_so_far_2, OPERAND, PRECISION
+            a_real_by_tangent_b_imag_so_far = _dot(
+                a_real, tangent_b_imag, a_real_by_tangent_b_imag_so_far, OPERAND, PRECISION
             )
         if tangent_a_ptr is not None:
-            tangent_y_imag_product_so_far_3 = _dot(
-                tangent_a_imag, b_real, tangent_y_imag_product_so_far_3, OPERAND, PRECISION
+            tangent_a_imag_by_b_real_so_far = _dot(
+                tangent_a_imag, b_real, tangent_a_imag_by_b_real_so_far, OPERAND, PRECISION
             )
-            tangent_y_imag_product_so_far_4 = _dot(
-                tangent_a_real, b_imag, tangent_y_imag_product_so_far_4, OPERAND, PRECISION
+            tangent_a_real_by_b_imag_so_far = _dot(
+                tangent_a_real, b_imag, tangent_a_real_by_b_imag_so_far, OPERAND, PRECISION
             )
         if tangent_b_ptr is not None:
-            tangent_y_real_product_so_far = _dot(
-                a_imag, tangent_b_imag, tangent_y_real_product_so_far, OPERAND, PRECISION
+            a_imag_by_tangent_b_imag_so_far = _dot(
+                a_imag, tangent_b_imag, a_imag_by_tangent_b_imag_so_far, OPERAND, PRECISION
             )
-            tangent_y_real_product_so_far_2 = _dot(
-                a_real, tangent_b_real, tangent_y_real_product_so_far_2, OPERAND, PRECISION
+            a_real_by_tangent_b_real_so_far = _dot(
+                a_real, tangent_b_real, a_real_by_tangent_b_real_so_far, OPERAND, PRECISION
             )
         if tangent_a_ptr is not None:
-            tangent_y_real_product_so_far_3 = _dot(
-                tangent_a_imag, b_imag, tangent_y_real_product_so_far_3, OPERAND, PRECISION
+            tangent_a_imag_by_b_imag_so_far = _dot(
+                tangent_a_imag, b_imag, tangent_a_imag_by_b_imag_so_far, OPERAND, PRECISION
             )
-            tangent_y_real_product_so_far_4 = _dot(
-                tangent_a_real, b_real, tangent_y_real_product_so_far_4, OPERAND, PRECISION
+            tangent_a_real_by_b_real_so_far = _dot(
+                tangent_a_real, b_real, tangent_a_real_by_b_real_so_far, OPERAND, PRECISION
             )
 
-    if tangent_a_ptr is not None:
-        tangent_y_real_difference = (
-            tangent_y_real_product_so_far_4 - tangent_y_real_product_so_far_3
-        )
-    if tangent_b_ptr is not None:
-        tangent_y_real_difference_2 = (
-            tangent_y_real_product_so_far_2 - tangent_y_real_product_so_far
-        )
-    tangent_y_real_choice = tangent_y_real_difference_2 if tangent_b_ptr is not None else 0.0
-    if tangent_a_ptr is not None:
-        tangent_y_real_difference_masked = tangent_y_real_difference
-    else:
-        tangent_y_real_difference_masked = 0.0
-    tangent_y_real = tl.cast(tangent_y_real_difference_masked, COMPUTE) + tangent_y_real_choice
-    tangent_y_base = _offset(matrix, B_axes, tangent_y_strides[0])
-    tangent_y_row = _offset(row, M_axes, tangent_y_strides[1])
-    tangent_y_offset = _offset(col, N_axes, tangent_y_strides[2])
-    tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2
+    if SPLITS:
+        piece_offset = ((piece * B + matrix) * rows + row) * N + col
     inside = row_inside & col_inside
-    tl.store(tangent_y_ptr + tangent_y_offset_2, tangent_y_real, inside)
-    if tangent_a_ptr is not None:
-        tangent_y_imag_sum = tangent_y_imag_product_so_far_4 + tangent_y_imag_product_so_far_3
-    if tangent_b_ptr is not None:
-        tangent_y_imag_sum_2 = tangent_y_imag_product_so_far_2 + tangent_y_imag_product_so_far
-    tangent_y_imag_sum_2_masked = tangent_y_imag_sum_2 if tangent_b_ptr is not None else 0.0
-    tangent_y_imag_sum_masked = tangent_y_imag_sum if tangent_a_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(tangent_y_imag_sum_masked, COMPUTE) + tangent_y_imag_sum_2_masked
-    tl.store(tangent_y_ptr + tangent_y_offset_2 + 1, tangent_y_imag, inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_general_complex_jvp_pieces(
-    a_ptr,
-    b_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_y_real_product_pieces_ptr,
-    tangent_y_real_product_pieces_2_ptr,
-    tangent_y_real_product_pieces_3_ptr,
-    tangent_y_real_product_pieces_4_ptr,
-    tangent_y_imag_product_pieces_ptr,
-    tangent_y_imag_product_pieces_2_ptr,
-    tangent_y_imag_product_pieces_3_ptr,
-    tangent_y_imag_product_pieces_4_ptr,
-    a_strides,
-    b_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    B_axes,
-    M_axes,
-    K_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    a_base = _offset(matrix, B_axes, a_strides[0])
-    a_row = _offset(row, M_axes, a_strides[1])
-    if tangent_b_ptr is not None:
-        tangent_b_base = _offset(matrix, B_axes, tangent_b_strides[0])
-        tangent_b_offset = _offset(col, N_axes, tangent_b_strides[2])
-    if tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, B_axes, tangent_a_strides[0])
-        tangent_a_row = _offset(row, M_axes, tangent_a_strides[1])
-    b_base = _offset(matrix, B_axes, b_strides[0])
-    b_offset = _offset(col, N_axes, b_strides[2])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_depth = _offset(depth, K_axes, a_strides[2])
-        a_offset = (a_base + a_row + a_depth) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
-            tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask).to(COMPUTE)
-        else:
-            tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            tangent_b_offset_2 = tangent_b_offset_t + 1
-        if tangent_b_ptr is not None:
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2, tangent_b_mask).to(COMPUTE)
-        else:
-            tangent_b_imag = 0.0
+    if SPLITS and tangent_a_ptr is not None:
+        tl.store(
+            tangent_a_real_by_b_real_pieces_ptr + piece_offset,
+            tangent_a_real_by_b_real_so_far,
+            inside,
+        )
+        tl.store(
+            tangent_a_imag_by_b_imag_pieces_ptr + piece_offset,
+            tangent_a_imag_by_b_imag_so_far,
+            inside,
+        )
+    if SPLITS and tangent_b_ptr is not None:
+        tl.store(
+            a_real_by_tangent_b_real_pieces_ptr + piece_offset,
+            a_real_by_tangent_b_real_so_far,
+            inside,
+        )
+        tl.store(
+            a_imag_by_tangent_b_imag_pieces_ptr + piece_offset,
+            a_imag_by_tangent_b_imag_so_far,
+            inside,
+        )
+    if SPLITS and tangent_a_ptr is not None:
+        tl.store(
+            tangent_a_real_by_b_imag_pieces_ptr + piece_offset,
+            tangent_a_real_by_b_imag_so_far,
+            inside,
+        )
+        tl.store(
+            tangent_a_imag_by_b_real_pieces_ptr + piece_offset,
+            tangent_a_imag_by_b_real_so_far,
+            inside,
+        )
+    if SPLITS and tangent_b_ptr is not None:
+        tl.store(
+            a_real_by_tangent_b_imag_pieces_ptr + piece_offset,
+            a_real_by_tangent_b_imag_so_far,
+            inside,
+        )
+        tl.store(
+            a_imag_by_tangent_b_real_pieces_ptr + piece_offset,
+            a_imag_by_tangent_b_real_so_far,
+            inside,
+        )
+    if not SPLITS:
+        tangent_y_real = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
-            tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2
+            tangent_y_real = tangent_a_real_by_b_real_so_far - tangent_a_imag_by_b_imag_so_far
+        if tangent_b_ptr is not None:
+            tangent_y_real += a_real_by_tangent_b_real_so_far - a_imag_by_tangent_b_imag_so_far
+        tangent_y_base = _offset(matrix, B_axes, tangent_y_strides[0])
+        tangent_y_row = _offset(row, M_axes, tangent_y_strides[1])
+        tangent_y_offset = _offset(col, N_axes, tangent_y_strides[2])
+        tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2
+        tl.store(tangent_y_ptr + tangent_y_offset_2, tangent_y_real, inside)
+        tangent_y_imag = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask).to(COMPUTE)
-        else:
-            tangent_a_imag = 0.0
-        b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-        b_offset_t = (b_base + b_depth_t + b_offset) * 2
-        b_real = tl.load(b_ptr + b_offset_t, tangent_b_mask, other=0.0)
-        if tangent_a_ptr is not None:
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask).to(COMPUTE)
-        else:
-            tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset_t + 1, tangent_b_mask, other=0.0)
-        tangent_b_real_masked = tl.where(depth_t_inside, tangent_b_real, 0.0)
-        if tangent_y_imag_product_pieces_4_ptr is not None:
-            tangent_y_imag_product_so_far = _dot(
-                a_imag,
-                tl.cast(tangent_b_real_masked, COMPUTE),
-                tangent_y_imag_product_so_far,
-                OPERAND,
-                PRECISION,
-            )
-        tangent_b_imag_masked = tl.where(depth_t_inside, tangent_b_imag, 0.0)
-        if tangent_y_imag_product_pieces_3_ptr is not None:
-            tangent_y_imag_product_so_far_2 = _dot(
-                a_real,
-                tl.cast(tangent_b_imag_masked, COMPUTE),
-                tangent_y_imag_product_so_far_2,
-                OPERAND,
-                PRECISION,
-            )
-        tangent_a_imag_masked = tl.where(depth_inside, tangent_a_imag, 0.0)
-        if tangent_y_imag_product_pieces_2_ptr is not None:
-            tangent_y_imag_product_so_far_3 = _dot(
-                tl.cast(tangent_a_imag_masked, COMPUTE),
-                b_real,
-                tangent_y_imag_product_so_far_3,
-                OPERAND,
-                PRECISION,
-            )
-        tangent_a_real_masked = tl.where(depth_inside, tangent_a_real, 0.0)
-        if tangent_y_imag_product_pieces_ptr is not None:
-            tangent_y_imag_product_so_far_4 = _dot(
-                tl.cast(tangent_a_real_masked, COMPUTE),
-                b_imag,
-                tangent_y_imag_product_so_far_4,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_y_real_product_pieces_4_ptr is not None:
-            tangent_y_real_product_so_far = _dot(
-                a_imag,
-                tl.cast(tangent_b_imag_masked, COMPUTE),
-                tangent_y_real_product_so_far,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_y_real_product_pieces_3_ptr is not None:
-            tangent_y_real_product_so_far_2 = _dot(
-                a_real,
-                tl.cast(tangent_b_real_masked, COMPUTE),
-                tangent_y_real_product_so_far_2,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_y_real_product_pieces_2_ptr is not None:
-            tangent_y_real_product_so_far_3 = _dot(
-                tl.cast(tangent_a_imag_masked, COMPUTE),
-                b_imag,
-                tangent_y_real_product_so_far_3,
-                OPERAND,
-                PRECISION,
-            )
-        if tangent_y_real_product_pieces_ptr is not None:
-            tangent_y_real_product_so_far_4 = _dot(
-                tl.cast(tangent_a_real_masked, COMPUTE),
-                b_real,
-                tangent_y_real_product_so_far_4,
-                OPERAND,
-                PRECISION,
-            )
-
-    offset = ((piece * B + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    if tangent_y_real_product_pieces_ptr is not None:
-        tl.store(
-            tangent_y_real_product_pieces_ptr + offset, tangent_y_real_product_so_far_4, inside
-        )
-    if tangent_y_real_product_pieces_2_ptr is not None:
-        tl.store(
-            tangent_y_real_product_pieces_2_ptr + offset, tangent_y_real_product_so_far_3, inside
-        )
-    if tangent_y_real_product_pieces_3_ptr is not None:
-        tl.store(
-            tangent_y_real_product_pieces_3_ptr + offset, tangent_y_real_product_so_far_2, inside
-        )
-    if tangent_y_real_product_pieces_4_ptr is not None:
-        tl.store(
-            tangent_y_real_product_pieces_4_ptr + offset, tangent_y_real_product_so_far, inside
-        )
-    if tangent_y_imag_product_pieces_ptr is not None:
-        tl.store(
-            tangent_y_imag_product_pieces_ptr + offset, tangent_y_imag_product_so_far_4, inside
-        )
-    if tangent_y_imag_product_pieces_2_ptr is not None:
-        tl.store(
-            tangent_y_imag_product_pieces_2_ptr + offset, tangent_y_imag_product_so_far_3, inside
-        )
-    if tangent_y_imag_product_pieces_3_ptr is not None:
-        tl.store(
-            tangent_y_imag_product_pieces_3_ptr + offset, tangent_y_imag_product_so_far_2, inside
-        )
-    if tangent_y_imag_product_pieces_4_ptr is not None:
-        tl.store(
-            tangent_y_imag_product_pieces_4_ptr + offset, tangent_y_imag_product_so_far, inside
-        )
+            tangent_y_imag = tangent_a_real_by_b_imag_so_far + tangent_a_imag_by_b_real_so_far
+        if tangent_b_ptr is not None:
+            tangent_y_imag += a_real_by_tangent_b_imag_so_far + a_imag_by_tangent_b_real_so_far
+        tl.store(tangent_y_ptr + tangent_y_offset_2 + 1, tangent_y_imag, inside)
 
 
 @triton.jit
 def _dot_general_complex_jvp_join(
-    tangent_y_real_product_pieces_ptr,
-    tangent_y_real_product_pieces_2_ptr,
-    tangent_y_real_product_pieces_3_ptr,
-    tangent_y_real_product_pieces_4_ptr,
-    tangent_y_imag_product_pieces_ptr,
-    tangent_y_imag_product_pieces_2_ptr,
-    tangent_y_imag_product_pieces_3_ptr,
-    tangent_y_imag_product_pieces_4_ptr,
+    tangent_a_real_by_b_real_pieces_ptr,
+    tangent_a_imag_by_b_imag_pieces_ptr,
+    a_real_by_tangent_b_real_pieces_ptr,
+    a_imag_by_tangent_b_imag_pieces_ptr,
+    tangent_a_real_by_b_imag_pieces_ptr,
+    tangent_a_imag_by_b_real_pieces_ptr,
+    a_real_by_tangent_b_imag_pieces_ptr,
+    a_imag_by_tangent_b_real_pieces_ptr,
     tangent_y_ptr,
     tangent_y_strides,
     B_axes,
@@ -1961,96 +1403,90 @@ def _dot_general_complex_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_tangent_y_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_imag_product_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_imag_product_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_real_product_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_real_product_4 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_tangent_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_tangent_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_imag_by_tangent_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_a_real_by_tangent_b_real = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
         if HAS_TANGENT_B:
-            tangent_y_imag_product_pieces_4 = tl.load(
-                tangent_y_imag_product_pieces_4_ptr + offset, inside
+            a_imag_by_tangent_b_real_pieces = tl.load(
+                a_imag_by_tangent_b_real_pieces_ptr + offset, inside
             )
-            tangent_y_imag_product_pieces_3 = tl.load(
-                tangent_y_imag_product_pieces_3_ptr + offset, inside
+            a_real_by_tangent_b_imag_pieces = tl.load(
+                a_real_by_tangent_b_imag_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_A:
-            tangent_y_imag_product_pieces_2 = tl.load(
-                tangent_y_imag_product_pieces_2_ptr + offset, inside
+            tangent_a_imag_by_b_real_pieces = tl.load(
+                tangent_a_imag_by_b_real_pieces_ptr + offset, inside
             )
-            tangent_y_imag_product_pieces = tl.load(
-                tangent_y_imag_product_pieces_ptr + offset, inside
+            tangent_a_real_by_b_imag_pieces = tl.load(
+                tangent_a_real_by_b_imag_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
-            tangent_y_real_product_pieces_4 = tl.load(
-                tangent_y_real_product_pieces_4_ptr + offset, inside
+            a_imag_by_tangent_b_imag_pieces = tl.load(
+                a_imag_by_tangent_b_imag_pieces_ptr + offset, inside
             )
-            tangent_y_real_product_pieces_3 = tl.load(
-                tangent_y_real_product_pieces_3_ptr + offset, inside
+            a_real_by_tangent_b_real_pieces = tl.load(
+                a_real_by_tangent_b_real_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_A:
-            tangent_y_real_product_pieces_2 = tl.load(
-                tangent_y_real_product_pieces_2_ptr + offset, inside
+            tangent_a_imag_by_b_imag_pieces = tl.load(
+                tangent_a_imag_by_b_imag_pieces_ptr + offset, inside
             )
-            tangent_y_real_product_pieces = tl.load(
-                tangent_y_real_product_pieces_ptr + offset, inside
+            tangent_a_real_by_b_real_pieces = tl.load(
+                tangent_a_real_by_b_real_pieces_ptr + offset, inside
             )
         if HAS_TANGENT_B:
-            lane_tangent_y_imag_product += tl.where(
-                col_inside, tangent_y_imag_product_pieces_4, 0.0
+            lane_a_imag_by_tangent_b_real += tl.where(
+                col_inside, a_imag_by_tangent_b_real_pieces, 0.0
             )
-            lane_tangent_y_imag_product_2 += tl.where(
-                col_inside, tangent_y_imag_product_pieces_3, 0.0
+            lane_a_real_by_tangent_b_imag += tl.where(
+                col_inside, a_real_by_tangent_b_imag_pieces, 0.0
             )
         if HAS_TANGENT_A:
-            lane_tangent_y_imag_product_3 += tl.where(
-                col_inside, tangent_y_imag_product_pieces_2, 0.0
+            lane_tangent_a_imag_by_b_real += tl.where(
+                col_inside, tangent_a_imag_by_b_real_pieces, 0.0
             )
-            lane_tangent_y_imag_product_4 += tl.where(
-                col_inside, tangent_y_imag_product_pieces, 0.0
+            lane_tangent_a_real_by_b_imag += tl.where(
+                col_inside, tangent_a_real_by_b_imag_pieces, 0.0
             )
         if HAS_TANGENT_B:
-            lane_tangent_y_real_product += tl.where(
-                col_inside, tangent_y_real_product_pieces_4, 0.0
+            lane_a_imag_by_tangent_b_imag += tl.where(
+                col_inside, a_imag_by_tangent_b_imag_pieces, 0.0
             )
-            lane_tangent_y_real_product_2 += tl.where(
-                col_inside, tangent_y_real_product_pieces_3, 0.0
+            lane_a_real_by_tangent_b_real += tl.where(
+                col_inside, a_real_by_tangent_b_real_pieces, 0.0
             )
         if HAS_TANGENT_A:
-            lane_tangent_y_real_product_3 += tl.where(
-                col_inside, tangent_y_real_product_pieces_2, 0.0
+            lane_tangent_a_imag_by_b_imag += tl.where(
+                col_inside, tangent_a_imag_by_b_imag_pieces, 0.0
             )
-            lane_tangent_y_real_product_4 += tl.where(
-                col_inside, tangent_y_real_product_pieces, 0.0
+            lane_tangent_a_real_by_b_real += tl.where(
+                col_inside, tangent_a_real_by_b_real_pieces, 0.0
             )
         first_col += COLS
 
     if HAS_TANGENT_A:
-        tangent_y_real_product = tl.sum(lane_tangent_y_real_product_4, 1, keep_dims=True)
-        tangent_y_real_product_2 = tl.sum(lane_tangent_y_real_product_3, 1, keep_dims=True)
+        tangent_a_real_by_b_real = tl.sum(lane_tangent_a_real_by_b_real, 1, keep_dims=True)
+        tangent_a_imag_by_b_imag = tl.sum(lane_tangent_a_imag_by_b_imag, 1, keep_dims=True)
     if HAS_TANGENT_B:
-        tangent_y_real_product_3 = tl.sum(lane_tangent_y_real_product_2, 1, keep_dims=True)
-        tangent_y_real_product_4 = tl.sum(lane_tangent_y_real_product, 1, keep_dims=True)
-    if HAS_TANGENT_B:
-        tangent_y_real_choice = tangent_y_real_product_3 - tangent_y_real_product_4
-    else:
-        tangent_y_real_choice = 0.0
+        a_real_by_tangent_b_real = tl.sum(lane_a_real_by_tangent_b_real, 1, keep_dims=True)
+        a_imag_by_tangent_b_imag = tl.sum(lane_a_imag_by_tangent_b_imag, 1, keep_dims=True)
+    tangent_y_real = 0.0
     if HAS_TANGENT_A:
-        tangent_y_real_choice_2 = tangent_y_real_product - tangent_y_real_product_2
-    else:
-        tangent_y_real_choice_2 = 0.0
-    tangent_y_real = tl.cast(tangent_y_real_choice_2, COMPUTE) + tangent_y_real_choice
+        tangent_y_real = tangent_a_real_by_b_real - tangent_a_imag_by_b_imag
+    if HAS_TANGENT_B:
+        tangent_y_real += a_real_by_tangent_b_real - a_imag_by_tangent_b_imag
     b_quotient = row // N
     b = b_quotient // M
     tangent_y_row = _offset(b, B_axes, tangent_y_strides[0])
@@ -2061,20 +1497,16 @@ def _dot_general_complex_jvp_join(
     tangent_y_row_4 = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2
     tl.store(tangent_y_ptr + tangent_y_row_4, tangent_y_real, row_inside)
     if HAS_TANGENT_A:
-        tangent_y_imag_product = tl.sum(lane_tangent_y_imag_product_4, 1, keep_dims=True)
-        tangent_y_imag_product_2 = tl.sum(lane_tangent_y_imag_product_3, 1, keep_dims=True)
+        tangent_a_real_by_b_imag = tl.sum(lane_tangent_a_real_by_b_imag, 1, keep_dims=True)
+        tangent_a_imag_by_b_real = tl.sum(lane_tangent_a_imag_by_b_real, 1, keep_dims=True)
     if HAS_TANGENT_B:
-        tangent_y_imag_product_3 = tl.sum(lane_tangent_y_imag_product_2, 1, keep_dims=True)
-        tangent_y_imag_product_4 = tl.sum(lane_tangent_y_imag_product, 1, keep_dims=True)
-    if HAS_TANGENT_B:
-        tangent_y_imag_choice = tangent_y_imag_product_3 + tangent_y_imag_product_4
-    else:
-        tangent_y_imag_choice = 0.0
+        a_real_by_tangent_b_imag = tl.sum(lane_a_real_by_tangent_b_imag, 1, keep_dims=True)
+        a_imag_by_tangent_b_real = tl.sum(lane_a_imag_by_tangent_b_real, 1, keep_dims=True)
+    tangent_y_imag = 0.0
     if HAS_TANGENT_A:
-        tangent_y_imag_choice_2 = tangent_y_imag_product + tangent_y_imag_product_2
-    else:
-        tangent_y_imag_choice_2 = 0.0
-    tangent_y_imag = tl.cast(tangent_y_imag_choice_2, COMPUTE) + tangent_y_imag_choice
+        tangent_y_imag = tangent_a_real_by_b_imag + tangent_a_imag_by_b_real
+    if HAS_TANGENT_B:
+        tangent_y_imag += a_real_by_tangent_b_imag + a_imag_by_tangent_b_real
     tl.store(tangent_y_ptr + tangent_y_row_4 + 1, tangent_y_imag, row_inside)
 
 
@@ -2133,32 +1565,27 @@ def _forward(call, save, a, b):
     N = call.size["N"]
     width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    y_pieces = (
-        call.scratch(pieces * B * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    y_pieces = call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     if M <= 2 and K >= 256:
         tiling = _tall_tiling(B * M * N, K)
         call.launch(_dot_general_forward_vectors, tiling, (a, b, y))
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(_dot_general_forward, tiling, (a, b, y), PRECISION="ieee")
-    if not (M <= 2 and K >= 256) and K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+        call.launch(_dot_general_forward, tiling, (a, b, y, None), PRECISION="ieee")
+    if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            B, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_general_forward_pieces,
-            tiling,
-            (a, b, y_pieces),
+            B,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
             pieces=pieces,
             width=width,
-            PRECISION="ieee",
+        )
+        call.launch(
+            _dot_general_forward, tiling, (a, b, None, y_pieces), SPLITS=True, PRECISION="ieee"
         )
         tiling = _tall_tiling(B * M * N, pieces)
         call.launch(_dot_general_forward_join, tiling, (y_pieces, y))
@@ -2181,46 +1608,54 @@ def _vjp(call, wanted, a, b, grad_y):
     pieces = (N + (width - 1)) // width
     width_2 = (M * (B * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
-    grad_a_pieces = (
-        call.scratch(pieces * B * M * K)
-        if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
-    )
+    is_split = N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33
+    is_split_2 = M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    grad_a_pieces = call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     grad_b_pieces = (
-        call.scratch(pieces_2 * B * K * N)
-        if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
     )
-    if not (N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33) and grad_a is not None:
+    if not is_split and grad_a is not None:
         tiling = _product_tiling(B, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(_dot_general_grad_a, tiling, (b, grad_y, grad_a), PRECISION="ieee")
-    if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
+        call.launch(_dot_general_grad_a, tiling, (b, grad_y, grad_a, None), PRECISION="ieee")
+    if is_split and grad_a is not None:
         tiling = _product_tiling(
-            B, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_general_grad_a_pieces,
-            tiling,
-            (b, grad_y, grad_a_pieces),
+            B,
+            M,
+            K,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
             pieces=pieces,
             width=width,
+        )
+        call.launch(
+            _dot_general_grad_a,
+            tiling,
+            (b, grad_y, grad_a, grad_a_pieces),
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(B * M * K, pieces)
         call.launch(_dot_general_grad_a_join, tiling, (grad_a_pieces, grad_a))
-    if not (M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33) and grad_b is not None:
+    if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(B, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(_dot_general_grad_b, tiling, (a, grad_y, grad_b), PRECISION="ieee")
-    if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
+        call.launch(_dot_general_grad_b, tiling, (a, grad_y, grad_b, None), PRECISION="ieee")
+    if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            B, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
+            B,
+            K,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
+            pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _dot_general_grad_b_pieces,
+            _dot_general_grad_b,
             tiling,
-            (a, grad_y, grad_b_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
+            (a, grad_y, grad_b, grad_b_pieces),
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(B * K * N, pieces_2)
@@ -2241,43 +1676,45 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     N = call.size["N"]
     width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    tangent_y_product_pieces = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None
-        else None
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_a_by_b_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_y_product_pieces_2 = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None
-        else None
+    a_by_tangent_b_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
-    if not (K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+    if not is_split:
         tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0))
         call.launch(
-            _dot_general_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y), PRECISION="ieee"
-        )
-    if (
-        K >= 4096
-        and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and (tangent_a is not None or tangent_b is not None)
-    ):
-        tiling = _product_tiling(
-            B, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_general_jvp_pieces,
+            _dot_general_jvp,
             tiling,
-            (a, b, tangent_a, tangent_b, tangent_y_product_pieces, tangent_y_product_pieces_2),
-            pieces=pieces,
-            width=width,
+            (a, b, tangent_a, tangent_b, tangent_y, None, None),
             PRECISION="ieee",
         )
-    if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split and (tangent_a is not None or tangent_b is not None):
+        tiling = _product_tiling(
+            B,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(2, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_general_jvp,
+            tiling,
+            (a, b, tangent_a, tangent_b, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
+            SPLITS=True,
+            PRECISION="ieee",
+        )
+    if is_split:
         tiling = _tall_tiling(B * M * N, pieces)
         call.launch(
             _dot_general_jvp_join,
             tiling,
-            (tangent_y_product_pieces, tangent_y_product_pieces_2, tangent_y),
+            (tangent_a_by_b_pieces, a_by_tangent_b_pieces, tangent_y),
             HAS_TANGENT_B=tangent_b is not None,
             HAS_TANGENT_A=tangent_a is not None,
         )
@@ -2293,33 +1730,18 @@ def _forward_complex(call, save, a, b):
     N = call.size["N"]
     width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    y_real_product_pieces = (
-        call.scratch(pieces * B * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    a_real_by_b_real_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    y_real_product_pieces_2 = (
-        call.scratch(pieces * B * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    a_imag_by_b_imag_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    y_imag_product_pieces = (
-        call.scratch(pieces * B * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    a_real_by_b_imag_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    y_imag_product_pieces_2 = (
-        call.scratch(pieces * B * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+    a_imag_by_b_real_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(B * M * N, K)
@@ -2328,33 +1750,38 @@ def _forward_complex(call, save, a, b):
             tiling,
             (call.do(_parts, a), call.do(_parts, b), call.do(_parts, y)),
         )
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0))
         call.launch(
             _dot_general_complex_forward,
             tiling,
-            (call.do(_parts, a), call.do(_parts, b), call.do(_parts, y)),
+            (call.do(_parts, a), call.do(_parts, b), call.do(_parts, y), None, None, None, None),
             PRECISION="ieee",
         )
-    if not (M <= 2 and K >= 256) and K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            B, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
+            B,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(4, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
+            width=width,
         )
         call.launch(
-            _dot_general_complex_forward_pieces,
+            _dot_general_complex_forward,
             tiling,
             (
                 call.do(_parts, a),
                 call.do(_parts, b),
-                y_real_product_pieces,
-                y_real_product_pieces_2,
-                y_imag_product_pieces,
-                y_imag_product_pieces_2,
+                None,
+                a_real_by_b_real_pieces,
+                a_imag_by_b_imag_pieces,
+                a_real_by_b_imag_pieces,
+                a_imag_by_b_real_pieces,
             ),
-            pieces=pieces,
-            width=width,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(B * M * N, pieces)
@@ -2362,10 +1789,10 @@ def _forward_complex(call, save, a, b):
             _dot_general_complex_forward_join,
             tiling,
             (
-                y_real_product_pieces,
-                y_real_product_pieces_2,
-                y_imag_product_pieces,
-                y_imag_product_pieces_2,
+                a_real_by_b_real_pieces,
+                a_imag_by_b_imag_pieces,
+                a_real_by_b_imag_pieces,
+                a_imag_by_b_real_pieces,
                 call.do(_parts, y),
             ),
         )
@@ -2388,71 +1815,72 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     pieces = (N + (width - 1)) // width
     width_2 = (M * (B * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
-    grad_a_real_product_pieces = (
-        call.scratch(pieces * B * M * K)
-        if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    is_split = N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33
+    is_split_2 = M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    grad_y_real_by_b_real_pieces = (
+        call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     )
-    grad_a_real_product_pieces_2 = (
-        call.scratch(pieces * B * M * K)
-        if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    grad_y_imag_by_b_imag_pieces = (
+        call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     )
-    grad_a_imag_product_pieces = (
-        call.scratch(pieces * B * M * K)
-        if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    grad_y_imag_by_b_real_pieces = (
+        call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     )
-    grad_a_imag_product_pieces_2 = (
-        call.scratch(pieces * B * M * K)
-        if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None
-        else None
+    grad_y_real_by_b_imag_pieces = (
+        call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     )
-    grad_b_real_product_pieces = (
-        call.scratch(pieces_2 * B * K * N)
-        if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_real_by_a_real_pieces = (
+        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
     )
-    grad_b_real_product_pieces_2 = (
-        call.scratch(pieces_2 * B * K * N)
-        if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_imag_by_a_imag_pieces = (
+        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
     )
-    grad_b_imag_product_pieces = (
-        call.scratch(pieces_2 * B * K * N)
-        if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_imag_by_a_real_pieces = (
+        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
     )
-    grad_b_imag_product_pieces_2 = (
-        call.scratch(pieces_2 * B * K * N)
-        if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None
-        else None
+    grad_y_real_by_a_imag_pieces = (
+        call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
     )
-    if not (N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33) and grad_a is not None:
+    if not is_split and grad_a is not None:
         tiling = _product_tiling(B, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0))
         call.launch(
             _dot_general_complex_grad_a,
             tiling,
-            (call.do(_parts, b), call.do(_parts, grad_y), call.do(_parts, grad_a)),
+            (
+                call.do(_parts, b),
+                call.do(_parts, grad_y),
+                call.do(_parts, grad_a),
+                None,
+                None,
+                None,
+                None,
+            ),
             PRECISION="ieee",
         )
-    if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
+    if is_split and grad_a is not None:
         tiling = _product_tiling(
-            B, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces
+            B,
+            M,
+            K,
+            call.operand_dtype("T"),
+            held=(4, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces,
+            width=width,
         )
         call.launch(
-            _dot_general_complex_grad_a_real_product_pieces,
+            _dot_general_complex_grad_a,
             tiling,
             (
                 call.do(_parts, b),
                 call.do(_parts, grad_y),
-                grad_a_real_product_pieces,
-                grad_a_real_product_pieces_2,
-                grad_a_imag_product_pieces,
-                grad_a_imag_product_pieces_2,
+                call.do(_parts, grad_a),
+                grad_y_real_by_b_real_pieces,
+                grad_y_imag_by_b_imag_pieces,
+                grad_y_imag_by_b_real_pieces,
+                grad_y_real_by_b_imag_pieces,
             ),
-            pieces=pieces,
-            width=width,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(B * M * K, pieces)
@@ -2460,38 +1888,53 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             _dot_general_complex_grad_a_join,
             tiling,
             (
-                grad_a_real_product_pieces,
-                grad_a_real_product_pieces_2,
-                grad_a_imag_product_pieces,
-                grad_a_imag_product_pieces_2,
+                grad_y_real_by_b_real_pieces,
+                grad_y_imag_by_b_imag_pieces,
+                grad_y_imag_by_b_real_pieces,
+                grad_y_real_by_b_imag_pieces,
                 call.do(_parts, grad_a),
             ),
         )
-    if not (M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33) and grad_b is not None:
+    if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(B, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0))
         call.launch(
             _dot_general_complex_grad_b,
             tiling,
-            (call.do(_parts, a), call.do(_parts, grad_y), call.do(_parts, grad_b)),
+            (
+                call.do(_parts, a),
+                call.do(_parts, grad_y),
+                call.do(_parts, grad_b),
+                None,
+                None,
+                None,
+                None,
+            ),
             PRECISION="ieee",
         )
-    if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
+    if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            B, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0), pieces=pieces_2
+            B,
+            K,
+            N,
+            call.operand_dtype("T"),
+            held=(4, 0),
+            loads=(2, 2, 0, 0),
+            pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _dot_general_complex_grad_b_real_product_pieces,
+            _dot_general_complex_grad_b,
             tiling,
             (
                 call.do(_parts, a),
                 call.do(_parts, grad_y),
-                grad_b_real_product_pieces,
-                grad_b_real_product_pieces_2,
-                grad_b_imag_product_pieces,
-                grad_b_imag_product_pieces_2,
+                call.do(_parts, grad_b),
+                grad_y_real_by_a_real_pieces,
+                grad_y_imag_by_a_imag_pieces,
+                grad_y_imag_by_a_real_pieces,
+                grad_y_real_by_a_imag_pieces,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
+            SPLITS=True,
             PRECISION="ieee",
         )
         tiling = _tall_tiling(B * K * N, pieces_2)
@@ -2499,10 +1942,10 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             _dot_general_complex_grad_b_join,
             tiling,
             (
-                grad_b_real_product_pieces,
-                grad_b_real_product_pieces_2,
-                grad_b_imag_product_pieces,
-                grad_b_imag_product_pieces_2,
+                grad_y_real_by_a_real_pieces,
+                grad_y_imag_by_a_imag_pieces,
+                grad_y_imag_by_a_real_pieces,
+                grad_y_real_by_a_imag_pieces,
                 call.do(_parts, grad_b),
             ),
         )
@@ -2522,47 +1965,32 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
     N = call.size["N"]
     width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    tangent_y_real_product_pieces = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None
-        else None
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_a_real_by_b_real_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_y_real_product_pieces_2 = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None
-        else None
+    tangent_a_imag_by_b_imag_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_y_real_product_pieces_3 = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None
-        else None
+    a_real_by_tangent_b_real_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
-    tangent_y_real_product_pieces_4 = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None
-        else None
+    a_imag_by_tangent_b_imag_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
-    tangent_y_imag_product_pieces = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None
-        else None
+    tangent_a_real_by_b_imag_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_y_imag_product_pieces_2 = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None
-        else None
+    tangent_a_imag_by_b_real_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_a is not None else None
     )
-    tangent_y_imag_product_pieces_3 = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None
-        else None
+    a_real_by_tangent_b_imag_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
-    tangent_y_imag_product_pieces_4 = (
-        call.scratch(pieces * B * M * N)
-        if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None
-        else None
+    a_imag_by_tangent_b_real_pieces = (
+        call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
-    if not (K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+    if not is_split:
         tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0))
         call.launch(
             _dot_general_complex_jvp,
@@ -2573,52 +2001,63 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
                 call.do(_parts, tangent_a),
                 call.do(_parts, tangent_b),
                 call.do(_parts, tangent_y),
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
+                None,
             ),
             PRECISION="ieee",
         )
-    if (
-        K >= 4096
-        and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and (tangent_a is not None or tangent_b is not None)
-    ):
+    if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
-            B, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0), pieces=pieces
+            B,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(8, 0),
+            loads=(4, 4, 0, 0),
+            pieces=pieces,
+            width=width,
         )
         call.launch(
-            _dot_general_complex_jvp_pieces,
+            _dot_general_complex_jvp,
             tiling,
             (
                 call.do(_parts, a),
                 call.do(_parts, b),
                 call.do(_parts, tangent_a),
                 call.do(_parts, tangent_b),
-                tangent_y_real_product_pieces,
-                tangent_y_real_product_pieces_2,
-                tangent_y_real_product_pieces_3,
-                tangent_y_real_product_pieces_4,
-                tangent_y_imag_product_pieces,
-                tangent_y_imag_product_pieces_2,
-                tangent_y_imag_product_pieces_3,
-                tangent_y_imag_product_pieces_4,
+                None,
+                tangent_a_real_by_b_real_pieces,
+                tangent_a_imag_by_b_imag_pieces,
+                a_real_by_tangent_b_real_pieces,
+                a_imag_by_tangent_b_imag_pieces,
+                tangent_a_real_by_b_imag_pieces,
+                tangent_a_imag_by_b_real_pieces,
+                a_real_by_tangent_b_imag_pieces,
+                a_imag_by_tangent_b_real_pieces,
             ),
-            pieces=pieces,
-            width=width,
+            SPLITS=True,
             PRECISION="ieee",
         )
-    if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split:
         tiling = _tall_tiling(B * M * N, pieces)
         call.launch(
             _dot_general_complex_jvp_join,
             tiling,
             (
-                tangent_y_real_product_pieces,
-                tangent_y_real_product_pieces_2,
-                tangent_y_real_product_pieces_3,
-                tangent_y_real_product_pieces_4,
-                tangent_y_imag_product_pieces,
-                tangent_y_imag_product_pieces_2,
-                tangent_y_imag_product_pieces_3,
-                tangent_y_imag_product_pieces_4,
+                tangent_a_real_by_b_real_pieces,
+                tangent_a_imag_by_b_imag_pieces,
+                a_real_by_tangent_b_real_pieces,
+                a_imag_by_tangent_b_imag_pieces,
+                tangent_a_real_by_b_imag_pieces,
+                tangent_a_imag_by_b_real_pieces,
+                a_real_by_tangent_b_imag_pieces,
+                a_imag_by_tangent_b_real_pieces,
                 call.do(_parts, tangent_y),
             ),
             HAS_TANGENT_B=tangent_b is not None,

@@ -44,11 +44,13 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _both_ways,
     _Call,
     _choice,
+    _columns,
     _dot,
+    _find_corner,
     _find_tile,
-    _first_column,
     _kind,
     _load,
     _narrowed,
@@ -59,13 +61,13 @@ from ._runtime import (
     _product_tiling,
     _repeated,
     _rounded_down,
+    _rows,
     _run_length,
     _store,
     _tall_tiling,
     _thinned,
     _vector_tiling,
     _widened,
-    _within,
 )
 
 
@@ -108,1056 +110,7 @@ def dot_scaled_jvp(
     return _OP.jvp(inputs, tangents, a_format, b_format, a_k_pack, b_k_pack, fast_math)
 
 
-@triton.jit
-def _dot_scaled_int_int_forward(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    Kb,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN_2: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    A: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        half_bits = row & 1
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits_2 = col & 1
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        across_shifted_2 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        across_shifted_2_at_least_zero = across_shifted_2 >= 0
-        across_shifted_2_below_Nb = across_shifted_2 < Nb
-        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
-        run_inside = run_col < N
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside_2 = run_depth < K
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_mask = a_in_range & row_inside & run_inside_2
-            a_taken = tl.load(a_ptr + a_row + along_shifted * a_strides[2], a_mask)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            in_range_2 = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken_2 = tl.load(a_ptr + a_offset, in_range_2 & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
-        if sa_ptr is not None:
-            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
-            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_3 = run_depth_2 < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_3)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            along_shifted_2 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_2_at_least_zero = along_shifted_2 >= 0
-            along_shifted_2_below_Kb = along_shifted_2 < Kb
-            run_inside_t = run_depth_t < K
-            b_in_range = along_shifted_2_at_least_zero & along_shifted_2_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted_2 * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = depth_t_below_Kb & across_shifted_2_at_least_zero
-            b_mask_t = b_mask & across_shifted_2_below_Nb & run_inside & depth_t_inside
-            b_taken_t = tl.load(b_ptr + b_depth_t + across_shifted_2 * b_strides[2], b_mask_t)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_2 = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_2)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_4 = run_depth_t_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_4)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half_t = depth_t & 1 if B_K_PACK else half_bits_2
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_mask = col_below_Nb & along_shifted_2_at_least_zero & along_shifted_2_below_Kb
-            along_t = tl.where(along_mask, b_taken, 0)
-            along_3 = _repeated(along_t, RUN, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_t = tl.where(across_in_range & depth_t_below_Kb, b_taken_t, 0)
-            across_2 = _repeated(across_t, RUN, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice_2 = along_3 if B_K_PACK else across_2
-            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
-            nibble_t = tl.where(half_t == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
-            decode_e2m1_out_shifted_3 = _shift_left(nibble_t & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_4 = _shift_left(nibble_t & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
-            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out_t = bitcast_decode_e2m1_out_bits_2 * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole_t = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
-            whole_t_cast = whole_t.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_t_cast = _widened(
-                whole_t_cast.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_t_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_t_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out_t if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
-    inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
-    y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
-
-
-@triton.jit
-def _dot_scaled_int_int_vjp(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
-
-
-@triton.jit
-def _dot_scaled_int_float_forward(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    Kb,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN_2: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        half_bits = row & 1
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside = run_depth < K
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_offset = a_row + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
-        if sa_ptr is not None:
-            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
-            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth_2 < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
-    inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
-    y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
-
-
-@triton.jit
-def _dot_scaled_int_float_grad_right(
-    a_ptr,
-    sa_ptr,
-    grad_y_ptr,
-    grad_right_ptr,
-    a_strides,
-    sa_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    Ma,
-    Ka,
-    G,
-    batch,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        half_bits = row & 1
-        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        along_shifted_below_Ka = along_shifted < Ka
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
-    row_below_Ka = row < Ka
-    if sa_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        sa_in_range = (block >= 0) & (block < G)
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-        sa_mask = sa_in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        a_depth = a_base + depth * a_strides[1]
-        depth_below_Ma = depth < Ma
-        depth_inside = depth < M
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-        a_row = row * a_strides[2]
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Ma = across_shifted < Ma
-            run_inside = run_depth < M
-            a_in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_row
-            a_taken_2 = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = row_below_Ka & depth_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_depth + a_row, a_mask_2)
-        if sa_ptr is not None:
-            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
-        if A_FORMAT_IS_E2M1:
-            half = half_bits if A_K_PACK else depth & 1
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
-            across = tl.where(across_in_range, a_taken_2, 0)
-            across_2 = _repeated(across, RUN, 1)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across_2
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        left_masked = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(
-            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = (row * batch + matrix) * N + col
-    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_int_float_grad_b(
-    sb_ptr,
-    grad_right_ptr,
-    grad_b_ptr,
-    sb_strides,
-    batch_axes,
-    rows,
-    Nb,
-    Kb,
-    K,
-    N,
-    batch,
-    G,
-    FAST_MATH: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Nb, COLS, RAGGED)
-    span = (first_col, Nb) if RAGGED else None
-    kb = row % Kb
-    batch_2 = row // Kb
-    kb_below_K = kb < K
-    col_below_N = col < N
-    grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
-    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
-    if sb_ptr is not None:
-        sb_row = _offset(batch_2, batch_axes, sb_strides[0])
-        block = _shift_right(kb, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
-        sb = tl.load(sb_ptr + sb_offset, in_range & col_below_N & row_inside & col_inside)
-
-    if sb_ptr is not None:
-        sb_masked = tl.where(in_range, sb, 127)
-        power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-    if sb_ptr is not None and not FAST_MATH:
-        b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-    if sb_ptr is not None:
-        b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-    grad_b_value = grad_right_taken * b_scale if sb_ptr is not None else grad_right_taken
-    grad_b = tl.where((col < Nb) & (kb < Kb) & kb_below_K & col_below_N, grad_b_value, 0.0)
-    inside = row_inside & col_inside
-    _store(grad_b_ptr, row * Nb + col, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), inside, span)
-
-
-@triton.jit
-def _dot_scaled_int_float_grad_acc(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
-
-
-@triton.jit
-def _dot_scaled_float_int_forward(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    Ka,
-    Ma,
-    G,
-    Nb,
-    Kb,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    RUN_2: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits = col & 1
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        run_col = first_col + _thinned(COLS, RUN_2, 1)
-        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Nb = across_shifted < Nb
-        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
-        run_inside = run_col < N
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Kb = along_shifted < Kb
-            run_inside_t = run_depth_t < K
-            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
-            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_3 = run_depth_t_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else half_bits
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-            along_t = _repeated(along, RUN_2, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
-            across_t = _repeated(across, RUN_2, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along_t if B_K_PACK else across_t
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
-    inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
-    y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
-
-
-@triton.jit
-def _dot_scaled_float_int_grad_left(
-    b_ptr,
-    sb_ptr,
-    grad_y_ptr,
-    grad_left_ptr,
-    b_strides,
-    sb_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    Nb,
-    Kb,
-    G,
-    batch,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < M
-
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        half_bits = row & 1
-        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        along_shifted_below_Kb = along_shifted < Kb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
-    row_below_Kb = row < Kb
-    if sb_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        sb_in_range = (block >= 0) & (block < G)
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        sb_mask = sb_in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, N, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        b_depth = depth * b_strides[2]
-        depth_below_Nb = depth < Nb
-        depth_inside = depth < N
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
-        b_row = b_base + row * b_strides[1]
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Nb = across_shifted < Nb
-            run_inside = run_depth < N
-            b_in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset = b_row + across_shifted * b_strides[2]
-            b_taken_2 = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_2 = row_below_Kb & depth_below_Nb & row_inside & depth_inside
-            b_taken_3 = tl.load(b_ptr + b_row + b_depth, b_mask_2)
-        if sb_ptr is not None:
-            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
-        if B_FORMAT_IS_E2M1:
-            half = half_bits if B_K_PACK else depth & 1
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
-            across = tl.where(across_in_range, b_taken_2, 0)
-            across_2 = _repeated(across, RUN, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along if B_K_PACK else across_2
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(
-            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = (row * batch + matrix) * M + col
-    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_float_int_grad_a(
-    sa_ptr,
-    grad_left_ptr,
-    grad_a_ptr,
-    sa_strides,
-    batch_axes,
-    rows,
-    Ka,
-    Ma,
-    K,
-    M,
-    batch,
-    G,
-    FAST_MATH: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Ka, COLS, RAGGED)
-    span = (first_col, Ka) if RAGGED else None
-    batch_2 = row // Ma
-    ma = row % Ma
-    col_below_K = col < K
-    ma_below_M = ma < M
-    grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
-    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
-    if sa_ptr is not None:
-        sa_row = _offset(batch_2, batch_axes, sa_strides[0])
-        block = _shift_right(col, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
-        sa = tl.load(sa_ptr + sa_offset, in_range & ma_below_M & row_inside & col_inside)
-
-    if sa_ptr is not None:
-        sa_masked = tl.where(in_range, sa, 127)
-        power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-        power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-        power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-    if sa_ptr is not None and not FAST_MATH:
-        a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-    if sa_ptr is not None:
-        a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-    grad_a_value = grad_left_taken * a_scale if sa_ptr is not None else grad_left_taken
-    grad_a = tl.where((ma < Ma) & (col < Ka) & col_below_K & ma_below_M, grad_a_value, 0.0)
-    inside = row_inside & col_inside
-    _store(grad_a_ptr, row * Ka + col, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), inside, span)
-
-
-@triton.jit
-def _dot_scaled_float_int_grad_acc(
-    grad_y_ptr,
-    grad_acc_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    grad_y_offset = grad_y_row + m * grad_y_strides[1] + col * grad_y_strides[2]
-    grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
-
-    _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
-
-
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_forward(
     a_ptr,
     sa_ptr,
@@ -1165,6 +118,7 @@ def _dot_scaled_forward(
     sb_ptr,
     acc_ptr,
     y_ptr,
+    y_product_pieces_ptr,
     a_strides,
     sa_strides,
     b_strides,
@@ -1173,12 +127,16 @@ def _dot_scaled_forward(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
     Ka,
     Kb,
     Ma,
     G,
     Nb,
+    batch,
+    SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1187,15 +145,20 @@ def _dot_scaled_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -1204,9 +167,8 @@ def _dot_scaled_forward(
     b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_below_Ka = depth < Ka
         depth_inside = depth < K
         a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
@@ -1219,31 +181,33 @@ def _dot_scaled_forward(
         b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
         if sa_ptr is not None:
             run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block >= 0) & (block < G)
+            run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (run_block >= 0) & (run_block < G)
             run_inside = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
+            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
             sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
+            sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (sb_block >= 0) & (sb_block < G)
             run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
             sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
         a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
             sa_masked = tl.where(in_range, sa, 127)
             power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
             power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
+            power = _repeated(run_power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
             a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
         left = a_value * a_scale if sa_ptr is not None else a_value
         b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
@@ -1252,14 +216,16 @@ def _dot_scaled_forward(
             power_maximum_2 = tl.maximum(
                 power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
             )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
+            power_t = _repeated(power_power, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
             b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
+            if FAST_MATH:
+                b_scale = power_t
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
         right = b_value * b_scale if sb_ptr is not None else b_value
         right_masked = tl.where(depth_t_inside, right, 0.0)
         left_masked = tl.where(depth_inside, left, 0.0)
@@ -1267,31 +233,39 @@ def _dot_scaled_forward(
             left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
         )
 
-    acc_base = _offset(matrix, batch_axes, acc_strides[0])
     inside = row_inside & col_inside
-    acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
-    y = y_product_so_far + acc
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(y_product_pieces_ptr + piece_offset, y_product_so_far, inside)
+    else:
+        acc_base = _offset(matrix, batch_axes, acc_strides[0])
+        acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
+        y = y_product_so_far + acc
+        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_grad_left(
     b_ptr,
     sb_ptr,
     grad_y_ptr,
     grad_left_ptr,
+    grad_left_pieces_ptr,
     b_strides,
     sb_strides,
     grad_y_strides,
     batch_axes,
     rows,
     M,
+    pieces,
+    width,
     N,
     Nb,
     Kb,
     G,
     batch,
+    SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -1299,15 +273,20 @@ def _dot_scaled_grad_left(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < M
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(N, tl.int64), Nb)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Nb)
     row_below_Kb = row < Kb
     b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
@@ -1316,9 +295,8 @@ def _dot_scaled_grad_left(
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
         sb_mask = in_range & row_inside
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_below_Nb = depth < Nb
         depth_inside = depth < N
         b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
@@ -1346,27 +324,35 @@ def _dot_scaled_grad_left(
             right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
         )
 
-    offset = (row * batch + matrix) * M + col
-    tl.store(grad_left_ptr + offset, grad_left_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * M + col
+        tl.store(grad_left_pieces_ptr + piece_offset, grad_left_so_far, inside)
+    else:
+        tl.store(grad_left_ptr + (row * batch + matrix) * M + col, grad_left_so_far, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _dot_scaled_grad_right(
     a_ptr,
     sa_ptr,
     grad_y_ptr,
     grad_right_ptr,
+    grad_right_pieces_ptr,
     a_strides,
     sa_strides,
     grad_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     M,
     Ma,
     Ka,
     G,
     batch,
+    SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -1374,15 +360,20 @@ def _dot_scaled_grad_right(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.cast(M, tl.int64), Ma)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ma)
     row_below_Ka = row < Ka
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -1391,9 +382,8 @@ def _dot_scaled_grad_right(
         sa_base = _offset(matrix, batch_axes, sa_strides[0])
         sa_mask = in_range & row_inside
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_below_Ma = depth < Ma
         depth_inside = depth < M
         a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
@@ -1421,8 +411,12 @@ def _dot_scaled_grad_right(
             left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
         )
 
-    offset = (row * batch + matrix) * N + col
-    tl.store(grad_right_ptr + offset, grad_right_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(grad_right_pieces_ptr + piece_offset, grad_right_so_far, inside)
+    else:
+        tl.store(grad_right_ptr + (row * batch + matrix) * N + col, grad_right_so_far, inside)
 
 
 @triton.jit
@@ -1445,22 +439,19 @@ def _dot_scaled_grad_a(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Ka, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, Ka, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, Ka, COLS, RAGGED)
     span = (first_col, Ka) if RAGGED else None
-    batch_2 = row // Ma
+    batch_for_grad_left = row // Ma
     ma = row % Ma
     col_below_K = col < K
     ma_below_M = ma < M
     grad_left_mask = col_below_K & ma_below_M & row_inside & col_inside
-    grad_left_taken = tl.load(grad_left_ptr + (col * batch + batch_2) * M + ma, grad_left_mask)
+    offset = (col * batch + batch_for_grad_left) * M + ma
+    grad_left_taken = tl.load(grad_left_ptr + offset, grad_left_mask)
     if sa_ptr is not None:
-        sa_row = _offset(batch_2, batch_axes, sa_strides[0])
+        sa_row = _offset(batch_for_grad_left, batch_axes, sa_strides[0])
         block = _shift_right(col, tl.full((), 5, tl.int64))
         in_range = (block >= 0) & (block < G)
         sa_offset = sa_row + ma * sa_strides[1] + block * sa_strides[2]
@@ -1501,22 +492,19 @@ def _dot_scaled_grad_b(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, Nb, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, Nb, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, Nb, COLS, RAGGED)
     span = (first_col, Nb) if RAGGED else None
     kb = row % Kb
-    batch_2 = row // Kb
+    batch_for_grad_right = row // Kb
     kb_below_K = kb < K
     col_below_N = col < N
     grad_right_mask = kb_below_K & col_below_N & row_inside & col_inside
-    grad_right_taken = tl.load(grad_right_ptr + (kb * batch + batch_2) * N + col, grad_right_mask)
+    offset = (kb * batch + batch_for_grad_right) * N + col
+    grad_right_taken = tl.load(grad_right_ptr + offset, grad_right_mask)
     if sb_ptr is not None:
-        sb_row = _offset(batch_2, batch_axes, sb_strides[0])
+        sb_row = _offset(batch_for_grad_right, batch_axes, sb_strides[0])
         block = _shift_right(kb, tl.full((), 5, tl.int64))
         in_range = (block >= 0) & (block < G)
         sb_offset = sb_row + block * sb_strides[2] + col * sb_strides[1]
@@ -1551,13 +539,9 @@ def _dot_scaled_grad_acc(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -1567,6 +551,908 @@ def _dot_scaled_grad_acc(
     grad_acc = _load(grad_y_ptr, grad_y_offset, inside, span).to(tl.float32)
 
     _store(grad_acc_ptr, row * N + col, grad_acc, inside, span)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_scaled_int_int_forward(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    y_product_pieces_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    K,
+    Ma,
+    Ka,
+    G,
+    Nb,
+    Kb,
+    batch,
+    SPLITS: tl.constexpr,
+    A_FORMAT_IS_E2M1: tl.constexpr,
+    A_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    A_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN_2: tl.constexpr,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
+    B_FORMAT_IS_E4M3: tl.constexpr,
+    A: tl.constexpr,
+    B: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
+
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
+    if sa_ptr is not None:
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        half_bits_2 = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        run_col = first_col + _thinned(COLS, RUN, 1)
+        across_shifted_2 = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_2_at_least_zero = across_shifted_2 >= 0
+        across_shifted_2_below_Nb = across_shifted_2 < Nb
+        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
+        run_inside = run_col < N
+    if sb_ptr is not None:
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        a_row = a_base + row * a_strides[1]
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
+            run_inside_for_a = run_depth < K
+            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_mask = in_range & row_inside & run_inside_for_a
+            a_taken = tl.load(a_ptr + a_row + along_shifted * a_strides[2], a_mask)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
+        depth_inside = depth < K
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            a_in_range = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & depth_inside)
+        if not A_FORMAT_IS_E2M1:
+            a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
+        if sa_ptr is not None:
+            run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+            run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+            sa_in_range = (run_block >= 0) & (run_block < G)
+            run_inside_for_sa = run_depth_for_block < K
+            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_for_sa)
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            along_shifted_2 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+        b_offset = col * b_strides[2]
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_shifted_2_at_least_zero = along_shifted_2 >= 0
+            along_shifted_2_below_Kb = along_shifted_2 < Kb
+            run_inside = run_depth_t < K
+            b_in_range = along_shifted_2_at_least_zero & along_shifted_2_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted_2 * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
+        depth_t_inside = depth_t < K
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            b_in_range = depth_t_below_Kb & across_shifted_2_at_least_zero
+            b_mask = b_in_range & across_shifted_2_below_Nb & run_inside & depth_t_inside
+            b_taken = tl.load(b_ptr + b_depth_t + across_shifted_2 * b_strides[2], b_mask)
+        if not B_FORMAT_IS_E2M1:
+            b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
+        if sb_ptr is not None:
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            sb_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (sb_block >= 0) & (sb_block < G)
+            run_inside_t = run_depth_t_t < K
+            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        if A_FORMAT_IS_E2M1:
+            half = depth & 1 if A_K_PACK else half_bits
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            run_along = tl.where(along_in_range, a_taken, 0)
+            along = _repeated(run_along, RUN, 1)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across = tl.where(in_range & depth_below_Ka, a_taken, 0)
+        if A_FORMAT_IS_E2M1:
+            nibble_choice = along if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        else:
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0)
+            whole_cast = whole.to(tl.uint8)
+            if A_FORMAT_IS_E4M3:
+                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power = _repeated(run_power, RUN_2, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        if B_FORMAT_IS_E2M1:
+            half_t = depth_t & 1 if B_K_PACK else half_bits_2
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_mask = col_below_Nb & along_shifted_2_at_least_zero & along_shifted_2_below_Kb
+            along_along = tl.where(along_mask, b_taken, 0)
+            along_t = _repeated(along_along, RUN, 0)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            run_across = tl.where(across_in_range & depth_t_below_Kb, b_taken, 0)
+            across_t = _repeated(run_across, RUN, 1)
+        if B_FORMAT_IS_E2M1:
+            nibble_choice_2 = along_t if B_K_PACK else across_t
+            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
+            nibble_t = tl.where(half_t == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
+            decode_e2m1_out_shifted_3 = _shift_left(nibble_t & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_4 = _shift_left(nibble_t & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
+            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out_t = bitcast_decode_e2m1_out_bits_2 * 16384.0
+        else:
+            whole_t = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0)
+            whole_t_cast = whole_t.to(tl.uint8)
+            if B_FORMAT_IS_E4M3:
+                b_value_choice = _widened(whole_t_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                b_value_choice = _widened(whole_t_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        b_value = decode_e2m1_out_t if B_FORMAT_IS_E2M1 else b_value_choice
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_t = _repeated(power_power, RUN_2, 0)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            if FAST_MATH:
+                b_scale = power_t
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 0)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(y_product_pieces_ptr + piece_offset, y_product_so_far, inside)
+    else:
+        acc_base = _offset(matrix, batch_axes, acc_strides[0])
+        acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
+        y = y_product_so_far + acc
+        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_scaled_int_float_forward(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    y_product_pieces_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    K,
+    Kb,
+    Ma,
+    Ka,
+    G,
+    Nb,
+    batch,
+    SPLITS: tl.constexpr,
+    A_FORMAT_IS_E2M1: tl.constexpr,
+    A_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    A_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN_2: tl.constexpr,
+    A: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
+
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        half_bits = row & 1
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Ma = across_shifted < Ma
+        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
+    if sa_ptr is not None:
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if sb_ptr is not None:
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_t_below_Kb = depth_t < Kb
+        depth_t_inside = depth_t < K
+        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        a_row = a_base + row * a_strides[1]
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Ka = along_shifted < Ka
+            run_inside = run_depth < K
+            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+            a_offset = a_row + along_shifted * a_strides[2]
+            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
+        a_depth = depth * a_strides[2]
+        depth_below_Ka = depth < Ka
+        depth_inside = depth < K
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            a_in_range = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_depth
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & depth_inside)
+        if not A_FORMAT_IS_E2M1:
+            a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
+        if sa_ptr is not None:
+            run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+            run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+            sa_in_range = (run_block >= 0) & (run_block < G)
+            run_inside_for_sa = run_depth_for_block < K
+            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_for_sa)
+        if sb_ptr is not None:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (sb_block >= 0) & (sb_block < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        if A_FORMAT_IS_E2M1:
+            half = depth & 1 if A_K_PACK else half_bits
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            run_along = tl.where(along_in_range, a_taken, 0)
+            along = _repeated(run_along, RUN, 1)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across = tl.where(in_range & depth_below_Ka, a_taken, 0)
+        if A_FORMAT_IS_E2M1:
+            nibble_choice = along if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        else:
+            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0)
+            whole_cast = whole.to(tl.uint8)
+            if A_FORMAT_IS_E4M3:
+                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power = _repeated(run_power, RUN_2, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_t = _repeated(power_power, RUN_2, 0)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            if FAST_MATH:
+                b_scale = power_t
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 0)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(y_product_pieces_ptr + piece_offset, y_product_so_far, inside)
+    else:
+        acc_base = _offset(matrix, batch_axes, acc_strides[0])
+        acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
+        y = y_product_so_far + acc
+        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_scaled_int_float_grad_right(
+    a_ptr,
+    sa_ptr,
+    grad_y_ptr,
+    grad_right_ptr,
+    grad_right_pieces_ptr,
+    a_strides,
+    sa_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    M,
+    Ma,
+    Ka,
+    G,
+    batch,
+    SPLITS: tl.constexpr,
+    A_FORMAT_IS_E2M1: tl.constexpr,
+    A_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    A_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    A: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
+
+    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Ka = along_shifted < Ka
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
+    row_below_Ka = row < Ka
+    if sa_ptr is not None:
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        sa_in_range = (block >= 0) & (block < G)
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+        sa_mask = sa_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_t_inside = depth_t < M
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        a_depth = a_base + depth * a_strides[1]
+        depth_below_Ma = depth < Ma
+        depth_inside = depth < M
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+        a_row = row * a_strides[2]
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Ma = across_shifted < Ma
+            run_inside = run_depth < M
+            in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_base + across_shifted * a_strides[1] + a_row
+            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
+        if not A_FORMAT_IS_E2M1:
+            a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_depth + a_row, a_mask)
+        if sa_ptr is not None:
+            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
+        if A_FORMAT_IS_E2M1:
+            half = half_bits if A_K_PACK else depth & 1
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
+            along = tl.where(along_in_range, a_taken, 0)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
+            run_across = tl.where(across_in_range, a_taken, 0)
+            across = _repeated(run_across, RUN, 1)
+        if A_FORMAT_IS_E2M1:
+            nibble_choice = along if A_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        else:
+            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0)
+            whole_cast = whole.to(tl.uint8)
+            if A_FORMAT_IS_E4M3:
+                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        left_masked = tl.where(depth_inside, left, 0.0)
+        grad_right_so_far = _dot(
+            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(grad_right_pieces_ptr + piece_offset, grad_right_so_far, inside)
+    else:
+        tl.store(grad_right_ptr + (row * batch + matrix) * N + col, grad_right_so_far, inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_scaled_float_int_forward(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    y_product_pieces_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    K,
+    Ka,
+    Ma,
+    G,
+    Nb,
+    Kb,
+    batch,
+    SPLITS: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
+    RUN_2: tl.constexpr,
+    B_FORMAT_IS_E4M3: tl.constexpr,
+    B: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
+
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if sa_ptr is not None:
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        half_bits = col & 1
+    col_below_Nb = col < Nb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        run_col = first_col + _thinned(COLS, RUN_2, 1)
+        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Nb = across_shifted < Nb
+        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
+        run_inside = run_col < N
+    if sb_ptr is not None:
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_below_Ka = depth < Ka
+        depth_inside = depth < K
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        if sa_ptr is not None:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            sa_in_range = (run_block >= 0) & (run_block < G)
+            run_inside_for_sa = run_depth < K
+            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_for_sa)
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+        b_offset = col * b_strides[2]
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_shifted_at_least_zero = along_shifted >= 0
+            along_shifted_below_Kb = along_shifted < Kb
+            run_inside = run_depth_t < K
+            in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
+            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+            b_taken = tl.load(b_ptr + b_offset_t, in_range & col_inside & run_inside)
+        b_depth_t = b_base + depth_t * b_strides[1]
+        depth_t_below_Kb = depth_t < Kb
+        depth_t_inside = depth_t < K
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            b_in_range = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset_t = b_depth_t + across_shifted * b_strides[2]
+            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & run_inside & depth_t_inside)
+        if not B_FORMAT_IS_E2M1:
+            b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+            b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
+        if sb_ptr is not None:
+            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+            sb_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+            sb_in_range = (sb_block >= 0) & (sb_block < G)
+            run_inside_t = run_depth_t_t < K
+            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
+        if sa_ptr is not None:
+            sa_masked = tl.where(sa_in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power = _repeated(run_power, RUN, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        if B_FORMAT_IS_E2M1:
+            half = depth_t & 1 if B_K_PACK else half_bits
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            run_along = tl.where(along_in_range, b_taken, 0)
+            along = _repeated(run_along, RUN_2, 0)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            run_across = tl.where(in_range & depth_t_below_Kb, b_taken, 0)
+            across = _repeated(run_across, RUN_2, 1)
+        if B_FORMAT_IS_E2M1:
+            nibble_choice = along if B_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        else:
+            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0)
+            whole_cast = whole.to(tl.uint8)
+            if B_FORMAT_IS_E4M3:
+                b_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_t = _repeated(power_power, RUN, 0)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            if FAST_MATH:
+                b_scale = power_t
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_t_inside, right, 0.0)
+        left_masked = tl.where(depth_inside, left, 0.0)
+        y_product_so_far = _dot(
+            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(y_product_pieces_ptr + piece_offset, y_product_so_far, inside)
+    else:
+        acc_base = _offset(matrix, batch_axes, acc_strides[0])
+        acc_offset = acc_base + row * acc_strides[1] + col * acc_strides[2]
+        acc = tl.load(acc_ptr + acc_offset, inside).to(tl.float32)
+        y = y_product_so_far + acc
+        tl.store(y_ptr + (matrix * rows + row) * N + col, y, inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_scaled_float_int_grad_left(
+    b_ptr,
+    sb_ptr,
+    grad_y_ptr,
+    grad_left_ptr,
+    grad_left_pieces_ptr,
+    b_strides,
+    sb_strides,
+    grad_y_strides,
+    batch_axes,
+    rows,
+    M,
+    pieces,
+    width,
+    N,
+    Nb,
+    Kb,
+    G,
+    batch,
+    SPLITS: tl.constexpr,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
+    RUN: tl.constexpr,
+    B_FORMAT_IS_E4M3: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    B: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < M
+    piece = tl.program_id(1).to(tl.int64)
+
+    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        half_bits = row & 1
+        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        along_shifted_at_least_zero = along_shifted >= 0
+        along_shifted_below_Kb = along_shifted < Kb
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
+    row_below_Kb = row < Kb
+    if sb_ptr is not None:
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        sb_in_range = (block >= 0) & (block < G)
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+        sb_mask = sb_in_range & row_inside
+    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_t_inside = depth_t < N
+        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
+        b_depth = depth * b_strides[2]
+        depth_below_Nb = depth < Nb
+        depth_inside = depth < N
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
+            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
+        b_row = b_base + row * b_strides[1]
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            across_shifted_at_least_zero = across_shifted >= 0
+            across_shifted_below_Nb = across_shifted < Nb
+            run_inside = run_depth < N
+            in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset = b_row + across_shifted * b_strides[2]
+            b_taken = tl.load(b_ptr + b_offset, in_range & row_inside & run_inside)
+        if not B_FORMAT_IS_E2M1:
+            b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
+            b_taken = tl.load(b_ptr + b_row + b_depth, b_mask)
+        if sb_ptr is not None:
+            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
+        if B_FORMAT_IS_E2M1:
+            half = half_bits if B_K_PACK else depth & 1
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
+            along = tl.where(along_in_range, b_taken, 0)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
+            run_across = tl.where(across_in_range, b_taken, 0)
+            across = _repeated(run_across, RUN, 1)
+        if B_FORMAT_IS_E2M1:
+            nibble_choice = along if B_K_PACK else across
+            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                tl.float32
+            )
+            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+        else:
+            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0)
+            whole_cast = whole.to(tl.uint8)
+            if B_FORMAT_IS_E4M3:
+                b_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        right_masked = tl.where(depth_inside, right, 0.0)
+        grad_left_so_far = _dot(
+            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * M + col
+        tl.store(grad_left_pieces_ptr + piece_offset, grad_left_so_far, inside)
+    else:
+        tl.store(grad_left_ptr + (row * batch + matrix) * M + col, grad_left_so_far, inside)
 
 
 @triton.jit
@@ -1600,6 +1486,471 @@ def _shift_right_logical(a, b):
     word: tl.constexpr = tl.core.get_int_dtype(width, False)
     shifted = a.to(word) >> (b.to(word) & (width - 1))
     return tl.where(b.to(word) < width, shifted, 0).to(a.dtype)
+
+
+@triton.jit
+def _dot_scaled_forward_vectors(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    acc_ptr,
+    y_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    acc_strides,
+    batch_axes,
+    rows,
+    K,
+    N,
+    M,
+    Ma,
+    Ka,
+    G,
+    Nb,
+    Kb,
+    FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
+    m_quotient = row // N
+    m = m_quotient % M
+    m_below_Ma = m < Ma
+    batch = m_quotient // M
+    a_row = _offset(batch, batch_axes, a_strides[0])
+    if sa_ptr is not None:
+        sa_row = _offset(batch, batch_axes, sa_strides[0])
+    n = row % N
+    n_below_Nb = n < Nb
+    b_row = _offset(batch, batch_axes, b_strides[0])
+    if sb_ptr is not None:
+        sb_row = _offset(batch, batch_axes, sb_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col, col_inside = _columns(first_col, K, COLS)
+        col_below_Ka = col < Ka
+        a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
+        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        col_below_Kb = col < Kb
+        b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
+        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
+        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+        run_col = first_col + _thinned(COLS, RUN, 1)
+        run_block = _shift_right(run_col, tl.full((), 5, tl.int64))
+        in_range = (run_block >= 0) & (run_block < G)
+        run_inside = run_col < K
+        sa_mask = in_range & row_inside & run_inside
+        if sa_ptr is not None:
+            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, sa_mask)
+        if sb_ptr is not None:
+            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
+            sb = tl.load(sb_ptr + sb_offset, sa_mask)
+        a_value = tl.where(m_below_Ma & col_below_Ka, a_taken, 0.0)
+        if sa_ptr is not None:
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power = _repeated(run_power, RUN, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0.0)
+        if sb_ptr is not None:
+            sb_masked = tl.where(in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_for_b_scale = _repeated(power_power, RUN, 1)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            if FAST_MATH:
+                b_scale = power_for_b_scale
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 1)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        lane_y_product += tl.where(col_inside, left * right, 0.0)
+        first_col += COLS
+
+    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
+    acc_row = _offset(batch, batch_axes, acc_strides[0])
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
+    y = y_product + acc
+    tl.store(y_ptr + row, y, row_inside)
+
+
+@triton.jit
+def _dot_scaled_forward_join(
+    acc_ptr,
+    y_product_pieces_ptr,
+    y_ptr,
+    acc_strides,
+    batch_axes,
+    rows,
+    cols,
+    N,
+    M,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        inside = row_inside & col_inside
+        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
+        lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
+        first_col += COLS
+
+    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
+    batch_quotient = row // N
+    batch = batch_quotient // M
+    acc_row = _offset(batch, batch_axes, acc_strides[0])
+    m = batch_quotient % M
+    n = row % N
+    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
+    y = y_product + acc
+    tl.store(y_ptr + row, y, row_inside)
+
+
+@triton.jit
+def _dot_scaled_grad_left_join(
+    grad_left_pieces_ptr,
+    grad_left_ptr,
+    rows,
+    cols,
+    M,
+    K,
+    batch,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_grad_left = tl.zeros((ROWS, COLS), tl.float32)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        inside = row_inside & col_inside
+        grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, inside)
+        lane_grad_left += tl.where(col_inside, grad_left_pieces, 0.0)
+        first_col += COLS
+
+    grad_left = tl.sum(lane_grad_left, 1, keep_dims=True)
+    k_quotient = row // M
+    k = k_quotient % K
+    batch_for_grad_left = k_quotient // K
+    m = row % M
+    tl.store(grad_left_ptr + (k * batch + batch_for_grad_left) * M + m, grad_left, row_inside)
+
+
+@triton.jit
+def _dot_scaled_grad_right_join(
+    grad_right_pieces_ptr,
+    grad_right_ptr,
+    rows,
+    cols,
+    N,
+    K,
+    batch,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_grad_right = tl.zeros((ROWS, COLS), tl.float32)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        inside = row_inside & col_inside
+        grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, inside)
+        lane_grad_right += tl.where(col_inside, grad_right_pieces, 0.0)
+        first_col += COLS
+
+    grad_right = tl.sum(lane_grad_right, 1, keep_dims=True)
+    k_quotient = row // N
+    k = k_quotient % K
+    batch_for_grad_right = k_quotient // K
+    n = row % N
+    tl.store(grad_right_ptr + (k * batch + batch_for_grad_right) * N + n, grad_right, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _dot_scaled_jvp(
+    a_ptr,
+    sa_ptr,
+    b_ptr,
+    sb_ptr,
+    tangent_a_ptr,
+    tangent_b_ptr,
+    tangent_acc_ptr,
+    tangent_y_ptr,
+    tangent_y_product_pieces_ptr,
+    tangent_y_product_pieces_2_ptr,
+    a_strides,
+    sa_strides,
+    b_strides,
+    sb_strides,
+    tangent_a_strides,
+    tangent_b_strides,
+    tangent_acc_strides,
+    batch_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    K,
+    Ka,
+    Kb,
+    Ma,
+    G,
+    Nb,
+    batch,
+    SPLITS: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
+
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
+    row_below_Ma = row < Ma
+    a_base = _offset(matrix, batch_axes, a_strides[0])
+    if sa_ptr is not None:
+        sa_base = _offset(matrix, batch_axes, sa_strides[0])
+    if tangent_b_ptr is not None:
+        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
+    col_below_Nb = col < Nb
+    if sb_ptr is not None:
+        sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_base = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_below_Ka = depth < Ka
+        depth_inside = depth < K
+        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+        depth_t_below_Kb = depth_t < Kb
+        depth_t_inside = depth_t < K
+        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+        if tangent_b_ptr is not None:
+            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+        tangent_b_value = 0.0
+        if tangent_b_ptr is not None:
+            tangent_b_value = _widened(
+                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
+            )
+        if tangent_a_ptr is not None:
+            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+        tangent_a_value = 0.0
+        if tangent_a_ptr is not None:
+            tangent_a_value = _widened(
+                tl.load(tangent_a_ptr + tangent_a_offset, a_mask), tl.float32
+            )
+        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, tangent_b_mask), tl.float32)
+        if sa_ptr is not None:
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (run_block >= 0) & (run_block < G)
+            run_inside = run_depth < K
+            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
+            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
+        if sb_ptr is not None:
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            sb_in_range = (sb_block >= 0) & (sb_block < G)
+            run_inside_t = run_depth_t < K
+            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
+            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
+        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
+        if sa_ptr is not None:
+            sa_masked = tl.where(in_range, sa, 127)
+            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power = _repeated(run_power, RUN, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sa_ptr is not None:
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        if sb_ptr is not None:
+            sb_masked = tl.where(sb_in_range, sb, 127)
+            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+            power_maximum_2 = tl.maximum(
+                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+            )
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_t = _repeated(power_power, RUN, 0)
+        if sb_ptr is not None and not FAST_MATH:
+            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+        if sb_ptr is not None:
+            if FAST_MATH:
+                b_scale = power_t
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
+        tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
+        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
+        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        tangent_right_padded = tl.where(depth_t_inside, tangent_right_masked, 0.0)
+        tangent_y_product_so_far = _dot(
+            tangent_y_product_choice,
+            tl.cast(tangent_right_padded, tl.float32),
+            tangent_y_product_so_far,
+            OPERAND,
+            PRECISION,
+            bounded=False,
+        )
+        tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
+        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
+        right_masked = tl.where(depth_t < Ka, right, 0.0)
+        tangent_left_padded = tl.where(depth_inside, tangent_left_masked, 0.0)
+        right_padded = tl.where(depth_t_inside, right_masked, 0.0)
+        tangent_y_product_so_far_2 = _dot(
+            tl.cast(tangent_left_padded, tl.float32),
+            right_padded,
+            tangent_y_product_so_far_2,
+            OPERAND,
+            PRECISION,
+            bounded=False,
+        )
+
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(tangent_y_product_pieces_ptr + piece_offset, tangent_y_product_so_far_2, inside)
+        tl.store(tangent_y_product_pieces_2_ptr + piece_offset, tangent_y_product_so_far, inside)
+    else:
+        tangent_y_mask = row_below_Ma & tl.cast(tangent_a_ptr is not None, tl.int1)
+        tangent_y_mask_2 = col_below_Nb & tl.cast(tangent_b_ptr is not None, tl.int1)
+        tangent_y_choice = tl.where(tangent_y_mask, tangent_y_product_so_far_2, 0.0)
+        tangent_y_product_so_far_masked = tl.where(tangent_y_mask_2, tangent_y_product_so_far, 0.0)
+        tangent_y_sum = tangent_y_choice + tangent_y_product_so_far_masked
+        if tangent_acc_ptr is not None:
+            tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+            tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+            tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
+            tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
+        tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
+        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
+
+
+@triton.jit
+def _dot_scaled_jvp_join(
+    tangent_acc_ptr,
+    tangent_y_product_pieces_ptr,
+    tangent_y_product_pieces_2_ptr,
+    tangent_y_ptr,
+    tangent_acc_strides,
+    batch_axes,
+    rows,
+    cols,
+    N,
+    M,
+    Ma,
+    Nb,
+    HAS_TANGENT_A: tl.constexpr,
+    HAS_TANGENT_B: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
+    lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), tl.float32)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        offset = col * rows + row
+        inside = row_inside & col_inside
+        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
+        tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
+        lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
+        lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
+        first_col += COLS
+
+    m_quotient = row // N
+    m = m_quotient % M
+    tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
+    n = row % N
+    tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
+    tangent_y_product_2_masked = tl.where(
+        (n < Nb) & tl.cast(HAS_TANGENT_B, tl.int1), tangent_y_product_2, 0.0
+    )
+    tangent_y_product_masked = tl.where(
+        (m < Ma) & tl.cast(HAS_TANGENT_A, tl.int1), tangent_y_product, 0.0
+    )
+    tangent_y_sum = tangent_y_product_masked + tangent_y_product_2_masked
+    if tangent_acc_ptr is not None:
+        batch = m_quotient // M
+        tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
+        tangent_acc_row_2 = (
+            tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
+        )
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(tl.float32)
+    tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
+    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
 @triton.jit
@@ -1641,8 +1992,7 @@ def _dot_scaled_int_int_forward_vectors(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     m_quotient = row // N
@@ -1673,8 +2023,7 @@ def _dot_scaled_int_int_forward_vectors(
         sb_row = _offset(batch, batch_axes, sb_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         a_row_2 = a_row + m * a_strides[1]
         run_col = first_col + _thinned(COLS, RUN, 1)
         along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
@@ -1683,25 +2032,25 @@ def _dot_scaled_int_int_forward_vectors(
             along_shifted_below_Ka = along_shifted < Ka
         run_inside = run_col < K
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
+            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
             a_offset = a_row_2 + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
         a_offset_2 = col * a_strides[2]
         col_below_Ka = col < Ka
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_mask = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset_3 = a_row + across_shifted * a_strides[1] + a_offset_2
-            a_taken_2 = tl.load(a_ptr + a_offset_3, a_mask & row_inside & col_inside)
+            a_in_range = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_row + across_shifted * a_strides[1] + a_offset_2
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & col_inside)
         if not A_FORMAT_IS_E2M1:
-            a_mask_2 = col_below_Ka & m_below_Ma & row_inside & col_inside
-            a_taken_3 = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask_2)
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        sa_in_range = (block >= 0) & (block < G)
-        run_inside_2 = run_col_2 < K
-        sa_mask = sa_in_range & row_inside & run_inside_2
+            a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
+            a_taken = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask)
+        run_col_for_block = first_col + _thinned(COLS, RUN_2, 1)
+        run_block = _shift_right(run_col_for_block, tl.full((), 5, tl.int64))
+        sa_in_range = (run_block >= 0) & (run_block < G)
+        run_inside_for_sa = run_col_for_block < K
+        sa_mask = sa_in_range & row_inside & run_inside_for_sa
         if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
+            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
             sa = tl.load(sa_ptr + sa_offset, sa_mask)
         b_row_2 = b_row + n * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
@@ -1712,26 +2061,26 @@ def _dot_scaled_int_int_forward_vectors(
         b_offset_2 = col * b_strides[1]
         col_below_Kb = col < Kb
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = col_below_Kb & across_shifted_2_at_least_zero & across_shifted_2_below_Nb
-            b_offset_3 = b_row + across_shifted_2 * b_strides[2] + b_offset_2
-            b_taken_2 = tl.load(b_ptr + b_offset_3, b_mask & row_inside & col_inside)
+            b_in_range = col_below_Kb & across_shifted_2_at_least_zero & across_shifted_2_below_Nb
+            b_offset = b_row + across_shifted_2 * b_strides[2] + b_offset_2
+            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & col_inside)
         if not B_FORMAT_IS_E2M1:
-            b_mask_2 = col_below_Kb & n_below_Nb & row_inside & col_inside
-            b_taken_3 = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask_2)
+            b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
+            b_taken = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask)
         if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
+            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
             sb = tl.load(sb_ptr + sb_offset, sa_mask)
         half_bits_3 = col & 1
         if A_FORMAT_IS_E2M1:
             half = half_bits_3 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
+            run_along = tl.where(along_in_range, a_taken, 0)
+            along = _repeated(run_along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & col_below_Ka, a_taken_2, 0)
+            across = tl.where(in_range & col_below_Ka, a_taken, 0)
         if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
+            nibble_choice = along if A_K_PACK else across
             nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
             nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
             decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
@@ -1741,41 +2090,42 @@ def _dot_scaled_int_int_forward_vectors(
                 tl.float32
             )
             decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(m_below_Ma & col_below_Ka, a_taken_3, 0)
+        else:
+            whole = tl.where(m_below_Ma & col_below_Ka, a_taken, 0)
             whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+            if A_FORMAT_IS_E4M3:
+                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
             sa_masked = tl.where(sa_in_range, sa, 127)
             power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
             power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
+            power = _repeated(run_power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
             a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
         left = a_value * a_scale if sa_ptr is not None else a_value
         if B_FORMAT_IS_E2M1:
-            half_2 = half_bits_3 if B_K_PACK else half_bits_2
+            half_for_nibble = half_bits_3 if B_K_PACK else half_bits_2
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             along_mask = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along_3 = tl.where(along_mask, b_taken, 0)
-            along_4 = _repeated(along_3, RUN, 1)
+            along_along = tl.where(along_mask, b_taken, 0)
+            along_for_nibble = _repeated(along_along, RUN, 1)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_2 = tl.where(across_in_range & col_below_Kb, b_taken_2, 0)
+            across_for_nibble = tl.where(across_in_range & col_below_Kb, b_taken, 0)
         if B_FORMAT_IS_E2M1:
-            nibble_choice_2 = along_4 if B_K_PACK else across_2
+            nibble_choice_2 = along_for_nibble if B_K_PACK else across_for_nibble
             nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
-            nibble_2 = tl.where(half_2 == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
+            nibble_choice_3 = tl.where(half_for_nibble == 0, nibble_choice_2, nibble_shifted_2)
+            nibble_2 = nibble_choice_3.to(tl.uint16)
             decode_e2m1_out_shifted_3 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
             decode_e2m1_out_shifted_4 = _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
             decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
@@ -1783,17 +2133,17 @@ def _dot_scaled_int_int_forward_vectors(
                 tl.float32
             )
             decode_e2m1_out_2 = bitcast_decode_e2m1_out_bits_2 * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole_2 = tl.where(n_below_Nb & col_below_Kb, b_taken_3, 0)
-            whole_2_cast = whole_2.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_2_cast = _widened(
-                whole_2_cast.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_2_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_2_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+        else:
+            whole_for_b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0)
+            whole_for_b_value_cast = whole_for_b_value.to(tl.uint8)
+            if B_FORMAT_IS_E4M3:
+                b_value_choice = _widened(
+                    whole_for_b_value_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                )
+            else:
+                b_value_choice = _widened(
+                    whole_for_b_value_cast.to(tl.float8e5, bitcast=True), tl.float32
+                )
         b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
             sb_masked = tl.where(sa_in_range, sb, 127)
@@ -1801,294 +2151,22 @@ def _dot_scaled_int_int_forward_vectors(
             power_maximum_2 = tl.maximum(
                 power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
             )
-            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 1)
+            power_for_b_scale = _repeated(power_power, RUN_2, 1)
         if sb_ptr is not None and not FAST_MATH:
             b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN_2, 1)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else b_scale_repeated
+            if FAST_MATH:
+                b_scale = power_for_b_scale
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 1)
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
         first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
-    y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_int_int_forward_pieces(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    y_product_pieces_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    Kb,
-    batch,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN_2: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    A: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width
-    depth_end = tl.minimum(K, depth_start + width)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        half_bits = row & 1
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits_2 = col & 1
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        across_shifted_2 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        across_shifted_2_at_least_zero = across_shifted_2 >= 0
-        across_shifted_2_below_Nb = across_shifted_2 < Nb
-        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
-        run_inside = run_col < N
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside_2 = run_depth < K
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_mask = a_in_range & row_inside & run_inside_2
-            a_taken = tl.load(a_ptr + a_row + along_shifted * a_strides[2], a_mask)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            in_range_2 = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken_2 = tl.load(a_ptr + a_offset, in_range_2 & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
-        if sa_ptr is not None:
-            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
-            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_3 = run_depth_2 < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_3)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            along_shifted_2 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_2_at_least_zero = along_shifted_2 >= 0
-            along_shifted_2_below_Kb = along_shifted_2 < Kb
-            run_inside_t = run_depth_t < K
-            b_in_range = along_shifted_2_at_least_zero & along_shifted_2_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted_2 * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = depth_t_below_Kb & across_shifted_2_at_least_zero
-            b_mask_t = b_mask & across_shifted_2_below_Nb & run_inside & depth_t_inside
-            b_taken_t = tl.load(b_ptr + b_depth_t + across_shifted_2 * b_strides[2], b_mask_t)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_2 = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_2)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_4 = run_depth_t_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_4)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half_t = depth_t & 1 if B_K_PACK else half_bits_2
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_mask = col_below_Nb & along_shifted_2_at_least_zero & along_shifted_2_below_Kb
-            along_t = tl.where(along_mask, b_taken, 0)
-            along_3 = _repeated(along_t, RUN, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_t = tl.where(across_in_range & depth_t_below_Kb, b_taken_t, 0)
-            across_2 = _repeated(across_t, RUN, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice_2 = along_3 if B_K_PACK else across_2
-            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
-            nibble_t = tl.where(half_t == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
-            decode_e2m1_out_shifted_3 = _shift_left(nibble_t & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_4 = _shift_left(nibble_t & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
-            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out_t = bitcast_decode_e2m1_out_bits_2 * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole_t = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
-            whole_t_cast = whole_t.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_t_cast = _widened(
-                whole_t_cast.to(tl.float8e4nv, bitcast=True), tl.float32
-            )
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_t_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_t_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out_t if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_int_int_forward_join(
-    acc_ptr,
-    y_product_pieces_ptr,
-    y_ptr,
-    acc_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    M,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
-        lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        first_col += COLS
-
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = batch_quotient % M
-    n = row % N
     acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
     acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
     y = y_product + acc
@@ -2109,13 +2187,9 @@ def _dot_scaled_int_int_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
@@ -2162,8 +2236,7 @@ def _dot_scaled_int_float_forward_vectors(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     m_quotient = row // N
@@ -2187,8 +2260,7 @@ def _dot_scaled_int_float_forward_vectors(
         sb_row = _offset(batch, batch_axes, sb_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         col_below_Kb = col < Kb
         b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
@@ -2200,39 +2272,39 @@ def _dot_scaled_int_float_forward_vectors(
             along_shifted_at_least_zero = along_shifted >= 0
             along_shifted_below_Ka = along_shifted < Ka
             run_inside = run_col < K
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
+            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
             a_offset = a_row_2 + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
         a_offset_2 = col * a_strides[2]
         col_below_Ka = col < Ka
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_mask = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset_3 = a_row + across_shifted * a_strides[1] + a_offset_2
-            a_taken_2 = tl.load(a_ptr + a_offset_3, a_mask & row_inside & col_inside)
+            a_in_range = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
+            a_offset = a_row + across_shifted * a_strides[1] + a_offset_2
+            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & col_inside)
         if not A_FORMAT_IS_E2M1:
-            a_mask_2 = col_below_Ka & m_below_Ma & row_inside & col_inside
-            a_taken_3 = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask_2)
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        sa_in_range = (block >= 0) & (block < G)
-        run_inside_2 = run_col_2 < K
-        sa_mask = sa_in_range & row_inside & run_inside_2
+            a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
+            a_taken = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask)
+        run_col_for_block = first_col + _thinned(COLS, RUN_2, 1)
+        run_block = _shift_right(run_col_for_block, tl.full((), 5, tl.int64))
+        sa_in_range = (run_block >= 0) & (run_block < G)
+        run_inside_for_sa = run_col_for_block < K
+        sa_mask = sa_in_range & row_inside & run_inside_for_sa
         if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
+            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
             sa = tl.load(sa_ptr + sa_offset, sa_mask)
         if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
+            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
             sb = tl.load(sb_ptr + sb_offset, sa_mask)
         if A_FORMAT_IS_E2M1:
             half = col & 1 if A_K_PACK else half_bits
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
+            run_along = tl.where(along_in_range, a_taken, 0)
+            along = _repeated(run_along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & col_below_Ka, a_taken_2, 0)
+            across = tl.where(in_range & col_below_Ka, a_taken, 0)
         if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
+            nibble_choice = along if A_K_PACK else across
             nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
             nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
             decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
@@ -2242,28 +2314,28 @@ def _dot_scaled_int_float_forward_vectors(
                 tl.float32
             )
             decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(m_below_Ma & col_below_Ka, a_taken_3, 0)
+        else:
+            whole = tl.where(m_below_Ma & col_below_Ka, a_taken, 0)
             whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+            if A_FORMAT_IS_E4M3:
+                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
         if sa_ptr is not None:
             sa_masked = tl.where(sa_in_range, sa, 127)
             power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
             power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
+            power = _repeated(run_power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
             a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
+            if FAST_MATH:
+                a_scale = power
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
         left = a_value * a_scale if sa_ptr is not None else a_value
         b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0.0)
         if sb_ptr is not None:
@@ -2272,14 +2344,16 @@ def _dot_scaled_int_float_forward_vectors(
             power_maximum_2 = tl.maximum(
                 power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
             )
-            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 1)
+            power_for_b_scale = _repeated(power_power, RUN_2, 1)
         if sb_ptr is not None and not FAST_MATH:
             b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN_2, 1)
         if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else b_scale_repeated
+            if FAST_MATH:
+                b_scale = power_for_b_scale
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 1)
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
         first_col += COLS
@@ -2293,392 +2367,6 @@ def _dot_scaled_int_float_forward_vectors(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_int_float_forward_pieces(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    y_product_pieces_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    Kb,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    batch,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN_2: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Kb)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        half_bits = row & 1
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside = run_depth < K
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_offset = a_row + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
-        if sa_ptr is not None:
-            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
-            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth_2 < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_int_float_forward_join(
-    acc_ptr,
-    y_product_pieces_ptr,
-    y_ptr,
-    acc_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    M,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
-        lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        first_col += COLS
-
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = batch_quotient % M
-    n = row % N
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
-    y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_int_float_vjp_pieces(
-    a_ptr,
-    sa_ptr,
-    grad_y_ptr,
-    grad_right_pieces_ptr,
-    a_strides,
-    sa_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    M,
-    Ma,
-    Ka,
-    G,
-    batch,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width
-    depth_end = tl.minimum(M, depth_start + width)
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        half_bits = row & 1
-        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        along_shifted_below_Ka = along_shifted < Ka
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
-    row_below_Ka = row < Ka
-    if sa_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        sa_in_range = (block >= 0) & (block < G)
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-        sa_mask = sa_in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        a_depth = a_base + depth * a_strides[1]
-        depth_below_Ma = depth < Ma
-        depth_inside = depth < M
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-        a_row = row * a_strides[2]
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Ma = across_shifted < Ma
-            run_inside = run_depth < M
-            a_in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_row
-            a_taken_2 = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = row_below_Ka & depth_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_depth + a_row, a_mask_2)
-        if sa_ptr is not None:
-            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
-        if A_FORMAT_IS_E2M1:
-            half = half_bits if A_K_PACK else depth & 1
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
-            across = tl.where(across_in_range, a_taken_2, 0)
-            across_2 = _repeated(across, RUN, 1)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across_2
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        left_masked = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(
-            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_right_pieces_ptr + offset, grad_right_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_int_float_vjp_join(
-    grad_right_pieces_ptr,
-    grad_right_ptr,
-    rows,
-    cols,
-    N,
-    K,
-    batch,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_right = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, inside)
-        lane_grad_right += tl.where(col_inside, grad_right_pieces, 0.0)
-        first_col += COLS
-
-    grad_right = tl.sum(lane_grad_right, 1, keep_dims=True)
-    k_quotient = row // N
-    k = k_quotient % K
-    batch_2 = k_quotient // K
-    n = row % N
-    tl.store(grad_right_ptr + (k * batch + batch_2) * N + n, grad_right, row_inside)
-
-
-@triton.jit
 def _dot_scaled_int_float_jvp(
     a_ptr,
     sa_ptr,
@@ -2686,6 +2374,7 @@ def _dot_scaled_int_float_jvp(
     tangent_b_ptr,
     tangent_acc_ptr,
     tangent_y_ptr,
+    tangent_y_product_pieces_ptr,
     a_strides,
     sa_strides,
     sb_strides,
@@ -2694,12 +2383,16 @@ def _dot_scaled_int_float_jvp(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
     Kb,
     Ma,
     Ka,
     G,
     Nb,
+    batch,
+    SPLITS: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -2713,17 +2406,22 @@ def _dot_scaled_int_float_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if tangent_b_ptr is not None:
         col_below_Nb = col < Nb
-        depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
+        depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+        depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+        depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             half_bits = row & 1
         row_below_Ma = row < Ma
@@ -2738,9 +2436,8 @@ def _dot_scaled_int_float_jvp(
         tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
         if sb_ptr is not None:
             sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        for first_depth in range(0, depth_end, DEPTH):
-            depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-            depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+            depth, depth_t = _both_ways(first_depth, DEPTH)
             depth_t_below_Kb = depth_t < Kb
             depth_t_inside = depth_t < K
             tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
@@ -2756,44 +2453,45 @@ def _dot_scaled_int_float_jvp(
                 along_shifted_at_least_zero = along_shifted >= 0
                 along_shifted_below_Ka = along_shifted < Ka
                 run_inside = run_depth < K
-                a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
+                in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
                 a_offset = a_row + along_shifted * a_strides[2]
-                a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
+                a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
             a_depth = depth * a_strides[2]
             depth_below_Ka = depth < Ka
             depth_inside = depth < K
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                a_mask = depth_below_Ka & across_shifted_at_least_zero
-                a_mask_2 = a_mask & across_shifted_below_Ma & row_inside & depth_inside
-                a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
-                a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask_2)
+                a_in_range = depth_below_Ka & across_shifted_at_least_zero
+                a_mask = a_in_range & across_shifted_below_Ma & row_inside & depth_inside
+                a_offset = a_base + across_shifted * a_strides[1] + a_depth
+                a_taken = tl.load(a_ptr + a_offset, a_mask)
             if not A_FORMAT_IS_E2M1:
-                a_mask_3 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-                a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_3)
+                a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
+                a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
             if sa_ptr is not None:
-                run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
-                block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-                sa_in_range = (block >= 0) & (block < G)
-                run_inside_2 = run_depth_2 < K
-                sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-                sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
+                run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+                run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+                sa_in_range = (run_block >= 0) & (run_block < G)
+                run_inside_for_sa = run_depth_for_block < K
+                sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
+                sa_mask = sa_in_range & row_inside & run_inside_for_sa
+                sa = tl.load(sa_ptr + sa_offset, sa_mask)
             if sb_ptr is not None:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-                block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-                sb_in_range = (block_t >= 0) & (block_t < G)
+                sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+                sb_in_range = (sb_block >= 0) & (sb_block < G)
                 run_inside_t = run_depth_t < K
-                sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
+                sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
                 sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
             if A_FORMAT_IS_E2M1:
                 half = depth & 1 if A_K_PACK else half_bits
             if A_FORMAT_IS_E2M1 and A_K_PACK:
                 along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-                along = tl.where(along_in_range, a_taken, 0)
-                along_2 = _repeated(along, RUN, 1)
+                run_along = tl.where(along_in_range, a_taken, 0)
+                along = _repeated(run_along, RUN, 1)
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
+                across = tl.where(in_range & depth_below_Ka, a_taken, 0)
             if A_FORMAT_IS_E2M1:
-                nibble_choice = along_2 if A_K_PACK else across
+                nibble_choice = along if A_K_PACK else across
                 nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
                 nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
                 decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
@@ -2803,17 +2501,15 @@ def _dot_scaled_int_float_jvp(
                     tl.float32
                 )
                 decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-            if not A_FORMAT_IS_E2M1:
-                whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
+            else:
+                whole = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0)
                 whole_cast = whole.to(tl.uint8)
-            if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-                bitcast_whole_cast = _widened(
-                    whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
-                )
-            if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-                a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-            if not A_FORMAT_IS_E2M1:
-                a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
+                if A_FORMAT_IS_E4M3:
+                    a_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
             a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
             if sa_ptr is not None:
                 sa_masked = tl.where(sa_in_range, sa, 127)
@@ -2821,14 +2517,16 @@ def _dot_scaled_int_float_jvp(
                 power_maximum = tl.maximum(
                     power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
                 )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
             if sa_ptr is not None and FAST_MATH:
-                power_2 = _repeated(power, RUN_2, 1)
+                power = _repeated(run_power, RUN_2, 1)
             if sa_ptr is not None and not FAST_MATH:
                 a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-                a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
             if sa_ptr is not None:
-                a_scale = power_2 if FAST_MATH else a_scale_repeated
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
             left = a_value * a_scale if sa_ptr is not None else a_value
             if sb_ptr is not None:
                 sb_masked = tl.where(sb_in_range, sb, 127)
@@ -2836,231 +2534,44 @@ def _dot_scaled_int_float_jvp(
                 power_maximum_2 = tl.maximum(
                     power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
                 )
-                power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
             if sb_ptr is not None and FAST_MATH:
-                power_3 = _repeated(power_t, RUN_2, 0)
+                power_t = _repeated(power_power, RUN_2, 0)
             if sb_ptr is not None and not FAST_MATH:
                 b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-                b_scale_repeated = _repeated(
-                    tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0
-                )
+                b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
             if sb_ptr is not None:
-                b_scale = power_3 if FAST_MATH else b_scale_repeated
+                b_scale = power_t if FAST_MATH else _repeated(b_scale_choice, RUN_2, 0)
             tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
             left_masked = tl.where(depth < Kb, left, 0.0)
             tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
-            tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
-            left_masked_masked = tl.where(depth_inside, left_masked, 0.0)
+            tangent_right_padded = tl.where(depth_t_inside, tangent_right_masked, 0.0)
+            left_padded = tl.where(depth_inside, left_masked, 0.0)
             tangent_y_product_so_far = _dot(
-                left_masked_masked,
-                tangent_right_masked_masked,
+                left_padded,
+                tangent_right_padded,
                 tangent_y_product_so_far,
                 OPERAND,
                 PRECISION,
                 bounded=False,
             )
 
-    if tangent_acc_ptr is not None:
-        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
     inside = row_inside & col_inside
-    if tangent_acc_ptr is not None:
-        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
-        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
-    if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
-    else:
+    if SPLITS and tangent_b_ptr is not None:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(tangent_y_product_pieces_ptr + piece_offset, tangent_y_product_so_far, inside)
+    if not SPLITS:
+        if tangent_acc_ptr is not None:
+            tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+            tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+            tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
         tangent_acc = 0.0
-    if tangent_b_ptr is not None:
-        tangent_y_product_so_far_masked = tl.where(col_below_Nb, tangent_y_product_so_far, 0.0)
-    tangent_y_choice = tangent_y_product_so_far_masked if tangent_b_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_int_float_jvp_pieces(
-    a_ptr,
-    sa_ptr,
-    sb_ptr,
-    tangent_b_ptr,
-    tangent_y_product_pieces_ptr,
-    a_strides,
-    sa_strides,
-    sb_strides,
-    tangent_b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    Kb,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    batch,
-    A_FORMAT_IS_E2M1: tl.constexpr,
-    A_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    A_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN_2: tl.constexpr,
-    A: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Kb)
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        half_bits = row & 1
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
-    col_below_Nb = col < Nb
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+        if tangent_acc_ptr is not None:
+            tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
+        tangent_y = tangent_acc
         if tangent_b_ptr is not None:
-            tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
-            )
-        else:
-            tangent_b_value = 0.0
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside = run_depth < K
-            a_in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_offset = a_row + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & run_inside)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_mask = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset_2 = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken_2 = tl.load(a_ptr + a_offset_2, a_mask & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask_2 = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_row + a_depth, a_mask_2)
-        if sa_ptr is not None:
-            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
-            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth_2 < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken_2, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not A_FORMAT_IS_E2M1:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1 and not A_FORMAT_IS_E4M3:
-            a_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not A_FORMAT_IS_E2M1:
-            a_value_choice = bitcast_whole_cast if A_FORMAT_IS_E4M3 else a_value_bitcast
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN_2, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN_2, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
-        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
-        tangent_y_product_so_far = _dot(
-            tangent_y_product_choice,
-            tl.cast(tangent_right_masked_masked, tl.float32),
-            tangent_y_product_so_far,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far, inside)
+            tangent_y += tl.where(col_below_Nb, tangent_y_product_so_far, 0.0)
+        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit
@@ -3081,15 +2592,13 @@ def _dot_scaled_int_float_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
     if HAS_TANGENT_B:
         first_col = tl.zeros((), tl.int64)
         while first_col < cols:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, cols, COLS)
+            col, col_inside = _columns(first_col, cols, COLS)
             inside = row_inside & col_inside
             offset = col * rows + row
             tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
@@ -3107,12 +2616,12 @@ def _dot_scaled_int_float_jvp_join(
         tangent_acc_row_2 = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
+    tangent_acc = 0.0
     if tangent_acc_ptr is not None:
         tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(tl.float32)
-    else:
-        tangent_acc = 0.0
-    tangent_y_choice = tl.where(n < Nb, tangent_y_product, 0.0) if HAS_TANGENT_B else 0.0
-    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
+    tangent_y = tangent_acc
+    if HAS_TANGENT_B:
+        tangent_y += tl.where(n < Nb, tangent_y_product, 0.0)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -3151,8 +2660,7 @@ def _dot_scaled_float_int_forward_vectors(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     n = row % N
@@ -3176,8 +2684,7 @@ def _dot_scaled_float_int_forward_vectors(
         sa_row = _offset(batch, batch_axes, sa_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         col_below_Ka = col < Ka
         a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
@@ -3189,39 +2696,39 @@ def _dot_scaled_float_int_forward_vectors(
             along_shifted_at_least_zero = along_shifted >= 0
             along_shifted_below_Kb = along_shifted < Kb
             run_inside = run_col < K
-            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
+            in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
             b_offset = b_row_2 + along_shifted * b_strides[1]
-            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
+            b_taken = tl.load(b_ptr + b_offset, in_range & row_inside & run_inside)
         b_offset_2 = col * b_strides[1]
         col_below_Kb = col < Kb
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = col_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset_3 = b_row + across_shifted * b_strides[2] + b_offset_2
-            b_taken_2 = tl.load(b_ptr + b_offset_3, b_mask & row_inside & col_inside)
+            b_in_range = col_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
+            b_offset = b_row + across_shifted * b_strides[2] + b_offset_2
+            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & col_inside)
         if not B_FORMAT_IS_E2M1:
-            b_mask_2 = col_below_Kb & n_below_Nb & row_inside & col_inside
-            b_taken_3 = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask_2)
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        sb_in_range = (block >= 0) & (block < G)
-        run_inside_2 = run_col_2 < K
-        sb_mask = sb_in_range & row_inside & run_inside_2
+            b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
+            b_taken = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask)
+        run_col_for_block = first_col + _thinned(COLS, RUN_2, 1)
+        run_block = _shift_right(run_col_for_block, tl.full((), 5, tl.int64))
+        sb_in_range = (run_block >= 0) & (run_block < G)
+        run_inside_for_sb = run_col_for_block < K
+        sb_mask = sb_in_range & row_inside & run_inside_for_sb
         if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
+            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
             sb = tl.load(sb_ptr + sb_offset, sb_mask)
         if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
+            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
             sa = tl.load(sa_ptr + sa_offset, sb_mask)
         if B_FORMAT_IS_E2M1:
             half = col & 1 if B_K_PACK else half_bits
         if B_FORMAT_IS_E2M1 and B_K_PACK:
             along_in_range = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-            along_2 = _repeated(along, RUN, 1)
+            run_along = tl.where(along_in_range, b_taken, 0)
+            along = _repeated(run_along, RUN, 1)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & col_below_Kb, b_taken_2, 0)
+            across = tl.where(in_range & col_below_Kb, b_taken, 0)
         if B_FORMAT_IS_E2M1:
-            nibble_choice = along_2 if B_K_PACK else across
+            nibble_choice = along if B_K_PACK else across
             nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
             nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
             decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
@@ -3231,28 +2738,28 @@ def _dot_scaled_float_int_forward_vectors(
                 tl.float32
             )
             decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(n_below_Nb & col_below_Kb, b_taken_3, 0)
+        else:
+            whole = tl.where(n_below_Nb & col_below_Kb, b_taken, 0)
             whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+            if B_FORMAT_IS_E4M3:
+                b_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            else:
+                b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
         b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
         if sb_ptr is not None:
             sb_masked = tl.where(sb_in_range, sb, 127)
             power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
             power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
         if sb_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN_2, 1)
+            power = _repeated(run_power, RUN_2, 1)
         if sb_ptr is not None and not FAST_MATH:
             b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power), RUN_2, 1)
         if sb_ptr is not None:
-            b_scale = power_2 if FAST_MATH else b_scale_repeated
+            if FAST_MATH:
+                b_scale = power
+            else:
+                b_scale = _repeated(tl.where(b_scale_test, float("nan"), run_power), RUN_2, 1)
         right = b_value * b_scale if sb_ptr is not None else b_value
         a_value = tl.where(m_below_Ma & col_below_Ka, a_taken, 0.0)
         if sa_ptr is not None:
@@ -3261,14 +2768,16 @@ def _dot_scaled_float_int_forward_vectors(
             power_maximum_2 = tl.maximum(
                 power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
             )
-            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
         if sa_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN_2, 1)
+            power_for_a_scale = _repeated(power_power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
             a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power_3), RUN_2, 1)
         if sa_ptr is not None:
-            a_scale = power_4 if FAST_MATH else a_scale_repeated
+            if FAST_MATH:
+                a_scale = power_for_a_scale
+            else:
+                a_scale = _repeated(tl.where(a_scale_test, float("nan"), power_power), RUN_2, 1)
         left = a_value * a_scale if sa_ptr is not None else a_value
         lane_y_product += tl.where(col_inside, right * left, 0.0)
         first_col += COLS
@@ -3282,395 +2791,6 @@ def _dot_scaled_float_int_forward_vectors(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_float_int_forward_pieces(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    y_product_pieces_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    Ka,
-    Ma,
-    G,
-    Nb,
-    Kb,
-    batch,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    RUN_2: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Ka)
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits = col & 1
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        run_col = first_col + _thinned(COLS, RUN_2, 1)
-        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Nb = across_shifted < Nb
-        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
-        run_inside = run_col < N
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Kb = along_shifted < Kb
-            run_inside_t = run_depth_t < K
-            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
-            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_3 = run_depth_t_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else half_bits
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-            along_t = _repeated(along, RUN_2, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
-            across_t = _repeated(across, RUN_2, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along_t if B_K_PACK else across_t
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_float_int_forward_join(
-    acc_ptr,
-    y_product_pieces_ptr,
-    y_ptr,
-    acc_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    M,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
-        lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        first_col += COLS
-
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = batch_quotient % M
-    n = row % N
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
-    y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_float_int_vjp_pieces(
-    b_ptr,
-    sb_ptr,
-    grad_y_ptr,
-    grad_left_pieces_ptr,
-    b_strides,
-    sb_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    M,
-    pieces,
-    width,
-    N,
-    Nb,
-    Kb,
-    G,
-    batch,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    RUN: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < M
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width
-    depth_end = tl.minimum(N, depth_start + width)
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        half_bits = row & 1
-        along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        along_shifted_below_Kb = along_shifted < Kb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
-    row_below_Kb = row < Kb
-    if sb_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        sb_in_range = (block >= 0) & (block < G)
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        sb_mask = sb_in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        b_depth = depth * b_strides[2]
-        depth_below_Nb = depth < Nb
-        depth_inside = depth < N
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
-        b_row = b_base + row * b_strides[1]
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Nb = across_shifted < Nb
-            run_inside = run_depth < N
-            b_in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset = b_row + across_shifted * b_strides[2]
-            b_taken_2 = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_2 = row_below_Kb & depth_below_Nb & row_inside & depth_inside
-            b_taken_3 = tl.load(b_ptr + b_row + b_depth, b_mask_2)
-        if sb_ptr is not None:
-            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
-        if B_FORMAT_IS_E2M1:
-            half = half_bits if B_K_PACK else depth & 1
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
-            across = tl.where(across_in_range, b_taken_2, 0)
-            across_2 = _repeated(across, RUN, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along if B_K_PACK else across_2
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken_3, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(
-            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * M + col
-    tl.store(grad_left_pieces_ptr + offset, grad_left_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_float_int_vjp_join(
-    grad_left_pieces_ptr,
-    grad_left_ptr,
-    rows,
-    cols,
-    M,
-    K,
-    batch,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_left = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, inside)
-        lane_grad_left += tl.where(col_inside, grad_left_pieces, 0.0)
-        first_col += COLS
-
-    grad_left = tl.sum(lane_grad_left, 1, keep_dims=True)
-    k_quotient = row // M
-    k = k_quotient % K
-    batch_2 = k_quotient // K
-    m = row % M
-    tl.store(grad_left_ptr + (k * batch + batch_2) * M + m, grad_left, row_inside)
-
-
-@triton.jit
 def _dot_scaled_float_int_jvp(
     sa_ptr,
     b_ptr,
@@ -3678,6 +2798,7 @@ def _dot_scaled_float_int_jvp(
     tangent_a_ptr,
     tangent_acc_ptr,
     tangent_y_ptr,
+    tangent_y_product_pieces_ptr,
     sa_strides,
     b_strides,
     sb_strides,
@@ -3686,12 +2807,16 @@ def _dot_scaled_float_int_jvp(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
     Ka,
     Ma,
     G,
     Nb,
     Kb,
+    batch,
+    SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
@@ -3705,17 +2830,22 @@ def _dot_scaled_float_int_jvp(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if tangent_a_ptr is not None:
         row_below_Ma = row < Ma
-        depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
+        depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+        depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+        depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         if sa_ptr is not None:
             sa_base = _offset(matrix, batch_axes, sa_strides[0])
@@ -3732,9 +2862,8 @@ def _dot_scaled_float_int_jvp(
             run_inside = run_col < N
         if sb_ptr is not None:
             sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        for first_depth in range(0, depth_end, DEPTH):
-            depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-            depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+            depth, depth_t = _both_ways(first_depth, DEPTH)
             depth_below_Ka = depth < Ka
             depth_inside = depth < K
             tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
@@ -3745,11 +2874,12 @@ def _dot_scaled_float_int_jvp(
             )
             if sa_ptr is not None:
                 run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-                block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-                sa_in_range = (block >= 0) & (block < G)
-                run_inside_2 = run_depth < K
-                sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-                sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
+                run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+                sa_in_range = (run_block >= 0) & (run_block < G)
+                run_inside_for_sa = run_depth < K
+                sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
+                sa_mask = sa_in_range & row_inside & run_inside_for_sa
+                sa = tl.load(sa_ptr + sa_offset, sa_mask)
             if B_FORMAT_IS_E2M1 and B_K_PACK:
                 run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
                 along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
@@ -3757,53 +2887,55 @@ def _dot_scaled_float_int_jvp(
             if B_FORMAT_IS_E2M1 and B_K_PACK:
                 along_shifted_at_least_zero = along_shifted >= 0
                 along_shifted_below_Kb = along_shifted < Kb
-                run_inside_t = run_depth_t < K
-                b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
+                run_inside = run_depth_t < K
+                in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
                 b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
-                b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
+                b_taken = tl.load(b_ptr + b_offset_t, in_range & col_inside & run_inside)
             b_depth_t = b_base + depth_t * b_strides[1]
             depth_t_below_Kb = depth_t < Kb
             depth_t_inside = depth_t < K
             if B_FORMAT_IS_E2M1 and not B_K_PACK:
-                b_mask = depth_t_below_Kb & across_shifted_at_least_zero
-                b_mask_t = b_mask & across_shifted_below_Nb & run_inside & depth_t_inside
-                b_taken_t = tl.load(b_ptr + b_depth_t + across_shifted * b_strides[2], b_mask_t)
+                b_in_range = depth_t_below_Kb & across_shifted_at_least_zero
+                b_mask = b_in_range & across_shifted_below_Nb & run_inside & depth_t_inside
+                b_taken = tl.load(b_ptr + b_depth_t + across_shifted * b_strides[2], b_mask)
             if not B_FORMAT_IS_E2M1:
-                b_mask_2 = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-                b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_2)
+                b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
+                b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
             if sb_ptr is not None:
                 run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
-                block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-                sb_in_range = (block_t >= 0) & (block_t < G)
-                run_inside_3 = run_depth_t_t < K
-                sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-                sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
+                sb_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+                sb_in_range = (sb_block >= 0) & (sb_block < G)
+                run_inside_t = run_depth_t_t < K
+                sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
             if sa_ptr is not None:
                 sa_masked = tl.where(sa_in_range, sa, 127)
                 power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
                 power_maximum = tl.maximum(
                     power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
                 )
-                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
             if sa_ptr is not None and FAST_MATH:
-                power_2 = _repeated(power, RUN, 1)
+                power = _repeated(run_power, RUN, 1)
             if sa_ptr is not None and not FAST_MATH:
                 a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-                a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
             if sa_ptr is not None:
-                a_scale = power_2 if FAST_MATH else a_scale_repeated
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
             tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
             if B_FORMAT_IS_E2M1:
                 half = depth_t & 1 if B_K_PACK else half_bits
             if B_FORMAT_IS_E2M1 and B_K_PACK:
                 along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-                along = tl.where(along_in_range, b_taken, 0)
-                along_t = _repeated(along, RUN_2, 0)
+                run_along = tl.where(along_in_range, b_taken, 0)
+                along = _repeated(run_along, RUN_2, 0)
             if B_FORMAT_IS_E2M1 and not B_K_PACK:
-                across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
-                across_t = _repeated(across, RUN_2, 1)
+                run_across = tl.where(in_range & depth_t_below_Kb, b_taken, 0)
+                across = _repeated(run_across, RUN_2, 1)
             if B_FORMAT_IS_E2M1:
-                nibble_choice = along_t if B_K_PACK else across_t
+                nibble_choice = along if B_K_PACK else across
                 nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
                 nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
                 decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
@@ -3813,17 +2945,15 @@ def _dot_scaled_float_int_jvp(
                     tl.float32
                 )
                 decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-            if not B_FORMAT_IS_E2M1:
-                whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
+            else:
+                whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0)
                 whole_cast = whole.to(tl.uint8)
-            if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-                bitcast_whole_cast = _widened(
-                    whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
-                )
-            if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-                b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-            if not B_FORMAT_IS_E2M1:
-                b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
+                if B_FORMAT_IS_E4M3:
+                    b_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
             b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
             if sb_ptr is not None:
                 sb_masked = tl.where(sb_in_range, sb, 127)
@@ -3831,234 +2961,46 @@ def _dot_scaled_float_int_jvp(
                 power_maximum_2 = tl.maximum(
                     power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
                 )
-                power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
             if sb_ptr is not None and FAST_MATH:
-                power_3 = _repeated(power_t, RUN, 0)
+                power_t = _repeated(power_power, RUN, 0)
             if sb_ptr is not None and not FAST_MATH:
                 b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-                b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
             if sb_ptr is not None:
-                b_scale = power_3 if FAST_MATH else b_scale_repeated
+                if FAST_MATH:
+                    b_scale = power_t
+                else:
+                    b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
             right = b_value * b_scale if sb_ptr is not None else b_value
             tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
             right_masked = tl.where(depth_t < Ka, right, 0.0)
-            tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
-            right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
+            tangent_left_padded = tl.where(depth_inside, tangent_left_masked, 0.0)
+            right_padded = tl.where(depth_t_inside, right_masked, 0.0)
             tangent_y_product_so_far = _dot(
-                tangent_left_masked_masked,
-                right_masked_masked,
+                tangent_left_padded,
+                right_padded,
                 tangent_y_product_so_far,
                 OPERAND,
                 PRECISION,
                 bounded=False,
             )
 
-    if tangent_acc_ptr is not None:
-        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
     inside = row_inside & col_inside
-    if tangent_acc_ptr is not None:
-        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
-        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
-    if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
-    else:
+    if SPLITS and tangent_a_ptr is not None:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(tangent_y_product_pieces_ptr + piece_offset, tangent_y_product_so_far, inside)
+    if not SPLITS:
+        if tangent_acc_ptr is not None:
+            tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
+            tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
+            tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
         tangent_acc = 0.0
-    if tangent_a_ptr is not None:
-        tangent_y_product_so_far_masked = tl.where(row_below_Ma, tangent_y_product_so_far, 0.0)
-    tangent_y_choice = tangent_y_product_so_far_masked if tangent_a_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_float_int_jvp_pieces(
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    tangent_a_ptr,
-    tangent_y_product_pieces_ptr,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    tangent_a_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    Ka,
-    Ma,
-    G,
-    Nb,
-    Kb,
-    batch,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
-    RUN_2: tl.constexpr,
-    B_FORMAT_IS_E4M3: tl.constexpr,
-    B: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(K, base_offset + width), Ka)
-    tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
-    row_below_Ma = row < Ma
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits = col & 1
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        run_col = first_col + _thinned(COLS, RUN_2, 1)
-        across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Nb = across_shifted < Nb
-        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
-        run_inside = run_col < N
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-        tangent_a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+        if tangent_acc_ptr is not None:
+            tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
+        tangent_y = tangent_acc
         if tangent_a_ptr is not None:
-            tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, tangent_a_mask), tl.float32
-            )
-        else:
-            tangent_a_value = 0.0
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            sa_in_range = (block >= 0) & (block < G)
-            run_inside_2 = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_2)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Kb = along_shifted < Kb
-            run_inside_t = run_depth_t < K
-            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside_t)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_mask = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset_2 = b_depth_t + across_shifted * b_strides[2]
-            b_taken_t = tl.load(b_ptr + b_offset_2, b_mask & run_inside & depth_t_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask_t = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_depth_t + b_offset, b_mask_t)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_3 = run_depth_t_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_3)
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else half_bits
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-            along_t = _repeated(along, RUN_2, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & depth_t_below_Kb, b_taken_t, 0)
-            across_t = _repeated(across, RUN_2, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along_t if B_K_PACK else across_t
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        if not B_FORMAT_IS_E2M1:
-            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken_2, 0)
-            whole_cast = whole.to(tl.uint8)
-        if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
-            bitcast_whole_cast = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1 and not B_FORMAT_IS_E4M3:
-            b_value_bitcast = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        if not B_FORMAT_IS_E2M1:
-            b_value_choice = bitcast_whole_cast if B_FORMAT_IS_E4M3 else b_value_bitcast
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
-        right_masked = tl.where(depth_t < Ka, right, 0.0)
-        tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
-        right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
-        tangent_y_product_so_far = _dot(
-            tl.cast(tangent_left_masked_masked, tl.float32),
-            right_masked_masked,
-            tangent_y_product_so_far,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far, inside)
+            tangent_y += tl.where(row_below_Ma, tangent_y_product_so_far, 0.0)
+        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit
@@ -4079,15 +3021,13 @@ def _dot_scaled_float_int_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
     if HAS_TANGENT_A:
         first_col = tl.zeros((), tl.int64)
         while first_col < cols:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, cols, COLS)
+            col, col_inside = _columns(first_col, cols, COLS)
             inside = row_inside & col_inside
             offset = col * rows + row
             tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
@@ -4105,916 +3045,12 @@ def _dot_scaled_float_int_jvp_join(
         tangent_acc_row_2 = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
+    tangent_acc = 0.0
     if tangent_acc_ptr is not None:
         tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(tl.float32)
-    else:
-        tangent_acc = 0.0
-    tangent_y_choice = tl.where(m < Ma, tangent_y_product, 0.0) if HAS_TANGENT_A else 0.0
-    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_acc
-    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
-
-
-@triton.jit
-def _dot_scaled_forward_vectors(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    acc_ptr,
-    y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    acc_strides,
-    batch_axes,
-    rows,
-    K,
-    N,
-    M,
-    Ma,
-    Ka,
-    G,
-    Nb,
-    Kb,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    m_quotient = row // N
-    m = m_quotient % M
-    m_below_Ma = m < Ma
-    batch = m_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    n = row % N
-    n_below_Nb = n < Nb
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        col_below_Ka = col < Ka
-        a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
-        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        col_below_Kb = col < Kb
-        b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
-        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        block = _shift_right(run_col, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        run_inside = run_col < K
-        sa_mask = in_range & row_inside & run_inside
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask)
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sa_mask)
-        a_value = tl.where(m_below_Ma & col_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_3 = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_4 = _repeated(power_3, RUN, 1)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_3), RUN, 1)
-        if sb_ptr is not None:
-            b_scale = power_4 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        lane_y_product += tl.where(col_inside, left * right, 0.0)
-        first_col += COLS
-
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
-    y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_forward_pieces(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    y_product_pieces_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    Ka,
-    Kb,
-    Ma,
-    G,
-    Nb,
-    batch,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(tl.minimum(K, base_offset + width), Ka), Kb)
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    col_below_Nb = col < Nb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block >= 0) & (block < G)
-            run_inside = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + offset, y_product_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_forward_join(
-    acc_ptr,
-    y_product_pieces_ptr,
-    y_ptr,
-    acc_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    M,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, inside)
-        lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        first_col += COLS
-
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    m = batch_quotient % M
-    n = row % N
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
-    y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_grad_left_pieces(
-    b_ptr,
-    sb_ptr,
-    grad_y_ptr,
-    grad_left_pieces_ptr,
-    b_strides,
-    sb_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    M,
-    pieces,
-    width,
-    N,
-    Nb,
-    Kb,
-    G,
-    batch,
-    FAST_MATH: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < M
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(N, base_offset + width), Nb)
-    row_below_Kb = row < Kb
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        sb_mask = in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Nb = depth < Nb
-        depth_inside = depth < N
-        b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
-        b_offset = b_base + row * b_strides[1] + depth * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        if sb_ptr is not None:
-            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
-        b_value = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(
-            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * M + col
-    tl.store(grad_left_pieces_ptr + offset, grad_left_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_grad_left_join(
-    grad_left_pieces_ptr,
-    grad_left_ptr,
-    rows,
-    cols,
-    M,
-    K,
-    batch,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_left = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, inside)
-        lane_grad_left += tl.where(col_inside, grad_left_pieces, 0.0)
-        first_col += COLS
-
-    grad_left = tl.sum(lane_grad_left, 1, keep_dims=True)
-    k_quotient = row // M
-    k = k_quotient % K
-    batch_2 = k_quotient // K
-    m = row % M
-    tl.store(grad_left_ptr + (k * batch + batch_2) * M + m, grad_left, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_grad_right_pieces(
-    a_ptr,
-    sa_ptr,
-    grad_y_ptr,
-    grad_right_pieces_ptr,
-    a_strides,
-    sa_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    M,
-    Ma,
-    Ka,
-    G,
-    batch,
-    FAST_MATH: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width_2
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(M, base_offset + width_2), Ma)
-    row_below_Ka = row < Ka
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-        sa_mask = in_range & row_inside
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ma = depth < Ma
-        depth_inside = depth < M
-        a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        if sa_ptr is not None:
-            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
-        a_value = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        left_masked = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(
-            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_right_pieces_ptr + offset, grad_right_so_far, row_inside & col_inside)
-
-
-@triton.jit
-def _dot_scaled_grad_right_join(
-    grad_right_pieces_ptr,
-    grad_right_ptr,
-    rows,
-    cols,
-    N,
-    K,
-    batch,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_right = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, inside)
-        lane_grad_right += tl.where(col_inside, grad_right_pieces, 0.0)
-        first_col += COLS
-
-    grad_right = tl.sum(lane_grad_right, 1, keep_dims=True)
-    k_quotient = row // N
-    k = k_quotient % K
-    batch_2 = k_quotient // K
-    n = row % N
-    tl.store(grad_right_ptr + (k * batch + batch_2) * N + n, grad_right, row_inside)
-
-
-@triton.jit
-def _dot_scaled_jvp(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_acc_ptr,
-    tangent_y_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    tangent_acc_strides,
-    batch_axes,
-    rows,
-    N,
-    K,
-    Ka,
-    Kb,
-    Ma,
-    G,
-    Nb,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if tangent_b_ptr is not None:
-        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
-    col_below_Nb = col < Nb
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-        if tangent_b_ptr is not None:
-            tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
-            )
-        else:
-            tangent_b_value = 0.0
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-        if tangent_a_ptr is not None:
-            tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, a_mask), tl.float32
-            )
-        else:
-            tangent_a_value = 0.0
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, tangent_b_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block >= 0) & (block < G)
-            run_inside = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
-        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
-        tangent_y_product_so_far = _dot(
-            tangent_y_product_choice,
-            tl.cast(tangent_right_masked_masked, tl.float32),
-            tangent_y_product_so_far,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-        tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
-        right_masked = tl.where(depth_t < Ka, right, 0.0)
-        tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
-        right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
-        tangent_y_product_so_far_2 = _dot(
-            tl.cast(tangent_left_masked_masked, tl.float32),
-            right_masked_masked,
-            tangent_y_product_so_far_2,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-
-    tangent_y_mask = row_below_Ma & tl.cast(tangent_a_ptr is not None, tl.int1)
-    tangent_y_mask_2 = col_below_Nb & tl.cast(tangent_b_ptr is not None, tl.int1)
-    tangent_y_choice = tl.where(tangent_y_mask, tangent_y_product_so_far_2, 0.0)
-    tangent_y_sum = tangent_y_choice + tl.where(tangent_y_mask_2, tangent_y_product_so_far, 0.0)
-    if tangent_acc_ptr is not None:
-        tangent_acc_base = _offset(matrix, batch_axes, tangent_acc_strides[0])
-    inside = row_inside & col_inside
-    if tangent_acc_ptr is not None:
-        tangent_acc_row = tangent_acc_base + row * tangent_acc_strides[1]
-        tangent_acc_offset = tangent_acc_row + col * tangent_acc_strides[2]
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, inside).to(tl.float32)
-    tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _dot_scaled_jvp_pieces(
-    a_ptr,
-    sa_ptr,
-    b_ptr,
-    sb_ptr,
-    tangent_a_ptr,
-    tangent_b_ptr,
-    tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
-    a_strides,
-    sa_strides,
-    b_strides,
-    sb_strides,
-    tangent_a_strides,
-    tangent_b_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    Ka,
-    Kb,
-    Ma,
-    G,
-    Nb,
-    batch,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end = tl.minimum(tl.minimum(tl.minimum(K, base_offset + width), Ka), Kb)
-    row_below_Ma = row < Ma
-    a_base = _offset(matrix, batch_axes, a_strides[0])
-    if sa_ptr is not None:
-        sa_base = _offset(matrix, batch_axes, sa_strides[0])
-    if tangent_b_ptr is not None:
-        tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
-    col_below_Nb = col < Nb
-    if sb_ptr is not None:
-        sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_base = _offset(matrix, batch_axes, b_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-        if tangent_b_ptr is not None:
-            tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
-            )
-        else:
-            tangent_b_value = 0.0
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-        if tangent_a_ptr is not None:
-            tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, a_mask), tl.float32
-            )
-        else:
-            tangent_a_value = 0.0
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, tangent_b_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block >= 0) & (block < G)
-            run_inside = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            block_t = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (block_t >= 0) & (block_t < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + block_t * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_2 = _repeated(power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            a_scale_repeated = _repeated(tl.where(a_scale_test, float("nan"), power), RUN, 1)
-        if sa_ptr is not None:
-            a_scale = power_2 if FAST_MATH else a_scale_repeated
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_t = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_3 = _repeated(power_t, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            b_scale_repeated = _repeated(tl.where(b_scale_test, float("nan"), power_t), RUN, 0)
-        if sb_ptr is not None:
-            b_scale = power_3 if FAST_MATH else b_scale_repeated
-        tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
-        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        tangent_right_masked_masked = tl.where(depth_t_inside, tangent_right_masked, 0.0)
-        tangent_y_product_so_far = _dot(
-            tangent_y_product_choice,
-            tl.cast(tangent_right_masked_masked, tl.float32),
-            tangent_y_product_so_far,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-        tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
-        right_masked = tl.where(depth_t < Ka, right, 0.0)
-        tangent_left_masked_masked = tl.where(depth_inside, tangent_left_masked, 0.0)
-        right_masked_masked = tl.where(depth_t_inside, right_masked, 0.0)
-        tangent_y_product_so_far_2 = _dot(
-            tl.cast(tangent_left_masked_masked, tl.float32),
-            right_masked_masked,
-            tangent_y_product_so_far_2,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    inside = row_inside & col_inside
-    tl.store(tangent_y_product_pieces_ptr + offset, tangent_y_product_so_far_2, inside)
-    tl.store(tangent_y_product_pieces_2_ptr + offset, tangent_y_product_so_far, inside)
-
-
-@triton.jit
-def _dot_scaled_jvp_join(
-    tangent_acc_ptr,
-    tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
-    tangent_y_ptr,
-    tangent_acc_strides,
-    batch_axes,
-    rows,
-    cols,
-    N,
-    M,
-    Ma,
-    Nb,
-    HAS_TANGENT_A: tl.constexpr,
-    HAS_TANGENT_B: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        offset = col * rows + row
-        inside = row_inside & col_inside
-        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
-        tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
-        lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
-        lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        first_col += COLS
-
-    m_quotient = row // N
-    m = m_quotient % M
-    tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
-    n = row % N
-    tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
-    tangent_y_product_2_masked = tl.where(
-        (n < Nb) & tl.cast(HAS_TANGENT_B, tl.int1), tangent_y_product_2, 0.0
-    )
-    tangent_y_product_masked = tl.where(
-        (m < Ma) & tl.cast(HAS_TANGENT_A, tl.int1), tangent_y_product, 0.0
-    )
-    tangent_y_sum = tangent_y_product_masked + tangent_y_product_2_masked
-    if tangent_acc_ptr is not None:
-        batch = m_quotient // M
-        tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        tangent_acc_row_2 = (
-            tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
-        )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_row_2, row_inside).to(tl.float32)
-    tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
+    tangent_y = tangent_acc
+    if HAS_TANGENT_A:
+        tangent_y += tl.where(m < Ma, tangent_y_product, 0.0)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -5137,651 +3173,6 @@ def _prepare(op, inputs, a_format, b_format, a_k_pack, b_k_pack, fast_math):
     return call
 
 
-def _forward_int_int(call, save, a, sa, b, sb, acc):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "acc": acc})
-    K = call.size["K"]
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (K + (width - 1)) // width
-    y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
-    a_format = call.params["a_format"]
-    a_k_pack = call.params["a_k_pack"]
-    fast_math = call.params["fast_math"]
-    b_format = call.params["b_format"]
-    b_k_pack = call.params["b_k_pack"]
-    if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
-        call.launch(
-            _dot_scaled_int_int_forward_vectors,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            A=call.tl_dtype["A"],
-            B=call.tl_dtype["B"],
-        )
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(batch, M, N, call.operand_dtype(), held=(1, 0), loads=(4, 4, 0, 0))
-        call.launch(
-            _dot_scaled_int_int_forward,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            A=call.tl_dtype["A"],
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype(), held=(1, 0), loads=(4, 4, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_scaled_int_int_forward_pieces,
-            tiling,
-            (a, sa, b, sb, y_product_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            A=call.tl_dtype["A"],
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(_dot_scaled_int_int_forward_join, tiling, (acc, y_product_pieces, y))
-    return (y,)
-
-
-def _vjp_int_int(call, wanted, sa, sb, grad_y):
-    if grad_y is None:
-        return None, None, None, None, None
-    if "acc" not in wanted:
-        return None, None, None, None, None
-    grad_acc = call.empty_gradient("acc")
-    call = call.laid_out({"grad_y": grad_y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    precise = call.is_precise("float32")
-    ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
-    tiling = _pointwise_tiling(
-        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-    )
-    call.launch(_dot_scaled_int_int_vjp, tiling, (grad_y, grad_acc), RAGGED=ragged)
-    return None, None, None, None, call.unstretch("acc", grad_acc)
-
-
-def _jvp_int_int(
-    call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, tangent_acc
-):
-    if tangent_acc is None:
-        return (None,)
-    tangent_y = call.empty("y")
-    call = call.laid_out({"tangent_acc": tangent_acc})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    precise = call.is_precise("float32")
-    ragged = call.is_ragged(batch * M, N, tangent_acc, tangent_y)
-    tiling = _pointwise_tiling(
-        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-    )
-    call.launch(_dot_scaled_int_int_jvp, tiling, (tangent_acc, tangent_y), RAGGED=ragged)
-    return (tangent_y,)
-
-
-def _forward_int_float(call, save, a, sa, b, sb, acc):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "acc": acc})
-    K = call.size["K"]
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (K + (width - 1)) // width
-    y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
-    a_format = call.params["a_format"]
-    a_k_pack = call.params["a_k_pack"]
-    fast_math = call.params["fast_math"]
-    if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
-        call.launch(
-            _dot_scaled_int_float_forward_vectors,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            A=call.tl_dtype["A"],
-        )
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
-        )
-        call.launch(
-            _dot_scaled_int_float_forward,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            A=call.tl_dtype["A"],
-            PRECISION="ieee",
-        )
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_scaled_int_float_forward_pieces,
-            tiling,
-            (a, sa, b, sb, y_product_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            A=call.tl_dtype["A"],
-            PRECISION="ieee",
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(_dot_scaled_int_float_forward_join, tiling, (acc, y_product_pieces, y))
-    return (y,)
-
-
-def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
-    if grad_y is None:
-        return None, None, None, None, None
-    grad_b = call.empty_gradient("b") if "b" in wanted else None
-    grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
-    if grad_b is None and grad_acc is None:
-        return None, None, None, None, None
-    call = call.laid_out({"a": a, "sa": sa, "sb": sb, "grad_y": grad_y})
-    M = call.size["M"]
-    batch = call.size["..."]
-    K = call.size["K"]
-    N = call.size["N"]
-    width = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (M + (width - 1)) // width
-    grad_right = call.scratch(K * batch * N) if grad_b is not None else None
-    grad_right_pieces = (
-        call.scratch(pieces * batch * K * N)
-        if M >= 4096
-        and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
-        and grad_right is not None
-        else None
-    )
-    a_format = call.params["a_format"]
-    a_k_pack = call.params["a_k_pack"]
-    fast_math = call.params["fast_math"]
-    Kb = call.size["Kb"]
-    Nb = call.size["Nb"]
-    precise = call.is_precise("B", "uint8")
-    precise_2 = call.is_precise("float32")
-    if (
-        not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
-        and grad_b is not None
-    ):
-        tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
-        )
-        call.launch(
-            _dot_scaled_int_float_grad_right,
-            tiling,
-            (a, sa, grad_y, grad_right),
-            batch=batch,
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            A=call.tl_dtype["A"],
-            PRECISION="ieee",
-        )
-    if (
-        M >= 4096
-        and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
-        and grad_right is not None
-    ):
-        tiling = _product_tiling(
-            batch,
-            K,
-            N,
-            call.operand_dtype("float32"),
-            held=(1, 0),
-            loads=(4, 1, 0, 0),
-            pieces=pieces,
-        )
-        call.launch(
-            _dot_scaled_int_float_vjp_pieces,
-            tiling,
-            (a, sa, grad_y, grad_right_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            A=call.tl_dtype["A"],
-            PRECISION="ieee",
-        )
-    if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
-        tiling = _tall_tiling(batch * K * N, pieces)
-        call.launch(
-            _dot_scaled_int_float_vjp_join, tiling, (grad_right_pieces, grad_right), batch=batch
-        )
-    if grad_b is not None:
-        ragged = call.is_ragged(batch * Kb, Nb, grad_b)
-        tiling = _pointwise_tiling(
-            batch * Kb, Nb, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-        )
-        call.launch(
-            _dot_scaled_int_float_grad_b,
-            tiling,
-            (sb, grad_right, grad_b),
-            batch=batch,
-            FAST_MATH=fast_math,
-            RAGGED=ragged,
-        )
-    if grad_acc is not None:
-        ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
-        tiling = _pointwise_tiling(
-            batch * M, N, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
-        )
-        call.launch(_dot_scaled_int_float_grad_acc, tiling, (grad_y, grad_acc), RAGGED=ragged)
-    return None, None, call.unstretch("b", grad_b), None, call.unstretch("acc", grad_acc)
-
-
-def _jvp_int_float(
-    call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, tangent_acc
-):
-    if tangent_b is None and tangent_acc is None:
-        return (None,)
-    tangent_y = call.empty("y")
-    call = call.laid_out(
-        {"a": a, "sa": sa, "sb": sb, "tangent_b": tangent_b, "tangent_acc": tangent_acc}
-    )
-    K = call.size["K"]
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (K + (width - 1)) // width
-    tangent_y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_b is not None
-        else None
-    )
-    a_format = call.params["a_format"]
-    a_k_pack = call.params["a_k_pack"]
-    fast_math = call.params["fast_math"]
-    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
-        )
-        call.launch(
-            _dot_scaled_int_float_jvp,
-            tiling,
-            (a, sa, sb, tangent_b, tangent_acc, tangent_y),
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            A=call.tl_dtype["A"],
-            PRECISION="ieee",
-        )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None:
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_scaled_int_float_jvp_pieces,
-            tiling,
-            (a, sa, sb, tangent_b, tangent_y_product_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            A_FORMAT_IS_E2M1=a_format == "e2m1",
-            A_K_PACK=a_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            A_FORMAT_IS_E4M3=a_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            A=call.tl_dtype["A"],
-            PRECISION="ieee",
-        )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_scaled_int_float_jvp_join,
-            tiling,
-            (tangent_acc, tangent_y_product_pieces, tangent_y),
-            HAS_TANGENT_B=tangent_b is not None,
-        )
-    return (tangent_y,)
-
-
-def _forward_float_int(call, save, a, sa, b, sb, acc):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "acc": acc})
-    K = call.size["K"]
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (K + (width - 1)) // width
-    y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
-    b_format = call.params["b_format"]
-    b_k_pack = call.params["b_k_pack"]
-    fast_math = call.params["fast_math"]
-    if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
-        call.launch(
-            _dot_scaled_float_int_forward_vectors,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            FAST_MATH=fast_math,
-            RUN_2=math.gcd(_run_length(1, 32), 8),
-            B=call.tl_dtype["B"],
-        )
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
-        )
-        call.launch(
-            _dot_scaled_float_int_forward,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            RUN_2=math.gcd(_run_length(1, 2), 8),
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_scaled_float_int_forward_pieces,
-            tiling,
-            (a, sa, b, sb, y_product_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            RUN_2=math.gcd(_run_length(1, 2), 8),
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(_dot_scaled_float_int_forward_join, tiling, (acc, y_product_pieces, y))
-    return (y,)
-
-
-def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
-    if grad_y is None:
-        return None, None, None, None, None
-    grad_a = call.empty_gradient("a") if "a" in wanted else None
-    grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
-    if grad_a is None and grad_acc is None:
-        return None, None, None, None, None
-    call = call.laid_out({"sa": sa, "b": b, "sb": sb, "grad_y": grad_y})
-    N = call.size["N"]
-    batch = call.size["..."]
-    K = call.size["K"]
-    M = call.size["M"]
-    width = (N * (batch * ((K + 127) // 128) * ((M + 127) // 128)) // 131072 + 1) * 512
-    pieces = (N + (width - 1)) // width
-    grad_left = call.scratch(K * batch * M) if grad_a is not None else None
-    grad_left_pieces = (
-        call.scratch(pieces * batch * K * M)
-        if N >= 4096
-        and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33
-        and grad_left is not None
-        else None
-    )
-    b_format = call.params["b_format"]
-    b_k_pack = call.params["b_k_pack"]
-    fast_math = call.params["fast_math"]
-    Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
-    precise = call.is_precise("A", "uint8")
-    precise_2 = call.is_precise("float32")
-    if (
-        not (N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33)
-        and grad_a is not None
-    ):
-        tiling = _product_tiling(
-            batch, K, M, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
-        )
-        call.launch(
-            _dot_scaled_float_int_grad_left,
-            tiling,
-            (b, sb, grad_y, grad_left),
-            batch=batch,
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            FAST_MATH=fast_math,
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-    if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
-        tiling = _product_tiling(
-            batch,
-            K,
-            M,
-            call.operand_dtype("float32"),
-            held=(1, 0),
-            loads=(4, 1, 0, 0),
-            pieces=pieces,
-        )
-        call.launch(
-            _dot_scaled_float_int_vjp_pieces,
-            tiling,
-            (b, sb, grad_y, grad_left_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            RUN=math.gcd(_run_length(1, 2), 8),
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            FAST_MATH=fast_math,
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-    if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
-        tiling = _tall_tiling(batch * K * M, pieces)
-        call.launch(
-            _dot_scaled_float_int_vjp_join, tiling, (grad_left_pieces, grad_left), batch=batch
-        )
-    if grad_a is not None:
-        ragged = call.is_ragged(batch * Ma, Ka, grad_a)
-        tiling = _pointwise_tiling(
-            batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
-        )
-        call.launch(
-            _dot_scaled_float_int_grad_a,
-            tiling,
-            (sa, grad_left, grad_a),
-            batch=batch,
-            FAST_MATH=fast_math,
-            RAGGED=ragged,
-        )
-    if grad_acc is not None:
-        ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
-        tiling = _pointwise_tiling(
-            batch * M, N, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
-        )
-        call.launch(_dot_scaled_float_int_grad_acc, tiling, (grad_y, grad_acc), RAGGED=ragged)
-    return call.unstretch("a", grad_a), None, None, None, call.unstretch("acc", grad_acc)
-
-
-def _jvp_float_int(
-    call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, tangent_acc
-):
-    if tangent_a is None and tangent_acc is None:
-        return (None,)
-    tangent_y = call.empty("y")
-    call = call.laid_out(
-        {"sa": sa, "b": b, "sb": sb, "tangent_a": tangent_a, "tangent_acc": tangent_acc}
-    )
-    K = call.size["K"]
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (K + (width - 1)) // width
-    tangent_y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_a is not None
-        else None
-    )
-    fast_math = call.params["fast_math"]
-    b_format = call.params["b_format"]
-    b_k_pack = call.params["b_k_pack"]
-    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
-        )
-        call.launch(
-            _dot_scaled_float_int_jvp,
-            tiling,
-            (sa, b, sb, tangent_a, tangent_acc, tangent_y),
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            RUN_2=math.gcd(_run_length(1, 2), 8),
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None:
-        tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _dot_scaled_float_int_jvp_pieces,
-            tiling,
-            (sa, b, sb, tangent_a, tangent_y_product_pieces),
-            pieces=pieces,
-            width=width,
-            batch=batch,
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            B_FORMAT_IS_E2M1=b_format == "e2m1",
-            B_K_PACK=b_k_pack,
-            RUN_2=math.gcd(_run_length(1, 2), 8),
-            B_FORMAT_IS_E4M3=b_format == "e4m3",
-            B=call.tl_dtype["B"],
-            PRECISION="ieee",
-        )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
-        tiling = _tall_tiling(batch * M * N, pieces)
-        call.launch(
-            _dot_scaled_float_int_jvp_join,
-            tiling,
-            (tangent_acc, tangent_y_product_pieces, tangent_y),
-            HAS_TANGENT_A=tangent_a is not None,
-        )
-    return (tangent_y,)
-
-
 def _forward(call, save, a, sa, b, sb, acc):
     y = call.empty("y")
     call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "acc": acc})
@@ -5791,42 +3182,23 @@ def _forward(call, save, a, sa, b, sb, acc):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     fast_math = call.params["fast_math"]
+    options = {"FAST_MATH": fast_math, "RUN": math.gcd(_run_length(1, 32), 8), "PRECISION": "ieee"}
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M * N, K)
-        call.launch(
-            _dot_scaled_forward_vectors,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-        )
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+        call.launch(_dot_scaled_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
+    if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("A", "B"), held=(1, 0), loads=(2, 2, 0, 0)
         )
         call.launch(
-            _dot_scaled_forward,
-            tiling,
-            (a, sa, b, sb, acc, y),
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            PRECISION="ieee",
+            _dot_scaled_forward, tiling, (a, sa, b, sb, acc, y, None), batch=batch, **options
         )
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
             M,
@@ -5835,17 +3207,15 @@ def _forward(call, save, a, sa, b, sb, acc):
             held=(1, 0),
             loads=(2, 2, 0, 0),
             pieces=pieces,
+            width=width,
         )
         call.launch(
-            _dot_scaled_forward_pieces,
+            _dot_scaled_forward,
             tiling,
-            (a, sa, b, sb, y_product_pieces),
-            pieces=pieces,
-            width=width,
+            (a, sa, b, sb, None, None, y_product_pieces),
             batch=batch,
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(_dot_scaled_forward_join, tiling, (acc, y_product_pieces, y))
@@ -5869,21 +3239,15 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     pieces = (N + (width - 1)) // width
     width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
+    is_split = N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
     grad_left = call.scratch(K * batch * M) if grad_a is not None else None
     grad_left_pieces = (
-        call.scratch(pieces * batch * K * M)
-        if N >= 4096
-        and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33
-        and grad_left is not None
-        else None
+        call.scratch(pieces * batch * K * M) if is_split and grad_left is not None else None
     )
     grad_right = call.scratch(K * batch * N) if grad_b is not None else None
     grad_right_pieces = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096
-        and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
-        and grad_right is not None
-        else None
+        call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_right is not None else None
     )
     fast_math = call.params["fast_math"]
     Ma = call.size["Ma"]
@@ -5891,24 +3255,15 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     precise = call.is_precise("A", "uint8")
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
-    precise_2 = call.is_precise("B", "uint8")
-    precise_3 = call.is_precise("float32")
-    if (
-        not (N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33)
-        and grad_a is not None
-    ):
+    options = {"FAST_MATH": fast_math, "PRECISION": "ieee"}
+    if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, K, M, call.operand_dtype("B", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
         )
         call.launch(
-            _dot_scaled_grad_left,
-            tiling,
-            (b, sb, grad_y, grad_left),
-            batch=batch,
-            FAST_MATH=fast_math,
-            PRECISION="ieee",
+            _dot_scaled_grad_left, tiling, (b, sb, grad_y, grad_left, None), batch=batch, **options
         )
-    if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
+    if is_split and grad_left is not None:
         tiling = _product_tiling(
             batch,
             K,
@@ -5917,40 +3272,31 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             held=(1, 0),
             loads=(2, 1, 0, 0),
             pieces=pieces,
+            width=width,
         )
         call.launch(
-            _dot_scaled_grad_left_pieces,
+            _dot_scaled_grad_left,
             tiling,
-            (b, sb, grad_y, grad_left_pieces),
-            pieces=pieces,
-            width=width,
+            (b, sb, grad_y, grad_left, grad_left_pieces),
             batch=batch,
-            FAST_MATH=fast_math,
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
-    if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
+    if is_split and grad_a is not None:
         tiling = _tall_tiling(batch * K * M, pieces)
         call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), batch=batch)
-    if (
-        not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33)
-        and grad_b is not None
-    ):
+    if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("A", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
         )
         call.launch(
             _dot_scaled_grad_right,
             tiling,
-            (a, sa, grad_y, grad_right),
+            (a, sa, grad_y, grad_right, None),
             batch=batch,
-            FAST_MATH=fast_math,
-            PRECISION="ieee",
+            **options,
         )
-    if (
-        M >= 4096
-        and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
-        and grad_right is not None
-    ):
+    if is_split_2 and grad_right is not None:
         tiling = _product_tiling(
             batch,
             K,
@@ -5959,18 +3305,17 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             held=(1, 0),
             loads=(2, 1, 0, 0),
             pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _dot_scaled_grad_right_pieces,
+            _dot_scaled_grad_right,
             tiling,
-            (a, sa, grad_y, grad_right_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
+            (a, sa, grad_y, grad_right, grad_right_pieces),
             batch=batch,
-            FAST_MATH=fast_math,
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
-    if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
+    if is_split_2 and grad_b is not None:
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
             _dot_scaled_grad_right_join, tiling, (grad_right_pieces, grad_right), batch=batch
@@ -5980,33 +3325,27 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
         tiling = _pointwise_tiling(
             batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(
-            _dot_scaled_grad_a,
-            tiling,
-            (sa, grad_left, grad_a),
-            batch=batch,
-            FAST_MATH=fast_math,
-            RAGGED=ragged,
-        )
+        call.launch(_dot_scaled_grad_a, tiling, (sa, grad_left, grad_a), batch=batch, **options)
     if grad_b is not None:
         ragged = call.is_ragged(batch * Kb, Nb, grad_b)
         tiling = _pointwise_tiling(
-            batch * Kb, Nb, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
+            batch * Kb,
+            Nb,
+            items=16 if call.is_precise("B", "uint8") else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
-        call.launch(
-            _dot_scaled_grad_b,
-            tiling,
-            (sb, grad_right, grad_b),
-            batch=batch,
-            FAST_MATH=fast_math,
-            RAGGED=ragged,
-        )
+        call.launch(_dot_scaled_grad_b, tiling, (sb, grad_right, grad_b), batch=batch, **options)
     if grad_acc is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
         tiling = _pointwise_tiling(
-            batch * M, N, items=16 if precise_3 else 32, ragged=ragged, tall=call.is_crossed
+            batch * M,
+            N,
+            items=16 if call.is_precise("float32") else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
-        call.launch(_dot_scaled_grad_acc, tiling, (grad_y, grad_acc), RAGGED=ragged)
+        call.launch(_dot_scaled_grad_acc, tiling, (grad_y, grad_acc))
     return (
         call.unstretch("a", grad_a),
         None,
@@ -6037,30 +3376,23 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
-    tangent_y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
-    tangent_y_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
-        if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_y_product_pieces = call.scratch(pieces * batch * M * N) if is_split else None
+    tangent_y_product_pieces_2 = call.scratch(pieces * batch * M * N) if is_split else None
     fast_math = call.params["fast_math"]
-    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+    options = {"FAST_MATH": fast_math, "RUN": math.gcd(_run_length(1, 32), 8), "PRECISION": "ieee"}
+    if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("A", "B"), held=(2, 0), loads=(3, 3, 0, 0)
         )
         call.launch(
             _dot_scaled_jvp,
             tiling,
-            (a, sa, b, sb, tangent_a, tangent_b, tangent_acc, tangent_y),
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            PRECISION="ieee",
+            (a, sa, b, sb, tangent_a, tangent_b, tangent_acc, tangent_y, None, None),
+            batch=batch,
+            **options,
         )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split:
         tiling = _product_tiling(
             batch,
             M,
@@ -6069,9 +3401,10 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             held=(2, 0),
             loads=(3, 3, 0, 0),
             pieces=pieces,
+            width=width,
         )
         call.launch(
-            _dot_scaled_jvp_pieces,
+            _dot_scaled_jvp,
             tiling,
             (
                 a,
@@ -6080,15 +3413,14 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
                 sb,
                 tangent_a,
                 tangent_b,
+                None,
+                None,
                 tangent_y_product_pieces,
                 tangent_y_product_pieces_2,
             ),
-            pieces=pieces,
-            width=width,
             batch=batch,
-            FAST_MATH=fast_math,
-            RUN=math.gcd(_run_length(1, 32), 8),
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
@@ -6097,6 +3429,571 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             (tangent_acc, tangent_y_product_pieces, tangent_y_product_pieces_2, tangent_y),
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+        )
+    return (tangent_y,)
+
+
+def _forward_int_int(call, save, a, sa, b, sb, acc):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "acc": acc})
+    K = call.size["K"]
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    y_product_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    )
+    a_format = call.params["a_format"]
+    a_k_pack = call.params["a_k_pack"]
+    fast_math = call.params["fast_math"]
+    b_format = call.params["b_format"]
+    b_k_pack = call.params["b_k_pack"]
+    options = {
+        "A_FORMAT_IS_E2M1": a_format == "e2m1",
+        "A_K_PACK": a_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "A_FORMAT_IS_E4M3": a_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "RUN_2": math.gcd(_run_length(1, 32), 8),
+        "B_FORMAT_IS_E2M1": b_format == "e2m1",
+        "B_K_PACK": b_k_pack,
+        "B_FORMAT_IS_E4M3": b_format == "e4m3",
+        "A": call.tl_dtype["A"],
+        "B": call.tl_dtype["B"],
+        "PRECISION": "ieee",
+    }
+    if M <= 2 and K >= 256:
+        tiling = _vector_tiling(batch * M * N, K)
+        call.launch(_dot_scaled_int_int_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
+    if not (M <= 2 and K >= 256) and not is_split:
+        tiling = _product_tiling(batch, M, N, call.operand_dtype(), held=(1, 0), loads=(4, 4, 0, 0))
+        call.launch(
+            _dot_scaled_int_int_forward,
+            tiling,
+            (a, sa, b, sb, acc, y, None),
+            batch=batch,
+            **options,
+        )
+    if is_split and not (M <= 2 and K >= 256):
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype(),
+            held=(1, 0),
+            loads=(4, 4, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_scaled_int_int_forward,
+            tiling,
+            (a, sa, b, sb, None, None, y_product_pieces),
+            batch=batch,
+            SPLITS=True,
+            **options,
+        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_scaled_forward_join, tiling, (acc, y_product_pieces, y))
+    return (y,)
+
+
+def _vjp_int_int(call, wanted, sa, sb, grad_y):
+    if grad_y is None:
+        return None, None, None, None, None
+    if "acc" not in wanted:
+        return None, None, None, None, None
+    grad_acc = call.empty_gradient("acc")
+    call = call.laid_out({"grad_y": grad_y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    precise = call.is_precise("float32")
+    ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
+    tiling = _pointwise_tiling(
+        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_dot_scaled_grad_acc, tiling, (grad_y, grad_acc))
+    return None, None, None, None, call.unstretch("acc", grad_acc)
+
+
+def _jvp_int_int(
+    call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, tangent_acc
+):
+    if tangent_acc is None:
+        return (None,)
+    tangent_y = call.empty("y")
+    call = call.laid_out({"tangent_acc": tangent_acc})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    precise = call.is_precise("float32")
+    ragged = call.is_ragged(batch * M, N, tangent_acc, tangent_y)
+    tiling = _pointwise_tiling(
+        batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+    )
+    call.launch(_dot_scaled_int_int_jvp, tiling, (tangent_acc, tangent_y))
+    return (tangent_y,)
+
+
+def _forward_int_float(call, save, a, sa, b, sb, acc):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "acc": acc})
+    K = call.size["K"]
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    y_product_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    )
+    a_format = call.params["a_format"]
+    a_k_pack = call.params["a_k_pack"]
+    fast_math = call.params["fast_math"]
+    options = {
+        "A_FORMAT_IS_E2M1": a_format == "e2m1",
+        "A_K_PACK": a_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "A_FORMAT_IS_E4M3": a_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "RUN_2": math.gcd(_run_length(1, 32), 8),
+        "A": call.tl_dtype["A"],
+        "PRECISION": "ieee",
+    }
+    if M <= 2 and K >= 256:
+        tiling = _vector_tiling(batch * M * N, K)
+        call.launch(
+            _dot_scaled_int_float_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options
+        )
+    if not (M <= 2 and K >= 256) and not is_split:
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
+        )
+        call.launch(
+            _dot_scaled_int_float_forward,
+            tiling,
+            (a, sa, b, sb, acc, y, None),
+            batch=batch,
+            **options,
+        )
+    if is_split and not (M <= 2 and K >= 256):
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("B"),
+            held=(1, 0),
+            loads=(4, 2, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_scaled_int_float_forward,
+            tiling,
+            (a, sa, b, sb, None, None, y_product_pieces),
+            batch=batch,
+            SPLITS=True,
+            **options,
+        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_scaled_forward_join, tiling, (acc, y_product_pieces, y))
+    return (y,)
+
+
+def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
+    if grad_y is None:
+        return None, None, None, None, None
+    grad_b = call.empty_gradient("b") if "b" in wanted else None
+    grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
+    if grad_b is None and grad_acc is None:
+        return None, None, None, None, None
+    call = call.laid_out({"a": a, "sa": sa, "sb": sb, "grad_y": grad_y})
+    M = call.size["M"]
+    batch = call.size["..."]
+    K = call.size["K"]
+    N = call.size["N"]
+    width = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (M + (width - 1)) // width
+    is_split = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    grad_right = call.scratch(K * batch * N) if grad_b is not None else None
+    grad_right_pieces = (
+        call.scratch(pieces * batch * K * N) if is_split and grad_right is not None else None
+    )
+    a_format = call.params["a_format"]
+    a_k_pack = call.params["a_k_pack"]
+    fast_math = call.params["fast_math"]
+    Kb = call.size["Kb"]
+    Nb = call.size["Nb"]
+    precise = call.is_precise("B", "uint8")
+    options = {
+        "A_FORMAT_IS_E2M1": a_format == "e2m1",
+        "A_K_PACK": a_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "A_FORMAT_IS_E4M3": a_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "A": call.tl_dtype["A"],
+        "PRECISION": "ieee",
+    }
+    if not is_split and grad_b is not None:
+        tiling = _product_tiling(
+            batch, K, N, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
+        )
+        call.launch(
+            _dot_scaled_int_float_grad_right,
+            tiling,
+            (a, sa, grad_y, grad_right, None),
+            batch=batch,
+            **options,
+        )
+    if is_split and grad_right is not None:
+        tiling = _product_tiling(
+            batch,
+            K,
+            N,
+            call.operand_dtype("float32"),
+            held=(1, 0),
+            loads=(4, 1, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_scaled_int_float_grad_right,
+            tiling,
+            (a, sa, grad_y, grad_right, grad_right_pieces),
+            batch=batch,
+            SPLITS=True,
+            **options,
+        )
+    if is_split and grad_b is not None:
+        tiling = _tall_tiling(batch * K * N, pieces)
+        call.launch(
+            _dot_scaled_grad_right_join, tiling, (grad_right_pieces, grad_right), batch=batch
+        )
+    if grad_b is not None:
+        ragged = call.is_ragged(batch * Kb, Nb, grad_b)
+        tiling = _pointwise_tiling(
+            batch * Kb, Nb, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+        )
+        call.launch(_dot_scaled_grad_b, tiling, (sb, grad_right, grad_b), batch=batch, **options)
+    if grad_acc is not None:
+        ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
+        tiling = _pointwise_tiling(
+            batch * M,
+            N,
+            items=16 if call.is_precise("float32") else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
+        )
+        call.launch(_dot_scaled_grad_acc, tiling, (grad_y, grad_acc))
+    return None, None, call.unstretch("b", grad_b), None, call.unstretch("acc", grad_acc)
+
+
+def _jvp_int_float(
+    call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, tangent_acc
+):
+    if tangent_b is None and tangent_acc is None:
+        return (None,)
+    tangent_y = call.empty("y")
+    call = call.laid_out(
+        {"a": a, "sa": sa, "sb": sb, "tangent_b": tangent_b, "tangent_acc": tangent_acc}
+    )
+    K = call.size["K"]
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_y_product_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
+    )
+    a_format = call.params["a_format"]
+    a_k_pack = call.params["a_k_pack"]
+    fast_math = call.params["fast_math"]
+    options = {
+        "A_FORMAT_IS_E2M1": a_format == "e2m1",
+        "A_K_PACK": a_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "A_FORMAT_IS_E4M3": a_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "RUN_2": math.gcd(_run_length(1, 32), 8),
+        "A": call.tl_dtype["A"],
+        "PRECISION": "ieee",
+    }
+    if not is_split:
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
+        )
+        call.launch(
+            _dot_scaled_int_float_jvp,
+            tiling,
+            (a, sa, sb, tangent_b, tangent_acc, tangent_y, None),
+            batch=batch,
+            **options,
+        )
+    if is_split and tangent_b is not None:
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("B"),
+            held=(1, 0),
+            loads=(4, 2, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_scaled_int_float_jvp,
+            tiling,
+            (a, sa, sb, tangent_b, None, None, tangent_y_product_pieces),
+            batch=batch,
+            SPLITS=True,
+            **options,
+        )
+    if is_split:
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(
+            _dot_scaled_int_float_jvp_join,
+            tiling,
+            (tangent_acc, tangent_y_product_pieces, tangent_y),
+            HAS_TANGENT_B=tangent_b is not None,
+        )
+    return (tangent_y,)
+
+
+def _forward_float_int(call, save, a, sa, b, sb, acc):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "acc": acc})
+    K = call.size["K"]
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    y_product_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    )
+    b_format = call.params["b_format"]
+    b_k_pack = call.params["b_k_pack"]
+    fast_math = call.params["fast_math"]
+    options = {
+        "B_FORMAT_IS_E2M1": b_format == "e2m1",
+        "B_K_PACK": b_k_pack,
+        "B_FORMAT_IS_E4M3": b_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "B": call.tl_dtype["B"],
+        "PRECISION": "ieee",
+    }
+    if M <= 2 and K >= 256:
+        tiling = _vector_tiling(batch * M * N, K)
+        call.launch(
+            _dot_scaled_float_int_forward_vectors,
+            tiling,
+            (a, sa, b, sb, acc, y),
+            RUN=math.gcd(_run_length(1, 2), 8),
+            RUN_2=math.gcd(_run_length(1, 32), 8),
+            **options,
+        )
+    if not (M <= 2 and K >= 256) and not is_split:
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
+        )
+        call.launch(
+            _dot_scaled_float_int_forward,
+            tiling,
+            (a, sa, b, sb, acc, y, None),
+            batch=batch,
+            RUN=math.gcd(_run_length(1, 32), 8),
+            RUN_2=math.gcd(_run_length(1, 2), 8),
+            **options,
+        )
+    if is_split and not (M <= 2 and K >= 256):
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("A"),
+            held=(1, 0),
+            loads=(2, 4, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_scaled_float_int_forward,
+            tiling,
+            (a, sa, b, sb, None, None, y_product_pieces),
+            batch=batch,
+            SPLITS=True,
+            RUN=math.gcd(_run_length(1, 32), 8),
+            RUN_2=math.gcd(_run_length(1, 2), 8),
+            **options,
+        )
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(_dot_scaled_forward_join, tiling, (acc, y_product_pieces, y))
+    return (y,)
+
+
+def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
+    if grad_y is None:
+        return None, None, None, None, None
+    grad_a = call.empty_gradient("a") if "a" in wanted else None
+    grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
+    if grad_a is None and grad_acc is None:
+        return None, None, None, None, None
+    call = call.laid_out({"sa": sa, "b": b, "sb": sb, "grad_y": grad_y})
+    N = call.size["N"]
+    batch = call.size["..."]
+    K = call.size["K"]
+    M = call.size["M"]
+    width = (N * (batch * ((K + 127) // 128) * ((M + 127) // 128)) // 131072 + 1) * 512
+    pieces = (N + (width - 1)) // width
+    is_split = N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33
+    grad_left = call.scratch(K * batch * M) if grad_a is not None else None
+    grad_left_pieces = (
+        call.scratch(pieces * batch * K * M) if is_split and grad_left is not None else None
+    )
+    b_format = call.params["b_format"]
+    b_k_pack = call.params["b_k_pack"]
+    fast_math = call.params["fast_math"]
+    Ma = call.size["Ma"]
+    Ka = call.size["Ka"]
+    precise = call.is_precise("A", "uint8")
+    options = {
+        "B_FORMAT_IS_E2M1": b_format == "e2m1",
+        "B_K_PACK": b_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "B_FORMAT_IS_E4M3": b_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "B": call.tl_dtype["B"],
+        "PRECISION": "ieee",
+    }
+    if not is_split and grad_a is not None:
+        tiling = _product_tiling(
+            batch, K, M, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
+        )
+        call.launch(
+            _dot_scaled_float_int_grad_left,
+            tiling,
+            (b, sb, grad_y, grad_left, None),
+            batch=batch,
+            **options,
+        )
+    if is_split and grad_left is not None:
+        tiling = _product_tiling(
+            batch,
+            K,
+            M,
+            call.operand_dtype("float32"),
+            held=(1, 0),
+            loads=(4, 1, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_scaled_float_int_grad_left,
+            tiling,
+            (b, sb, grad_y, grad_left, grad_left_pieces),
+            batch=batch,
+            SPLITS=True,
+            **options,
+        )
+    if is_split and grad_a is not None:
+        tiling = _tall_tiling(batch * K * M, pieces)
+        call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), batch=batch)
+    if grad_a is not None:
+        ragged = call.is_ragged(batch * Ma, Ka, grad_a)
+        tiling = _pointwise_tiling(
+            batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
+        )
+        call.launch(_dot_scaled_grad_a, tiling, (sa, grad_left, grad_a), batch=batch, **options)
+    if grad_acc is not None:
+        ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
+        tiling = _pointwise_tiling(
+            batch * M,
+            N,
+            items=16 if call.is_precise("float32") else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
+        )
+        call.launch(_dot_scaled_grad_acc, tiling, (grad_y, grad_acc))
+    return call.unstretch("a", grad_a), None, None, None, call.unstretch("acc", grad_acc)
+
+
+def _jvp_float_int(
+    call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, tangent_acc
+):
+    if tangent_a is None and tangent_acc is None:
+        return (None,)
+    tangent_y = call.empty("y")
+    call = call.laid_out(
+        {"sa": sa, "b": b, "sb": sb, "tangent_a": tangent_a, "tangent_acc": tangent_acc}
+    )
+    K = call.size["K"]
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    tangent_y_product_pieces = (
+        call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
+    )
+    fast_math = call.params["fast_math"]
+    b_format = call.params["b_format"]
+    b_k_pack = call.params["b_k_pack"]
+    options = {
+        "FAST_MATH": fast_math,
+        "RUN": math.gcd(_run_length(1, 32), 8),
+        "B_FORMAT_IS_E2M1": b_format == "e2m1",
+        "B_K_PACK": b_k_pack,
+        "RUN_2": math.gcd(_run_length(1, 2), 8),
+        "B_FORMAT_IS_E4M3": b_format == "e4m3",
+        "B": call.tl_dtype["B"],
+        "PRECISION": "ieee",
+    }
+    if not is_split:
+        tiling = _product_tiling(
+            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
+        )
+        call.launch(
+            _dot_scaled_float_int_jvp,
+            tiling,
+            (sa, b, sb, tangent_a, tangent_acc, tangent_y, None),
+            batch=batch,
+            **options,
+        )
+    if is_split and tangent_a is not None:
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            call.operand_dtype("A"),
+            held=(1, 0),
+            loads=(2, 4, 0, 0),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _dot_scaled_float_int_jvp,
+            tiling,
+            (sa, b, sb, tangent_a, None, None, tangent_y_product_pieces),
+            batch=batch,
+            SPLITS=True,
+            **options,
+        )
+    if is_split:
+        tiling = _tall_tiling(batch * M * N, pieces)
+        call.launch(
+            _dot_scaled_float_int_jvp_join,
+            tiling,
+            (tangent_acc, tangent_y_product_pieces, tangent_y),
+            HAS_TANGENT_A=tangent_a is not None,
         )
     return (tangent_y,)
 
@@ -6130,6 +4027,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float", "float"): _Overload(
+                _forward, _vjp, _jvp, saved=("a", "sa", "b", "sb"), constant=("sa", "sb")
+            ),
             ("int", "int"): _Overload(
                 _forward_int_int,
                 _vjp_int_int,
@@ -6150,9 +4050,6 @@ def _declare():
                 _jvp_float_int,
                 saved=("sa", "b", "sb"),
                 constant=("sa", "b", "sb"),
-            ),
-            ("float", "float"): _Overload(
-                _forward, _vjp, _jvp, saved=("a", "sa", "b", "sb"), constant=("sa", "sb")
             ),
         },
         params={

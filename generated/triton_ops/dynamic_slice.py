@@ -29,6 +29,7 @@ from ._runtime import (
     _Call,
     _count,
     _define_group,
+    _find_corner,
     _integers,
     _load_pair,
     _offset,
@@ -57,134 +58,6 @@ def dynamic_slice_jvp(inputs, tangents, *, sizes):
 
 
 @triton.jit
-def _dynamic_slice_bool_forward(
-    x_ptr,
-    starts_ptr,
-    y_ptr,
-    x_strides,
-    starts_strides,
-    A_axes,
-    rows,
-    B,
-    R: tl.constexpr,
-    entries,
-    V,
-    from_a_shape,
-    b_pitch,
-    b_shape,
-    a_pitch,
-    a_shape,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        offset = start + col // b_pitch[r] % b_shape[r]
-        a += offset * a_pitch[r]
-
-    x_offset = _offset(a, A_axes, x_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        offset = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
-
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
-    y = a_inside & x_taken
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _dynamic_slice_int_forward(
-    x_ptr,
-    starts_ptr,
-    y_ptr,
-    x_strides,
-    starts_strides,
-    A_axes,
-    rows,
-    B,
-    R: tl.constexpr,
-    entries,
-    V,
-    from_a_shape,
-    b_pitch,
-    b_shape,
-    a_pitch,
-    a_shape,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        offset = start + col // b_pitch[r] % b_shape[r]
-        a += offset * a_pitch[r]
-
-    x_offset = _offset(a, A_axes, x_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        offset = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
-
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
-    y = tl.where(a_inside, x_taken, 0)
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
 def _dynamic_slice_forward(
     x_ptr,
     starts_ptr,
@@ -208,9 +81,9 @@ def _dynamic_slice_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -273,9 +146,9 @@ def _dynamic_slice_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -315,6 +188,134 @@ def _dynamic_slice_vjp(
 
 
 @triton.jit
+def _dynamic_slice_bool_forward(
+    x_ptr,
+    starts_ptr,
+    y_ptr,
+    x_strides,
+    starts_strides,
+    A_axes,
+    rows,
+    B,
+    R: tl.constexpr,
+    entries,
+    V,
+    from_a_shape,
+    b_pitch,
+    b_shape,
+    a_pitch,
+    a_shape,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
+
+    x_offset = _offset(a, A_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
+    y = a_inside & x_taken
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _dynamic_slice_int_forward(
+    x_ptr,
+    starts_ptr,
+    y_ptr,
+    x_strides,
+    starts_strides,
+    A_axes,
+    rows,
+    B,
+    R: tl.constexpr,
+    entries,
+    V,
+    from_a_shape,
+    b_pitch,
+    b_shape,
+    a_pitch,
+    a_shape,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
+
+    x_offset = _offset(a, A_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
+    y = tl.where(a_inside, x_taken, 0)
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
 def _dynamic_slice_complex_forward(
     x_ptr,
     starts_ptr,
@@ -338,9 +339,9 @@ def _dynamic_slice_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -406,9 +407,9 @@ def _dynamic_slice_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -474,9 +475,9 @@ def _dynamic_slice_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -540,9 +541,9 @@ def _dynamic_slice_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -601,66 +602,6 @@ def _prepare(op, inputs, sizes):
         raise call.unmet("all(sizes <= shape(A), R)", call.params)
     _arrange(call, "y", {"B": "R"}, {})
     return call
-
-
-def _forward_bool(call, save, x, starts):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "starts": starts})
-    V = call.size["V"]
-    R = call.size["R"]
-    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
-    a_sizes = call.axes["A"]
-    b_sizes = call.axes["B"]
-    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
-    b_pitch = _pitch(call.axes["B"])
-    b_shape = b_sizes
-    a_pitch = _pitch(call.axes["A"])
-    a_shape = a_sizes
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(
-        _dynamic_slice_bool_forward,
-        tiling,
-        (x, starts, y),
-        entries=entries,
-        from_a_shape=from_a_shape,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        I_2=call.tl_dtype["I"],
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x, starts):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "starts": starts})
-    V = call.size["V"]
-    R = call.size["R"]
-    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
-    a_sizes = call.axes["A"]
-    b_sizes = call.axes["B"]
-    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
-    b_pitch = _pitch(call.axes["B"])
-    b_shape = b_sizes
-    a_pitch = _pitch(call.axes["A"])
-    a_shape = a_sizes
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(
-        _dynamic_slice_int_forward,
-        tiling,
-        (x, starts, y),
-        entries=entries,
-        from_a_shape=from_a_shape,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        I_2=call.tl_dtype["I"],
-    )
-    return (y,)
 
 
 def _forward(call, save, x, starts):
@@ -760,6 +701,66 @@ def _jvp(call, x, starts, tangent_x, tangent_starts):
         I_2=call.tl_dtype["I"],
     )
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x, starts):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "starts": starts})
+    V = call.size["V"]
+    R = call.size["R"]
+    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
+    a_sizes = call.axes["A"]
+    b_sizes = call.axes["B"]
+    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
+    b_pitch = _pitch(call.axes["B"])
+    b_shape = b_sizes
+    a_pitch = _pitch(call.axes["A"])
+    a_shape = a_sizes
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(
+        _dynamic_slice_bool_forward,
+        tiling,
+        (x, starts, y),
+        entries=entries,
+        from_a_shape=from_a_shape,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        I_2=call.tl_dtype["I"],
+    )
+    return (y,)
+
+
+def _forward_int(call, save, x, starts):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "starts": starts})
+    V = call.size["V"]
+    R = call.size["R"]
+    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
+    a_sizes = call.axes["A"]
+    b_sizes = call.axes["B"]
+    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
+    b_pitch = _pitch(call.axes["B"])
+    b_shape = b_sizes
+    a_pitch = _pitch(call.axes["A"])
+    a_shape = a_sizes
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(
+        _dynamic_slice_int_forward,
+        tiling,
+        (x, starts, y),
+        entries=entries,
+        from_a_shape=from_a_shape,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        I_2=call.tl_dtype["I"],
+    )
+    return (y,)
 
 
 def _forward_complex(call, save, x, starts):
@@ -894,11 +895,11 @@ def _declare():
             ),
         },
         overloads={
-            ("bool", "int"): _Overload(_forward_bool, constant=("x", "starts", "y")),
-            ("int", "int"): _Overload(_forward_int, constant=("x", "starts", "y")),
             ("float", "int"): _Overload(
                 _forward, _vjp, _jvp, saved=("starts",), constant=("starts",)
             ),
+            ("bool", "int"): _Overload(_forward_bool, constant=("x", "starts", "y")),
+            ("int", "int"): _Overload(_forward_int, constant=("x", "starts", "y")),
             ("complex", "int"): _Overload(
                 _forward_complex,
                 _vjp_complex,

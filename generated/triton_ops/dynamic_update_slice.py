@@ -29,6 +29,7 @@ from ._runtime import (
     _arrange,
     _Call,
     _count,
+    _find_corner,
     _load_pair,
     _offset,
     _Op,
@@ -53,6 +54,190 @@ def dynamic_update_slice_vjp(inputs, cotangents, *, wrt=None):
 def dynamic_update_slice_jvp(inputs, tangents):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents)
+
+
+@triton.jit
+def _dynamic_update_slice_forward(
+    x_ptr,
+    u_ptr,
+    starts_ptr,
+    y_ptr,
+    x_strides,
+    u_strides,
+    starts_strides,
+    B_axes,
+    A_axes,
+    rows,
+    A,
+    R: tl.constexpr,
+    a_pitch,
+    a_shape,
+    entries,
+    V,
+    from_a_shape,
+    b_pitch,
+    b_shape,
+    I_2: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, B_axes, u_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
+    u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
+    x_offset = _offset(col, A_axes, x_strides[0])
+    x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
+    y = tl.where(b_inside, u_taken, x)
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _dynamic_update_slice_grad_x(
+    starts_ptr,
+    grad_y_ptr,
+    grad_x_ptr,
+    starts_strides,
+    grad_y_strides,
+    A_axes,
+    rows,
+    A,
+    R: tl.constexpr,
+    a_pitch,
+    a_shape,
+    entries,
+    V,
+    from_a_shape,
+    b_shape,
+    COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+
+    grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
+    grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
+    total_test = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
+
+    grad_x_2 = tl.where(total_test, 0.0, grad_x)
+    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
+
+
+@triton.jit
+def _dynamic_update_slice_grad_u(
+    starts_ptr,
+    grad_y_ptr,
+    grad_u_ptr,
+    starts_strides,
+    grad_y_strides,
+    A_axes,
+    rows,
+    B,
+    R: tl.constexpr,
+    entries,
+    V,
+    from_a_shape,
+    b_pitch,
+    b_shape,
+    a_pitch,
+    a_shape,
+    I_2: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a += offset * a_pitch[r]
+
+    grad_y_offset = _offset(a, A_axes, grad_y_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
+        has_top_bit = starts_taken_masked_cast < 0
+        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
+        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        offset = start + col // b_pitch[r] % b_shape[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
+    grad_u_2 = tl.where(a_inside, grad_u, 0.0)
+    tl.store(tl.broadcast_to(grad_u_ptr + col, (ROWS, COLS)), grad_u_2, row_inside & col_inside)
 
 
 @triton.jit
@@ -81,9 +266,9 @@ def _dynamic_update_slice_bool_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -150,9 +335,9 @@ def _dynamic_update_slice_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -194,190 +379,6 @@ def _dynamic_update_slice_int_forward(
 
 
 @triton.jit
-def _dynamic_update_slice_forward(
-    x_ptr,
-    u_ptr,
-    starts_ptr,
-    y_ptr,
-    x_strides,
-    u_strides,
-    starts_strides,
-    B_axes,
-    A_axes,
-    rows,
-    A,
-    R: tl.constexpr,
-    a_pitch,
-    a_shape,
-    entries,
-    V,
-    from_a_shape,
-    b_pitch,
-    b_shape,
-    I_2: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-
-    b = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start
-        b += source * b_pitch[r]
-
-    u_offset = _offset(b, B_axes, u_strides[0])
-    b_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-
-    u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
-    x_offset = _offset(col, A_axes, x_strides[0])
-    x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
-    y = tl.where(b_inside, u_taken, x)
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _dynamic_update_slice_grad_x(
-    starts_ptr,
-    grad_y_ptr,
-    grad_x_ptr,
-    starts_strides,
-    grad_y_strides,
-    A_axes,
-    rows,
-    A,
-    R: tl.constexpr,
-    a_pitch,
-    a_shape,
-    entries,
-    V,
-    from_a_shape,
-    b_shape,
-    COMPUTE: tl.constexpr,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-
-    grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
-    grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-    total_test = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start
-        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
-
-    grad_x_2 = tl.where(total_test, 0.0, grad_x)
-    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
-
-
-@triton.jit
-def _dynamic_update_slice_grad_u(
-    starts_ptr,
-    grad_y_ptr,
-    grad_u_ptr,
-    starts_strides,
-    grad_y_strides,
-    A_axes,
-    rows,
-    B,
-    R: tl.constexpr,
-    entries,
-    V,
-    from_a_shape,
-    b_pitch,
-    b_shape,
-    a_pitch,
-    a_shape,
-    I_2: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        offset = start + col // b_pitch[r] % b_shape[r]
-        a += offset * a_pitch[r]
-
-    grad_y_offset = _offset(a, A_axes, grad_y_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
-        starts_taken_masked = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
-        starts_taken_masked_cast = starts_taken_masked.to(tl.int64)
-        has_top_bit = starts_taken_masked_cast < 0
-        is_natural = starts_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(starts_taken_masked_cast, 0)
-        raised = tl.where(is_huge, starts_taken_masked_cast, raised_maximum)
-        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        offset = start + col // b_pitch[r] % b_shape[r]
-        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
-
-    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
-    grad_u_2 = tl.where(a_inside, grad_u, 0.0)
-    tl.store(tl.broadcast_to(grad_u_ptr + col, (ROWS, COLS)), grad_u_2, row_inside & col_inside)
-
-
-@triton.jit
 def _dynamic_update_slice_complex_forward(
     x_ptr,
     u_ptr,
@@ -404,9 +405,9 @@ def _dynamic_update_slice_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -475,9 +476,9 @@ def _dynamic_update_slice_complex_grad_x(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
@@ -528,9 +529,9 @@ def _dynamic_update_slice_complex_grad_u(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -599,9 +600,9 @@ def _dynamic_update_slice_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -640,16 +641,14 @@ def _dynamic_update_slice_jvp(
 
     if tangent_u_ptr is not None:
         tangent_u_mask = b_inside & col_inside
+    tangent_u_taken = 0.0
     if tangent_u_ptr is not None:
         tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, tangent_u_mask).to(COMPUTE)
-    else:
-        tangent_u_taken = 0.0
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
+    tangent_x = 0.0
     if tangent_x_ptr is not None:
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_x = 0.0
     tangent_y = tl.where(b_inside, tangent_u_taken, tangent_x)
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
@@ -681,9 +680,9 @@ def _dynamic_update_slice_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -759,66 +758,6 @@ def _prepare(op, inputs):
         raise call.unmet("all(shape(B) <= shape(A), R)", call.params)
     _arrange(call, "y", {"A": "R"}, {})
     return call
-
-
-def _forward_bool(call, save, x, u, starts):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "u": u, "starts": starts})
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    V = call.size["V"]
-    R = call.size["R"]
-    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
-    b_sizes = call.axes["B"]
-    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
-    b_pitch = _pitch(call.axes["B"])
-    b_shape = b_sizes
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(
-        _dynamic_update_slice_bool_forward,
-        tiling,
-        (x, u, starts, y),
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        entries=entries,
-        from_a_shape=from_a_shape,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        I_2=call.tl_dtype["I"],
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x, u, starts):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "u": u, "starts": starts})
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    V = call.size["V"]
-    R = call.size["R"]
-    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
-    b_sizes = call.axes["B"]
-    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
-    b_pitch = _pitch(call.axes["B"])
-    b_shape = b_sizes
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(
-        _dynamic_update_slice_int_forward,
-        tiling,
-        (x, u, starts, y),
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        entries=entries,
-        from_a_shape=from_a_shape,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        I_2=call.tl_dtype["I"],
-    )
-    return (y,)
 
 
 def _forward(call, save, x, u, starts):
@@ -934,6 +873,66 @@ def _jvp(call, x, u, starts, tangent_x, tangent_u, tangent_starts):
         I_2=call.tl_dtype["I"],
     )
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x, u, starts):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "u": u, "starts": starts})
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    V = call.size["V"]
+    R = call.size["R"]
+    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
+    b_sizes = call.axes["B"]
+    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
+    b_pitch = _pitch(call.axes["B"])
+    b_shape = b_sizes
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(
+        _dynamic_update_slice_bool_forward,
+        tiling,
+        (x, u, starts, y),
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        entries=entries,
+        from_a_shape=from_a_shape,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        I_2=call.tl_dtype["I"],
+    )
+    return (y,)
+
+
+def _forward_int(call, save, x, u, starts):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "u": u, "starts": starts})
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    V = call.size["V"]
+    R = call.size["R"]
+    entries = tuple((1 if r >= 0 and r < V else 0) for r in range(R))
+    b_sizes = call.axes["B"]
+    from_a_shape = tuple(a_sizes[r] - b_sizes[r] for r in range(R))
+    b_pitch = _pitch(call.axes["B"])
+    b_shape = b_sizes
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(
+        _dynamic_update_slice_int_forward,
+        tiling,
+        (x, u, starts, y),
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        entries=entries,
+        from_a_shape=from_a_shape,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        I_2=call.tl_dtype["I"],
+    )
+    return (y,)
 
 
 def _forward_complex(call, save, x, u, starts):
@@ -1089,11 +1088,11 @@ def _declare():
             ),
         },
         overloads={
-            ("bool", "int"): _Overload(_forward_bool, constant=("x", "u", "starts", "y")),
-            ("int", "int"): _Overload(_forward_int, constant=("x", "u", "starts", "y")),
             ("float", "int"): _Overload(
                 _forward, _vjp, _jvp, saved=("starts",), constant=("starts",)
             ),
+            ("bool", "int"): _Overload(_forward_bool, constant=("x", "u", "starts", "y")),
+            ("int", "int"): _Overload(_forward_int, constant=("x", "u", "starts", "y")),
             ("complex", "int"): _Overload(
                 _forward_complex,
                 _vjp_complex,

@@ -25,8 +25,9 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
+    _columns,
     _count,
-    _first_column,
+    _find_corner,
     _load_pair,
     _number,
     _offset,
@@ -34,9 +35,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -56,73 +57,6 @@ def embed_diag_jvp(inputs, tangents, *, a, b):
 
 
 @triton.jit
-def _embed_diag_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    m = row % M
-    x = tl.load(x_ptr + x_row + m * x_strides[1], row_inside)
-
-    y = tl.where(m == col, tl.where(x, 1, 0), 0)
-    y_row = _offset(batch, batch_axes, y_strides[0])
-    y_offset = y_row + m * y_strides[1] + col * y_strides[2]
-    _store(y_ptr, y_offset, tl.cast(y, tl.int64) != 0, row_inside & col_inside, span)
-
-
-@triton.jit
-def _embed_diag_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    m = row % M
-    x = tl.load(x_ptr + x_row + m * x_strides[1], row_inside)
-
-    y = tl.where(m == col, x, 0)
-    y_row = _offset(batch, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, row_inside & col_inside, span)
-
-
-@triton.jit
 def _embed_diag_forward(
     x_ptr,
     y_ptr,
@@ -138,13 +72,9 @@ def _embed_diag_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
@@ -172,13 +102,9 @@ def _embed_diag_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     col_below_N = col < N
@@ -189,6 +115,65 @@ def _embed_diag_vjp(
     grad_x = tl.where(col_below_N, grad_y_taken, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, row_inside & col_inside, span)
+
+
+@triton.jit
+def _embed_diag_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    m = row % M
+    x = tl.load(x_ptr + x_row + m * x_strides[1], row_inside)
+
+    y = tl.where(m == col, tl.where(x, 1, 0), 0)
+    y_row = _offset(batch, batch_axes, y_strides[0])
+    y_offset = y_row + m * y_strides[1] + col * y_strides[2]
+    _store(y_ptr, y_offset, tl.cast(y, tl.int64) != 0, row_inside & col_inside, span)
+
+
+@triton.jit
+def _embed_diag_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    m = row % M
+    x = tl.load(x_ptr + x_row + m * x_strides[1], row_inside)
+
+    y = tl.where(m == col, x, 0)
+    y_row = _offset(batch, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, row_inside & col_inside, span)
 
 
 @triton.jit
@@ -206,9 +191,9 @@ def _embed_diag_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
@@ -240,9 +225,9 @@ def _embed_diag_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     col_below_N = col < N
@@ -274,13 +259,9 @@ def _embed_diag_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
@@ -309,9 +290,9 @@ def _embed_diag_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
@@ -345,30 +326,6 @@ def _prepare(op, inputs, a, b):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    ragged = call.is_ragged(batch * M, N, y)
-    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_embed_diag_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    ragged = call.is_ragged(batch * M, N, y)
-    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_embed_diag_int_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -377,7 +334,7 @@ def _forward(call, save, x):
     N = call.size["N"]
     ragged = call.is_ragged(batch * M, N, y)
     tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_embed_diag_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_embed_diag_forward, tiling, (x, y))
     return (y,)
 
 
@@ -395,7 +352,7 @@ def _vjp(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         batch, M, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_embed_diag_vjp, tiling, (grad_y, grad_x), RAGGED=ragged)
+    call.launch(_embed_diag_vjp, tiling, (grad_y, grad_x))
     return (grad_x,)
 
 
@@ -409,8 +366,32 @@ def _jvp(call, x, tangent_x):
     N = call.size["N"]
     ragged = call.is_ragged(batch * M, N, tangent_y)
     tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_embed_diag_jvp, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_embed_diag_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    ragged = call.is_ragged(batch * M, N, y)
+    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_embed_diag_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    ragged = call.is_ragged(batch * M, N, y)
+    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_embed_diag_int_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -479,9 +460,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"a": "int", "b": "int"},

@@ -24,7 +24,8 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load_pair,
     _number,
     _offset,
@@ -32,10 +33,10 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
     _tall_tiling,
-    _within,
 )
 
 
@@ -55,70 +56,6 @@ def expand_dims_jvp(inputs, tangents, *, axis):
 
 
 @triton.jit
-def _expand_dims_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    outer = row % rows
-    x_row = _offset(outer, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    y = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-
-    size1 = row // rows
-    y_row = _offset(outer, outer_axes, y_strides[1])
-    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, inside, span)
-
-
-@triton.jit
-def _expand_dims_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    outer = row % rows
-    x_row = _offset(outer, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    y = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-
-    size1 = row // rows
-    y_row = _offset(outer, outer_axes, y_strides[1])
-    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, inside, span)
-
-
-@triton.jit
 def _expand_dims_forward(
     x_ptr,
     y_ptr,
@@ -133,13 +70,9 @@ def _expand_dims_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
@@ -166,24 +99,50 @@ def _expand_dims_vjp(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
     outer = row // inner
     grad_y_row = _offset(outer, outer_axes, grad_y_strides[1])
-    inner_2 = row % inner
+    inner_for_grad_y = row % inner
     first_col = tl.zeros((), tl.int64)
     while first_col < 1:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, 1, COLS)
-        grad_y_offset = grad_y_row + inner_2 * grad_y_strides[2] + col * grad_y_strides[0]
+        col, col_inside = _columns(first_col, 1, COLS)
+        grad_y_offset = grad_y_row + inner_for_grad_y * grad_y_strides[2] + col * grad_y_strides[0]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, grad_y, 0.0)
         first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
+
+
+@triton.jit
+def _expand_dims_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    outer = row % rows
+    x_row = _offset(outer, outer_axes, x_strides[0])
+    inside = row_inside & col_inside
+    y = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+
+    size1 = row // rows
+    y_row = _offset(outer, outer_axes, y_strides[1])
+    _store(y_ptr, size1 * y_strides[0] + y_row + col * y_strides[2], y, inside, span)
 
 
 @triton.jit
@@ -200,9 +159,9 @@ def _expand_dims_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
@@ -231,19 +190,18 @@ def _expand_dims_complex_vjp(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
     outer = row // inner
     grad_y_row = _offset(outer, outer_axes, grad_y_strides[1])
-    inner_2 = row % inner
+    inner_for_grad_y = row % inner
     first_col = tl.zeros((), tl.int64)
     while first_col < 1:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, 1, COLS)
-        grad_y_offset = (grad_y_row + inner_2 * grad_y_strides[2] + col * grad_y_strides[0]) * 2
+        col, col_inside = _columns(first_col, 1, COLS)
+        grad_y_row_2 = grad_y_row + inner_for_grad_y * grad_y_strides[2]
+        grad_y_offset = (grad_y_row_2 + col * grad_y_strides[0]) * 2
         inside = row_inside & col_inside
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, inside).to(COMPUTE)
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
@@ -273,13 +231,9 @@ def _expand_dims_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     outer = row % rows
     tangent_x_row = _offset(outer, outer_axes, tangent_x_strides[0])
@@ -307,9 +261,9 @@ def _expand_dims_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     outer = row % rows
     tangent_x_row = _offset(outer, outer_axes, tangent_x_strides[0])
@@ -334,28 +288,6 @@ def _prepare(op, inputs, axis):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_expand_dims_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_expand_dims_int_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y}, peel=True)
@@ -366,7 +298,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_expand_dims_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_expand_dims_forward, tiling, (x, y))
     return (y,)
 
 
@@ -396,8 +328,30 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_expand_dims_jvp, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_expand_dims_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_expand_dims_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_expand_dims_bool_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -466,9 +420,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"axis": "int"},

@@ -25,8 +25,9 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
+    _columns,
     _count,
-    _first_column,
+    _find_corner,
     _load_pair,
     _number,
     _offset,
@@ -34,9 +35,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -56,74 +57,6 @@ def extract_diag_jvp(inputs, tangents, *, a, b):
 
 
 @triton.jit
-def _extract_diag_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    D,
-    M,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, D, COLS, RAGGED)
-    span = (first_col, D) if RAGGED else None
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_mask = (col < M) & (col < N)
-    x_offset = x_row + col * x_strides[1] + col * x_strides[2]
-    x_taken = tl.load(x_ptr + x_offset, x_mask & row_inside & col_inside)
-
-    y = x_mask & x_taken
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
-
-
-@triton.jit
-def _extract_diag_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    D,
-    M,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, D, COLS, RAGGED)
-    span = (first_col, D) if RAGGED else None
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_mask = (col < M) & (col < N)
-    x_offset = x_row + col * x_strides[1] + col * x_strides[2]
-    x_taken = tl.load(x_ptr + x_offset, x_mask & row_inside & col_inside)
-
-    y = tl.where(x_mask, x_taken, 0)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
-
-
-@triton.jit
 def _extract_diag_forward(
     x_ptr,
     y_ptr,
@@ -140,13 +73,9 @@ def _extract_diag_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, D, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     x_mask = (col < M) & (col < N)
@@ -175,13 +104,9 @@ def _extract_diag_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -194,6 +119,66 @@ def _extract_diag_vjp(
     grad_x_row = _offset(batch, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + m * grad_x_strides[1] + col * grad_x_strides[2]
     _store(grad_x_ptr, grad_x_offset, grad_x_2, row_inside & col_inside, span)
+
+
+@triton.jit
+def _extract_diag_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    D,
+    M,
+    N,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_mask = (col < M) & (col < N)
+    x_offset = x_row + col * x_strides[1] + col * x_strides[2]
+    x_taken = tl.load(x_ptr + x_offset, x_mask & row_inside & col_inside)
+
+    y = x_mask & x_taken
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
+
+
+@triton.jit
+def _extract_diag_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    D,
+    M,
+    N,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_mask = (col < M) & (col < N)
+    x_offset = x_row + col * x_strides[1] + col * x_strides[2]
+    x_taken = tl.load(x_ptr + x_offset, x_mask & row_inside & col_inside)
+
+    y = tl.where(x_mask, x_taken, 0)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
 
 @triton.jit
@@ -212,9 +197,9 @@ def _extract_diag_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
     x_row = _offset(row, batch_axes, x_strides[0])
     x_mask = (col < M) & (col < N)
@@ -245,9 +230,9 @@ def _extract_diag_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -283,13 +268,9 @@ def _extract_diag_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, D, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_mask = (col < M) & (col < N)
@@ -319,9 +300,9 @@ def _extract_diag_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_mask = (col < M) & (col < N)
@@ -357,28 +338,6 @@ def _prepare(op, inputs, a, b):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    D = call.size["D"]
-    ragged = call.is_ragged(batch, D, y)
-    tiling = _pointwise_tiling(batch, D, ragged=ragged, tall=call.is_crossed)
-    call.launch(_extract_diag_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    D = call.size["D"]
-    ragged = call.is_ragged(batch, D, y)
-    tiling = _pointwise_tiling(batch, D, ragged=ragged, tall=call.is_crossed)
-    call.launch(_extract_diag_int_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -389,7 +348,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         batch, D, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_extract_diag_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_extract_diag_forward, tiling, (x, y))
     return (y,)
 
 
@@ -405,7 +364,7 @@ def _vjp(call, wanted, grad_y):
     N = call.size["N"]
     ragged = call.is_ragged(batch * M, N, grad_x)
     tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_extract_diag_vjp, tiling, (grad_y, grad_x), RAGGED=ragged)
+    call.launch(_extract_diag_vjp, tiling, (grad_y, grad_x))
     return (grad_x,)
 
 
@@ -421,8 +380,30 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         batch, D, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_extract_diag_jvp, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_extract_diag_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    D = call.size["D"]
+    ragged = call.is_ragged(batch, D, y)
+    tiling = _pointwise_tiling(batch, D, ragged=ragged, tall=call.is_crossed)
+    call.launch(_extract_diag_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    D = call.size["D"]
+    ragged = call.is_ragged(batch, D, y)
+    tiling = _pointwise_tiling(batch, D, ragged=ragged, tall=call.is_crossed)
+    call.launch(_extract_diag_int_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -492,9 +473,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"a": "int", "b": "int"},

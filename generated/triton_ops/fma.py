@@ -20,14 +20,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -64,13 +65,9 @@ def _fma_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -104,13 +101,9 @@ def _fma_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -155,13 +148,9 @@ def _fma_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
@@ -182,9 +171,11 @@ def _fma_jvp(
         tangent_c_offset = tangent_c_row + col * tangent_c_strides[1]
         tangent_c = _load(tangent_c_ptr, tangent_c_offset, inside, span).to(COMPUTE)
 
-    tangent_y_choice = tangent_a * b if tangent_a_ptr is not None else 0.0
-    tangent_y_choice_2 = a * tangent_b if tangent_b_ptr is not None else 0.0
-    tangent_y_sum = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+    tangent_y_sum = 0.0
+    if tangent_a_ptr is not None:
+        tangent_y_sum = tangent_a * b
+    if tangent_b_ptr is not None:
+        tangent_y_sum += a * tangent_b
     tangent_y = tangent_y_sum + tangent_c if tangent_c_ptr is not None else tangent_y_sum
     _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
@@ -205,7 +196,7 @@ def _forward(call, save, a, b, c):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_fma_forward, tiling, (a, b, c, y), RAGGED=ragged)
+    call.launch(_fma_forward, tiling, (a, b, c, y))
     return (y,)
 
 
@@ -225,7 +216,7 @@ def _vjp(call, wanted, a, b, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_fma_vjp, tiling, (a, b, grad_y, grad_a, grad_b, grad_c), RAGGED=ragged)
+    call.launch(_fma_vjp, tiling, (a, b, grad_y, grad_a, grad_b, grad_c))
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
 
 
@@ -244,7 +235,7 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_fma_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_c, tangent_y), RAGGED=ragged)
+    call.launch(_fma_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_c, tangent_y))
     return (tangent_y,)
 
 

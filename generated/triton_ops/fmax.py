@@ -26,14 +26,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -68,13 +69,9 @@ def _fmax_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -106,13 +103,9 @@ def _fmax_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -162,13 +155,9 @@ def _fmax_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -189,9 +178,12 @@ def _fmax_jvp(
     to_a = (a >= b) | (b_isnan & ~a_isnan)
     to_b = (b >= a) | (a_isnan & ~b_isnan)
     share = tl.where(a == b, 0.5, 1.0)
-    tangent_y_choice = tl.where(to_a, tangent_a, 0.0) if tangent_a_ptr is not None else 0.0
-    tangent_y_choice_2 = tl.where(to_b, tangent_b, 0.0) if tangent_b_ptr is not None else 0.0
-    tangent_y = (tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2) * share
+    tangent_y_sum = 0.0
+    if tangent_a_ptr is not None:
+        tangent_y_sum = tl.where(to_a, tangent_a, 0.0)
+    if tangent_b_ptr is not None:
+        tangent_y_sum += tl.where(to_b, tangent_b, 0.0)
+    tangent_y = tl.cast(tangent_y_sum, COMPUTE) * share
     tangent_y_mask = tl.cast(tangent_a_ptr is not None, tl.int1) & to_a
     tangent_y_test = tangent_y_mask | (tl.cast(tangent_b_ptr is not None, tl.int1) & to_b)
     tangent_y_2 = tl.where(tangent_y_test, tangent_y, 0.0)
@@ -214,7 +206,7 @@ def _forward(call, save, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_fmax_forward, tiling, (a, b, y), RAGGED=ragged)
+    call.launch(_fmax_forward, tiling, (a, b, y))
     return (y,)
 
 
@@ -233,7 +225,7 @@ def _vjp(call, wanted, a, b, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_fmax_vjp, tiling, (a, b, grad_y, grad_a, grad_b), RAGGED=ragged)
+    call.launch(_fmax_vjp, tiling, (a, b, grad_y, grad_a, grad_b))
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
 
@@ -251,7 +243,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_fmax_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y), RAGGED=ragged)
+    call.launch(_fmax_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y))
     return (tangent_y,)
 
 

@@ -25,10 +25,12 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
+    _columns,
     _count,
     _define_group,
     _DeviceOp,
     _dtype_named,
+    _find_corner,
     _first_column,
     _integers,
     _load,
@@ -39,8 +41,8 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store_pair,
-    _within,
 )
 
 
@@ -60,37 +62,13 @@ def full_jvp(inputs, tangents, *, shape, dtype, device=None):
 
 
 @triton.jit
-def _full_bool_forward(v_ptr, y_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    y = tl.load(v_ptr)
-
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _full_int_forward(v_ptr, y_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    y = tl.load(v_ptr)
-
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
 def _full_forward(
     v_ptr, y_ptr, rows, A, COMPUTE: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     y = tl.load(v_ptr).to(COMPUTE)
 
@@ -121,13 +99,25 @@ def _full_vjp(
 
 
 @triton.jit
+def _full_bool_forward(v_ptr, y_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    y = tl.load(v_ptr)
+
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
 def _full_complex_forward(
     v_ptr, y_ptr, rows, A, COMPUTE: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     v_real = tl.load(v_ptr).to(COMPUTE)
     v_imag = tl.load(v_ptr + 1).to(COMPUTE)
@@ -162,40 +152,10 @@ def _full_complex_vjp(
     tl.store(tl.broadcast_to(grad_v_ptr + 1, (ROWS, 1)), grad_v_imag, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _full_vjp_wide(
     grad_y_ptr,
     grad_v_ptr,
-    grad_y_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < A:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, A, COLS)
-        grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-        lane_grad_v += tl.where(col_inside, grad_y, 0.0)
-        first_col += COLS
-
-    grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _full_vjp_pieces(
-    grad_y_ptr,
     grad_v_pieces_ptr,
     grad_y_strides,
     A_axes,
@@ -203,30 +163,35 @@ def _full_vjp_pieces(
     A,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, A)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, A) if SPLITS else A
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
         lane_grad_v += tl.where(col_inside, grad_y, 0.0)
         first_col += COLS
 
     grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(grad_v_pieces_ptr + piece, (ROWS, 1)), grad_v, row_inside)
+    if SPLITS:
+        tl.store(tl.broadcast_to(grad_v_pieces_ptr + piece, (ROWS, 1)), grad_v, row_inside)
+    else:
+        tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v, row_inside)
 
 
 @triton.jit
@@ -242,14 +207,12 @@ def _full_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         grad_v_pieces = _load(grad_v_pieces_ptr, col, col_inside, span)
         lane_grad_v += tl.where(col_inside, grad_v_pieces, 0.0)
@@ -270,55 +233,19 @@ def _full_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     tangent_y = tl.load(tangent_v_ptr).to(COMPUTE)
 
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _full_complex_vjp_wide(
     grad_y_ptr,
     grad_v_ptr,
-    grad_y_strides,
-    A_axes,
-    rows,
-    A,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < A:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, A, COLS)
-        grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
-        grad_y_offset_2 = grad_y_offset * 2
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, col_inside).to(COMPUTE)
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, col_inside).to(COMPUTE)
-        lane_grad_v_imag += tl.where(col_inside, grad_y_imag, 0.0)
-        lane_grad_v_real += tl.where(col_inside, grad_y_real, 0.0)
-        first_col += COLS
-
-    grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v_real, row_inside)
-    grad_v_imag = tl.sum(lane_grad_v_imag, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(grad_v_ptr + 1, (ROWS, 1)), grad_v_imag, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _full_complex_vjp_pieces(
-    grad_y_ptr,
     grad_v_real_pieces_ptr,
     grad_v_imag_pieces_ptr,
     grad_y_strides,
@@ -327,24 +254,26 @@ def _full_complex_vjp_pieces(
     A,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, A)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, A) if SPLITS else A
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_offset * 2
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, col_inside).to(COMPUTE)
@@ -354,9 +283,17 @@ def _full_complex_vjp_pieces(
         first_col += COLS
 
     grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(grad_v_real_pieces_ptr + piece, (ROWS, 1)), grad_v_real, row_inside)
     grad_v_imag = tl.sum(lane_grad_v_imag, 1, keep_dims=True)
-    tl.store(tl.broadcast_to(grad_v_imag_pieces_ptr + piece, (ROWS, 1)), grad_v_imag, row_inside)
+    if SPLITS:
+        tl.store(
+            tl.broadcast_to(grad_v_real_pieces_ptr + piece, (ROWS, 1)), grad_v_real, row_inside
+        )
+        tl.store(
+            tl.broadcast_to(grad_v_imag_pieces_ptr + piece, (ROWS, 1)), grad_v_imag, row_inside
+        )
+    else:
+        tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v_real, row_inside)
+        tl.store(tl.broadcast_to(grad_v_ptr + 1, (ROWS, 1)), grad_v_imag, row_inside)
 
 
 @triton.jit
@@ -373,15 +310,13 @@ def _full_complex_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         grad_v_imag_pieces = _load(grad_v_imag_pieces_ptr, col, col_inside, span)
         grad_v_real_pieces = _load(grad_v_real_pieces_ptr, col, col_inside, span)
@@ -406,9 +341,9 @@ def _full_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     tangent_v_real = tl.load(tangent_v_ptr).to(COMPUTE)
     tangent_v_imag = tl.load(tangent_v_ptr + 1).to(COMPUTE)
@@ -430,22 +365,6 @@ def _prepare(op, inputs, shape, dtype):
     return call
 
 
-def _forward_bool(call, save, v, device):
-    y = call.empty("y")
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(_full_bool_forward, tiling, (v, y))
-    return (y,)
-
-
-def _forward_int(call, save, v, device):
-    y = call.empty("y")
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(_full_int_forward, tiling, (v, y))
-    return (y,)
-
-
 def _forward(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
@@ -464,20 +383,21 @@ def _vjp(call, wanted, grad_y):
     A = call.size["A"]
     width = (A // 1048576 + 1) * 1024
     pieces = (A + width - 1) // width
-    grad_v_pieces = call.scratch(pieces) if A >= 65536 else None
+    is_split = A >= 65536
+    grad_v_pieces = call.scratch(pieces) if is_split else None
     precise = call.is_precise("T")
     if A <= 8192:
         tiling = _row_tiling(1, A, items=16 if precise else 32)
         call.launch(_full_vjp, tiling, (grad_y, grad_v))
     if A > 8192 and A < 65536:
         tiling = _loop_tiling(1, A, accumulators=1, items=16 if precise else 32)
-        call.launch(_full_vjp_wide, tiling, (grad_y, grad_v))
-    if A >= 65536:
+        call.launch(_full_vjp_wide, tiling, (grad_y, grad_v, None))
+    if is_split:
         tiling = _pieces_tiling(1, A, pieces, width)
-        call.launch(_full_vjp_pieces, tiling, (grad_y, grad_v_pieces), pieces=pieces, width=width)
+        call.launch(_full_vjp_wide, tiling, (grad_y, None, grad_v_pieces), SPLITS=True)
         ragged = call.is_ragged(1, pieces, grad_v_pieces)
-        tiling = _loop_tiling(1, pieces, accumulators=1)
-        call.launch(_full_vjp_join, tiling, (grad_v_pieces, grad_v), RAGGED=ragged)
+        tiling = _loop_tiling(1, pieces, accumulators=1, ragged=ragged)
+        call.launch(_full_vjp_join, tiling, (grad_v_pieces, grad_v))
     return grad_v, None
 
 
@@ -489,6 +409,22 @@ def _jvp(call, v, device, tangent_v, tangent_device):
     tiling = _pointwise_tiling(1, A)
     call.launch(_full_jvp, tiling, (tangent_v, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, v, device):
+    y = call.empty("y")
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(_full_bool_forward, tiling, (v, y))
+    return (y,)
+
+
+def _forward_int(call, save, v, device):
+    y = call.empty("y")
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(_full_bool_forward, tiling, (v, y))
+    return (y,)
 
 
 def _forward_complex(call, save, v, device):
@@ -509,8 +445,9 @@ def _vjp_complex(call, wanted, grad_y):
     A = call.size["A"]
     width = (A // 1048576 + 1) * 1024
     pieces = (A + width - 1) // width
-    grad_v_real_pieces = call.scratch(pieces) if A >= 65536 else None
-    grad_v_imag_pieces = call.scratch(pieces) if A >= 65536 else None
+    is_split = A >= 65536
+    grad_v_real_pieces = call.scratch(pieces) if is_split else None
+    grad_v_imag_pieces = call.scratch(pieces) if is_split else None
     precise = call.is_precise("T")
     if A <= 8192:
         tiling = _row_tiling(1, A, items=16 if precise else 32)
@@ -518,24 +455,24 @@ def _vjp_complex(call, wanted, grad_y):
     if A > 8192 and A < 65536:
         tiling = _loop_tiling(1, A, accumulators=2, items=16 if precise else 32)
         call.launch(
-            _full_complex_vjp_wide, tiling, (call.do(_parts, grad_y), call.do(_parts, grad_v))
+            _full_complex_vjp_wide,
+            tiling,
+            (call.do(_parts, grad_y), call.do(_parts, grad_v), None, None),
         )
-    if A >= 65536:
+    if is_split:
         tiling = _pieces_tiling(1, A, pieces, width)
         call.launch(
-            _full_complex_vjp_pieces,
+            _full_complex_vjp_wide,
             tiling,
-            (call.do(_parts, grad_y), grad_v_real_pieces, grad_v_imag_pieces),
-            pieces=pieces,
-            width=width,
+            (call.do(_parts, grad_y), None, grad_v_real_pieces, grad_v_imag_pieces),
+            SPLITS=True,
         )
         ragged = call.is_ragged(1, pieces, grad_v_imag_pieces, grad_v_real_pieces)
-        tiling = _loop_tiling(1, pieces, accumulators=2)
+        tiling = _loop_tiling(1, pieces, accumulators=2, ragged=ragged)
         call.launch(
             _full_complex_vjp_join,
             tiling,
             (grad_v_real_pieces, grad_v_imag_pieces, call.do(_parts, grad_v)),
-            RAGGED=ragged,
         )
     return grad_v, None
 
@@ -576,9 +513,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp, constant=("device",)),
             ("bool",): _Overload(_forward_bool, constant=("v", "device", "y")),
             ("int",): _Overload(_forward_int, constant=("v", "device", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp, constant=("device",)),
             ("complex",): _Overload(
                 _forward_complex, _vjp_complex, _jvp_complex, constant=("device",)
             ),

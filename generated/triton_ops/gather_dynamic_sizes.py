@@ -38,6 +38,7 @@ from ._runtime import (
     _Call,
     _count,
     _define_group,
+    _find_corner,
     _integers,
     _load_pair,
     _number,
@@ -113,6 +114,102 @@ def gather_dynamic_sizes_jvp(
 
 
 @triton.jit
+def _gather_dynamic_sizes_forward(
+    x_ptr,
+    idx_ptr,
+    y_ptr,
+    x_strides,
+    idx_strides,
+    y_strides,
+    batch_axes,
+    V_axes,
+    A_axes,
+    W_axes,
+    rows,
+    W,
+    R: tl.constexpr,
+    from_start_index_map,
+    component,
+    V,
+    from_a_shape,
+    is_mapped,
+    e_pitch,
+    e_shape,
+    a_pitch,
+    a_shape,
+    I_2: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < W
+
+    idx_row = _offset(row, batch_axes, idx_strides[0])
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
+    x_offset = _offset(a, A_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside).to(COMPUTE)
+    y = tl.where(a_inside, x_taken, 0.0)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    y_offset = _offset(col, W_axes, y_strides[1])
+    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
+
+
+@triton.jit
+def _gather_dynamic_sizes_vjp(
+    grad_x_2_ptr, grad_x_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    grad_x = tl.load(grad_x_2_ptr + col, col_inside)
+
+    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x, row_inside & col_inside)
+
+
+@triton.jit
 def _gather_dynamic_sizes_bool_forward(
     x_ptr,
     idx_ptr,
@@ -141,9 +238,9 @@ def _gather_dynamic_sizes_bool_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     idx_row = _offset(row, batch_axes, idx_strides[0])
@@ -222,9 +319,9 @@ def _gather_dynamic_sizes_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     idx_row = _offset(row, batch_axes, idx_strides[0])
@@ -275,102 +372,6 @@ def _gather_dynamic_sizes_int_forward(
 
 
 @triton.jit
-def _gather_dynamic_sizes_forward(
-    x_ptr,
-    idx_ptr,
-    y_ptr,
-    x_strides,
-    idx_strides,
-    y_strides,
-    batch_axes,
-    V_axes,
-    A_axes,
-    W_axes,
-    rows,
-    W,
-    R: tl.constexpr,
-    from_start_index_map,
-    component,
-    V,
-    from_a_shape,
-    is_mapped,
-    e_pitch,
-    e_shape,
-    a_pitch,
-    a_shape,
-    I_2: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < W
-
-    idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
-        idx_test = tl.cast(component[r], tl.int64) >= 0
-        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
-        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
-        has_top_bit = idx_taken_masked_cast < 0
-        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
-        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
-        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start = clamp_out * is_mapped[r]
-        within = col // e_pitch[r] % e_shape[r]
-        offset = start + within
-        a += offset * a_pitch[r]
-
-    x_offset = _offset(a, A_axes, x_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
-        idx_test = tl.cast(component[r], tl.int64) >= 0
-        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
-        idx_taken_masked = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
-        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
-        has_top_bit = idx_taken_masked_cast < 0
-        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
-        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
-        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start = clamp_out * is_mapped[r]
-        within = col // e_pitch[r] % e_shape[r]
-        offset = start + within
-        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
-
-    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside).to(COMPUTE)
-    y = tl.where(a_inside, x_taken, 0.0)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = _offset(col, W_axes, y_strides[1])
-    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
-
-
-@triton.jit
-def _gather_dynamic_sizes_vjp(
-    grad_x_2_ptr, grad_x_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    grad_x = tl.load(grad_x_2_ptr + col, col_inside)
-
-    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x, row_inside & col_inside)
-
-
-@triton.jit
 def _gather_dynamic_sizes_complex_forward(
     x_ptr,
     idx_ptr,
@@ -400,9 +401,9 @@ def _gather_dynamic_sizes_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     idx_row = _offset(row, batch_axes, idx_strides[0])
@@ -460,9 +461,9 @@ def _gather_dynamic_sizes_complex_vjp(
     grad_x_real_ptr, grad_x_imag_ptr, grad_x_ptr, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_x_real = tl.load(grad_x_real_ptr + col, col_inside)
     grad_x_imag = tl.load(grad_x_imag_ptr + col, col_inside)
@@ -498,9 +499,9 @@ def _gather_dynamic_sizes_vjp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -580,9 +581,9 @@ def _gather_dynamic_sizes_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     idx_row = _offset(row, batch_axes, idx_strides[0])
@@ -661,9 +662,9 @@ def _gather_dynamic_sizes_complex_grad_x_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -742,9 +743,9 @@ def _gather_dynamic_sizes_complex_grad_x_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -825,9 +826,9 @@ def _gather_dynamic_sizes_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     idx_row = _offset(row, batch_axes, idx_strides[0])
@@ -1046,106 +1047,6 @@ def _prepare(
     return call
 
 
-def _forward_bool(call, save, x, idx, ref):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "y": y})
-    start_index_map = call.params["start_index_map"]
-    K = call.size["K"]
-    R = call.size["R"]
-    component = tuple(
-        sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 for r in range(R)
-    )
-    V = call.size["V"]
-    from_start_index_map = tuple(
-        (
-            1
-            if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0
-            and sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 < V
-            else 0
-        )
-        for r in range(R)
-    )
-    a_sizes = call.axes["A"]
-    e_sizes = call.axes["E"]
-    from_a_shape = tuple(a_sizes[r] - e_sizes[r] for r in range(R))
-    is_mapped = tuple(
-        (1 if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0 else 0)
-        for r in range(R)
-    )
-    e_pitch = _pitch(call.axes["E"])
-    e_shape = e_sizes
-    a_pitch = _pitch(call.axes["A"])
-    a_shape = a_sizes
-    batch = call.size["..."]
-    W = call.size["W"]
-    tiling = _pointwise_tiling(batch, W, tall=call.is_crossed)
-    call.launch(
-        _gather_dynamic_sizes_bool_forward,
-        tiling,
-        (x, idx, y),
-        from_start_index_map=from_start_index_map,
-        component=component,
-        from_a_shape=from_a_shape,
-        is_mapped=is_mapped,
-        e_pitch=e_pitch,
-        e_shape=e_shape,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        I_2=call.tl_dtype["I"],
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x, idx, ref):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "y": y})
-    start_index_map = call.params["start_index_map"]
-    K = call.size["K"]
-    R = call.size["R"]
-    component = tuple(
-        sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 for r in range(R)
-    )
-    V = call.size["V"]
-    from_start_index_map = tuple(
-        (
-            1
-            if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0
-            and sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 < V
-            else 0
-        )
-        for r in range(R)
-    )
-    a_sizes = call.axes["A"]
-    e_sizes = call.axes["E"]
-    from_a_shape = tuple(a_sizes[r] - e_sizes[r] for r in range(R))
-    is_mapped = tuple(
-        (1 if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0 else 0)
-        for r in range(R)
-    )
-    e_pitch = _pitch(call.axes["E"])
-    e_shape = e_sizes
-    a_pitch = _pitch(call.axes["A"])
-    a_shape = a_sizes
-    batch = call.size["..."]
-    W = call.size["W"]
-    tiling = _pointwise_tiling(batch, W, tall=call.is_crossed)
-    call.launch(
-        _gather_dynamic_sizes_int_forward,
-        tiling,
-        (x, idx, y),
-        from_start_index_map=from_start_index_map,
-        component=component,
-        from_a_shape=from_a_shape,
-        is_mapped=is_mapped,
-        e_pitch=e_pitch,
-        e_shape=e_shape,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        I_2=call.tl_dtype["I"],
-    )
-    return (y,)
-
-
 def _forward(call, save, x, idx, ref):
     y = call.empty("y")
     call = call.laid_out({"x": x, "idx": idx, "y": y})
@@ -1309,6 +1210,106 @@ def _jvp(call, x, idx, ref, tangent_x, tangent_idx, tangent_ref):
     return (tangent_y,)
 
 
+def _forward_bool(call, save, x, idx, ref):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "y": y})
+    start_index_map = call.params["start_index_map"]
+    K = call.size["K"]
+    R = call.size["R"]
+    component = tuple(
+        sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 for r in range(R)
+    )
+    V = call.size["V"]
+    from_start_index_map = tuple(
+        (
+            1
+            if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0
+            and sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 < V
+            else 0
+        )
+        for r in range(R)
+    )
+    a_sizes = call.axes["A"]
+    e_sizes = call.axes["E"]
+    from_a_shape = tuple(a_sizes[r] - e_sizes[r] for r in range(R))
+    is_mapped = tuple(
+        (1 if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0 else 0)
+        for r in range(R)
+    )
+    e_pitch = _pitch(call.axes["E"])
+    e_shape = e_sizes
+    a_pitch = _pitch(call.axes["A"])
+    a_shape = a_sizes
+    batch = call.size["..."]
+    W = call.size["W"]
+    tiling = _pointwise_tiling(batch, W, tall=call.is_crossed)
+    call.launch(
+        _gather_dynamic_sizes_bool_forward,
+        tiling,
+        (x, idx, y),
+        from_start_index_map=from_start_index_map,
+        component=component,
+        from_a_shape=from_a_shape,
+        is_mapped=is_mapped,
+        e_pitch=e_pitch,
+        e_shape=e_shape,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        I_2=call.tl_dtype["I"],
+    )
+    return (y,)
+
+
+def _forward_int(call, save, x, idx, ref):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "y": y})
+    start_index_map = call.params["start_index_map"]
+    K = call.size["K"]
+    R = call.size["R"]
+    component = tuple(
+        sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 for r in range(R)
+    )
+    V = call.size["V"]
+    from_start_index_map = tuple(
+        (
+            1
+            if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0
+            and sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 < V
+            else 0
+        )
+        for r in range(R)
+    )
+    a_sizes = call.axes["A"]
+    e_sizes = call.axes["E"]
+    from_a_shape = tuple(a_sizes[r] - e_sizes[r] for r in range(R))
+    is_mapped = tuple(
+        (1 if sum((k + 1 if start_index_map[k] == r else 0) for k in range(K)) - 1 >= 0 else 0)
+        for r in range(R)
+    )
+    e_pitch = _pitch(call.axes["E"])
+    e_shape = e_sizes
+    a_pitch = _pitch(call.axes["A"])
+    a_shape = a_sizes
+    batch = call.size["..."]
+    W = call.size["W"]
+    tiling = _pointwise_tiling(batch, W, tall=call.is_crossed)
+    call.launch(
+        _gather_dynamic_sizes_int_forward,
+        tiling,
+        (x, idx, y),
+        from_start_index_map=from_start_index_map,
+        component=component,
+        from_a_shape=from_a_shape,
+        is_mapped=is_mapped,
+        e_pitch=e_pitch,
+        e_shape=e_shape,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        I_2=call.tl_dtype["I"],
+    )
+    return (y,)
+
+
 def _forward_complex(call, save, x, idx, ref):
     y = call.empty("y")
     call = call.laid_out({"x": x, "idx": idx, "y": y})
@@ -1414,7 +1415,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         a_pitch=a_pitch,
         I_2=call.tl_dtype["I"],
     )
-    tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
         _gather_dynamic_sizes_complex_grad_x_imag_scatter,
         tiling,
@@ -1526,11 +1526,11 @@ def _declare():
             ),
         },
         overloads={
-            ("bool", "int"): _Overload(_forward_bool, constant=("x", "idx", "ref", "y")),
-            ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "ref", "y")),
             ("float", "int"): _Overload(
                 _forward, _vjp, _jvp, saved=("idx",), constant=("idx", "ref")
             ),
+            ("bool", "int"): _Overload(_forward_bool, constant=("x", "idx", "ref", "y")),
+            ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "ref", "y")),
             ("complex", "int"): _Overload(
                 _forward_complex,
                 _vjp_complex,

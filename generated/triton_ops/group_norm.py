@@ -33,6 +33,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -43,8 +44,8 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _strips,
-    _within,
 )
 
 
@@ -96,19 +97,18 @@ def _group_norm_forward(
     g = row % G
     c_quotient = col // inner
     c = c_quotient // outer
-    outer_2 = c_quotient % outer
-    x_offset = _offset(outer_2, outer_axes, x_strides[3])
-    inner_2 = col % inner
+    outer_for_x = c_quotient % outer
+    x_offset = _offset(outer_for_x, outer_axes, x_strides[3])
+    inner_for_x = col % inner
     inside = row_inside & col_inside
-    x_offset_2 = inner_2 * x_strides[4]
+    x_offset_2 = inner_for_x * x_strides[4]
     x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
     x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
     if weight_ptr is not None:
         weight_offset = g * weight_strides[0] + c * weight_strides[1]
+    weight = 1.0
     if weight_ptr is not None:
         weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
-    else:
-        weight = 1.0
     if bias_ptr is not None:
         bias_offset = g * bias_strides[0] + c * bias_strides[1]
     bias = tl.load(bias_ptr + bias_offset, inside).to(COMPUTE) if bias_ptr is not None else 0.0
@@ -165,23 +165,21 @@ def _group_norm_vjp(
     grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     c_quotient = col // inner
     c = c_quotient // outer
-    outer_2 = c_quotient % outer
-    grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
-    inner_2 = col % inner
+    outer_for_grad_y = c_quotient % outer
+    grad_y_offset = _offset(outer_for_grad_y, outer_axes, grad_y_strides[3])
+    inner_for_grad_y = col % inner
     if grad_x_ptr is not None and weight_ptr is not None:
         weight_offset = kept * weight_strides[0] + c * weight_strides[1]
     if grad_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + weight_offset, col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-    x_offset = _offset(outer_2, outer_axes, x_strides[3])
+    x_offset = _offset(outer_for_grad_y, outer_axes, x_strides[3])
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         inside = row_inside & col_inside
-        grad_y_offset_2 = inner_2 * grad_y_strides[4]
+        grad_y_offset_2 = inner_for_grad_y * grad_y_strides[4]
         grad_y_offset_3 = (
             row * grad_y_strides[0]
             + kept * grad_y_strides[1]
@@ -192,7 +190,7 @@ def _group_norm_vjp(
         grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
         row_offset = row * kept_rows + kept
         variance = tl.load(variance_ptr + row_offset, row_inside)
-        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_2 = inner_for_grad_y * x_strides[4]
         x_offset_3 = (
             row * x_strides[0] + kept * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
         )
@@ -244,15 +242,13 @@ def _group_norm_vjp_finish(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_bias = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         strips_quotient = col // inner
         strips_2 = strips_quotient // outer
         outer_2 = strips_quotient % outer
@@ -288,7 +284,7 @@ def _rsqrt(x):
         return tl.where(tiny, root * 2.0**12, root)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _group_norm_forward_wide(
     x_ptr,
     weight_ptr,
@@ -296,113 +292,11 @@ def _group_norm_forward_wide(
     y_ptr,
     variance_ptr,
     center_ptr,
-    x_strides,
-    weight_strides,
-    bias_strides,
-    outer_axes,
-    rows,
-    cols,
-    G,
-    inner,
-    outer,
-    C,
-    batch,
-    eps: tl.float64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    eps = tl.full((), eps, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_drift = tl.zeros((ROWS, 1), COMPUTE)
-    lane_count = tl.zeros((ROWS, 1), COMPUTE)
-    sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    b = row // G
-    g = row % G
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        covered = tl.minimum(first_col + COLS, cols) - tl.maximum(first_col, 0)
-        c_quotient = col // inner
-        c = c_quotient // outer
-        outer_2 = c_quotient % outer
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        inner_2 = col % inner
-        inside = row_inside & col_inside
-        x_offset_2 = inner_2 * x_strides[4]
-        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
-        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
-        masked = tl.where(col_inside, x, 0.0)
-        tile_sum_x = tl.sum(masked, 1, keep_dims=True)
-        new_sum_x = sum_x_so_far + tile_sum_x
-        counted = lane_count + covered.to(COMPUTE)
-        new_mean = new_sum_x / counted
-        deviation = tl.where(col_inside, x - new_mean, 0.0)
-        lane_squares += deviation * deviation
-        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / mean_so_far_maximum
-        drift_difference = mean_so_far - new_mean
-        lane_drift += lane_count * drift_difference * drift_difference
-        lane_count = counted
-        sum_x_so_far = new_sum_x
-        first_col += COLS
-
-    sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
-    center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
-    reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
-    mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    variance_sum_difference = mean_so_far - center
-    variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
-    reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
-    variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
-    rstd = _rsqrt(variance)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        c_quotient = col // inner
-        c = c_quotient // outer
-        outer_2 = c_quotient % outer
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        inner_2 = col % inner
-        inside = row_inside & col_inside
-        x_offset_2 = inner_2 * x_strides[4]
-        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
-        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
-        if weight_ptr is not None:
-            weight_offset = g * weight_strides[0] + c * weight_strides[1]
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        if bias_ptr is not None:
-            bias_offset = g * bias_strides[0] + c * bias_strides[1]
-        bias = tl.load(bias_ptr + bias_offset, inside).to(COMPUTE) if bias_ptr is not None else 0.0
-        centered = x - center
-        normed = centered * rstd
-        y = normed * weight + bias
-        tl.store(y_ptr + row * cols + col, y, inside)
-        first_col += COLS
-
-    if variance_ptr is not None:
-        tl.store(variance_ptr + row, variance, row_inside)
-    if center_ptr is not None:
-        tl.store(center_ptr + row, center, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _group_norm_forward_pieces(
-    x_ptr,
     sum_x_pieces_ptr,
     variance_sum_pieces_ptr,
     x_strides,
+    weight_strides,
+    bias_strides,
     outer_axes,
     rows,
     cols,
@@ -411,37 +305,46 @@ def _group_norm_forward_pieces(
     G,
     inner,
     outer,
+    C,
+    batch,
+    eps: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
+    if SPLITS:
+        piece_offset = piece * width
+    start = piece_offset if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     b = row // G
     g = row % G
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        covered = tl.minimum(first_col + COLS, piece_end) - tl.maximum(first_col, 0)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        covered = tl.minimum(first_col + COLS, end) - tl.maximum(first_col, 0)
         c_quotient = col // inner
         c = c_quotient // outer
-        outer_2 = c_quotient % outer
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        inner_2 = col % inner
-        x_offset_2 = inner_2 * x_strides[4]
+        outer_for_x = c_quotient % outer
+        x_offset = _offset(outer_for_x, outer_axes, x_strides[3])
+        inner_for_x = col % inner
+        inside = row_inside & col_inside
+        x_offset_2 = inner_for_x * x_strides[4]
         x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
-        x = tl.load(x_ptr + x_offset_3, row_inside & col_inside).to(COMPUTE)
+        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
         new_sum_x = sum_x_so_far + tile_sum_x
@@ -458,17 +361,60 @@ def _group_norm_forward_pieces(
         first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(sum_x_pieces_ptr + row_offset, sum_x, row_inside)
-    reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
+    squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    piece_variance_sum_ratio = sum_x / tl.minimum(cols - piece_start, width).to(COMPUTE)
-    piece_variance_sum_difference = mean_so_far - piece_variance_sum_ratio
-    piece_variance_sum_term = lane_count * piece_variance_sum_difference
-    piece_variance_sum_sum = lane_drift + piece_variance_sum_term * piece_variance_sum_difference
-    reduce_piece_variance_sum_sum = tl.sum(piece_variance_sum_sum, 1, keep_dims=True)
-    piece_variance_sum = reduce_lane_squares + reduce_piece_variance_sum_sum
-    tl.store(variance_sum_pieces_ptr + row_offset, piece_variance_sum, row_inside)
+    if SPLITS:
+        sum_x_pieces_piece = row * pieces + piece
+        tl.store(sum_x_pieces_ptr + sum_x_pieces_piece, sum_x, row_inside)
+        piece_length = tl.minimum(cols - piece_offset, width).to(COMPUTE)
+        piece_variance_sum_difference = mean_so_far - sum_x / piece_length
+        piece_variance_sum_term = lane_count * piece_variance_sum_difference
+        piece_variance_sum_term_2 = piece_variance_sum_term * piece_variance_sum_difference
+        piece_variance_sum_sum = tl.sum(lane_drift + piece_variance_sum_term_2, 1, keep_dims=True)
+        piece_variance_sum = squares + piece_variance_sum_sum
+        tl.store(variance_sum_pieces_ptr + sum_x_pieces_piece, piece_variance_sum, row_inside)
+    else:
+        center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
+        variance_sum_difference = mean_so_far - center
+        variance_sum_term = lane_count * variance_sum_difference * variance_sum_difference
+        variance_sum_sum = tl.sum(lane_drift + variance_sum_term, 1, keep_dims=True)
+        variance_sum = squares + variance_sum_sum
+        variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
+        rstd = _rsqrt(variance)
+        first_col = tl.zeros((), tl.int64)
+        while first_col < cols:
+            col, col_inside = _columns(first_col, cols, COLS)
+            c_quotient = col // inner
+            c = c_quotient // outer
+            outer_for_x = c_quotient % outer
+            x_offset = _offset(outer_for_x, outer_axes, x_strides[3])
+            inner_for_x = col % inner
+            inside = row_inside & col_inside
+            x_offset_2 = inner_for_x * x_strides[4]
+            x_offset_3 = (
+                b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
+            )
+            x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
+            if weight_ptr is not None:
+                weight_offset = g * weight_strides[0] + c * weight_strides[1]
+            weight = 1.0
+            if weight_ptr is not None:
+                weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
+            if bias_ptr is not None:
+                bias_offset = g * bias_strides[0] + c * bias_strides[1]
+            bias = 0.0
+            if bias_ptr is not None:
+                bias = tl.load(bias_ptr + bias_offset, inside).to(COMPUTE)
+            centered = x - center
+            normed = centered * rstd
+            y = normed * weight + bias
+            tl.store(y_ptr + row * cols + col, y, inside)
+            first_col += COLS
+
+    if not SPLITS and variance_ptr is not None:
+        tl.store(variance_ptr + row, variance, row_inside)
+    if not SPLITS and center_ptr is not None:
+        tl.store(center_ptr + row, center, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -502,15 +448,13 @@ def _group_norm_forward_join(
     """Few long rows: each program joins all pieces' results, then writes its own piece."""
     eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_x = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
+        col, col_inside = _columns(first_col, pieces, COLS)
         offset = row * pieces + col
         inside = row_inside & col_inside
         sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
@@ -522,45 +466,41 @@ def _group_norm_forward_join(
     center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
+        col, col_inside = _columns(first_col, pieces, COLS)
         offset = row * pieces + col
         inside = row_inside & col_inside
         variance_sum_pieces = tl.load(variance_sum_pieces_ptr + offset, inside)
         sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
-        variance_sum_cast = tl.minimum(cols - col * width, width).to(COMPUTE)
-        variance_sum_difference = sum_x_pieces / variance_sum_cast - center
-        square_variance_sum_difference = variance_sum_difference * variance_sum_difference
-        variance_sum_term = variance_sum_cast * square_variance_sum_difference
+        piece_length = tl.minimum(cols - col * width, width).to(COMPUTE)
+        variance_sum_difference = sum_x_pieces / piece_length - center
+        variance_sum_term = piece_length * (variance_sum_difference * variance_sum_difference)
         lane_variance_sum += tl.where(col_inside, variance_sum_pieces + variance_sum_term, 0.0)
         first_col += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
+    start = piece * width
+    end = tl.minimum((piece + 1) * width, cols)
     b = row // G
     g = row % G
     variance_sum = tl.sum(lane_variance_sum, 1, keep_dims=True)
     variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
     rstd = _rsqrt(variance)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         c_quotient = col // inner
         c = c_quotient // outer
-        outer_2 = c_quotient % outer
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        inner_2 = col % inner
+        outer_for_x = c_quotient % outer
+        x_offset = _offset(outer_for_x, outer_axes, x_strides[3])
+        inner_for_x = col % inner
         inside = row_inside & col_inside
-        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_2 = inner_for_x * x_strides[4]
         x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
         x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
-        else:
-            weight = 1.0
         if bias_ptr is not None:
             bias_offset = g * bias_strides[0] + c * bias_strides[1]
         bias = tl.load(bias_ptr + bias_offset, inside).to(COMPUTE) if bias_ptr is not None else 0.0
@@ -577,7 +517,7 @@ def _group_norm_forward_join(
         tl.store(center_ptr + row, center, variance_mask)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _group_norm_vjp_statistics(
     x_ptr,
     weight_ptr,
@@ -586,79 +526,6 @@ def _group_norm_vjp_statistics(
     center_ptr,
     grad_x_sum_ptr,
     grad_rstd_ptr,
-    x_strides,
-    weight_strides,
-    grad_y_strides,
-    outer_axes,
-    rows,
-    cols,
-    G,
-    inner,
-    outer,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    b = row // G
-    g = row % G
-    center = tl.load(center_ptr + row, row_inside)
-    variance = tl.load(variance_ptr + row, row_inside)
-    rstd = _rsqrt(variance)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        c_quotient = col // inner
-        c = c_quotient // outer
-        outer_2 = c_quotient % outer
-        grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
-        inner_2 = col % inner
-        inside = row_inside & col_inside
-        grad_y_offset_2 = inner_2 * grad_y_strides[4]
-        grad_y_offset_3 = (
-            b * grad_y_strides[0]
-            + g * grad_y_strides[1]
-            + c * grad_y_strides[2]
-            + grad_y_offset
-            + grad_y_offset_2
-        )
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
-        if weight_ptr is not None:
-            weight_offset = g * weight_strides[0] + c * weight_strides[1]
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        x_offset_2 = inner_2 * x_strides[4]
-        x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
-        x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
-        grad_normed = grad_y * weight
-        centered = x - center
-        lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
-        lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
-        first_col += COLS
-
-    grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-    tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
-    grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-    tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _group_norm_vjp_pieces(
-    x_ptr,
-    weight_ptr,
-    grad_y_ptr,
-    variance_ptr,
-    center_ptr,
     grad_x_sum_pieces_ptr,
     grad_rstd_pieces_ptr,
     x_strides,
@@ -672,38 +539,40 @@ def _group_norm_vjp_pieces(
     G,
     inner,
     outer,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     b = row // G
     g = row % G
-    if grad_rstd_pieces_ptr is not None:
+    if grad_rstd_ptr is not None:
         center = tl.load(center_ptr + row, row_inside)
-    if grad_x_sum_pieces_ptr is not None:
+    if grad_x_sum_ptr is not None:
         variance = tl.load(variance_ptr + row, row_inside)
         rstd = _rsqrt(variance)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         c_quotient = col // inner
         c = c_quotient // outer
-        outer_2 = c_quotient % outer
-        grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
-        inner_2 = col % inner
+        outer_for_grad_y = c_quotient % outer
+        grad_y_offset = _offset(outer_for_grad_y, outer_axes, grad_y_strides[3])
+        inner_for_grad_y = col % inner
         inside = row_inside & col_inside
-        grad_y_offset_2 = inner_2 * grad_y_strides[4]
+        grad_y_offset_2 = inner_for_grad_y * grad_y_strides[4]
         grad_y_offset_3 = (
             b * grad_y_strides[0]
             + g * grad_y_strides[1]
@@ -714,32 +583,38 @@ def _group_norm_vjp_pieces(
         grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        if grad_rstd_pieces_ptr is not None:
-            x_offset = _offset(outer_2, outer_axes, x_strides[3])
-            x_offset_2 = inner_2 * x_strides[4]
+        if grad_rstd_ptr is not None:
+            x_offset = _offset(outer_for_grad_y, outer_axes, x_strides[3])
+            x_offset_2 = inner_for_grad_y * x_strides[4]
             x_offset_3 = (
                 b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
             )
             x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         grad_normed = grad_y * weight
-        if grad_rstd_pieces_ptr is not None:
+        if grad_rstd_ptr is not None:
             centered = x - center
             lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
-        if grad_x_sum_pieces_ptr is not None:
+        if grad_x_sum_ptr is not None:
             lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
         first_col += COLS
 
-    row_offset = row * pieces + piece
-    if grad_x_sum_pieces_ptr is not None:
+    if grad_x_sum_ptr is not None:
         grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_ptr + row_offset, grad_x_sum, row_inside)
-    if grad_rstd_pieces_ptr is not None:
+    if SPLITS:
+        piece_offset = row * pieces + piece
+    if SPLITS and grad_x_sum_ptr is not None:
+        tl.store(grad_x_sum_pieces_ptr + piece_offset, grad_x_sum, row_inside)
+    if grad_rstd_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-        tl.store(grad_rstd_pieces_ptr + row_offset, grad_rstd, row_inside)
+    if SPLITS and grad_rstd_ptr is not None:
+        tl.store(grad_rstd_pieces_ptr + piece_offset, grad_rstd, row_inside)
+    if not SPLITS and grad_x_sum_ptr is not None:
+        tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
+    if not SPLITS and grad_rstd_ptr is not None:
+        tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
 
 
 @triton.jit
@@ -757,15 +632,13 @@ def _group_norm_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -821,23 +694,21 @@ def _group_norm_vjp_wide(
     grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     c_quotient = col // inner
     c = c_quotient // outer
-    outer_2 = c_quotient % outer
-    grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
-    inner_2 = col % inner
+    outer_for_grad_y = c_quotient % outer
+    grad_y_offset = _offset(outer_for_grad_y, outer_axes, grad_y_strides[3])
+    inner_for_grad_y = col % inner
     if grad_x_ptr is not None and weight_ptr is not None:
         weight_offset = kept * weight_strides[0] + c * weight_strides[1]
     if grad_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + weight_offset, col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-    x_offset = _offset(outer_2, outer_axes, x_strides[3])
+    x_offset = _offset(outer_for_grad_y, outer_axes, x_strides[3])
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         inside = row_inside & col_inside
-        grad_y_offset_2 = inner_2 * grad_y_strides[4]
+        grad_y_offset_2 = inner_for_grad_y * grad_y_strides[4]
         grad_y_offset_3 = (
             row * grad_y_strides[0]
             + kept * grad_y_strides[1]
@@ -848,7 +719,7 @@ def _group_norm_vjp_wide(
         grad_y = tl.load(grad_y_ptr + grad_y_offset_3, inside).to(COMPUTE)
         row_offset = row * kept_rows + kept
         variance = tl.load(variance_ptr + row_offset, row_inside)
-        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_2 = inner_for_grad_y * x_strides[4]
         x_offset_3 = (
             row * x_strides[0] + kept * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
         )
@@ -909,6 +780,7 @@ def _group_norm_jvp(
 ):
     """Whole rows, held in registers."""
     eps = tl.full((), eps, COMPUTE)
+    has_tangent_y_sum: tl.constexpr = tangent_weight_ptr is not None or tangent_x_ptr is not None
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < cols
@@ -918,21 +790,20 @@ def _group_norm_jvp(
     inside = row_inside & col_inside
     if tangent_bias_ptr is not None:
         tangent_bias_offset = g * tangent_bias_strides[0] + c * tangent_bias_strides[1]
+    tangent_bias = 0.0
     if tangent_bias_ptr is not None:
         tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, inside).to(COMPUTE)
-    else:
-        tangent_bias = 0.0
     b = row // G
-    outer_2 = c_quotient % outer
-    x_offset = _offset(outer_2, outer_axes, x_strides[3])
-    inner_2 = col % inner
-    x_offset_2 = inner_2 * x_strides[4]
+    outer_for_tangent_x = c_quotient % outer
+    x_offset = _offset(outer_for_tangent_x, outer_axes, x_strides[3])
+    inner_for_tangent_x = col % inner
+    x_offset_2 = inner_for_tangent_x * x_strides[4]
     x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
     x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
     if tangent_x_ptr is not None:
-        tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
+        tangent_x_offset = _offset(outer_for_tangent_x, outer_axes, tangent_x_strides[3])
         tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-        tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+        tangent_x_offset_2 = inner_for_tangent_x * tangent_x_strides[4]
         tangent_x_offset_3 = (
             tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
         )
@@ -940,17 +811,15 @@ def _group_norm_jvp(
     if tangent_x_ptr is not None and weight_ptr is not None:
         weight_offset = g * weight_strides[0] + c * weight_strides[1]
     if tangent_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
-        else:
-            weight = 1.0
     if tangent_weight_ptr is not None:
         tangent_weight_offset = g * tangent_weight_strides[0] + c * tangent_weight_strides[1]
-    if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+    if has_tangent_y_sum:
+        tangent_weight = 0.0
         if tangent_weight_ptr is not None:
             tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, inside).to(COMPUTE)
-        else:
-            tangent_weight = 0.0
 
     if tangent_x_ptr is not None:
         tangent_center_sum = tl.sum(tl.where(col_inside, tangent_x, 0.0), 1, keep_dims=True)
@@ -965,21 +834,21 @@ def _group_norm_jvp(
     tangent_y_difference = tl.cast(tangent_bias, COMPUTE) - tangent_y_choice
     if tangent_x_ptr is not None:
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_x * centered, 0.0), 1, keep_dims=True)
-    if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+    if has_tangent_y_sum:
         normed = centered * rstd
     if tangent_x_ptr is not None:
         tangent_y_ratio = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
-    if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+    if has_tangent_y_sum:
         tangent_y_choice_2 = tangent_y_ratio * weight if tangent_x_ptr is not None else 0.0
         tangent_y_term = (tl.cast(tangent_weight, COMPUTE) - tangent_y_choice_2) * normed
-        tangent_y_sum_2 = tangent_y_difference + tangent_y_term
-    if tangent_weight_ptr is not None or tangent_x_ptr is not None:
-        tangent_y_choice_3 = tangent_y_sum_2
+    if has_tangent_y_sum:
+        tangent_y_choice_3 = tangent_y_difference + tangent_y_term
     else:
         tangent_y_choice_3 = tangent_y_difference
     if tangent_x_ptr is not None:
-        tangent_y_sum_3 = tangent_y_choice_3 + rstd * weight * tangent_x
-    tangent_y = tangent_y_sum_3 if tangent_x_ptr is not None else tangent_y_choice_3
+        tangent_y = tangent_y_choice_3 + rstd * weight * tangent_x
+    else:
+        tangent_y = tangent_y_choice_3
     tl.store(tangent_y_ptr + row * cols + col, tangent_y, inside)
 
 
@@ -1011,9 +880,9 @@ def _group_norm_jvp_wide(
 ):
     """Rows of any width, a tile at a time."""
     eps = tl.full((), eps, COMPUTE)
+    has_tangent_y_sum: tl.constexpr = tangent_weight_ptr is not None or tangent_x_ptr is not None
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
@@ -1024,22 +893,21 @@ def _group_norm_jvp_wide(
     g = row % G
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         covered = tl.minimum(first_col + COLS, cols) - tl.maximum(first_col, 0)
         c_quotient = col // inner
         c = c_quotient // outer
-        outer_2 = c_quotient % outer
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        inner_2 = col % inner
+        outer_for_x = c_quotient % outer
+        x_offset = _offset(outer_for_x, outer_axes, x_strides[3])
+        inner_for_x = col % inner
         inside = row_inside & col_inside
-        x_offset_2 = inner_2 * x_strides[4]
+        x_offset_2 = inner_for_x * x_strides[4]
         x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
         x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         if tangent_x_ptr is not None:
-            tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
+            tangent_x_offset = _offset(outer_for_x, outer_axes, tangent_x_strides[3])
             tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+            tangent_x_offset_2 = inner_for_x * tangent_x_strides[4]
             tangent_x_offset_3 = (
                 tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
             )
@@ -1067,22 +935,21 @@ def _group_norm_jvp_wide(
     if tangent_x_ptr is not None:
         first_col = tl.zeros((), tl.int64)
         while first_col < cols:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, cols, COLS)
+            col, col_inside = _columns(first_col, cols, COLS)
             c_quotient = col // inner
             c = c_quotient // outer
-            outer_2 = c_quotient % outer
-            tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
-            inner_2 = col % inner
+            outer_for_x = c_quotient % outer
+            tangent_x_offset = _offset(outer_for_x, outer_axes, tangent_x_strides[3])
+            inner_for_x = col % inner
             inside = row_inside & col_inside
             tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+            tangent_x_offset_2 = inner_for_x * tangent_x_strides[4]
             tangent_x_offset_3 = (
                 tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
             )
             tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_3, inside).to(COMPUTE)
-            x_offset = _offset(outer_2, outer_axes, x_strides[3])
-            x_offset_2 = inner_2 * x_strides[4]
+            x_offset = _offset(outer_for_x, outer_axes, x_strides[3])
+            x_offset_2 = inner_for_x * x_strides[4]
             x_offset_3 = (
                 b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
             )
@@ -1091,12 +958,12 @@ def _group_norm_jvp_wide(
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * centered, 0.0)
             first_col += COLS
 
-    reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
+    squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
     variance_sum_difference = mean_so_far - center
     variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
     reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
+    variance_sum = squares + reduce_variance_sum_sum
     variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
     rstd = _rsqrt(variance)
     if tangent_x_ptr is not None:
@@ -1107,43 +974,39 @@ def _group_norm_jvp_wide(
         tangent_y_ratio = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         c_quotient = col // inner
         c = c_quotient // outer
         inside = row_inside & col_inside
         if tangent_bias_ptr is not None:
             tangent_bias_offset = g * tangent_bias_strides[0] + c * tangent_bias_strides[1]
+        tangent_bias = 0.0
         if tangent_bias_ptr is not None:
             tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, inside).to(COMPUTE)
-        else:
-            tangent_bias = 0.0
-        outer_2 = c_quotient % outer
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        inner_2 = col % inner
-        x_offset_2 = inner_2 * x_strides[4]
+        outer_for_x = c_quotient % outer
+        x_offset = _offset(outer_for_x, outer_axes, x_strides[3])
+        inner_for_x = col % inner
+        x_offset_2 = inner_for_x * x_strides[4]
         x_offset_3 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset + x_offset_2
         x = tl.load(x_ptr + x_offset_3, inside).to(COMPUTE)
         if tangent_x_ptr is not None and weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
         if tangent_x_ptr is not None:
+            weight = 1.0
             if weight_ptr is not None:
                 weight = tl.load(weight_ptr + weight_offset, inside).to(COMPUTE)
-            else:
-                weight = 1.0
         if tangent_weight_ptr is not None:
             tangent_weight_offset = g * tangent_weight_strides[0] + c * tangent_weight_strides[1]
-        if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+        if has_tangent_y_sum:
+            tangent_weight = 0.0
             if tangent_weight_ptr is not None:
                 tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, inside).to(
                     COMPUTE
                 )
-            else:
-                tangent_weight = 0.0
         if tangent_x_ptr is not None:
-            tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
+            tangent_x_offset = _offset(outer_for_x, outer_axes, tangent_x_strides[3])
             tangent_x_row = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_2 = inner_2 * tangent_x_strides[4]
+            tangent_x_offset_2 = inner_for_x * tangent_x_strides[4]
             tangent_x_offset_3 = (
                 tangent_x_row + c * tangent_x_strides[2] + tangent_x_offset + tangent_x_offset_2
             )
@@ -1151,18 +1014,18 @@ def _group_norm_jvp_wide(
         tangent_y_choice = tangent_y_term * weight if tangent_x_ptr is not None else 0.0
         tangent_y_difference = tl.cast(tangent_bias, COMPUTE) - tangent_y_choice
         centered = x - center
-        if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+        if has_tangent_y_sum:
             normed = centered * rstd
             tangent_y_choice_2 = tangent_y_ratio * weight if tangent_x_ptr is not None else 0.0
             tangent_y_term_2 = (tl.cast(tangent_weight, COMPUTE) - tangent_y_choice_2) * normed
-            tangent_y_sum_2 = tangent_y_difference + tangent_y_term_2
-        if tangent_weight_ptr is not None or tangent_x_ptr is not None:
-            tangent_y_choice_3 = tangent_y_sum_2
+        if has_tangent_y_sum:
+            tangent_y_choice_3 = tangent_y_difference + tangent_y_term_2
         else:
             tangent_y_choice_3 = tangent_y_difference
         if tangent_x_ptr is not None:
-            tangent_y_sum_3 = tangent_y_choice_3 + rstd * weight * tangent_x
-        tangent_y = tangent_y_sum_3 if tangent_x_ptr is not None else tangent_y_choice_3
+            tangent_y = tangent_y_choice_3 + rstd * weight * tangent_x
+        else:
+            tangent_y = tangent_y_choice_3
         tl.store(tangent_y_ptr + row * cols + col, tangent_y, inside)
         first_col += COLS
 
@@ -1188,14 +1051,11 @@ def _forward(call, save, x, weight, bias):
     inner = call.size["inner"]
     width = (B * G * (C * outer * inner) // 1048576 + 1) * 1024
     pieces = (C * outer * inner + width - 1) // width
+    is_split = C * outer * inner >= 65536 and B * G <= 127
     variance = call.scratch(B * G) if save else None
     center = call.scratch(B * G) if save else None
-    sum_x_pieces = (
-        call.scratch(B * G * pieces) if C * outer * inner >= 65536 and B * G <= 127 else None
-    )
-    variance_sum_pieces = (
-        call.scratch(B * G * pieces) if C * outer * inner >= 65536 and B * G <= 127 else None
-    )
+    sum_x_pieces = call.scratch(B * G * pieces) if is_split else None
+    variance_sum_pieces = call.scratch(B * G * pieces) if is_split else None
     batch = call.size["..."]
     precise = call.is_precise("T", "W")
     if C * outer * inner <= 8192:
@@ -1203,27 +1063,27 @@ def _forward(call, save, x, weight, bias):
         call.launch(
             _group_norm_forward, tiling, (x, weight, bias, y, variance, center), batch=batch
         )
-    if C * outer * inner > 8192 and not (C * outer * inner >= 65536 and B * G <= 127):
+    if C * outer * inner > 8192 and not is_split:
         tiling = _loop_tiling(B * G, C * outer * inner, accumulators=1, items=16 if precise else 32)
         call.launch(
-            _group_norm_forward_wide, tiling, (x, weight, bias, y, variance, center), batch=batch
+            _group_norm_forward_wide,
+            tiling,
+            (x, weight, bias, y, variance, center, None, None),
+            batch=batch,
         )
-    if C * outer * inner >= 65536 and B * G <= 127:
+    if is_split:
         tiling = _pieces_tiling(B * G, C * outer * inner, pieces, width)
         call.launch(
-            _group_norm_forward_pieces,
+            _group_norm_forward_wide,
             tiling,
-            (x, sum_x_pieces, variance_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, None, None, sum_x_pieces, variance_sum_pieces),
+            batch=batch,
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(B * G, C * outer * inner, pieces, width)
         call.launch(
             _group_norm_forward_join,
             tiling,
             (x, weight, bias, sum_x_pieces, variance_sum_pieces, y, variance, center),
-            pieces=pieces,
-            width=width,
             batch=batch,
         )
     return y, variance, center
@@ -1246,6 +1106,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
     strips = _strips(B, C * outer * inner, G, call.device, whole_rows=True)
     width = (B * G * (C * outer * inner) // 1048576 + 1) * 1024
     pieces = (C * outer * inner + width - 1) // width
+    is_split = C * outer * inner >= 65536 and B * G <= 127
     grad_weight_partial = (
         call.scratch(strips * G * C * outer * inner) if grad_weight is not None else None
     )
@@ -1255,15 +1116,9 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
     grad_x_sum = call.scratch(B * G) if C * outer * inner > 8192 and grad_x is not None else None
     grad_rstd = call.scratch(B * G) if C * outer * inner > 8192 and grad_x is not None else None
     grad_x_sum_pieces = (
-        call.scratch(B * G * pieces)
-        if C * outer * inner >= 65536 and B * G <= 127 and grad_x_sum is not None
-        else None
+        call.scratch(B * G * pieces) if is_split and grad_x_sum is not None else None
     )
-    grad_rstd_pieces = (
-        call.scratch(B * G * pieces)
-        if C * outer * inner >= 65536 and B * G <= 127 and grad_rstd is not None
-        else None
-    )
+    grad_rstd_pieces = call.scratch(B * G * pieces) if is_split and grad_rstd is not None else None
     batch = call.size["..."]
     precise = call.is_precise("T", "W")
     if C * outer * inner <= 8192:
@@ -1276,43 +1131,38 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             kept_rows=G,
             batch=batch,
         )
-    if (
-        C * outer * inner > 8192
-        and not (C * outer * inner >= 65536 and B * G <= 127)
-        and grad_x is not None
-    ):
+    if C * outer * inner > 8192 and not is_split and grad_x is not None:
         tiling = _loop_tiling(B * G, C * outer * inner, accumulators=2, items=16 if precise else 32)
         call.launch(
             _group_norm_vjp_statistics,
             tiling,
-            (x, weight, grad_y, variance, center, grad_x_sum, grad_rstd),
+            (x, weight, grad_y, variance, center, grad_x_sum, grad_rstd, None, None),
         )
-    if (
-        C * outer * inner >= 65536
-        and B * G <= 127
-        and (grad_x_sum is not None or grad_rstd is not None)
-    ):
+    if is_split and (grad_x_sum is not None or grad_rstd is not None):
         tiling = _pieces_tiling(B * G, C * outer * inner, pieces, width)
         call.launch(
-            _group_norm_vjp_pieces,
+            _group_norm_vjp_statistics,
             tiling,
-            (x, weight, grad_y, variance, center, grad_x_sum_pieces, grad_rstd_pieces),
-            pieces=pieces,
-            width=width,
+            (
+                x,
+                weight,
+                grad_y,
+                variance,
+                center,
+                grad_x_sum,
+                grad_rstd,
+                grad_x_sum_pieces,
+                grad_rstd_pieces,
+            ),
+            SPLITS=True,
         )
-    if (
-        C * outer * inner >= 65536
-        and B * G <= 127
-        and C * outer * inner > 8192
-        and grad_x is not None
-    ):
+    if is_split and C * outer * inner > 8192 and grad_x is not None:
         ragged = call.is_ragged(B * G, pieces, grad_rstd_pieces, grad_x_sum_pieces)
-        tiling = _loop_tiling(B * G, pieces, accumulators=2)
+        tiling = _loop_tiling(B * G, pieces, accumulators=2, ragged=ragged)
         call.launch(
             _group_norm_vjp_join,
             tiling,
             (grad_x_sum_pieces, grad_rstd_pieces, grad_x_sum, grad_rstd),
-            RAGGED=ragged,
         )
     if C * outer * inner > 8192:
         tiling = _pointwise_tiling(B, C * outer * inner, strips * G, items=16 if precise else 32)

@@ -23,14 +23,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _number,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -54,13 +55,9 @@ def _histogram_forward(
     counts_2_ptr, counts_ptr, rows, B, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, B, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, B, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS, RAGGED)
+    _, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, B, COLS, RAGGED)
     span = (first_col, B) if RAGGED else None
     counts = _load(counts_2_ptr, col, col_inside, span).to(tl.int32)
 
@@ -82,18 +79,13 @@ def _histogram_forward_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    _, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
+    mask = tl.full((), True, tl.int1)
     if mask_ptr is not None:
         mask = _load(mask_ptr, col * mask_strides[0], col_inside, span)
-    else:
-        mask = tl.full((), True, tl.int1)
     x = _load(x_ptr, col * x_strides[0], col_inside, span).to(tl.int64)
 
     counts_2_mask = row_inside & col_inside & (x >= 0) & (x < B)
@@ -122,10 +114,10 @@ def _forward(call, save, x, mask):
     N = call.size["N"]
     ragged = call.is_ragged(1, N, mask, x)
     tiling = _pointwise_tiling(1, N, ragged=ragged)
-    call.launch(_histogram_forward_scatter, tiling, (x, mask, counts_2), RAGGED=ragged)
+    call.launch(_histogram_forward_scatter, tiling, (x, mask, counts_2))
     ragged = call.is_ragged(1, B, counts_2, counts)
     tiling = _pointwise_tiling(1, B, ragged=ragged)
-    call.launch(_histogram_forward, tiling, (counts_2, counts), RAGGED=ragged)
+    call.launch(_histogram_forward, tiling, (counts_2, counts))
     return (counts,)
 
 

@@ -23,6 +23,7 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
+    _find_corner,
     _offset,
     _Op,
     _Overload,
@@ -48,40 +49,6 @@ def item_jvp(inputs, tangents):
 
 
 @triton.jit
-def _item_bool_forward(
-    x_ptr, y_ptr, x_strides, A_axes, rows, cols, A, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    x_base = _offset(tl.full((), 0, tl.int64), A_axes, x_strides[0])
-    zero_below_A = tl.cast(A, tl.int64) > 0
-    x_taken = tl.load(x_ptr + x_base, zero_below_A)
-
-    y = zero_below_A & x_taken
-    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _item_int_forward(
-    x_ptr, y_ptr, x_strides, A_axes, rows, cols, A, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    x_base = _offset(tl.full((), 0, tl.int64), A_axes, x_strides[0])
-    zero_below_A = tl.cast(A, tl.int64) > 0
-    x_taken = tl.load(x_ptr + x_base, zero_below_A)
-
-    y = tl.where(zero_below_A, x_taken, 0)
-    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
 def _item_forward(
     x_ptr,
     y_ptr,
@@ -95,9 +62,9 @@ def _item_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_base = _offset(tl.full((), 0, tl.int64), A_axes, x_strides[0])
     zero_below_A = tl.cast(A, tl.int64) > 0
@@ -112,14 +79,48 @@ def _item_vjp(
     grad_y_ptr, grad_x_ptr, rows, A, COMPUTE: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y = tl.load(grad_y_ptr).to(COMPUTE)
 
     grad_x = tl.where(col == 0, tl.where(tl.cast(A, tl.int64) > 0, grad_y, 0.0), 0.0)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x, row_inside & col_inside)
+
+
+@triton.jit
+def _item_bool_forward(
+    x_ptr, y_ptr, x_strides, A_axes, rows, cols, A, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    x_base = _offset(tl.full((), 0, tl.int64), A_axes, x_strides[0])
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    x_taken = tl.load(x_ptr + x_base, zero_below_A)
+
+    y = zero_below_A & x_taken
+    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _item_int_forward(
+    x_ptr, y_ptr, x_strides, A_axes, rows, cols, A, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    x_base = _offset(tl.full((), 0, tl.int64), A_axes, x_strides[0])
+    zero_below_A = tl.cast(A, tl.int64) > 0
+    x_taken = tl.load(x_ptr + x_base, zero_below_A)
+
+    y = tl.where(zero_below_A, x_taken, 0)
+    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), y, row_inside & col_inside)
 
 
 @triton.jit
@@ -136,9 +137,9 @@ def _item_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_base = _offset(tl.full((), 0, tl.int64), A_axes, x_strides[0])
     x_base_2 = x_base * 2
@@ -158,9 +159,9 @@ def _item_complex_vjp(
     grad_y_ptr, grad_x_ptr, rows, A, COMPUTE: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_real = tl.load(grad_y_ptr).to(COMPUTE)
     grad_y_imag = tl.load(grad_y_ptr + 1).to(COMPUTE)
@@ -186,9 +187,9 @@ def _item_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_base = _offset(tl.full((), 0, tl.int64), A_axes, tangent_x_strides[0])
     zero_below_A = tl.cast(A, tl.int64) > 0
@@ -212,9 +213,9 @@ def _item_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_base = _offset(tl.full((), 0, tl.int64), A_axes, tangent_x_strides[0])
     tangent_x_base_2 = tangent_x_base * 2
@@ -238,22 +239,6 @@ def _prepare(op, inputs):
         raise call.unmet("A == 1", call.params)
     call.views = (("y", "x", {"A": (0, 0, "")}),)
     return call
-
-
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    tiling = _pointwise_tiling(1, 1)
-    call.launch(_item_bool_forward, tiling, (x, y))
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    tiling = _pointwise_tiling(1, 1)
-    call.launch(_item_int_forward, tiling, (x, y))
-    return (y,)
 
 
 def _forward(call, save, x):
@@ -284,6 +269,22 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(1, 1)
     call.launch(_item_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    tiling = _pointwise_tiling(1, 1)
+    call.launch(_item_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    tiling = _pointwise_tiling(1, 1)
+    call.launch(_item_int_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -342,9 +343,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
     )

@@ -23,6 +23,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _find_corner,
     _load_pair,
     _offset,
     _Op,
@@ -49,64 +50,6 @@ def join_jvp(inputs, tangents):
 
 
 @triton.jit
-def _join_bool_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    batch_axes,
-    rows,
-    cols,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    a_offset = _offset(col, batch_axes, a_strides[0])
-    a = tl.load(a_ptr + a_offset, col_inside)
-    b_offset = _offset(col, batch_axes, b_strides[0])
-    b = tl.load(b_ptr + b_offset, col_inside)
-
-    offset = col * 2
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_ptr + offset, (ROWS, COLS)), a, inside)
-    tl.store(tl.broadcast_to(y_ptr + offset + 1, (ROWS, COLS)), b, inside)
-
-
-@triton.jit
-def _join_int_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    batch_axes,
-    rows,
-    cols,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    a_offset = _offset(col, batch_axes, a_strides[0])
-    a = tl.load(a_ptr + a_offset, col_inside)
-    b_offset = _offset(col, batch_axes, b_strides[0])
-    b = tl.load(b_ptr + b_offset, col_inside)
-
-    offset = col * 2
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(y_ptr + offset, (ROWS, COLS)), a, inside)
-    tl.store(tl.broadcast_to(y_ptr + offset + 1, (ROWS, COLS)), b, inside)
-
-
-@triton.jit
 def _join_forward(
     a_ptr,
     b_ptr,
@@ -121,9 +64,9 @@ def _join_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     a_offset = _offset(col, batch_axes, a_strides[0])
     a = tl.load(a_ptr + a_offset, col_inside).to(COMPUTE)
@@ -150,9 +93,9 @@ def _join_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
     if grad_a_ptr is not None:
@@ -166,6 +109,35 @@ def _join_vjp(
         tl.store(tl.broadcast_to(grad_a_ptr + col, (ROWS, COLS)), grad_a, inside)
     if grad_b_ptr is not None:
         tl.store(tl.broadcast_to(grad_b_ptr + col, (ROWS, COLS)), grad_b, inside)
+
+
+@triton.jit
+def _join_bool_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    batch_axes,
+    rows,
+    cols,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    a_offset = _offset(col, batch_axes, a_strides[0])
+    a = tl.load(a_ptr + a_offset, col_inside)
+    b_offset = _offset(col, batch_axes, b_strides[0])
+    b = tl.load(b_ptr + b_offset, col_inside)
+
+    offset = col * 2
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(y_ptr + offset, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(y_ptr + offset + 1, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -183,9 +155,9 @@ def _join_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     a_offset = _offset(col, batch_axes, a_strides[0])
     a = _load_pair(a_ptr, a_offset, col_inside)
@@ -216,9 +188,9 @@ def _join_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
     if grad_a_ptr is not None:
@@ -252,22 +224,20 @@ def _join_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     if tangent_a_ptr is not None:
         tangent_a_offset = _offset(col, batch_axes, tangent_a_strides[0])
+    tangent_a = 0.0
     if tangent_a_ptr is not None:
         tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_a = 0.0
     if tangent_b_ptr is not None:
         tangent_b_offset = _offset(col, batch_axes, tangent_b_strides[0])
+    tangent_b = 0.0
     if tangent_b_ptr is not None:
         tangent_b = tl.load(tangent_b_ptr + tangent_b_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_b = 0.0
 
     offset = col * 2
     inside = row_inside & col_inside
@@ -290,9 +260,9 @@ def _join_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     if tangent_a_ptr is not None:
         tangent_a_offset = _offset(col, batch_axes, tangent_a_strides[0])
@@ -332,24 +302,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_bool(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b})
-    batch = call.size["..."]
-    tiling = _pointwise_tiling(1, batch)
-    call.launch(_join_bool_forward, tiling, (a, b, y))
-    return (y,)
-
-
-def _forward_int(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b})
-    batch = call.size["..."]
-    tiling = _pointwise_tiling(1, batch)
-    call.launch(_join_int_forward, tiling, (a, b, y))
-    return (y,)
-
-
 def _forward(call, save, a, b):
     y = call.empty("y")
     call = call.laid_out({"a": a, "b": b})
@@ -385,6 +337,24 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
     call.launch(_join_jvp, tiling, (tangent_a, tangent_b, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b})
+    batch = call.size["..."]
+    tiling = _pointwise_tiling(1, batch)
+    call.launch(_join_bool_forward, tiling, (a, b, y))
+    return (y,)
+
+
+def _forward_int(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b})
+    batch = call.size["..."]
+    tiling = _pointwise_tiling(1, batch)
+    call.launch(_join_bool_forward, tiling, (a, b, y))
+    return (y,)
 
 
 def _forward_complex(call, save, a, b):
@@ -457,9 +427,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("a", "b", "y")),
             ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         independent=("...",),

@@ -32,6 +32,8 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _choice,
+    _columns,
+    _find_corner,
     _first_column,
     _load,
     _loop_tiling,
@@ -41,8 +43,8 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -91,7 +93,7 @@ def _kl_div_forward(
     if LOG_TARGET:
         from_logs_term = _exp(target, PRECISE) * (target - log_probs)
         from_logs = tl.where(target == float("-inf"), 0.0, from_logs_term)
-    if not LOG_TARGET:
+    else:
         target_is_zero = target == 0.0
         xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
         finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
@@ -122,13 +124,9 @@ def _kl_div_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, V, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, V, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, V, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, V, COLS, RAGGED)
     span = (first_col, V) if RAGGED else None
     target_row = _offset(row, batch_axes, target_strides[0])
     inside = row_inside & col_inside
@@ -146,26 +144,24 @@ def _kl_div_vjp(
     offset = row * V + col
     if grad_log_probs_ptr is not None:
         if LOG_TARGET:
-            grad_log_probs_choice = tl.where(grad_log_probs_test, -grad_log_probs_term, 0.0)
-        if not LOG_TARGET:
-            grad_log_probs_choice_2 = tl.where(target != 0.0, -(grad_loss * target), 0.0)
-        grad_log_probs = grad_log_probs_choice if LOG_TARGET else grad_log_probs_choice_2
+            grad_log_probs = tl.where(grad_log_probs_test, -grad_log_probs_term, 0.0)
+        else:
+            grad_log_probs = tl.where(target != 0.0, -(grad_loss * target), 0.0)
         _store(grad_log_probs_ptr, offset, grad_log_probs, inside, span)
     if grad_target_ptr is not None:
         if not LOG_TARGET:
             target_is_zero = target == 0.0
             flat = target_is_zero & (target <= 0.0)
             finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
-        if LOG_TARGET:
+        else:
             grad_target_sum = grad_log_probs_term + (target - log_probs) * grad_log_probs_term
         if not LOG_TARGET:
             grad_target_choice = tl.where(flat, 0.0, grad_loss + grad_loss * tl.log(target))
             grad_target_term = grad_loss * tl.where(target_is_zero, finite, log_probs)
         if LOG_TARGET:
-            grad_target_sum_masked = tl.where(grad_log_probs_test, grad_target_sum, 0.0)
-        if not LOG_TARGET:
-            grad_target_difference = grad_target_choice - grad_target_term
-        grad_target = grad_target_sum_masked if LOG_TARGET else grad_target_difference
+            grad_target = tl.where(grad_log_probs_test, grad_target_sum, 0.0)
+        else:
+            grad_target = grad_target_choice - grad_target_term
         _store(grad_target_ptr, offset, grad_target, inside, span)
 
 
@@ -190,60 +186,11 @@ def _isnan(x):
     return ~(tl.abs(x) >= 0.0)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _kl_div_forward_wide(
     log_probs_ptr,
     target_ptr,
     loss_ptr,
-    log_probs_strides,
-    target_strides,
-    batch_axes,
-    rows,
-    V,
-    LOG_TARGET: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    target_row = _offset(row, batch_axes, target_strides[0])
-    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
-    first_col = _first_column(first_row, V, RAGGED)
-    while first_col < V:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, V, COLS, RAGGED)
-        span = (first_col, V) if RAGGED else None
-        inside = row_inside & col_inside
-        target_offset = target_row + col * target_strides[1]
-        target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
-        log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
-        if LOG_TARGET:
-            from_logs_term = _exp(target, PRECISE) * (target - log_probs)
-            from_logs = tl.where(target == float("-inf"), 0.0, from_logs_term)
-        if not LOG_TARGET:
-            target_is_zero = target == 0.0
-            xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
-            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
-            from_probabilities = xlogy_out - target * tl.where(target_is_zero, finite, log_probs)
-        lane_loss += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
-        first_col += COLS
-
-    loss = tl.sum(lane_loss, 1, keep_dims=True)
-    tl.store(loss_ptr + row, loss, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _kl_div_forward_pieces(
-    log_probs_ptr,
-    target_ptr,
     loss_pieces_ptr,
     log_probs_strides,
     target_strides,
@@ -252,36 +199,40 @@ def _kl_div_forward_pieces(
     V,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     LOG_TARGET: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, V)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, V) if SPLITS else V
     target_row = _offset(row, batch_axes, target_strides[0])
     log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, V, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
-        target = tl.load(target_ptr + target_offset, inside).to(COMPUTE)
+        target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
         log_probs_offset = log_probs_row + col * log_probs_strides[1]
-        log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
+        log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
         if LOG_TARGET:
             from_logs_term = _exp(target, PRECISE) * (target - log_probs)
             from_logs = tl.where(target == float("-inf"), 0.0, from_logs_term)
-        if not LOG_TARGET:
+        else:
             target_is_zero = target == 0.0
             xlogy_out = tl.where(target_is_zero & ~_isnan(target), 0.0, target * tl.log(target))
             finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
@@ -290,7 +241,10 @@ def _kl_div_forward_pieces(
         first_col += COLS
 
     loss = tl.sum(lane_loss, 1, keep_dims=True)
-    tl.store(loss_pieces_ptr + row * pieces + piece, loss, row_inside)
+    if SPLITS:
+        tl.store(loss_pieces_ptr + row * pieces + piece, loss, row_inside)
+    else:
+        tl.store(loss_ptr + row, loss, row_inside)
 
 
 @triton.jit
@@ -306,14 +260,12 @@ def _kl_div_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_loss = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         loss_pieces = _load(loss_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_loss += tl.where(col_inside, loss_pieces, 0.0)
@@ -360,147 +312,54 @@ def _kl_div_jvp(
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
         tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
-        tangent_log_probs = tl.load(tangent_log_probs_ptr + tangent_log_probs_offset, inside).to(
-            COMPUTE
-        )
+        tangent_log_probs = tl.load(tangent_log_probs_ptr + tangent_log_probs_offset, inside)
+        tangent_log_probs = tangent_log_probs.to(COMPUTE)
 
-    if LOG_TARGET and tangent_target_ptr is not None:
-        tangent_from_logs_sum = tangent_target + (target - log_probs) * tangent_target
     if LOG_TARGET:
+        tangent_from_logs_choice = 0.0
         if tangent_target_ptr is not None:
-            tangent_from_logs_sum_masked = tangent_from_logs_sum
-        else:
-            tangent_from_logs_sum_masked = 0.0
+            tangent_from_logs_choice = tangent_target + (target - log_probs) * tangent_target
         tangent_log_probs_2 = tangent_log_probs if tangent_log_probs_ptr is not None else 0.0
         tangent_from_logs_difference = (
-            tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
+            tl.cast(tangent_from_logs_choice, COMPUTE) - tangent_log_probs_2
         )
         tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
     if not LOG_TARGET and tangent_target_ptr is not None:
         target_is_zero = target == 0.0
         flat = target_is_zero & (target <= 0.0)
-        choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
-    if not LOG_TARGET and tangent_log_probs_ptr is not None:
-        choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
     if not LOG_TARGET:
-        choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
-        choice_masked = choice if tangent_target_ptr is not None else 0.0
-        difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
+        choice = 0.0
+        if tangent_target_ptr is not None:
+            choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
+        choice_2 = 0.0
+        if tangent_log_probs_ptr is not None:
+            choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
+        difference = tl.cast(choice, COMPUTE) - choice_2
     if not LOG_TARGET and tangent_target_ptr is not None:
         finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
         tangent_from_probabilities_term = (
             tl.where(target_is_zero, finite, log_probs) * tangent_target
         )
-        difference_2 = difference - tangent_from_probabilities_term
     if not LOG_TARGET:
-        tangent_from_probabilities = difference_2 if tangent_target_ptr is not None else difference
+        if tangent_target_ptr is not None:
+            tangent_from_probabilities = difference - tangent_from_probabilities_term
+        else:
+            tangent_from_probabilities = difference
     if LOG_TARGET:
-        tangent_from_logs_masked = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
-    tangent_loss_choice = tangent_from_logs_masked if LOG_TARGET else tangent_from_probabilities
+        tangent_loss_choice = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
+    else:
+        tangent_loss_choice = tangent_from_probabilities
     tangent_loss = tl.sum(tl.where(col_inside, tangent_loss_choice, 0.0), 1, keep_dims=True)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _kl_div_jvp_wide(
     log_probs_ptr,
     target_ptr,
     tangent_log_probs_ptr,
     tangent_target_ptr,
     tangent_loss_ptr,
-    log_probs_strides,
-    target_strides,
-    tangent_log_probs_strides,
-    tangent_target_strides,
-    batch_axes,
-    rows,
-    V,
-    LOG_TARGET: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    target_row = _offset(row, batch_axes, target_strides[0])
-    if tangent_target_ptr is not None:
-        tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
-        log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
-    if tangent_log_probs_ptr is not None:
-        tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
-    first_col = _first_column(first_row, V, RAGGED)
-    while first_col < V:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, V, COLS, RAGGED)
-        span = (first_col, V) if RAGGED else None
-        inside = row_inside & col_inside
-        target_offset = target_row + col * target_strides[1]
-        target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
-        if tangent_target_ptr is not None:
-            tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
-            tangent_target = _load(tangent_target_ptr, tangent_target_offset, inside, span).to(
-                COMPUTE
-            )
-            log_probs_offset = log_probs_row + col * log_probs_strides[1]
-            log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
-        if tangent_log_probs_ptr is not None:
-            tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
-            tangent_log_probs = _load(
-                tangent_log_probs_ptr, tangent_log_probs_offset, inside, span
-            ).to(COMPUTE)
-        if LOG_TARGET and tangent_target_ptr is not None:
-            tangent_from_logs_sum = tangent_target + (target - log_probs) * tangent_target
-        if LOG_TARGET:
-            if tangent_target_ptr is not None:
-                tangent_from_logs_sum_masked = tangent_from_logs_sum
-            else:
-                tangent_from_logs_sum_masked = 0.0
-            tangent_log_probs_2 = tangent_log_probs if tangent_log_probs_ptr is not None else 0.0
-            tangent_from_logs_difference = (
-                tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
-            )
-            tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
-        if not LOG_TARGET and tangent_target_ptr is not None:
-            target_is_zero = target == 0.0
-            flat = target_is_zero & (target <= 0.0)
-            choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
-        if not LOG_TARGET and tangent_log_probs_ptr is not None:
-            choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
-        if not LOG_TARGET:
-            choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
-            choice_masked = choice if tangent_target_ptr is not None else 0.0
-            difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
-        if not LOG_TARGET and tangent_target_ptr is not None:
-            finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
-            choice_3 = tl.where(target_is_zero, finite, log_probs)
-            difference_2 = difference - choice_3 * tangent_target
-        if not LOG_TARGET:
-            if tangent_target_ptr is not None:
-                tangent_from_probabilities = difference_2
-            else:
-                tangent_from_probabilities = difference
-        if LOG_TARGET:
-            tangent_from_logs_masked = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
-        tangent_loss_choice = tangent_from_logs_masked if LOG_TARGET else tangent_from_probabilities
-        lane_tangent_loss += tl.where(col_inside, tangent_loss_choice, 0.0)
-        first_col += COLS
-
-    tangent_loss = tl.sum(lane_tangent_loss, 1, keep_dims=True)
-    tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _kl_div_jvp_pieces(
-    log_probs_ptr,
-    target_ptr,
-    tangent_log_probs_ptr,
-    tangent_target_ptr,
     tangent_loss_pieces_ptr,
     log_probs_strides,
     target_strides,
@@ -511,83 +370,88 @@ def _kl_div_jvp_pieces(
     V,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     LOG_TARGET: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, V)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, V) if SPLITS else V
     target_row = _offset(row, batch_axes, target_strides[0])
     if tangent_target_ptr is not None:
         tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
         log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, V, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
-        target = tl.load(target_ptr + target_offset, inside).to(COMPUTE)
+        target = _load(target_ptr, target_offset, inside, span).to(COMPUTE)
         if tangent_target_ptr is not None:
             tangent_target_offset = tangent_target_row + col * tangent_target_strides[1]
-            tangent_target = tl.load(tangent_target_ptr + tangent_target_offset, inside).to(COMPUTE)
+            tangent_target = _load(tangent_target_ptr, tangent_target_offset, inside, span)
+            tangent_target = tangent_target.to(COMPUTE)
             log_probs_offset = log_probs_row + col * log_probs_strides[1]
-            log_probs = tl.load(log_probs_ptr + log_probs_offset, inside).to(COMPUTE)
+            log_probs = _load(log_probs_ptr, log_probs_offset, inside, span).to(COMPUTE)
         if tangent_log_probs_ptr is not None:
             tangent_log_probs_offset = tangent_log_probs_row + col * tangent_log_probs_strides[1]
-            tangent_log_probs = tl.load(
-                tangent_log_probs_ptr + tangent_log_probs_offset, inside
-            ).to(COMPUTE)
-        if LOG_TARGET and tangent_target_ptr is not None:
-            tangent_from_logs_sum = tangent_target + (target - log_probs) * tangent_target
+            tangent_log_probs = _load(tangent_log_probs_ptr, tangent_log_probs_offset, inside, span)
+            tangent_log_probs = tangent_log_probs.to(COMPUTE)
         if LOG_TARGET:
+            tangent_from_logs_choice = 0.0
             if tangent_target_ptr is not None:
-                tangent_from_logs_sum_masked = tangent_from_logs_sum
-            else:
-                tangent_from_logs_sum_masked = 0.0
+                tangent_from_logs_choice = tangent_target + (target - log_probs) * tangent_target
             tangent_log_probs_2 = tangent_log_probs if tangent_log_probs_ptr is not None else 0.0
             tangent_from_logs_difference = (
-                tl.cast(tangent_from_logs_sum_masked, COMPUTE) - tangent_log_probs_2
+                tl.cast(tangent_from_logs_choice, COMPUTE) - tangent_log_probs_2
             )
             tangent_from_logs = tangent_from_logs_difference * _exp(target, PRECISE)
         if not LOG_TARGET and tangent_target_ptr is not None:
             target_is_zero = target == 0.0
             flat = target_is_zero & (target <= 0.0)
-            choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
-        if not LOG_TARGET and tangent_log_probs_ptr is not None:
-            choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
         if not LOG_TARGET:
-            choice_2_masked = choice_2 if tangent_log_probs_ptr is not None else 0.0
-            choice_masked = choice if tangent_target_ptr is not None else 0.0
-            difference = tl.cast(choice_masked, COMPUTE) - choice_2_masked
+            choice = 0.0
+            if tangent_target_ptr is not None:
+                choice = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
+            choice_2 = 0.0
+            if tangent_log_probs_ptr is not None:
+                choice_2 = tl.where(target != 0.0, tangent_log_probs * target, 0.0)
+            difference = tl.cast(choice, COMPUTE) - choice_2
         if not LOG_TARGET and tangent_target_ptr is not None:
             finite = tl.where(log_probs == float("-inf"), 0.0, log_probs)
             choice_3 = tl.where(target_is_zero, finite, log_probs)
-            difference_2 = difference - choice_3 * tangent_target
         if not LOG_TARGET:
             if tangent_target_ptr is not None:
-                tangent_from_probabilities = difference_2
+                tangent_from_probabilities = difference - choice_3 * tangent_target
             else:
                 tangent_from_probabilities = difference
         if LOG_TARGET:
-            tangent_from_logs_masked = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
-        tangent_loss_choice = tangent_from_logs_masked if LOG_TARGET else tangent_from_probabilities
+            tangent_loss_choice = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
+        else:
+            tangent_loss_choice = tangent_from_probabilities
         lane_tangent_loss += tl.where(col_inside, tangent_loss_choice, 0.0)
         first_col += COLS
 
     tangent_loss = tl.sum(lane_tangent_loss, 1, keep_dims=True)
-    tl.store(tangent_loss_pieces_ptr + row * pieces + piece, tangent_loss, row_inside)
+    if SPLITS:
+        tl.store(tangent_loss_pieces_ptr + row * pieces + piece, tangent_loss, row_inside)
+    else:
+        tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
 
 @triton.jit
@@ -603,14 +467,12 @@ def _kl_div_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         tangent_loss_pieces = _load(tangent_loss_pieces_ptr, row * cols + col, inside, span)
@@ -634,43 +496,30 @@ def _forward(call, save, log_probs, target):
     V = call.size["V"]
     width = (batch * V // 1048576 + 1) * 1024
     pieces = (V + width - 1) // width
-    loss_pieces = call.scratch(batch * pieces) if V >= 65536 and batch <= 127 else None
+    is_split = V >= 65536 and batch <= 127
+    loss_pieces = call.scratch(batch * pieces) if is_split else None
     log_target = call.params["log_target"]
     precise = call.is_precise("T")
+    options = {"LOG_TARGET": log_target, "PRECISE": precise}
     if V <= 8192:
         tiling = _row_tiling(batch, V, items=16 if precise else 32)
-        call.launch(
-            _kl_div_forward,
-            tiling,
-            (log_probs, target, loss),
-            LOG_TARGET=log_target,
-            PRECISE=precise,
-        )
-    if V > 8192 and not (V >= 65536 and batch <= 127):
+        call.launch(_kl_div_forward, tiling, (log_probs, target, loss), **options)
+    if V > 8192 and not is_split:
         ragged = call.is_ragged(batch, V, target, log_probs)
-        tiling = _loop_tiling(batch, V, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, V, accumulators=1, items=16 if precise else 32, ragged=ragged)
+        call.launch(_kl_div_forward_wide, tiling, (log_probs, target, loss, None), **options)
+    if is_split:
+        tiling = _pieces_tiling(batch, V, pieces, width)
         call.launch(
             _kl_div_forward_wide,
             tiling,
-            (log_probs, target, loss),
-            LOG_TARGET=log_target,
-            RAGGED=ragged,
-            PRECISE=precise,
-        )
-    if V >= 65536 and batch <= 127:
-        tiling = _pieces_tiling(batch, V, pieces, width)
-        call.launch(
-            _kl_div_forward_pieces,
-            tiling,
-            (log_probs, target, loss_pieces),
-            pieces=pieces,
-            width=width,
-            LOG_TARGET=log_target,
-            PRECISE=precise,
+            (log_probs, target, None, loss_pieces),
+            SPLITS=True,
+            **options,
         )
         ragged = call.is_ragged(batch, pieces, loss_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1)
-        call.launch(_kl_div_forward_join, tiling, (loss_pieces, loss), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged)
+        call.launch(_kl_div_forward_join, tiling, (loss_pieces, loss))
     return (loss,)
 
 
@@ -695,7 +544,6 @@ def _vjp(call, wanted, log_probs, target, grad_loss):
         tiling,
         (log_probs, target, grad_loss, grad_log_probs, grad_target),
         LOG_TARGET=log_target,
-        RAGGED=ragged,
         PRECISE=precise,
     )
     return (call.unstretch("log_probs", grad_log_probs), call.unstretch("target", grad_target))
@@ -717,43 +565,40 @@ def _jvp(call, log_probs, target, tangent_log_probs, tangent_target):
     V = call.size["V"]
     width = (batch * V // 1048576 + 1) * 1024
     pieces = (V + width - 1) // width
-    tangent_loss_pieces = call.scratch(batch * pieces) if V >= 65536 and batch <= 127 else None
+    is_split = V >= 65536 and batch <= 127
+    tangent_loss_pieces = call.scratch(batch * pieces) if is_split else None
     log_target = call.params["log_target"]
     precise = call.is_precise("T")
+    options = {"LOG_TARGET": log_target, "PRECISE": precise}
     if V <= 8192:
         tiling = _row_tiling(batch, V, items=16 if precise else 32)
         call.launch(
             _kl_div_jvp,
             tiling,
             (log_probs, target, tangent_log_probs, tangent_target, tangent_loss),
-            LOG_TARGET=log_target,
-            PRECISE=precise,
+            **options,
         )
-    if V > 8192 and not (V >= 65536 and batch <= 127):
+    if V > 8192 and not is_split:
         ragged = call.is_ragged(batch, V, target, tangent_target, log_probs, tangent_log_probs)
-        tiling = _loop_tiling(batch, V, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, V, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(
             _kl_div_jvp_wide,
             tiling,
-            (log_probs, target, tangent_log_probs, tangent_target, tangent_loss),
-            LOG_TARGET=log_target,
-            RAGGED=ragged,
-            PRECISE=precise,
+            (log_probs, target, tangent_log_probs, tangent_target, tangent_loss, None),
+            **options,
         )
-    if V >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, V, pieces, width)
         call.launch(
-            _kl_div_jvp_pieces,
+            _kl_div_jvp_wide,
             tiling,
-            (log_probs, target, tangent_log_probs, tangent_target, tangent_loss_pieces),
-            pieces=pieces,
-            width=width,
-            LOG_TARGET=log_target,
-            PRECISE=precise,
+            (log_probs, target, tangent_log_probs, tangent_target, None, tangent_loss_pieces),
+            SPLITS=True,
+            **options,
         )
         ragged = call.is_ragged(batch, pieces, tangent_loss_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1)
-        call.launch(_kl_div_jvp_join, tiling, (tangent_loss_pieces, tangent_loss), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged)
+        call.launch(_kl_div_jvp_join, tiling, (tangent_loss_pieces, tangent_loss))
     return (tangent_loss,)
 
 

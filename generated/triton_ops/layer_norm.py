@@ -30,6 +30,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -40,10 +41,10 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store,
     _strips,
     _tall_tiling,
-    _within,
 )
 
 
@@ -89,14 +90,12 @@ def _layer_norm_forward(
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+    weight = 1.0
     if weight_ptr is not None:
         weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-    else:
-        weight = 1.0
+    bias = 0.0
     if bias_ptr is not None:
         bias = tl.load(bias_ptr + col * bias_strides[0], col_inside).to(COMPUTE)
-    else:
-        bias = 0.0
 
     sum_x = tl.sum(tl.where(col_inside, x, 0.0), 1, keep_dims=True)
     center = sum_x / N
@@ -142,14 +141,12 @@ def _layer_norm_vjp(
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
@@ -198,15 +195,13 @@ def _layer_norm_vjp_finish(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_bias = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
         if grad_bias_ptr is not None:
@@ -238,7 +233,7 @@ def _rsqrt(x):
         return tl.where(tiny, root * 2.0**12, root)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _layer_norm_forward_wide(
     x_ptr,
     weight_ptr,
@@ -246,124 +241,48 @@ def _layer_norm_forward_wide(
     y_ptr,
     variance_ptr,
     center_ptr,
+    sum_x_pieces_ptr,
+    variance_sum_pieces_ptr,
     x_strides,
     weight_strides,
     bias_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     eps: tl.float64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_drift = tl.zeros((ROWS, 1), COMPUTE)
-    lane_count = tl.zeros((ROWS, 1), COMPUTE)
-    sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        covered = tl.minimum(first_col + COLS, N) - tl.maximum(first_col, 0)
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        masked = tl.where(col_inside, x, 0.0)
-        tile_sum_x = tl.sum(masked, 1, keep_dims=True)
-        new_sum_x = sum_x_so_far + tile_sum_x
-        counted = lane_count + covered.to(COMPUTE)
-        new_mean = new_sum_x / counted
-        deviation = tl.where(col_inside, x - new_mean, 0.0)
-        lane_squares += deviation * deviation
-        mean_so_far_maximum = tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        mean_so_far = sum_x_so_far / mean_so_far_maximum
-        drift_difference = mean_so_far - new_mean
-        lane_drift += lane_count * drift_difference * drift_difference
-        lane_count = counted
-        sum_x_so_far = new_sum_x
-        first_col += COLS
-
-    sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
-    center = sum_x / N
-    reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
-    mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    variance_sum_difference = mean_so_far - center
-    variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
-    reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
-    variance = variance_sum / N + eps
-    rstd = _rsqrt(variance)
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        if bias_ptr is not None:
-            bias = tl.load(bias_ptr + col * bias_strides[0], col_inside).to(COMPUTE)
-        else:
-            bias = 0.0
-        centered = x - center
-        normed = centered * rstd
-        y = normed * weight + bias
-        _store(y_ptr, row * N + col, y, inside, span)
-        first_col += COLS
-
-    if variance_ptr is not None:
-        tl.store(variance_ptr + row, variance, row_inside)
-    if center_ptr is not None:
-        tl.store(center_ptr + row, center, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _layer_norm_forward_pieces(
-    x_ptr,
-    sum_x_pieces_ptr,
-    variance_sum_pieces_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    if SPLITS:
+        piece_offset = piece * width
+    start = piece_offset if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        covered = tl.minimum(first_col + COLS, piece_end) - tl.maximum(first_col, 0)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
+    first_col = start + _first_column(first_row, N, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
+        covered = tl.minimum(first_col + COLS, end) - tl.maximum(first_col, 0)
+        inside = row_inside & col_inside
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
         new_sum_x = sum_x_so_far + tile_sum_x
@@ -380,17 +299,48 @@ def _layer_norm_forward_pieces(
         first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(sum_x_pieces_ptr + row_offset, sum_x, row_inside)
-    reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
+    squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
-    piece_variance_sum_ratio = sum_x / tl.minimum(N - piece_start, width).to(COMPUTE)
-    piece_variance_sum_difference = mean_so_far - piece_variance_sum_ratio
-    piece_variance_sum_term = lane_count * piece_variance_sum_difference
-    piece_variance_sum_sum = lane_drift + piece_variance_sum_term * piece_variance_sum_difference
-    reduce_piece_variance_sum_sum = tl.sum(piece_variance_sum_sum, 1, keep_dims=True)
-    piece_variance_sum = reduce_lane_squares + reduce_piece_variance_sum_sum
-    tl.store(variance_sum_pieces_ptr + row_offset, piece_variance_sum, row_inside)
+    if SPLITS:
+        sum_x_pieces_piece = row * pieces + piece
+        tl.store(sum_x_pieces_ptr + sum_x_pieces_piece, sum_x, row_inside)
+        piece_length = tl.minimum(N - piece_offset, width).to(COMPUTE)
+        piece_variance_sum_difference = mean_so_far - sum_x / piece_length
+        piece_variance_sum_term = lane_count * piece_variance_sum_difference
+        piece_variance_sum_term_2 = piece_variance_sum_term * piece_variance_sum_difference
+        piece_variance_sum_sum = tl.sum(lane_drift + piece_variance_sum_term_2, 1, keep_dims=True)
+        piece_variance_sum = squares + piece_variance_sum_sum
+        tl.store(variance_sum_pieces_ptr + sum_x_pieces_piece, piece_variance_sum, row_inside)
+    else:
+        center = sum_x / N
+        variance_sum_difference = mean_so_far - center
+        variance_sum_term = lane_count * variance_sum_difference * variance_sum_difference
+        variance_sum_sum = tl.sum(lane_drift + variance_sum_term, 1, keep_dims=True)
+        variance_sum = squares + variance_sum_sum
+        variance = variance_sum / N + eps
+        rstd = _rsqrt(variance)
+        first_col = _first_column(first_row, N, RAGGED)
+        while first_col < N:
+            col, col_inside = _columns(first_col, N, COLS, RAGGED)
+            span = (first_col, N) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            weight = 1.0
+            if weight_ptr is not None:
+                weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
+            bias = 0.0
+            if bias_ptr is not None:
+                bias = tl.load(bias_ptr + col * bias_strides[0], col_inside).to(COMPUTE)
+            centered = x - center
+            normed = centered * rstd
+            y = normed * weight + bias
+            _store(y_ptr, row * N + col, y, inside, span)
+            first_col += COLS
+
+    if not SPLITS and variance_ptr is not None:
+        tl.store(variance_ptr + row, variance, row_inside)
+    if not SPLITS and center_ptr is not None:
+        tl.store(center_ptr + row, center, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -419,15 +369,13 @@ def _layer_norm_forward_join(
     """Few long rows: each program joins all pieces' results, then writes its own piece."""
     eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_x = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
+        col, col_inside = _columns(first_col, pieces, COLS)
         offset = row * pieces + col
         inside = row_inside & col_inside
         sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
@@ -439,39 +387,34 @@ def _layer_norm_forward_join(
     center = sum_x / N
     first_col = tl.zeros((), tl.int64)
     while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
+        col, col_inside = _columns(first_col, pieces, COLS)
         offset = row * pieces + col
         inside = row_inside & col_inside
         variance_sum_pieces = tl.load(variance_sum_pieces_ptr + offset, inside)
         sum_x_pieces = tl.load(sum_x_pieces_ptr + offset, inside)
-        variance_sum_cast = tl.minimum(N - col * width, width).to(COMPUTE)
-        variance_sum_difference = sum_x_pieces / variance_sum_cast - center
-        square_variance_sum_difference = variance_sum_difference * variance_sum_difference
-        variance_sum_term = variance_sum_cast * square_variance_sum_difference
+        piece_length = tl.minimum(N - col * width, width).to(COMPUTE)
+        variance_sum_difference = sum_x_pieces / piece_length - center
+        variance_sum_term = piece_length * (variance_sum_difference * variance_sum_difference)
         lane_variance_sum += tl.where(col_inside, variance_sum_pieces + variance_sum_term, 0.0)
         first_col += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width
+    end = tl.minimum((piece + 1) * width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     variance_sum = tl.sum(lane_variance_sum, 1, keep_dims=True)
     variance = variance_sum / N + eps
     rstd = _rsqrt(variance)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
+        bias = 0.0
         if bias_ptr is not None:
             bias = tl.load(bias_ptr + col * bias_strides[0], col_inside).to(COMPUTE)
-        else:
-            bias = 0.0
         centered = x - center
         normed = centered * rstd
         y = normed * weight + bias
@@ -485,7 +428,7 @@ def _layer_norm_forward_join(
         tl.store(center_ptr + row, center, variance_mask)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _layer_norm_vjp_statistics(
     x_ptr,
     weight_ptr,
@@ -494,61 +437,6 @@ def _layer_norm_vjp_statistics(
     center_ptr,
     grad_x_sum_ptr,
     grad_rstd_ptr,
-    x_strides,
-    weight_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    center = tl.load(center_ptr + row, row_inside)
-    variance = tl.load(variance_ptr + row, row_inside)
-    rstd = _rsqrt(variance)
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        grad_normed = grad_y * weight
-        centered = x - center
-        lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
-        lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
-        first_col += COLS
-
-    grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-    tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
-    grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-    tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _layer_norm_vjp_pieces(
-    x_ptr,
-    weight_ptr,
-    grad_y_ptr,
-    variance_ptr,
-    center_ptr,
     grad_x_sum_pieces_ptr,
     grad_rstd_pieces_ptr,
     x_strides,
@@ -559,55 +447,65 @@ def _layer_norm_vjp_pieces(
     N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if grad_rstd_pieces_ptr is not None:
+    if grad_rstd_ptr is not None:
         x_row = _offset(row, batch_axes, x_strides[0])
         center = tl.load(center_ptr + row, row_inside)
-    if grad_x_sum_pieces_ptr is not None:
+    if grad_x_sum_ptr is not None:
         variance = tl.load(variance_ptr + row, row_inside)
         rstd = _rsqrt(variance)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, N, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        if grad_rstd_pieces_ptr is not None:
-            x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        if grad_rstd_ptr is not None:
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         grad_normed = grad_y * weight
-        if grad_rstd_pieces_ptr is not None:
+        if grad_rstd_ptr is not None:
             centered = x - center
             lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
-        if grad_x_sum_pieces_ptr is not None:
+        if grad_x_sum_ptr is not None:
             lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
         first_col += COLS
 
-    row_offset = row * pieces + piece
-    if grad_x_sum_pieces_ptr is not None:
+    if grad_x_sum_ptr is not None:
         grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_ptr + row_offset, grad_x_sum, row_inside)
-    if grad_rstd_pieces_ptr is not None:
+    if SPLITS:
+        piece_offset = row * pieces + piece
+    if SPLITS and grad_x_sum_ptr is not None:
+        tl.store(grad_x_sum_pieces_ptr + piece_offset, grad_x_sum, row_inside)
+    if grad_rstd_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-        tl.store(grad_rstd_pieces_ptr + row_offset, grad_rstd, row_inside)
+    if SPLITS and grad_rstd_ptr is not None:
+        tl.store(grad_rstd_pieces_ptr + piece_offset, grad_rstd, row_inside)
+    if not SPLITS and grad_x_sum_ptr is not None:
+        tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
+    if not SPLITS and grad_rstd_ptr is not None:
+        tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
 
 
 @triton.jit
@@ -625,15 +523,13 @@ def _layer_norm_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -682,14 +578,12 @@ def _layer_norm_vjp_wide(
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
@@ -751,18 +645,16 @@ def _layer_norm_jvp(
     row_inside, col_inside = row < rows, col < N
     if tangent_bias_ptr is not None:
         tangent_bias_offset = col * tangent_bias_strides[0]
+    tangent_bias = 0.0
     if tangent_bias_ptr is not None:
         tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_bias = 0.0
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     if tangent_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
@@ -782,13 +674,15 @@ def _layer_norm_jvp(
         tangent_centered = tangent_x - tangent_center
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_x * centered, 0.0), 1, keep_dims=True)
     normed = centered * rstd
+    tangent_y_sum_2 = tangent_bias
     if tangent_x_ptr is not None:
-        tangent_y_term = weight * (rstd * tangent_centered - tangent_y_sum / N / variance * normed)
-    tangent_y_term_masked = tangent_y_term if tangent_x_ptr is not None else 0.0
-    tangent_y_sum_2 = tl.cast(tangent_bias, COMPUTE) + tangent_y_term_masked
+        tangent_y_sum_2 += weight * (
+            rstd * tangent_centered - tangent_y_sum / N / variance * normed
+        )
     if tangent_weight_ptr is not None:
-        tangent_y_sum_3 = tangent_y_sum_2 + tangent_weight * normed
-    tangent_y = tangent_y_sum_3 if tangent_weight_ptr is not None else tangent_y_sum_2
+        tangent_y = tangent_y_sum_2 + tangent_weight * normed
+    else:
+        tangent_y = tangent_y_sum_2
     tl.store(tangent_y_ptr + row * N + col, tangent_y, inside)
 
 
@@ -817,8 +711,7 @@ def _layer_norm_jvp_wide(
     """Rows of any width, a tile at a time."""
     eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_center_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
@@ -830,8 +723,7 @@ def _layer_norm_jvp_wide(
     x_row = _offset(row, batch_axes, x_strides[0])
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         covered = tl.minimum(first_col + COLS, N) - tl.maximum(first_col, 0)
         inside = row_inside & col_inside
@@ -861,8 +753,7 @@ def _layer_norm_jvp_wide(
     if tangent_x_ptr is not None:
         first_col = _first_column(first_row, N, RAGGED)
         while first_col < N:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, N, COLS, RAGGED)
+            col, col_inside = _columns(first_col, N, COLS, RAGGED)
             span = (first_col, N) if RAGGED else None
             inside = row_inside & col_inside
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -872,12 +763,12 @@ def _layer_norm_jvp_wide(
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * centered, 0.0)
             first_col += COLS
 
-    reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
+    squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
     variance_sum_difference = mean_so_far - center
     variance_sum_sum = lane_drift + lane_count * variance_sum_difference * variance_sum_difference
     reduce_variance_sum_sum = tl.sum(variance_sum_sum, 1, keep_dims=True)
-    variance_sum = reduce_lane_squares + reduce_variance_sum_sum
+    variance_sum = squares + reduce_variance_sum_sum
     variance = variance_sum / N + eps
     rstd = _rsqrt(variance)
     if tangent_x_ptr is not None:
@@ -887,40 +778,36 @@ def _layer_norm_jvp_wide(
         tangent_y_ratio = tangent_y_sum / N / variance
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         if tangent_bias_ptr is not None:
             tangent_bias_offset = col * tangent_bias_strides[0]
+        tangent_bias = 0.0
         if tangent_bias_ptr is not None:
             tangent_bias = tl.load(tangent_bias_ptr + tangent_bias_offset, col_inside).to(COMPUTE)
-        else:
-            tangent_bias = 0.0
         inside = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         if tangent_x_ptr is not None:
+            weight = 1.0
             if weight_ptr is not None:
                 weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-            else:
-                weight = 1.0
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
             tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
         if tangent_weight_ptr is not None:
             tangent_weight_offset = col * tangent_weight_strides[0]
-            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
-                COMPUTE
-            )
+            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside)
+            tangent_weight = tangent_weight.to(COMPUTE)
         if tangent_x_ptr is not None:
             tangent_centered = tangent_x - tangent_center
         centered = x - center
         normed = centered * rstd
+        tangent_y_sum_2 = tangent_bias
         if tangent_x_ptr is not None:
-            tangent_y_term = weight * (rstd * tangent_centered - tangent_y_ratio * normed)
-        tangent_y_term_masked = tangent_y_term if tangent_x_ptr is not None else 0.0
-        tangent_y_sum_2 = tl.cast(tangent_bias, COMPUTE) + tangent_y_term_masked
+            tangent_y_sum_2 += weight * (rstd * tangent_centered - tangent_y_ratio * normed)
         if tangent_weight_ptr is not None:
-            tangent_y_sum_3 = tangent_y_sum_2 + tangent_weight * normed
-        tangent_y = tangent_y_sum_3 if tangent_weight_ptr is not None else tangent_y_sum_2
+            tangent_y = tangent_y_sum_2 + tangent_weight * normed
+        else:
+            tangent_y = tangent_y_sum_2
         _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
         first_col += COLS
 
@@ -938,36 +825,33 @@ def _forward(call, save, x, weight, bias):
     N = call.size["N"]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
+    is_split = N >= 65536 and batch <= 127
     variance = call.scratch(batch) if save else None
     center = call.scratch(batch) if save else None
-    sum_x_pieces = call.scratch(batch * pieces) if N >= 65536 and batch <= 127 else None
-    variance_sum_pieces = call.scratch(batch * pieces) if N >= 65536 and batch <= 127 else None
+    sum_x_pieces = call.scratch(batch * pieces) if is_split else None
+    variance_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T", "W")
     if N <= 8192:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_layer_norm_forward, tiling, (x, weight, bias, y, variance, center))
-    if N > 8192 and not (N >= 65536 and batch <= 127):
+    if N > 8192 and not is_split:
         ragged = call.is_ragged(batch, N, x, y)
-        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(
-            _layer_norm_forward_wide, tiling, (x, weight, bias, y, variance, center), RAGGED=ragged
+            _layer_norm_forward_wide, tiling, (x, weight, bias, y, variance, center, None, None)
         )
-    if N >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _layer_norm_forward_pieces,
+            _layer_norm_forward_wide,
             tiling,
-            (x, sum_x_pieces, variance_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, None, None, sum_x_pieces, variance_sum_pieces),
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
             _layer_norm_forward_join,
             tiling,
             (x, weight, bias, sum_x_pieces, variance_sum_pieces, y, variance, center),
-            pieces=pieces,
-            width=width,
         )
     return y, variance, center
 
@@ -986,20 +870,15 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
     strips = _strips(batch, N, 1, call.device, whole_rows=True)
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
+    is_split = N >= 65536 and batch <= 127
     grad_weight_partial = call.scratch(strips * N) if grad_weight is not None else None
     grad_bias_partial = call.scratch(strips * N) if grad_bias is not None else None
     grad_x_sum = call.scratch(batch) if N > 8192 and grad_x is not None else None
     grad_rstd = call.scratch(batch) if N > 8192 and grad_x is not None else None
     grad_x_sum_pieces = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_x_sum is not None
-        else None
+        call.scratch(batch * pieces) if is_split and grad_x_sum is not None else None
     )
-    grad_rstd_pieces = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_rstd is not None
-        else None
-    )
+    grad_rstd_pieces = call.scratch(batch * pieces) if is_split and grad_rstd is not None else None
     precise = call.is_precise("T", "W")
     if N <= 8192:
         tiling = _row_tiling(batch, N, strips, items=16 if precise else 32)
@@ -1007,34 +886,40 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             _layer_norm_vjp,
             tiling,
             (x, weight, grad_y, variance, center, grad_x, grad_weight_partial, grad_bias_partial),
-            strips=strips,
         )
-    if N > 8192 and not (N >= 65536 and batch <= 127) and grad_x is not None:
+    if N > 8192 and not is_split and grad_x is not None:
         ragged = call.is_ragged(batch, N, grad_y, x)
-        tiling = _loop_tiling(batch, N, accumulators=2, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, N, accumulators=2, items=16 if precise else 32, ragged=ragged)
         call.launch(
             _layer_norm_vjp_statistics,
             tiling,
-            (x, weight, grad_y, variance, center, grad_x_sum, grad_rstd),
-            RAGGED=ragged,
+            (x, weight, grad_y, variance, center, grad_x_sum, grad_rstd, None, None),
         )
-    if N >= 65536 and batch <= 127 and (grad_x_sum is not None or grad_rstd is not None):
+    if is_split and (grad_x_sum is not None or grad_rstd is not None):
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _layer_norm_vjp_pieces,
+            _layer_norm_vjp_statistics,
             tiling,
-            (x, weight, grad_y, variance, center, grad_x_sum_pieces, grad_rstd_pieces),
-            pieces=pieces,
-            width=width,
+            (
+                x,
+                weight,
+                grad_y,
+                variance,
+                center,
+                grad_x_sum,
+                grad_rstd,
+                grad_x_sum_pieces,
+                grad_rstd_pieces,
+            ),
+            SPLITS=True,
         )
-    if N >= 65536 and batch <= 127 and N > 8192 and grad_x is not None:
+    if is_split and N > 8192 and grad_x is not None:
         ragged = call.is_ragged(batch, pieces, grad_rstd_pieces, grad_x_sum_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=2)
+        tiling = _loop_tiling(batch, pieces, accumulators=2, ragged=ragged)
         call.launch(
             _layer_norm_vjp_join,
             tiling,
             (grad_x_sum_pieces, grad_rstd_pieces, grad_x_sum, grad_rstd),
-            RAGGED=ragged,
         )
     if N > 8192:
         tiling = _pointwise_tiling(batch, N, strips, items=16 if precise else 32)
@@ -1053,7 +938,6 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
                 grad_weight_partial,
                 grad_bias_partial,
             ),
-            strips=strips,
         )
     if grad_weight is not None or grad_bias is not None:
         tiling = _tall_tiling(N, strips)
@@ -1088,12 +972,11 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
         )
     if N > 8192:
         ragged = call.is_ragged(batch, N, tangent_x, x, tangent_y)
-        tiling = _loop_tiling(batch, N, accumulators=2)
+        tiling = _loop_tiling(batch, N, accumulators=2, ragged=ragged)
         call.launch(
             _layer_norm_jvp_wide,
             tiling,
             (x, weight, tangent_x, tangent_weight, tangent_bias, tangent_y),
-            RAGGED=ragged,
         )
     return (tangent_y,)
 

@@ -25,6 +25,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -33,8 +34,8 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _row_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -153,349 +154,197 @@ def _max_of_floats(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _log_softmax_forward_wide(
     x_ptr,
+    peak_pieces_ptr,
+    total_pieces_ptr,
     y_ptr,
     total_ptr,
     peak_ptr,
+    peak_piece_ptr,
+    total_piece_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        masked = tl.where(col_inside, x, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    log_total = tl.log(total)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        shifted = x - peak
-        y = shifted - log_total
-        _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-        first_col += COLS
-
-    if total_ptr is not None:
-        tl.store(total_ptr + row, total, row_inside)
-    if peak_ptr is not None:
-        tl.store(peak_ptr + row, peak, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _log_softmax_forward_pieces(
-    x_ptr,
-    peak_pieces_ptr,
-    total_pieces_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        masked = tl.where(col_inside, x, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
-    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _log_softmax_forward_join(
-    x_ptr,
-    peak_pieces_ptr,
-    total_pieces_ptr,
-    y_ptr,
-    total_ptr,
-    peak_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
-        total_pieces = tl.load(total_pieces_ptr + offset, inside)
-        masked = tl.where(col_inside, peak_pieces, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + total_term
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
+            total_pieces = tl.load(total_pieces_ptr + offset, inside)
+            masked = tl.where(col_inside, peak_pieces, float("-inf"))
+            tile_peak = tl.max(masked, 1, keep_dims=True)
+            new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+            decay_choice = tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak)
+            decay = _exp(decay_choice, PRECISE)
+            shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+            total_term = tl.where(col_inside, total_pieces, 0.0) * _exp(masked - shift, PRECISE)
+            lane_total = lane_total * decay + total_term
+            peak_so_far = new_peak
+            lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+            first_col += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    log_total = tl.log(total)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        shifted = x - peak
-        y = shifted - log_total
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        first_col += COLS
+    if not JOINS:
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            masked = tl.where(col_inside, x, float("-inf"))
+            tile_peak = tl.max(masked, 1, keep_dims=True)
+            new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+            decay_choice = tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak)
+            decay = _exp(decay_choice, PRECISE)
+            shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+            lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
+            peak_so_far = new_peak
+            lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+            first_col += COLS
 
-    total_mask = row_inside & (piece == 0)
-    if total_ptr is not None:
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(peak_piece_ptr + piece_offset, peak, row_inside)
+        piece_total_term = lane_total * _exp(
+            peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE
+        )
+        piece_total = tl.sum(piece_total_term, 1, keep_dims=True)
+        tl.store(total_piece_ptr + piece_offset, piece_total, row_inside)
+    else:
+        total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
+        log_total = tl.log(total)
+        y_row = _offset(row, batch_axes, y_strides[0])
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            shifted = x - peak
+            y = shifted - log_total
+            _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
+            first_col += COLS
+
+    if not SPLITS:
+        total_mask = row_inside & (piece == 0) if JOINS else row_inside
+    if not SPLITS and total_ptr is not None:
         tl.store(total_ptr + row, total, total_mask)
-    if peak_ptr is not None:
+    if not SPLITS and peak_ptr is not None:
         tl.store(peak_ptr + row, peak, total_mask)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _log_softmax_vjp_wide(
     x_ptr,
     grad_y_ptr,
     total_ptr,
     peak_ptr,
+    sum_grad_y_pieces_ptr,
     grad_x_ptr,
+    sum_grad_y_piece_ptr,
     x_strides,
     grad_y_strides,
     grad_x_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_sum_grad_y = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        lane_sum_grad_y += tl.where(col_inside, grad_y, 0.0)
-        first_col += COLS
-
-    sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
-    total = tl.load(total_ptr + row, row_inside)
-    grad_x_ratio = sum_grad_y / total
-    x_row = _offset(row, batch_axes, x_strides[0])
-    peak = tl.load(peak_ptr + row, row_inside)
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        shifted = x - peak
-        grad_x = grad_y - grad_x_ratio * _exp(shifted, PRECISE)
-        _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _log_softmax_vjp_pieces(
-    grad_y_ptr,
-    sum_grad_y_pieces_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_grad_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            inside = row_inside & col_inside
+            sum_grad_y_pieces = tl.load(sum_grad_y_pieces_ptr + row_offset + col, inside)
+            lane_sum_grad_y += tl.where(col_inside, sum_grad_y_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
-        lane_sum_grad_y += tl.where(col_inside, grad_y, 0.0)
-        first_col += COLS
+    if not JOINS:
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            grad_y_offset = grad_y_row + col * grad_y_strides[1]
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+            lane_sum_grad_y += tl.where(col_inside, grad_y, 0.0)
+            first_col += COLS
 
     sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
-    tl.store(sum_grad_y_pieces_ptr + row * pieces + piece, sum_grad_y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _log_softmax_vjp_join(
-    x_ptr,
-    grad_y_ptr,
-    total_ptr,
-    peak_ptr,
-    sum_grad_y_pieces_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_sum_grad_y = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        inside = row_inside & col_inside
-        sum_grad_y_pieces = tl.load(sum_grad_y_pieces_ptr + row * pieces + col, inside)
-        lane_sum_grad_y += tl.where(col_inside, sum_grad_y_pieces, 0.0)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
-    total = tl.load(total_ptr + row, row_inside)
-    grad_x_ratio = sum_grad_y / total
-    x_row = _offset(row, batch_axes, x_strides[0])
-    peak = tl.load(peak_ptr + row, row_inside)
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        shifted = x - peak
-        grad_x = grad_y - grad_x_ratio * _exp(shifted, PRECISE)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
-        first_col += COLS
+    if SPLITS:
+        tl.store(sum_grad_y_piece_ptr + row_offset + piece, sum_grad_y, row_inside)
+    else:
+        total = tl.load(total_ptr + row, row_inside)
+        grad_x_ratio = sum_grad_y / total
+        x_row = _offset(row, batch_axes, x_strides[0])
+        peak = tl.load(peak_ptr + row, row_inside)
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            grad_y_offset = grad_y_row + col * grad_y_strides[1]
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            shifted = x - peak
+            grad_x = grad_y - grad_x_ratio * _exp(shifted, PRECISE)
+            _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
+            first_col += COLS
 
 
 @triton.jit
@@ -537,210 +386,124 @@ def _log_softmax_jvp(
     tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _log_softmax_jvp_wide(
     x_ptr,
     tangent_x_ptr,
+    peak_pieces_ptr,
+    tangent_total_pieces_ptr,
+    total_pieces_ptr,
     tangent_y_ptr,
+    peak_piece_ptr,
+    tangent_total_piece_ptr,
+    total_piece_ptr,
     x_strides,
     tangent_x_strides,
     tangent_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-        masked = tl.where(col_inside, x, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        total_exp = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + total_exp
-        tangent_total_term = tl.where(col_inside, tangent_shifted, 0.0) * total_exp
-        lane_tangent_total = lane_tangent_total * decay + tangent_total_term
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
-    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
-    tangent_y_ratio = tangent_total / total
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-        tangent_y = tangent_shifted - tangent_y_ratio
-        _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _log_softmax_jvp_pieces(
-    x_ptr,
-    tangent_x_ptr,
-    peak_pieces_ptr,
-    tangent_total_pieces_ptr,
-    total_pieces_ptr,
-    x_strides,
-    tangent_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_piece_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        masked = tl.where(col_inside, x, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        piece_total_exp = _exp(masked - shift, PRECISE)
-        lane_piece_total = lane_piece_total * decay + piece_total_exp
-        piece_tangent_total_term = tl.where(col_inside, tangent_shifted, 0.0) * piece_total_exp
-        lane_piece_tangent_total = lane_piece_tangent_total * decay + piece_tangent_total_term
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
-    piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp
-    piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
-    tl.store(tangent_total_pieces_ptr + row_offset, piece_tangent_total, row_inside)
-    piece_total = tl.sum(lane_piece_total * piece_tangent_total_exp, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _log_softmax_jvp_join(
-    tangent_x_ptr,
-    peak_pieces_ptr,
-    tangent_total_pieces_ptr,
-    total_pieces_ptr,
-    tangent_y_ptr,
-    tangent_x_strides,
-    tangent_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
-        total_pieces = tl.load(total_pieces_ptr + offset, inside)
-        tangent_total_pieces = tl.load(tangent_total_pieces_ptr + offset, inside)
-        masked = tl.where(col_inside, peak_pieces, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        total_exp = _exp(masked - shift, PRECISE)
-        lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * total_exp
-        tangent_total_term = tl.where(col_inside, tangent_total_pieces, 0.0) * total_exp
-        lane_tangent_total = lane_tangent_total * decay + tangent_total_term
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            peak_pieces = tl.load(peak_pieces_ptr + offset, inside)
+            total_pieces = tl.load(total_pieces_ptr + offset, inside)
+            tangent_total_pieces = tl.load(tangent_total_pieces_ptr + offset, inside)
+            masked = tl.where(col_inside, peak_pieces, float("-inf"))
+            tile_peak = tl.max(masked, 1, keep_dims=True)
+            new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+            decay_choice = tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak)
+            decay = _exp(decay_choice, PRECISE)
+            shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+            total_exp = _exp(masked - shift, PRECISE)
+            lane_total = lane_total * decay + tl.where(col_inside, total_pieces, 0.0) * total_exp
+            tangent_total_term = tl.where(col_inside, tangent_total_pieces, 0.0) * total_exp
+            lane_tangent_total = lane_tangent_total * decay + tangent_total_term
+            peak_so_far = new_peak
+            lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+            first_col += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    if not JOINS:
+        x_row = _offset(row, batch_axes, x_strides[0])
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+            tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+            masked = tl.where(col_inside, x, float("-inf"))
+            tile_peak = tl.max(masked, 1, keep_dims=True)
+            new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+            decay_choice = tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak)
+            decay = _exp(decay_choice, PRECISE)
+            shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+            total_exp = _exp(masked - shift, PRECISE)
+            lane_total = lane_total * decay + total_exp
+            tangent_total_term = tl.where(col_inside, tangent_shifted, 0.0) * total_exp
+            lane_tangent_total = lane_tangent_total * decay + tangent_total_term
+            peak_so_far = new_peak
+            lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
+            first_col += COLS
+
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
-    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
-    tangent_y_ratio = tangent_total / total
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        tangent_y = tangent_shifted - tangent_y_ratio
-        tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
-        first_col += COLS
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(peak_piece_ptr + piece_offset, peak, row_inside)
+        piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+        piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp
+        piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
+        tl.store(tangent_total_piece_ptr + piece_offset, piece_tangent_total, row_inside)
+        piece_total = tl.sum(lane_total * piece_tangent_total_exp, 1, keep_dims=True)
+        tl.store(total_piece_ptr + piece_offset, piece_total, row_inside)
+    else:
+        tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+        tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+        total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
+        tangent_y_ratio = tangent_total / total
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+            tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+            tangent_y = tangent_shifted - tangent_y_ratio
+            tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
+            _store(tangent_y_ptr, tangent_y_offset, tangent_y, inside, span)
+            first_col += COLS
 
 
 def _prepare(op, inputs, axis):
@@ -759,51 +522,47 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
+    )
     total = call.scratch(batch) if save else None
     peak = call.scratch(batch) if save else None
-    peak_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    total_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
+    peak_pieces = call.scratch(batch * pieces) if is_split else None
+    total_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_log_softmax_forward, tiling, (x, y, total, peak), PRECISE=precise)
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         ragged = call.is_ragged(batch, N, x, y)
         tiling = _loop_tiling(
-            batch, N, accumulators=2, items=16 if precise else 32, tall=call.is_crossed
+            batch,
+            N,
+            accumulators=2,
+            items=16 if precise else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
         call.launch(
-            _log_softmax_forward_wide, tiling, (x, y, total, peak), RAGGED=ragged, PRECISE=precise
-        )
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _log_softmax_forward_pieces,
+            _log_softmax_forward_wide,
             tiling,
-            (x, peak_pieces, total_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, None, y, total, peak, None, None),
             PRECISE=precise,
         )
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _log_softmax_forward_join,
+            _log_softmax_forward_wide,
             tiling,
-            (x, peak_pieces, total_pieces, y, total, peak),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, None, None, peak_pieces, total_pieces),
+            SPLITS=True,
+            PRECISE=precise,
+        )
+        call.launch(
+            _log_softmax_forward_wide,
+            tiling,
+            (x, peak_pieces, total_pieces, y, total, peak, None, None),
+            JOINS=True,
             PRECISE=precise,
         )
     return y, total, peak
@@ -822,42 +581,44 @@ def _vjp(call, wanted, x, total, peak, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    sum_grad_y_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    sum_grad_y_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_log_softmax_vjp, tiling, (x, grad_y, total, peak, grad_x), PRECISE=precise)
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         ragged = call.is_ragged(batch, N, grad_y, x, grad_x)
         tiling = _loop_tiling(
-            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
+            batch,
+            N,
+            accumulators=1,
+            items=16 if precise else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
         call.launch(
             _log_softmax_vjp_wide,
             tiling,
-            (x, grad_y, total, peak, grad_x),
-            RAGGED=ragged,
+            (x, grad_y, total, peak, None, grad_x, None),
             PRECISE=precise,
         )
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _log_softmax_vjp_pieces, tiling, (grad_y, sum_grad_y_pieces), pieces=pieces, width=width
-        )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _log_softmax_vjp_join,
+            _log_softmax_vjp_wide,
             tiling,
-            (x, grad_y, total, peak, sum_grad_y_pieces, grad_x),
-            pieces=pieces,
-            width=width,
+            (None, grad_y, None, None, None, None, sum_grad_y_pieces),
+            SPLITS=True,
+            PRECISE=precise,
+        )
+        call.launch(
+            _log_softmax_vjp_wide,
+            tiling,
+            (x, grad_y, total, peak, sum_grad_y_pieces, grad_x, None),
+            JOINS=True,
             PRECISE=precise,
         )
     return (grad_x,)
@@ -874,55 +635,56 @@ def _jvp(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    peak_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
-    tangent_total_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    total_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
+    peak_pieces = call.scratch(batch * pieces) if is_split else None
+    tangent_total_pieces = call.scratch(batch * pieces) if is_split else None
+    total_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_log_softmax_jvp, tiling, (x, tangent_x, tangent_y), PRECISE=precise)
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         ragged = call.is_ragged(batch, N, x, tangent_x, tangent_y)
         tiling = _loop_tiling(
-            batch, N, accumulators=3, items=16 if precise else 32, tall=call.is_crossed
+            batch,
+            N,
+            accumulators=3,
+            items=16 if precise else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
         call.launch(
-            _log_softmax_jvp_wide, tiling, (x, tangent_x, tangent_y), RAGGED=ragged, PRECISE=precise
-        )
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _log_softmax_jvp_pieces,
+            _log_softmax_jvp_wide,
             tiling,
-            (x, tangent_x, peak_pieces, tangent_total_pieces, total_pieces),
-            pieces=pieces,
-            width=width,
+            (x, tangent_x, None, None, None, tangent_y, None, None, None),
             PRECISE=precise,
         )
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _log_softmax_jvp_join,
+            _log_softmax_jvp_wide,
             tiling,
-            (tangent_x, peak_pieces, tangent_total_pieces, total_pieces, tangent_y),
-            pieces=pieces,
-            width=width,
+            (x, tangent_x, None, None, None, None, peak_pieces, tangent_total_pieces, total_pieces),
+            SPLITS=True,
+            PRECISE=precise,
+        )
+        call.launch(
+            _log_softmax_jvp_wide,
+            tiling,
+            (
+                None,
+                tangent_x,
+                peak_pieces,
+                tangent_total_pieces,
+                total_pieces,
+                tangent_y,
+                None,
+                None,
+                None,
+            ),
+            JOINS=True,
             PRECISE=precise,
         )
     return (tangent_y,)

@@ -27,14 +27,15 @@ from triton.language.extra import libdevice
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -69,13 +70,9 @@ def _logaddexp_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -108,13 +105,9 @@ def _logaddexp_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -212,13 +205,9 @@ def _logaddexp_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -235,9 +224,11 @@ def _logaddexp_jvp(
         tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
 
     gap = tl.where((a == b) & _isinf(a), 0.0, a - b)
-    tangent_y_choice = tangent_b * _sigmoid(-gap, PRECISE) if tangent_b_ptr is not None else 0.0
-    tangent_y_choice_2 = tangent_a * _sigmoid(gap, PRECISE) if tangent_a_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_choice_2, COMPUTE) + tangent_y_choice
+    tangent_y = 0.0
+    if tangent_a_ptr is not None:
+        tangent_y = tangent_a * _sigmoid(gap, PRECISE)
+    if tangent_b_ptr is not None:
+        tangent_y += tangent_b * _sigmoid(-gap, PRECISE)
     _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
@@ -257,7 +248,7 @@ def _forward(call, save, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_logaddexp_forward, tiling, (a, b, y), RAGGED=ragged)
+    call.launch(_logaddexp_forward, tiling, (a, b, y))
     return (y,)
 
 
@@ -276,9 +267,7 @@ def _vjp(call, wanted, a, b, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _logaddexp_vjp, tiling, (a, b, grad_y, grad_a, grad_b), RAGGED=ragged, PRECISE=precise
-    )
+    call.launch(_logaddexp_vjp, tiling, (a, b, grad_y, grad_a, grad_b), PRECISE=precise)
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
 
@@ -296,13 +285,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _logaddexp_jvp,
-        tiling,
-        (a, b, tangent_a, tangent_b, tangent_y),
-        RAGGED=ragged,
-        PRECISE=precise,
-    )
+    call.launch(_logaddexp_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y), PRECISE=precise)
     return (tangent_y,)
 
 

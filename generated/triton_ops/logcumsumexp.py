@@ -29,15 +29,16 @@ from triton.language.extra import libdevice
 from ._runtime import (
     _Call,
     _choice,
+    _columns,
     _last,
     _offset,
     _Op,
     _Overload,
     _pieces_tiling,
+    _rows,
     _scan_tiling,
     _tile,
     _tile_start,
-    _within,
 )
 
 
@@ -178,38 +179,86 @@ def _affine_exclusive_of_float(a0, a1, a2, a3, b0, b1, b2, b3):
     )
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _logcumsumexp_forward_scan(
     x_ptr,
+    y_scan_pieces_ptr,
+    y_scan_pieces_2_ptr,
+    y_scan_pieces_3_ptr,
     y_ptr,
+    y_scan_piece_ptr,
+    y_scan_piece_2_ptr,
+    y_scan_piece_3_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     y_scan_so_far_2 = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = next_piece if REVERSE else 0
+        end_piece = pieces if REVERSE else piece
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            if INCLUSIVE:
+                y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
+                y_scan_past = tl.where(col_inside, y_scan_pieces, float("-inf"))
+                y_scan_past = tl.associative_scan(y_scan_past, 1, _logaddexp_of_float, REVERSE)
+                y_scan_past = _logaddexp_of_float(y_scan_so_far, y_scan_past)
+                y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
+            else:
+                y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
+                y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
+                v0_past = tl.where(col_inside, y_scan_pieces_2, float("-inf"))
+                y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, float("-inf"))
+                v0_past, y_scan_past_2 = tl.associative_scan(
+                    (v0_past, y_scan_past_2), 1, _logaddexp_exclusive_of_float, REVERSE
+                )
+                v0_past, y_scan_past_2 = _logaddexp_exclusive_of_float(
+                    v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
+                )
+                v0_so_far = _last(v0_past, COLS, REVERSE)
+                y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
+    if not SPLITS and not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        y_row = _offset(row, batch_axes, y_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         x_masked = tl.where(col_inside, x, float("-inf"))
@@ -218,7 +267,7 @@ def _logcumsumexp_forward_scan(
             y_scan = tl.associative_scan(y_scan, 1, _logaddexp_of_float, REVERSE)
             y_scan = _logaddexp_of_float(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0 = x_masked
             y_scan_2 = _tile(float("-inf"), COMPUTE, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan(
@@ -227,367 +276,201 @@ def _logcumsumexp_forward_scan(
             v0, y_scan_2 = _logaddexp_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, float("-inf"))
-        y = y_scan if INCLUSIVE else y_scan_2_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
+        if not SPLITS:
+            if not INCLUSIVE:
+                offset = col + one_masked
+            if INCLUSIVE:
+                y = y_scan
+            else:
+                y = tl.where((offset >= 0) & (offset < N), y_scan_2, float("-inf"))
+            tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+    if SPLITS and INCLUSIVE:
+        tl.store(y_scan_piece_ptr + piece_offset, y_scan_so_far, row_inside)
+    if SPLITS and not INCLUSIVE:
+        tl.store(y_scan_piece_2_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(y_scan_piece_3_ptr + piece_offset, y_scan_so_far_2, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_forward_pieces(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    scan_so_far_2 = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, float("-inf"))
-        if y_scan_pieces_ptr is not None:
-            scan = x_masked
-            scan = tl.associative_scan(scan, 1, _logaddexp_of_float, REVERSE)
-            scan = _logaddexp_of_float(scan_so_far, scan)
-            scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = x_masked
-        v1 = _tile(float("-inf"), COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _logaddexp_exclusive_of_float, REVERSE)
-        scan_2, v1 = _logaddexp_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, REVERSE)
-        v1_so_far = _last(v1, COLS, REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    if y_scan_pieces_ptr is not None:
-        tl.store(y_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    if y_scan_pieces_2_ptr is not None:
-        tl.store(y_scan_pieces_2_ptr + row_offset, scan_so_far_2, row_inside)
-    if y_scan_pieces_3_ptr is not None:
-        tl.store(y_scan_pieces_3_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_forward_join(
-    x_ptr,
-    y_scan_pieces_ptr,
-    y_scan_pieces_2_ptr,
-    y_scan_pieces_3_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    y_scan_so_far_2 = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    first_piece = piece + 1 if REVERSE else 0
-    end_piece = pieces if REVERSE else piece
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        if INCLUSIVE:
-            y_scan_pieces = tl.load(y_scan_pieces_ptr + offset, inside)
-            y_scan_past = tl.where(col_inside, y_scan_pieces, float("-inf"))
-            y_scan_past = tl.associative_scan(y_scan_past, 1, _logaddexp_of_float, REVERSE)
-            y_scan_past = _logaddexp_of_float(y_scan_so_far, y_scan_past)
-            y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
-        if not INCLUSIVE:
-            y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + offset, inside)
-            y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + offset, inside)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, float("-inf"))
-            y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, float("-inf"))
-            v0_past, y_scan_past_2 = tl.associative_scan(
-                (v0_past, y_scan_past_2), 1, _logaddexp_exclusive_of_float, REVERSE
-            )
-            v0_past, y_scan_past_2 = _logaddexp_exclusive_of_float(
-                v0_so_far, y_scan_so_far_2, v0_past, y_scan_past_2
-            )
-            v0_so_far = _last(v0_past, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
-        done += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        x_masked = tl.where(col_inside, x, float("-inf"))
-        if INCLUSIVE:
-            y_scan = x_masked
-            y_scan = tl.associative_scan(y_scan, 1, _logaddexp_of_float, REVERSE)
-            y_scan = _logaddexp_of_float(y_scan_so_far, y_scan)
-            y_scan_so_far = _last(y_scan, COLS, REVERSE)
-        if not INCLUSIVE:
-            v0 = x_masked
-            y_scan_2 = _tile(float("-inf"), COMPUTE, ROWS, COLS)
-            v0, y_scan_2 = tl.associative_scan(
-                (v0, y_scan_2), 1, _logaddexp_exclusive_of_float, REVERSE
-            )
-            v0, y_scan_2 = _logaddexp_exclusive_of_float(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
-            v0_so_far = _last(v0, COLS, REVERSE)
-            y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            offset = col + one_masked
-            y_scan_2_masked = tl.where((offset >= 0) & (offset < N), y_scan_2, float("-inf"))
-        y = y_scan if INCLUSIVE else y_scan_2_masked
-        tl.store(y_ptr + y_row + col * y_strides[1], y, inside)
-        done += COLS
-
-
-@triton.jit
 def _logcumsumexp_grad_x_scan(
-    grad_x_scan_ptr,
-    grad_x_scan_2_ptr,
-    rows,
-    N,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
-        grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
-        grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_scan_2 = tl.associative_scan(
-            (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
-        )
-        v0, grad_x_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_scan_so_far_2, v0, grad_x_scan_2
-        )
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        inside = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
-        done += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_grad_x_scan_pieces(
-    grad_x_scan_pieces_ptr,
-    grad_x_scan_pieces_2_ptr,
-    grad_x_scan_pieces_3_ptr,
-    rows,
-    N,
-    pieces,
-    width,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    if not INCLUSIVE:
-        one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        scan = tl.associative_scan(scan, 1, _add_of_float, not REVERSE)
-        scan = _add_of_float(scan_so_far, scan)
-        scan_so_far = _last(scan, COLS, not REVERSE)
-        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        v1 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, not REVERSE)
-        scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        done += COLS
-
-    tl.store(tl.broadcast_to(grad_x_scan_pieces_ptr + piece, (ROWS, 1)), scan_so_far, row_inside)
-    tl.store(
-        tl.broadcast_to(grad_x_scan_pieces_2_ptr + piece, (ROWS, 1)), scan_so_far_2, row_inside
-    )
-    tl.store(tl.broadcast_to(grad_x_scan_pieces_3_ptr + piece, (ROWS, 1)), v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_grad_x_scan_join(
     grad_x_scan_pieces_ptr,
     grad_x_scan_pieces_2_ptr,
     grad_x_scan_pieces_3_ptr,
     grad_x_scan_ptr,
     grad_x_scan_2_ptr,
+    grad_x_scan_piece_ptr,
+    grad_x_scan_piece_2_ptr,
+    grad_x_scan_piece_3_ptr,
     rows,
     N,
     pieces,
     width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
     INCLUSIVE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + col, col_inside)
-        grad_x_scan_past = _tile(tl.where(col_inside, grad_x_scan_pieces, 0.0), COMPUTE, ROWS, COLS)
-        grad_x_scan_past = tl.associative_scan(grad_x_scan_past, 1, _add_of_float, not REVERSE)
-        grad_x_scan_past = _add_of_float(grad_x_scan_so_far, grad_x_scan_past)
-        grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
-        grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + col, col_inside)
-        grad_x_scan_pieces_3 = tl.load(grad_x_scan_pieces_3_ptr + col, col_inside)
-        v0_past = _tile(tl.where(col_inside, grad_x_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS)
-        grad_x_scan_past_2 = _tile(
-            tl.where(col_inside, grad_x_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
-        )
-        v0_past, grad_x_scan_past_2 = tl.associative_scan(
-            (v0_past, grad_x_scan_past_2), 1, _add_exclusive_of_float, not REVERSE
-        )
-        v0_past, grad_x_scan_past_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_scan_so_far_2, v0_past, grad_x_scan_past_2
-        )
-        v0_so_far = _last(v0_past, COLS, not REVERSE)
-        grad_x_scan_so_far_2 = _last(grad_x_scan_past_2, COLS, not REVERSE)
-        done += COLS
+    next_piece = piece + 1
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + col, col_inside)
+            grad_x_scan_past = _tile(
+                tl.where(col_inside, grad_x_scan_pieces, 0.0), COMPUTE, ROWS, COLS
+            )
+            grad_x_scan_past = tl.associative_scan(grad_x_scan_past, 1, _add_of_float, not REVERSE)
+            grad_x_scan_past = _add_of_float(grad_x_scan_so_far, grad_x_scan_past)
+            grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
+            grad_x_scan_pieces_2 = tl.load(grad_x_scan_pieces_2_ptr + col, col_inside)
+            grad_x_scan_pieces_3 = tl.load(grad_x_scan_pieces_3_ptr + col, col_inside)
+            v0_past = _tile(tl.where(col_inside, grad_x_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS)
+            grad_x_scan_past_2 = _tile(
+                tl.where(col_inside, grad_x_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
+            )
+            v0_past, grad_x_scan_past_2 = tl.associative_scan(
+                (v0_past, grad_x_scan_past_2), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_past, grad_x_scan_past_2 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_past, grad_x_scan_past_2
+            )
+            v0_so_far = _last(v0_past, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_past_2, COLS, not REVERSE)
+            done += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width
+    end = tl.minimum(next_piece * width, N)
     if not INCLUSIVE:
         one_masked = 1 if REVERSE else -1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            offset = value_difference + one_masked
-            in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
-            value_in_range = in_range & (value_difference < N)
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else value_in_range
-        value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
-        grad_x_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan = tl.associative_scan(grad_x_scan, 1, _add_of_float, not REVERSE)
-        grad_x_scan = _add_of_float(grad_x_scan_so_far, grad_x_scan)
-        grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_scan_2 = tl.associative_scan(
-            (v0, grad_x_scan_2), 1, _add_exclusive_of_float, not REVERSE
+    if JOINS:
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_5 = tl.associative_scan(grad_x_scan_5, 1, _add_of_float, not REVERSE)
+            grad_x_scan_5 = _add_of_float(grad_x_scan_so_far, grad_x_scan_5)
+            grad_x_scan_so_far = _last(grad_x_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_3, grad_x_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_6, COLS, not REVERSE)
+            inside = row_inside & col_inside
+            tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan_5, inside)
+            tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_6, inside)
+            done += COLS
+
+    if SPLITS:
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_5 = tl.associative_scan(grad_x_scan_5, 1, _add_of_float, not REVERSE)
+            grad_x_scan_5 = _add_of_float(grad_x_scan_so_far, grad_x_scan_5)
+            grad_x_scan_so_far = _last(grad_x_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_3, grad_x_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_6, COLS, not REVERSE)
+            done += COLS
+
+    if SPLITS:
+        tl.store(
+            tl.broadcast_to(grad_x_scan_piece_ptr + piece, (ROWS, 1)),
+            grad_x_scan_so_far,
+            row_inside,
         )
-        v0, grad_x_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_scan_so_far_2, v0, grad_x_scan_2
+        tl.store(tl.broadcast_to(grad_x_scan_piece_2_ptr + piece, (ROWS, 1)), v0_so_far, row_inside)
+        tl.store(
+            tl.broadcast_to(grad_x_scan_piece_3_ptr + piece, (ROWS, 1)),
+            grad_x_scan_so_far_2,
+            row_inside,
         )
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_scan_so_far_2 = _last(grad_x_scan_2, COLS, not REVERSE)
-        inside = row_inside & col_inside
-        tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan, inside)
-        tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_2, inside)
-        done += COLS
+    if not SPLITS and not JOINS:
+        done = tl.zeros((), tl.int64)
+        while done < N:
+            first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, N, COLS)
+            if not INCLUSIVE:
+                value_difference = col - one_masked
+                offset = value_difference + one_masked
+                in_range = (offset >= 0) & (offset < N) & (value_difference >= 0)
+            if INCLUSIVE:
+                value_test = tl.full((), True, tl.int1)
+            else:
+                value_test = in_range & (value_difference < N)
+            value_choice = tl.where(col_inside, tl.where(value_test, 1.0, 0.0), 0.0)
+            grad_x_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_5 = tl.associative_scan(grad_x_scan_5, 1, _add_of_float, not REVERSE)
+            grad_x_scan_5 = _add_of_float(grad_x_scan_so_far, grad_x_scan_5)
+            grad_x_scan_so_far = _last(grad_x_scan_5, COLS, not REVERSE)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_scan_6), 1, _add_exclusive_of_float, not REVERSE
+            )
+            v0_3, grad_x_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_scan_so_far_2, v0_3, grad_x_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, not REVERSE)
+            grad_x_scan_so_far_2 = _last(grad_x_scan_6, COLS, not REVERSE)
+            inside = row_inside & col_inside
+            tl.store(tl.broadcast_to(grad_x_scan_ptr + col, (ROWS, COLS)), grad_x_scan_5, inside)
+            tl.store(tl.broadcast_to(grad_x_scan_2_ptr + col, (ROWS, COLS)), grad_x_scan_6, inside)
+            done += COLS
 
 
 @triton.jit
@@ -607,8 +490,7 @@ def _logcumsumexp_vjp_peak_scan(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
@@ -621,8 +503,7 @@ def _logcumsumexp_vjp_peak_scan(
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         x_masked = tl.where(col_inside, x, float("-inf"))
@@ -656,7 +537,7 @@ def _logcumsumexp_vjp_peak_scan(
         done += COLS
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _logcumsumexp_grad_x_scan_2(
     x_ptr,
     grad_y_ptr,
@@ -664,64 +545,103 @@ def _logcumsumexp_grad_x_scan_2(
     grad_x_scan_2_ptr,
     peak_ptr,
     mass_scan_ptr,
+    grad_x_scan_pieces_4_ptr,
+    grad_x_scan_pieces_5_ptr,
     grad_x_ptr,
+    grad_x_scan_piece_4_ptr,
+    grad_x_scan_piece_5_ptr,
     x_strides,
     grad_y_strides,
     grad_x_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
     REVERSE: tl.constexpr,
+    SPLITS: tl.constexpr,
     INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        first_piece = 0 if REVERSE else next_piece
+        end_piece = piece if REVERSE else pieces
+        done = tl.cast(first_piece, tl.int64)
+        while done < end_piece:
+            first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+            col, col_inside = _columns(first_col, end_piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + offset, inside)
+            grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + offset, inside)
+            v0_past = tl.where(col_inside, grad_x_scan_pieces_4, 1.0)
+            grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_5, 0.0)
+            v0_past, grad_x_scan_past = tl.associative_scan(
+                (v0_past, grad_x_scan_past), 1, _affine_of_float, not REVERSE
+            )
+            v0_past, grad_x_scan_past = _affine_of_float(
+                v0_so_far, grad_x_scan_so_far, v0_past, grad_x_scan_past
+            )
+            v0_so_far = _last(v0_past, COLS, not REVERSE)
+            grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     value_choice_2 = -1 if REVERSE else 1
     one_masked = 1 if REVERSE else -1
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        x_row = _offset(row, batch_axes, x_strides[0])
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, not REVERSE)
+        col, col_inside = _columns(first_col, end, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        row_offset = row * N
+        peak_row = row * N
         offset = col + value_choice_2
         peak_offset = offset + one_masked
         in_range = (peak_offset >= 0) & (peak_offset < N)
         peak_mask = in_range & row_inside & col_inside
-        peak_taken = tl.load(peak_ptr + row_offset + peak_offset, peak_mask)
+        peak_taken = tl.load(peak_ptr + peak_row + peak_offset, peak_mask)
         value_in_range = (offset >= 0) & (offset < N)
         peak_mask_2 = value_in_range & row_inside & col_inside
-        peak_taken_2 = tl.load(peak_ptr + row_offset + offset, peak_mask_2)
-        mass_scan_offset = row_offset + col
+        peak_for_kept = tl.load(peak_ptr + peak_row + offset, peak_mask_2)
+        mass_scan_offset = peak_row + col
         inside = row_inside & col_inside
         mass_scan = tl.load(mass_scan_ptr + mass_scan_offset, inside)
         if INCLUSIVE:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
             grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
+        else:
             value_difference = col - one_masked
             value_difference_at_least_zero = value_difference >= 0
             value_difference_below_N = value_difference < N
             grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
+            grad_y_offset = grad_y_row + value_difference * grad_y_strides[1]
             grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
+            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask_2).to(COMPUTE)
         before = tl.where(in_range, peak_taken, float("-inf"))
-        kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak_taken_2, PRECISE))
+        kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak_for_kept, PRECISE))
         if not INCLUSIVE:
             value_offset = value_difference + one_masked
             value_mask = (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
@@ -737,223 +657,20 @@ def _logcumsumexp_grad_x_scan_2(
         v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
         v0_so_far = _last(v0, COLS, not REVERSE)
         grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + mass_scan_offset, inside)
-        weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
-        grad_x_mask = (grad_x_scan_3 > 0.0) & (x != float("-inf"))
-        grad_x = tl.where(grad_x_mask, grad_x_scan * weight, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
+        if not SPLITS:
+            grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
+            x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+            peak = tl.load(peak_ptr + mass_scan_offset, inside)
+            weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
+            grad_x_mask = (grad_x_scan_3 > 0.0) & (x != float("-inf"))
+            grad_x = tl.where(grad_x_mask, grad_x_scan * weight, 0.0)
+            tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_grad_x_scan_pieces_4_pieces(
-    grad_y_ptr,
-    grad_x_scan_2_ptr,
-    peak_ptr,
-    mass_scan_ptr,
-    grad_x_scan_pieces_4_ptr,
-    grad_x_scan_pieces_5_ptr,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    value_choice_2 = -1 if REVERSE else 1
-    one_masked = 1 if REVERSE else -1
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_x_scan = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        row_offset = row * N
-        offset = col + value_choice_2
-        peak_offset = offset + one_masked
-        in_range = (peak_offset >= 0) & (peak_offset < N)
-        peak_mask = in_range & row_inside & col_inside
-        peak_taken = tl.load(peak_ptr + row_offset + peak_offset, peak_mask)
-        value_in_range = (offset >= 0) & (offset < N)
-        peak_mask_2 = value_in_range & row_inside & col_inside
-        peak_taken_2 = tl.load(peak_ptr + row_offset + offset, peak_mask_2)
-        inside = row_inside & col_inside
-        mass_scan = tl.load(mass_scan_ptr + row_offset + col, inside)
-        if INCLUSIVE:
-            grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            value_difference_at_least_zero = value_difference >= 0
-            value_difference_below_N = value_difference < N
-            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
-            grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
-        before = tl.where(in_range, peak_taken, float("-inf"))
-        kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak_taken_2, PRECISE))
-        if not INCLUSIVE:
-            value_offset = value_difference + one_masked
-            value_mask = (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
-            in_range_2 = value_mask & value_difference_below_N
-        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        kept_2_masked = tl.where(value_in_range, kept_2, 0.0)
-        kept_2_masked_masked = tl.where(value_in_range & (grad_x_scan > 0.0), kept_2_masked, 0.0)
-        value_choice_3 = tl.where(col == value_choice, 0.0, kept_2_masked_masked)
-        scan = tl.where(col_inside, value_choice_3, 1.0)
-        value_ratio = (grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)) / mass
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else in_range_2
-        v1 = tl.where(col_inside, tl.where(value_test, value_ratio, 0.0), 0.0)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _affine_of_float, not REVERSE)
-        scan, v1 = _affine_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, not REVERSE)
-        v1_so_far = _last(v1, COLS, not REVERSE)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(grad_x_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(grad_x_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _logcumsumexp_grad_x_join(
-    x_ptr,
-    grad_y_ptr,
-    grad_x_scan_ptr,
-    grad_x_scan_2_ptr,
-    peak_ptr,
-    mass_scan_ptr,
-    grad_x_scan_pieces_4_ptr,
-    grad_x_scan_pieces_5_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    REVERSE: tl.constexpr,
-    INCLUSIVE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = 0 if REVERSE else piece + 1
-    end_piece = piece if REVERSE else pieces
-    done = tl.cast(first_piece, tl.int64)
-    while done < end_piece:
-        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, end_piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + offset, inside)
-        grad_x_scan_pieces_5 = tl.load(grad_x_scan_pieces_5_ptr + offset, inside)
-        v0_past = tl.where(col_inside, grad_x_scan_pieces_4, 1.0)
-        grad_x_scan_past = tl.where(col_inside, grad_x_scan_pieces_5, 0.0)
-        v0_past, grad_x_scan_past = tl.associative_scan(
-            (v0_past, grad_x_scan_past), 1, _affine_of_float, not REVERSE
-        )
-        v0_past, grad_x_scan_past = _affine_of_float(
-            v0_so_far, grad_x_scan_so_far, v0_past, grad_x_scan_past
-        )
-        v0_so_far = _last(v0_past, COLS, not REVERSE)
-        grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
-        done += COLS
-
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    value_choice = 0 if REVERSE else tl.cast(N, tl.int64) - 1
-    value_choice_2 = -1 if REVERSE else 1
-    one_masked = 1 if REVERSE else -1
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
-        row_offset = row * N
-        offset = col + value_choice_2
-        peak_offset = offset + one_masked
-        in_range = (peak_offset >= 0) & (peak_offset < N)
-        peak_mask = in_range & row_inside & col_inside
-        peak_taken = tl.load(peak_ptr + row_offset + peak_offset, peak_mask)
-        value_in_range = (offset >= 0) & (offset < N)
-        peak_mask_2 = value_in_range & row_inside & col_inside
-        peak_taken_2 = tl.load(peak_ptr + row_offset + offset, peak_mask_2)
-        mass_scan_offset = row_offset + col
-        inside = row_inside & col_inside
-        mass_scan = tl.load(mass_scan_ptr + mass_scan_offset, inside)
-        if INCLUSIVE:
-            grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if not INCLUSIVE:
-            value_difference = col - one_masked
-            value_difference_at_least_zero = value_difference >= 0
-            value_difference_below_N = value_difference < N
-            grad_y_mask = value_difference_at_least_zero & value_difference_below_N & row_inside
-            grad_y_offset_2 = grad_y_row + value_difference * grad_y_strides[1]
-            grad_y_mask_2 = grad_y_mask & col_inside
-            grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask_2).to(COMPUTE)
-        before = tl.where(in_range, peak_taken, float("-inf"))
-        kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak_taken_2, PRECISE))
-        if not INCLUSIVE:
-            value_offset = value_difference + one_masked
-            value_mask = (value_offset >= 0) & (value_offset < N) & value_difference_at_least_zero
-            in_range_2 = value_mask & value_difference_below_N
-        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
-        value_mask_2 = value_in_range & (grad_x_scan_2 > 0.0)
-        value_choice_3 = tl.where(value_mask_2, tl.where(value_in_range, kept_2, 0.0), 0.0)
-        v0 = tl.where(col_inside, tl.where(col == value_choice, 0.0, value_choice_3), 1.0)
-        value_ratio = (grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)) / mass
-        value_test = tl.full((), True, tl.int1) if INCLUSIVE else in_range_2
-        grad_x_scan = tl.where(col_inside, tl.where(value_test, value_ratio, 0.0), 0.0)
-        v0, grad_x_scan = tl.associative_scan((v0, grad_x_scan), 1, _affine_of_float, not REVERSE)
-        v0, grad_x_scan = _affine_of_float(v0_so_far, grad_x_scan_so_far, v0, grad_x_scan)
-        v0_so_far = _last(v0, COLS, not REVERSE)
-        grad_x_scan_so_far = _last(grad_x_scan, COLS, not REVERSE)
-        grad_x_scan_3 = tl.load(grad_x_scan_ptr + col, col_inside)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + mass_scan_offset, inside)
-        weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
-        grad_x_mask = (grad_x_scan_3 > 0.0) & (x != float("-inf"))
-        grad_x = tl.where(grad_x_mask, grad_x_scan * weight, 0.0)
-        tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
-        done += COLS
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(grad_x_scan_piece_4_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(grad_x_scan_piece_5_ptr + piece_offset, grad_x_scan_so_far, row_inside)
 
 
 @triton.jit
@@ -976,8 +693,7 @@ def _logcumsumexp_jvp_scan(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     tangent_y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1005,8 +721,7 @@ def _logcumsumexp_jvp_scan(
     done = tl.zeros((), tl.int64)
     while done < N:
         first_col = _tile_start(done, 0, N, COLS, REVERSE)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         value_test = x != float("-inf")
@@ -1072,7 +787,7 @@ def _logcumsumexp_jvp_scan(
             v0_4, mass_scan = _affine_of_float(v0_so_far_4, mass_scan_so_far, v0_4, mass_scan)
             v0_so_far_4 = _last(v0_4, COLS, REVERSE)
             mass_scan_so_far = _last(mass_scan, COLS, REVERSE)
-        if not INCLUSIVE:
+        else:
             v0_5 = value_choice_3_masked
             v1 = value_choice_4
             v2 = _tile(1.0, COMPUTE, ROWS, COLS)
@@ -1111,13 +826,14 @@ def _logcumsumexp_jvp_scan(
         if INCLUSIVE:
             mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
             total = total_scan_2 / mass
-        if not INCLUSIVE:
-            mass_2 = tl.maximum(mass_scan_2, 1.0, propagate_nan=tl.PropagateNan.ALL)
-            total_2 = total_scan_3 / mass_2
+        else:
+            mass = tl.maximum(mass_scan_2, 1.0, propagate_nan=tl.PropagateNan.ALL)
+            total = total_scan_3 / mass
             tangent_y_mask = total_scan_above_zero & offset_at_least_zero & offset_below_N
         if INCLUSIVE:
-            total_masked = tl.where(tangent_y_scan > 0.0, total, 0.0)
-        tangent_y = total_masked if INCLUSIVE else tl.where(tangent_y_mask, total_2, 0.0)
+            tangent_y = tl.where(tangent_y_scan > 0.0, total, 0.0)
+        else:
+            tangent_y = tl.where(tangent_y_mask, total, 0.0)
         tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, inside)
         done += COLS
 
@@ -1145,62 +861,38 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     inclusive = call.params["inclusive"]
-    y_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and inclusive
-        else None
-    )
-    y_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
-    y_scan_pieces_3 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N
-        and batch <= (1024 if call.is_crossed else 127)
-        and not inclusive
-        else None
-    )
+    y_scan_pieces = call.scratch(batch * pieces) if is_split and inclusive else None
+    y_scan_pieces_2 = call.scratch(batch * pieces) if is_split and not inclusive else None
+    y_scan_pieces_3 = call.scratch(batch * pieces) if is_split and not inclusive else None
     reverse = call.params["reverse"]
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    options = {"REVERSE": reverse, "INCLUSIVE": inclusive, "enable_fp_fusion": False}
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _logcumsumexp_forward_scan,
             tiling,
-            (x, y),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (x, None, None, None, y, None, None, None),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _logcumsumexp_forward_pieces,
+            _logcumsumexp_forward_scan,
             tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            enable_fp_fusion=False,
+            (x, None, None, None, None, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _logcumsumexp_forward_join,
+            _logcumsumexp_forward_scan,
             tiling,
-            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (x, y_scan_pieces, y_scan_pieces_2, y_scan_pieces_3, y, None, None, None),
+            JOINS=True,
+            **options,
         )
     return (y,)
 
@@ -1220,51 +912,56 @@ def _vjp(call, wanted, x, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces_2 = (N + width_2 - 1) // width_2
+    is_split = N >= 65536
+    is_split_2 = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     grad_x_scan = call.scratch(N)
     grad_x_scan_2 = call.scratch(N)
-    grad_x_scan_pieces = call.scratch(pieces) if N >= 65536 else None
-    grad_x_scan_pieces_2 = call.scratch(pieces) if N >= 65536 else None
-    grad_x_scan_pieces_3 = call.scratch(pieces) if N >= 65536 else None
+    grad_x_scan_pieces = call.scratch(pieces) if is_split else None
+    grad_x_scan_pieces_2 = call.scratch(pieces) if is_split else None
+    grad_x_scan_pieces_3 = call.scratch(pieces) if is_split else None
     peak = call.scratch(batch * N)
     mass_scan = call.scratch(batch * N)
-    grad_x_scan_pieces_4 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_scan_pieces_5 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    grad_x_scan_pieces_4 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_scan_pieces_5 = call.scratch(batch * pieces_2) if is_split_2 else None
     reverse = call.params["reverse"]
     inclusive = call.params["inclusive"]
     precise = call.is_precise("T")
+    options = {
+        "REVERSE": reverse,
+        "INCLUSIVE": inclusive,
+        "enable_fp_fusion": False,
+        "PRECISE": precise,
+    }
     if N < 65536:
         tiling = _scan_tiling(1, N)
         call.launch(
             _logcumsumexp_grad_x_scan,
             tiling,
-            (grad_x_scan, grad_x_scan_2),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (None, None, None, grad_x_scan, grad_x_scan_2, None, None, None),
+            **options,
         )
-    if N >= 65536:
+    if is_split:
         tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _logcumsumexp_grad_x_scan_pieces,
+            _logcumsumexp_grad_x_scan,
             tiling,
-            (grad_x_scan_pieces, grad_x_scan_pieces_2, grad_x_scan_pieces_3),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            (
+                None,
+                None,
+                None,
+                None,
+                None,
+                grad_x_scan_pieces,
+                grad_x_scan_pieces_2,
+                grad_x_scan_pieces_3,
+            ),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _logcumsumexp_grad_x_scan_join,
+            _logcumsumexp_grad_x_scan,
             tiling,
             (
                 grad_x_scan_pieces,
@@ -1272,51 +969,58 @@ def _vjp(call, wanted, x, grad_y):
                 grad_x_scan_pieces_3,
                 grad_x_scan,
                 grad_x_scan_2,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            enable_fp_fusion=False,
+            JOINS=True,
+            **options,
         )
     tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-    call.launch(
-        _logcumsumexp_vjp_peak_scan,
-        tiling,
-        (x, peak, mass_scan),
-        REVERSE=reverse,
-        PRECISE=precise,
-        enable_fp_fusion=False,
-    )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    call.launch(_logcumsumexp_vjp_peak_scan, tiling, (x, peak, mass_scan), **options)
+    if not is_split_2:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _logcumsumexp_grad_x_scan_2,
             tiling,
-            (x, grad_y, grad_x_scan, grad_x_scan_2, peak, mass_scan, grad_x),
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            PRECISE=precise,
-            enable_fp_fusion=False,
+            (
+                x,
+                grad_y,
+                grad_x_scan,
+                grad_x_scan_2,
+                peak,
+                mass_scan,
+                None,
+                None,
+                grad_x,
+                None,
+                None,
+            ),
+            **options,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split_2:
         tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _logcumsumexp_grad_x_scan_pieces_4_pieces,
+            _logcumsumexp_grad_x_scan_2,
             tiling,
-            (grad_y, grad_x_scan_2, peak, mass_scan, grad_x_scan_pieces_4, grad_x_scan_pieces_5),
-            pieces=pieces_2,
-            width_2=width_2,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            PRECISE=precise,
-            enable_fp_fusion=False,
+            (
+                None,
+                grad_y,
+                None,
+                grad_x_scan_2,
+                peak,
+                mass_scan,
+                None,
+                None,
+                None,
+                grad_x_scan_pieces_4,
+                grad_x_scan_pieces_5,
+            ),
+            SPLITS=True,
+            **options,
         )
-        tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _logcumsumexp_grad_x_join,
+            _logcumsumexp_grad_x_scan_2,
             tiling,
             (
                 x,
@@ -1328,13 +1032,11 @@ def _vjp(call, wanted, x, grad_y):
                 grad_x_scan_pieces_4,
                 grad_x_scan_pieces_5,
                 grad_x,
+                None,
+                None,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
-            REVERSE=reverse,
-            INCLUSIVE=inclusive,
-            PRECISE=precise,
-            enable_fp_fusion=False,
+            JOINS=True,
+            **options,
         )
     return (grad_x,)
 

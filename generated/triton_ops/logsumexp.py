@@ -27,6 +27,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
+    _find_corner,
     _first_column,
     _load,
     _loop_tiling,
@@ -36,8 +38,8 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -111,13 +113,9 @@ def _logsumexp_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     peak = tl.load(peak_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -159,37 +157,46 @@ def _max_of_floats(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _logsumexp_forward_wide(
     x_ptr,
     y_ptr,
     peak_ptr,
     total_ptr,
+    peak_pieces_ptr,
+    total_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
+    first_col = start + _first_column(first_row, N, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         x_offset = x_row + col * x_strides[1]
         x = _load(x_ptr, x_offset, row_inside & col_inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -203,66 +210,22 @@ def _logsumexp_forward_wide(
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-    y = tl.where(_isinf(peak), peak, peak + tl.log(total))
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-    if peak_ptr is not None:
+    peak_isinf = _isinf(peak)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(peak_pieces_ptr + piece_offset, peak, row_inside)
+        piece_total_term = lane_total * _exp(peak_so_far - tl.where(peak_isinf, 0.0, peak), PRECISE)
+        piece_total = tl.sum(piece_total_term, 1, keep_dims=True)
+        tl.store(total_pieces_ptr + piece_offset, piece_total, row_inside)
+    else:
+        total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
+        y = tl.where(peak_isinf, peak, peak + tl.log(total))
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
+    if not SPLITS and peak_ptr is not None:
         tl.store(peak_ptr + row, peak, row_inside)
-    if total_ptr is not None:
+    if not SPLITS and total_ptr is not None:
         tl.store(total_ptr + row, total, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _logsumexp_forward_pieces(
-    x_ptr,
-    peak_pieces_ptr,
-    total_pieces_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        masked = tl.where(col_inside, x, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
-    piece_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(lane_piece_total * piece_total_exp, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
 
 
 @triton.jit
@@ -284,16 +247,14 @@ def _logsumexp_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -360,39 +321,49 @@ def _logsumexp_jvp(
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y_2, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _logsumexp_jvp_wide(
     x_ptr,
     tangent_x_ptr,
     tangent_y_ptr,
+    peak_pieces_ptr,
+    tangent_total_pieces_ptr,
+    total_pieces_ptr,
     x_strides,
     tangent_x_strides,
     tangent_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
+    first_col = start + _first_column(first_row, N, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -411,78 +382,24 @@ def _logsumexp_jvp_wide(
         first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
-    total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
-    tangent_y = tangent_total / total
-    tangent_y_2 = tl.where(_isinf(peak), 0.0, tangent_y)
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tl.store(tangent_y_ptr + tangent_y_row, tangent_y_2, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _logsumexp_jvp_pieces(
-    x_ptr,
-    tangent_x_ptr,
-    peak_pieces_ptr,
-    tangent_total_pieces_ptr,
-    total_pieces_ptr,
-    x_strides,
-    tangent_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_piece_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        masked = tl.where(col_inside, x, float("-inf"))
-        tile_peak = tl.max(masked, 1, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        piece_total_exp = _exp(masked - shift, PRECISE)
-        lane_piece_total = lane_piece_total * decay + piece_total_exp
-        piece_tangent_total_term = tl.where(col_inside, tangent_x, 0.0) * piece_total_exp
-        lane_piece_tangent_total = lane_piece_tangent_total * decay + piece_tangent_total_term
-        peak_so_far = new_peak
-        lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        first_col += COLS
-
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(peak_pieces_ptr + row_offset, peak, row_inside)
-    piece_tangent_total_exp = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_tangent_total_term = lane_piece_tangent_total * piece_tangent_total_exp
-    piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
-    tl.store(tangent_total_pieces_ptr + row_offset, piece_tangent_total, row_inside)
-    piece_total = tl.sum(lane_piece_total * piece_tangent_total_exp, 1, keep_dims=True)
-    tl.store(total_pieces_ptr + row_offset, piece_total, row_inside)
+    peak_isinf = _isinf(peak)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(peak_pieces_ptr + piece_offset, peak, row_inside)
+        piece_tangent_total_exp = _exp(peak_so_far - tl.where(peak_isinf, 0.0, peak), PRECISE)
+        piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp
+        piece_tangent_total = tl.sum(piece_tangent_total_term, 1, keep_dims=True)
+        tl.store(tangent_total_pieces_ptr + piece_offset, piece_tangent_total, row_inside)
+        piece_total = tl.sum(lane_total * piece_tangent_total_exp, 1, keep_dims=True)
+        tl.store(total_pieces_ptr + piece_offset, piece_total, row_inside)
+    else:
+        tangent_total_exp = _exp(peak_so_far - peak, PRECISE)
+        tangent_total = tl.sum(lane_tangent_total * tangent_total_exp, 1, keep_dims=True)
+        total = tl.sum(lane_total * tangent_total_exp, 1, keep_dims=True)
+        tangent_y = tangent_total / total
+        tangent_y_2 = tl.where(peak_isinf, 0.0, tangent_y)
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+        tl.store(tangent_y_ptr + tangent_y_row, tangent_y_2, row_inside)
 
 
 @triton.jit
@@ -503,8 +420,7 @@ def _logsumexp_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
@@ -512,8 +428,7 @@ def _logsumexp_jvp_join(
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -559,51 +474,45 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
+    )
     peak = call.scratch(batch) if save else None
     total = call.scratch(batch) if save else None
-    peak_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    total_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
+    peak_pieces = call.scratch(batch * pieces) if is_split else None
+    total_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_logsumexp_forward, tiling, (x, y, peak, total), PRECISE=precise)
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         ragged = call.is_ragged(batch, N, x)
         tiling = _loop_tiling(
-            batch, N, accumulators=2, items=16 if precise else 32, tall=call.is_crossed
+            batch,
+            N,
+            accumulators=2,
+            items=16 if precise else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
         call.launch(
-            _logsumexp_forward_wide, tiling, (x, y, peak, total), RAGGED=ragged, PRECISE=precise
+            _logsumexp_forward_wide, tiling, (x, y, peak, total, None, None), PRECISE=precise
         )
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _logsumexp_forward_pieces,
+            _logsumexp_forward_wide,
             tiling,
-            (x, peak_pieces, total_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, peak_pieces, total_pieces),
+            SPLITS=True,
             PRECISE=precise,
         )
         ragged = call.is_ragged(batch, pieces, peak_pieces, total_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=2, tall=call.is_crossed)
+        tiling = _loop_tiling(batch, pieces, accumulators=2, ragged=ragged, tall=call.is_crossed)
         call.launch(
             _logsumexp_forward_join,
             tiling,
             (peak_pieces, total_pieces, y, peak, total),
-            RAGGED=ragged,
             PRECISE=True,
         )
     return y, peak, total
@@ -623,9 +532,7 @@ def _vjp(call, wanted, x, peak, total, grad_y):
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _logsumexp_vjp, tiling, (x, grad_y, peak, total, grad_x), RAGGED=ragged, PRECISE=precise
-    )
+    call.launch(_logsumexp_vjp, tiling, (x, grad_y, peak, total, grad_x), PRECISE=precise)
     return (grad_x,)
 
 
@@ -640,55 +547,47 @@ def _jvp(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    peak_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
-    tangent_total_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    total_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
+    peak_pieces = call.scratch(batch * pieces) if is_split else None
+    tangent_total_pieces = call.scratch(batch * pieces) if is_split else None
+    total_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_logsumexp_jvp, tiling, (x, tangent_x, tangent_y), PRECISE=precise)
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         ragged = call.is_ragged(batch, N, x, tangent_x)
         tiling = _loop_tiling(
-            batch, N, accumulators=3, items=16 if precise else 32, tall=call.is_crossed
+            batch,
+            N,
+            accumulators=3,
+            items=16 if precise else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
         call.launch(
-            _logsumexp_jvp_wide, tiling, (x, tangent_x, tangent_y), RAGGED=ragged, PRECISE=precise
+            _logsumexp_jvp_wide,
+            tiling,
+            (x, tangent_x, tangent_y, None, None, None),
+            PRECISE=precise,
         )
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _logsumexp_jvp_pieces,
+            _logsumexp_jvp_wide,
             tiling,
-            (x, tangent_x, peak_pieces, tangent_total_pieces, total_pieces),
-            pieces=pieces,
-            width=width,
+            (x, tangent_x, None, peak_pieces, tangent_total_pieces, total_pieces),
+            SPLITS=True,
             PRECISE=precise,
         )
         ragged = call.is_ragged(batch, pieces, peak_pieces, total_pieces, tangent_total_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=3, tall=call.is_crossed)
+        tiling = _loop_tiling(batch, pieces, accumulators=3, ragged=ragged, tall=call.is_crossed)
         call.launch(
             _logsumexp_jvp_join,
             tiling,
             (peak_pieces, tangent_total_pieces, total_pieces, tangent_y),
-            RAGGED=ragged,
             PRECISE=True,
         )
     return (tangent_y,)

@@ -23,14 +23,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -50,72 +51,6 @@ def minimum_jvp(inputs, tangents):
 
 
 @triton.jit
-def _minimum_bool_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = a & b
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
-def _minimum_int_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = tl.minimum(a, b)
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _minimum_forward(
     a_ptr,
     b_ptr,
@@ -131,13 +66,9 @@ def _minimum_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -168,13 +99,9 @@ def _minimum_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -193,6 +120,64 @@ def _minimum_vjp(
     if grad_b_ptr is not None:
         grad_b = tl.where(b <= a, grad_a_term, 0.0)
         _store(grad_b_ptr, offset, grad_b, inside, span)
+
+
+@triton.jit
+def _minimum_bool_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    a_row = _offset(row, outer_axes, a_strides[0])
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
+
+    y = a & b
+    _store(y_ptr, row * cols + col, y, inside, span)
+
+
+@triton.jit
+def _minimum_int_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    a_row = _offset(row, outer_axes, a_strides[0])
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
+
+    y = tl.minimum(a, b)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -215,13 +200,9 @@ def _minimum_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -240,9 +221,12 @@ def _minimum_jvp(
     a_at_most_b = a <= b
     b_at_most_a = b <= a
     share = tl.where(a == b, 0.5, 1.0)
-    tangent_y_choice = tl.where(a_at_most_b, tangent_a, 0.0) if tangent_a_ptr is not None else 0.0
-    tangent_y_choice_2 = tl.where(b_at_most_a, tangent_b, 0.0) if tangent_b_ptr is not None else 0.0
-    tangent_y = (tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2) * share
+    tangent_y_sum = 0.0
+    if tangent_a_ptr is not None:
+        tangent_y_sum = tl.where(a_at_most_b, tangent_a, 0.0)
+    if tangent_b_ptr is not None:
+        tangent_y_sum += tl.where(b_at_most_a, tangent_b, 0.0)
+    tangent_y = tl.cast(tangent_y_sum, COMPUTE) * share
     tangent_y_mask = tl.cast(tangent_a_ptr is not None, tl.int1) & a_at_most_b
     tangent_y_test = tangent_y_mask | (tl.cast(tangent_b_ptr is not None, tl.int1) & b_at_most_a)
     tangent_y_2 = tl.where(tangent_y_test, tangent_y, 0.0)
@@ -255,28 +239,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_bool(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_minimum_bool_forward, tiling, (a, b, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_minimum_int_forward, tiling, (a, b, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, a, b):
     y = call.empty("y")
     call = call.laid_out({"a": a, "b": b}, peel=True)
@@ -287,7 +249,7 @@ def _forward(call, save, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_minimum_forward, tiling, (a, b, y), RAGGED=ragged)
+    call.launch(_minimum_forward, tiling, (a, b, y))
     return (y,)
 
 
@@ -306,7 +268,7 @@ def _vjp(call, wanted, a, b, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_minimum_vjp, tiling, (a, b, grad_y, grad_a, grad_b), RAGGED=ragged)
+    call.launch(_minimum_vjp, tiling, (a, b, grad_y, grad_a, grad_b))
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
 
@@ -324,8 +286,30 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_minimum_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y), RAGGED=ragged)
+    call.launch(_minimum_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_minimum_bool_forward, tiling, (a, b, y))
+    return (y,)
+
+
+def _forward_int(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_minimum_int_forward, tiling, (a, b, y))
+    return (y,)
 
 
 def _declare():
@@ -352,9 +336,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp, saved=("a", "b")),
             ("bool",): _Overload(_forward_bool, constant=("a", "b", "y")),
             ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp, saved=("a", "b")),
         },
         independent=("...",),
     )

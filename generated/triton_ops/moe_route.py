@@ -32,7 +32,9 @@ import triton.language as tl
 from ._runtime import (
     _Call,
     _choice,
+    _columns,
     _count_before,
+    _find_corner,
     _first_column,
     _load,
     _loop_tiling,
@@ -43,10 +45,10 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _sort_tile,
     _sort_tiling,
     _store,
-    _within,
 )
 
 
@@ -114,13 +116,9 @@ def _moe_route_forward_order(
     order_2_ptr, order_ptr, rows, N, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     offset = row * N + col
     inside = row_inside & col_inside
@@ -180,13 +178,9 @@ def _moe_route_grad_p(
     grad_p_2_ptr, grad_p_ptr, rows, N, RAGGED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     offset = row * N + col
     inside = row_inside & col_inside
@@ -209,9 +203,9 @@ def _moe_route_forward_sort(
     COLS: tl.constexpr,
 ):
     """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     p_row = _offset(row, batch_axes, p_strides[0])
     inside = row_inside & col_inside
@@ -238,9 +232,9 @@ def _moe_route_forward_merge(
     COLS: tl.constexpr,
 ):
     """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     row_offset = row * N
     offset = row_offset + col
@@ -265,227 +259,149 @@ def _moe_route_forward_merge(
     tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
-@triton.jit(do_not_specialize=["k"])
+@triton.jit(do_not_specialize=["k", "pieces"])
 def _moe_route_forward_wide(
     p_ptr,
     order_2_ptr,
+    sum_chosen_pieces_ptr,
     indices_ptr,
     weights_ptr,
     sum_chosen_ptr,
+    sum_chosen_piece_ptr,
     p_strides,
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
     k: tl.int64,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     NORMALIZE: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    p_row = _offset(row, batch_axes, p_strides[0])
-    order_2_difference = tl.cast(N, tl.int64) - k
-    order_2_difference_2 = tl.cast(N, tl.int64) - 1
-    first_col = _first_column(first_row, K, RAGGED)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS, RAGGED)
-        offset = col + order_2_difference
-        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
-        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
-        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-        lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
-        first_col += COLS
-
-    sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    first_col = _first_column(first_row, K, RAGGED)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS, RAGGED)
-        span = (first_col, K) if RAGGED else None
-        offset = col + order_2_difference
-        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
-        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
-        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-        indices_offset = row * K + col
-        inside = row_inside & col_inside
-        _store(indices_ptr, indices_offset, indices, inside, span)
-        weights = chosen / sum_chosen if NORMALIZE else chosen
-        _store(weights_ptr, indices_offset, weights, inside, span)
-        first_col += COLS
-
-    if sum_chosen_ptr is not None:
-        tl.store(sum_chosen_ptr + row, sum_chosen, row_inside)
-
-
-@triton.jit(do_not_specialize=["k", "pieces"])
-def _moe_route_forward_pieces(
-    p_ptr,
-    order_2_ptr,
-    sum_chosen_pieces_ptr,
-    p_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    k: tl.int64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            inside = row_inside & col_inside
+            sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + row_offset + col, inside)
+            lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS or JOINS else K
     p_row = _offset(row, batch_axes, p_strides[0])
-    order_2_difference = tl.cast(N, tl.int64) - k
-    order_2_difference_2 = tl.cast(N, tl.int64) - 1
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        offset = col + order_2_difference
-        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
-        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
-        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-        lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
-        first_col += COLS
+    order_2_difference = tl.cast(N, tl.int64) - 1
+    if not JOINS:
+        order_2_difference_2 = tl.cast(N, tl.int64) - k
+        first_col = tl.cast(start, tl.int64)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS)
+            offset = col + order_2_difference_2
+            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
+            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+            chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+            lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
+            first_col += COLS
 
     sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    tl.store(sum_chosen_pieces_ptr + row * pieces + piece, sum_chosen, row_inside)
+    if SPLITS:
+        tl.store(sum_chosen_piece_ptr + row_offset + piece, sum_chosen, row_inside)
+    else:
+        order_2_difference_3 = tl.cast(N, tl.int64) - k
+        first_col = start + _first_column(first_row, K, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            offset = col + order_2_difference_3
+            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
+            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+            chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+            indices_offset = row * K + col
+            inside = row_inside & col_inside
+            _store(indices_ptr, indices_offset, indices, inside, span)
+            weights = chosen / sum_chosen if NORMALIZE else chosen
+            _store(weights_ptr, indices_offset, weights, inside, span)
+            first_col += COLS
+
+    if not SPLITS and sum_chosen_ptr is not None:
+        sum_chosen_mask = row_inside & (piece == 0) if JOINS else row_inside
+        tl.store(sum_chosen_ptr + row, sum_chosen, sum_chosen_mask)
 
 
 @triton.jit(do_not_specialize=["k", "pieces"])
-def _moe_route_forward_join(
-    p_ptr,
-    order_2_ptr,
-    sum_chosen_pieces_ptr,
-    indices_ptr,
-    weights_ptr,
-    sum_chosen_ptr,
-    p_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    k: tl.int64,
-    NORMALIZE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        inside = row_inside & col_inside
-        sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + row * pieces + col, inside)
-        lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    order_2_difference = tl.cast(N, tl.int64) - k
-    order_2_difference_2 = tl.cast(N, tl.int64) - 1
-    p_row = _offset(row, batch_axes, p_strides[0])
-    sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        offset = col + order_2_difference
-        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
-        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
-        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-        indices_offset = row * K + col
-        inside = row_inside & col_inside
-        tl.store(indices_ptr + indices_offset, indices, inside)
-        weights = chosen / sum_chosen if NORMALIZE else chosen
-        tl.store(weights_ptr + indices_offset, weights, inside)
-        first_col += COLS
-
-    if sum_chosen_ptr is not None:
-        tl.store(sum_chosen_ptr + row, sum_chosen, row_inside & (piece == 0))
-
-
-@triton.jit(do_not_specialize=["k"])
 def _moe_route_vjp_wide(
     p_ptr,
     grad_weights_ptr,
     sum_chosen_ptr,
     order_ptr,
     grad_chosen_sum_ptr,
+    grad_chosen_sum_pieces_ptr,
     p_strides,
     grad_weights_strides,
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
     k: tl.int64,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     sum_chosen = tl.load(sum_chosen_ptr + row, row_inside)
+    if SPLITS:
+        grad_chosen_sum_choice = sum_chosen if sum_chosen_ptr is not None else 0.0
+    else:
+        grad_chosen_sum_choice = sum_chosen
     p_row = _offset(row, batch_axes, p_strides[0])
     order_difference = tl.cast(N, tl.int64) - k
     order_difference_2 = tl.cast(N, tl.int64) - 1
-    first_col = _first_column(first_row, K, RAGGED)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS, RAGGED)
-        span = (first_col, K) if RAGGED else None
+    first_col = start + _first_column(first_row, K, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
         inside = row_inside & col_inside
         grad_weights = _load(grad_weights_ptr, grad_weights_offset, inside, span).to(COMPUTE)
@@ -498,70 +414,16 @@ def _moe_route_vjp_wide(
         p_minimum = tl.minimum(p_maximum, order_difference_2)
         p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
         chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-        grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen)
+        grad_chosen_sum_ratio = grad_weights / grad_chosen_sum_choice
+        grad_chosen_sum_term = grad_chosen_sum_ratio * (chosen / grad_chosen_sum_choice)
         lane_grad_chosen_sum += tl.where(col_inside, grad_chosen_sum_term, 0.0)
         first_col += COLS
 
     grad_chosen_sum = tl.sum(lane_grad_chosen_sum, 1, keep_dims=True)
-    tl.store(grad_chosen_sum_ptr + row, grad_chosen_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["k", "pieces"])
-def _moe_route_vjp_pieces(
-    p_ptr,
-    grad_weights_ptr,
-    sum_chosen_ptr,
-    order_ptr,
-    grad_chosen_sum_pieces_ptr,
-    p_strides,
-    grad_weights_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    k: tl.int64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
-    sum_chosen = tl.load(sum_chosen_ptr + row, row_inside) if sum_chosen_ptr is not None else 0.0
-    p_row = _offset(row, batch_axes, p_strides[0])
-    order_difference = tl.cast(N, tl.int64) - k
-    order_difference_2 = tl.cast(N, tl.int64) - 1
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
-        inside = row_inside & col_inside
-        grad_weights = tl.load(grad_weights_ptr + grad_weights_offset, inside).to(COMPUTE)
-        offset = col + order_difference
-        order_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_minimum = tl.minimum(order_maximum, order_difference_2)
-        order_mask = (order_minimum >= 0) & (order_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_ptr + row * N + order_minimum, order_mask)
-        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_difference_2)
-        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-        grad_chosen_sum_term = grad_weights / sum_chosen * (chosen / sum_chosen)
-        lane_grad_chosen_sum += tl.where(col_inside, grad_chosen_sum_term, 0.0)
-        first_col += COLS
-
-    grad_chosen_sum = tl.sum(lane_grad_chosen_sum, 1, keep_dims=True)
-    tl.store(grad_chosen_sum_pieces_ptr + row * pieces + piece, grad_chosen_sum, row_inside)
+    if SPLITS:
+        tl.store(grad_chosen_sum_pieces_ptr + row * pieces + piece, grad_chosen_sum, row_inside)
+    else:
+        tl.store(grad_chosen_sum_ptr + row, grad_chosen_sum, row_inside)
 
 
 @triton.jit
@@ -577,14 +439,12 @@ def _moe_route_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         grad_chosen_sum_pieces = _load(grad_chosen_sum_pieces_ptr, row * cols + col, inside, span)
@@ -615,13 +475,9 @@ def _moe_route_vjp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, K, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, K, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, K, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, K, COLS, RAGGED)
     span = (first_col, K) if RAGGED else None
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     inside = row_inside & col_inside
@@ -644,76 +500,6 @@ def _moe_route_vjp_scatter(
     grad_p_2_mask = inside & (grad_p_2_minimum >= 0) & (grad_p_2_minimum < N)
     grad_p_2_offset = row_offset + grad_p_2_minimum
     tl.atomic_add(grad_p_2_ptr + grad_p_2_offset, grad_chosen, grad_p_2_mask, sem="relaxed")
-
-
-@triton.jit
-def _moe_route_jvp_sort(
-    p_ptr,
-    order_2_ptr,
-    order_keys_ptr,
-    p_strides,
-    batch_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    p_row = _offset(row, batch_axes, p_strides[0])
-    inside = row_inside & col_inside
-    p = tl.load(p_ptr + p_row + col * p_strides[1], inside).to(COMPUTE)
-
-    keys = tl.where(col_inside, p, float("nan"))
-    keys, order = _sort_tile(keys, col)
-    offset = row * N + col
-    if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + offset, keys, inside)
-    tl.store(order_2_ptr + offset, order, inside)
-
-
-@triton.jit
-def _moe_route_jvp_merge(
-    order_2_ptr,
-    order_keys_ptr,
-    order_merged_keys_ptr,
-    order_merged_ptr,
-    rows,
-    N,
-    run,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    row_offset = row * N
-    offset = row_offset + col
-    inside = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + offset, inside)
-    order = tl.load(order_2_ptr + offset, inside)
-
-    within_pair = col % (tl.cast(run, tl.int64) + run)
-    is_second = within_pair >= run
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run)
-    other_length = tl.minimum(run, N - other_start)
-    other_length_masked = tl.where(inside, other_length, 0)
-    before_offset = row_offset + other_start
-    before = _count_before(
-        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
-    )
-    place = tl.where(is_second, col - run, col) + before
-    order_merged_keys_offset = row_offset + place
-    order_merged_keys_mask = inside & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
-    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -763,42 +549,69 @@ def _moe_route_jvp(
     tl.store(tangent_weights_ptr + row * K + col, tangent_weights, row_inside & col_inside)
 
 
-@triton.jit(do_not_specialize=["k"])
+@triton.jit(do_not_specialize=["k", "pieces"])
 def _moe_route_jvp_wide(
     p_ptr,
     tangent_p_ptr,
     order_2_ptr,
+    sum_tangent_chosen_pieces_ptr,
+    sum_chosen_pieces_ptr,
     tangent_weights_ptr,
+    sum_tangent_chosen_piece_ptr,
+    sum_chosen_piece_ptr,
     p_strides,
     tangent_p_strides,
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
     k: tl.int64,
+    JOINS: tl.constexpr,
     NORMALIZE: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_tangent_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     if NORMALIZE:
+        row_offset = row * pieces
+    if JOINS and NORMALIZE:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + offset, inside)
+            sum_tangent_chosen_pieces = tl.load(sum_tangent_chosen_pieces_ptr + offset, inside)
+            lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
+            lane_sum_tangent_chosen += tl.where(col_inside, sum_tangent_chosen_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS or JOINS else K
+    if NORMALIZE:
         p_row = _offset(row, batch_axes, p_strides[0])
     order_2_difference = tl.cast(N, tl.int64) - 1
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
-    if NORMALIZE:
+    if not JOINS and NORMALIZE:
         order_2_difference_2 = tl.cast(N, tl.int64) - k
-        first_col = _first_column(first_row, K, RAGGED)
-        while first_col < K:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, K, COLS, RAGGED)
+        first_col = tl.cast(start, tl.int64)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS)
             offset = col + order_2_difference_2
             order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
             order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
@@ -814,168 +627,41 @@ def _moe_route_jvp_wide(
             lane_sum_tangent_chosen += tl.where(col_inside, tangent_chosen, 0.0)
             first_col += COLS
 
-    order_2_difference_3 = tl.cast(N, tl.int64) - k
     if NORMALIZE:
         sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
         sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    first_col = _first_column(first_row, K, RAGGED)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS, RAGGED)
-        span = (first_col, K) if RAGGED else None
-        offset = col + order_2_difference_3
-        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
-        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_2_difference)
-        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
-        tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
-        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
-        if NORMALIZE:
-            chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-            tangent_weights_difference = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
-        tangent_weights = tangent_weights_difference / sum_chosen if NORMALIZE else tangent_chosen
-        _store(tangent_weights_ptr, row * K + col, tangent_weights, row_inside & col_inside, span)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["k", "pieces"])
-def _moe_route_jvp_pieces(
-    p_ptr,
-    tangent_p_ptr,
-    order_2_ptr,
-    sum_tangent_chosen_pieces_ptr,
-    sum_chosen_pieces_ptr,
-    p_strides,
-    tangent_p_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    k: tl.int64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_sum_tangent_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    p_row = _offset(row, batch_axes, p_strides[0])
-    order_2_difference = tl.cast(N, tl.int64) - k
-    order_2_difference_2 = tl.cast(N, tl.int64) - 1
-    tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        offset = col + order_2_difference
-        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
-        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-        p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        p_minimum = tl.minimum(p_maximum, order_2_difference_2)
-        p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
-        chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
-        tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
-        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
-        lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
-        lane_sum_tangent_chosen += tl.where(col_inside, tangent_chosen, 0.0)
-        first_col += COLS
-
-    sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(sum_tangent_chosen_pieces_ptr + row_offset, sum_tangent_chosen, row_inside)
-    sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    tl.store(sum_chosen_pieces_ptr + row_offset, sum_chosen, row_inside)
-
-
-@triton.jit(do_not_specialize=["k", "pieces"])
-def _moe_route_jvp_join(
-    p_ptr,
-    tangent_p_ptr,
-    order_2_ptr,
-    sum_tangent_chosen_pieces_ptr,
-    sum_chosen_pieces_ptr,
-    tangent_weights_ptr,
-    p_strides,
-    tangent_p_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    k: tl.int64,
-    NORMALIZE: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_sum_tangent_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    if NORMALIZE:
-        first_col = tl.zeros((), tl.int64)
-        while first_col < pieces:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, pieces, COLS)
-            offset = row * pieces + col
+    if SPLITS and NORMALIZE:
+        piece_offset = row_offset + piece
+        tl.store(sum_tangent_chosen_piece_ptr + piece_offset, sum_tangent_chosen, row_inside)
+        tl.store(sum_chosen_piece_ptr + piece_offset, sum_chosen, row_inside)
+    if not SPLITS:
+        order_2_difference_3 = tl.cast(N, tl.int64) - k
+        first_col = start + _first_column(first_row, K, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            offset = col + order_2_difference_3
+            order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
+            order_2_minimum = tl.minimum(order_2_maximum, order_2_difference)
+            order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
+            indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
+            p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+            p_minimum = tl.minimum(p_maximum, order_2_difference)
+            p_mask = (p_minimum >= 0) & (p_minimum < N) & row_inside & col_inside
+            tangent_p_offset = tangent_p_row + p_minimum * tangent_p_strides[1]
+            tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, p_mask).to(COMPUTE)
+            if NORMALIZE:
+                chosen = tl.load(p_ptr + p_row + p_minimum * p_strides[1], p_mask).to(COMPUTE)
+                tangent_weights_difference = tangent_chosen - sum_tangent_chosen * (
+                    chosen / sum_chosen
+                )
+            if NORMALIZE:
+                tangent_weights = tangent_weights_difference / sum_chosen
+            else:
+                tangent_weights = tangent_chosen
             inside = row_inside & col_inside
-            sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + offset, inside)
-            sum_tangent_chosen_pieces = tl.load(sum_tangent_chosen_pieces_ptr + offset, inside)
-            lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
-            lane_sum_tangent_chosen += tl.where(col_inside, sum_tangent_chosen_pieces, 0.0)
+            _store(tangent_weights_ptr, row * K + col, tangent_weights, inside, span)
             first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
-    order_2_difference = tl.cast(N, tl.int64) - k
-    order_2_difference_2 = tl.cast(N, tl.int64) - 1
-    if NORMALIZE:
-        sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
-        p_row = _offset(row, batch_axes, p_strides[0])
-        sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        offset = col + order_2_difference
-        order_2_maximum = tl.maximum(tl.where(offset < 0, offset + N, offset), 0)
-        order_2_minimum = tl.minimum(order_2_maximum, order_2_difference_2)
-        order_2_mask = (order_2_minimum >= 0) & (order_2_minimum < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + order_2_minimum, order_2_mask)
-        tangent_p_maximum = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
-        tangent_p_minimum = tl.minimum(tangent_p_maximum, order_2_difference_2)
-        tangent_p_mask = (tangent_p_minimum >= 0) & (tangent_p_minimum < N) & row_inside
-        tangent_p_mask_2 = tangent_p_mask & col_inside
-        tangent_p_offset = tangent_p_row + tangent_p_minimum * tangent_p_strides[1]
-        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, tangent_p_mask_2).to(COMPUTE)
-        if NORMALIZE:
-            p_offset = p_row + tangent_p_minimum * p_strides[1]
-            chosen = tl.load(p_ptr + p_offset, tangent_p_mask_2).to(COMPUTE)
-            tangent_weights_difference = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
-        tangent_weights = tangent_weights_difference / sum_chosen if NORMALIZE else tangent_chosen
-        inside = row_inside & col_inside
-        tl.store(tangent_weights_ptr + row * K + col, tangent_weights, inside)
-        first_col += COLS
 
 
 def _prepare(op, inputs, k, normalize):
@@ -1008,6 +694,7 @@ def _forward(call, save, p):
     K = call.size["K"]
     width = (batch * K // 1048576 + 1) * 1024
     pieces = (K + width - 1) // width
+    is_split = K >= 65536 and batch <= 127
     normalize = call.params["normalize"]
     sum_chosen = call.scratch(batch) if save and normalize else None
     N = call.size["N"]
@@ -1016,7 +703,7 @@ def _forward(call, save, p):
     order_keys = call.scratch(batch * N) if N > 2048 else None
     order_merged_keys = call.scratch(batch * N) if N > 2048 else None
     order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
-    sum_chosen_pieces = call.scratch(batch * pieces) if K >= 65536 and batch <= 127 else None
+    sum_chosen_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T", "int64")
     tiling = _sort_tiling(batch, N)
     call.launch(_moe_route_forward_sort, tiling, (p, order_2, order_keys))
@@ -1041,38 +728,35 @@ def _forward(call, save, p):
             (p, order_2, indices, weights, sum_chosen),
             NORMALIZE=normalize,
         )
-    if K > 8192 and not (K >= 65536 and batch <= 127):
+    if K > 8192 and not is_split:
         ragged = call.is_ragged(batch, K, indices, weights)
-        tiling = _loop_tiling(batch, K, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, K, accumulators=1, items=16 if precise else 32, ragged=ragged)
         call.launch(
             _moe_route_forward_wide,
             tiling,
-            (p, order_2, indices, weights, sum_chosen),
+            (p, order_2, None, indices, weights, sum_chosen, None),
             NORMALIZE=normalize,
-            RAGGED=ragged,
         )
-    if K >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
-            _moe_route_forward_pieces,
+            _moe_route_forward_wide,
             tiling,
-            (p, order_2, sum_chosen_pieces),
-            pieces=pieces,
-            width=width,
+            (p, order_2, None, None, None, None, sum_chosen_pieces),
+            SPLITS=True,
+            NORMALIZE=normalize,
         )
-        tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
-            _moe_route_forward_join,
+            _moe_route_forward_wide,
             tiling,
-            (p, order_2, sum_chosen_pieces, indices, weights, sum_chosen),
-            pieces=pieces,
-            width=width,
+            (p, order_2, sum_chosen_pieces, indices, weights, sum_chosen, None),
+            JOINS=True,
             NORMALIZE=normalize,
         )
     if order is not None:
         ragged = call.is_ragged(batch, N, order_2, order)
         tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-        call.launch(_moe_route_forward_order, tiling, (order_2, order), RAGGED=ragged)
+        call.launch(_moe_route_forward_order, tiling, (order_2, order))
     return indices, weights, sum_chosen, order
 
 
@@ -1087,12 +771,11 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
     K = call.size["K"]
     width = (batch * K // 1048576 + 1) * 1024
     pieces = (K + width - 1) // width
+    is_split = K >= 65536 and batch <= 127
     normalize = call.params["normalize"]
     grad_chosen_sum = call.scratch(batch) if normalize else None
     grad_chosen_sum_pieces = (
-        call.scratch(batch * pieces)
-        if K >= 65536 and batch <= 127 and grad_chosen_sum is not None
-        else None
+        call.scratch(batch * pieces) if is_split and grad_chosen_sum is not None else None
     )
     N = call.size["N"]
     grad_p_2 = call.scratch(batch * N, is_zeroed=True)
@@ -1104,30 +787,24 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             tiling,
             (p, grad_weights, sum_chosen, order, grad_chosen_sum),
         )
-    if K > 8192 and not (K >= 65536 and batch <= 127) and normalize:
+    if K > 8192 and not is_split and normalize:
         ragged = call.is_ragged(batch, K, grad_weights)
-        tiling = _loop_tiling(batch, K, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, K, accumulators=1, items=16 if precise else 32, ragged=ragged)
+        call.launch(
+            _moe_route_vjp_wide, tiling, (p, grad_weights, sum_chosen, order, grad_chosen_sum, None)
+        )
+    if is_split and grad_chosen_sum is not None:
+        tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
             _moe_route_vjp_wide,
             tiling,
-            (p, grad_weights, sum_chosen, order, grad_chosen_sum),
-            RAGGED=ragged,
+            (p, grad_weights, sum_chosen, order, grad_chosen_sum, grad_chosen_sum_pieces),
+            SPLITS=True,
         )
-    if K >= 65536 and batch <= 127 and grad_chosen_sum is not None:
-        tiling = _pieces_tiling(batch, K, pieces, width)
-        call.launch(
-            _moe_route_vjp_pieces,
-            tiling,
-            (p, grad_weights, sum_chosen, order, grad_chosen_sum_pieces),
-            pieces=pieces,
-            width=width,
-        )
-    if K >= 65536 and batch <= 127 and normalize:
+    if is_split and normalize:
         ragged = call.is_ragged(batch, pieces, grad_chosen_sum_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1)
-        call.launch(
-            _moe_route_vjp_join, tiling, (grad_chosen_sum_pieces, grad_chosen_sum), RAGGED=ragged
-        )
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged)
+        call.launch(_moe_route_vjp_join, tiling, (grad_chosen_sum_pieces, grad_chosen_sum))
     ragged = call.is_ragged(batch, K, grad_weights)
     tiling = _pointwise_tiling(batch, K, ragged=ragged)
     call.launch(
@@ -1135,13 +812,12 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
         tiling,
         (grad_weights, sum_chosen, order, grad_chosen_sum, grad_p_2),
         NORMALIZE=normalize,
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, grad_p_2, grad_p)
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_moe_route_grad_p, tiling, (grad_p_2, grad_p), RAGGED=ragged)
+    call.launch(_moe_route_grad_p, tiling, (grad_p_2, grad_p))
     return (grad_p,)
 
 
@@ -1154,27 +830,24 @@ def _jvp(call, p, tangent_p):
     K = call.size["K"]
     width = (batch * K // 1048576 + 1) * 1024
     pieces = (K + width - 1) // width
+    is_split = K >= 65536 and batch <= 127
     N = call.size["N"]
     order_2 = call.scratch(batch * N, "int64")
     order_keys = call.scratch(batch * N) if N > 2048 else None
     order_merged_keys = call.scratch(batch * N) if N > 2048 else None
     order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
     normalize = call.params["normalize"]
-    sum_tangent_chosen_pieces = (
-        call.scratch(batch * pieces) if K >= 65536 and batch <= 127 and normalize else None
-    )
-    sum_chosen_pieces = (
-        call.scratch(batch * pieces) if K >= 65536 and batch <= 127 and normalize else None
-    )
+    sum_tangent_chosen_pieces = call.scratch(batch * pieces) if is_split and normalize else None
+    sum_chosen_pieces = call.scratch(batch * pieces) if is_split and normalize else None
     precise = call.is_precise("T")
     tiling = _sort_tiling(batch, N)
-    call.launch(_moe_route_jvp_sort, tiling, (p, order_2, order_keys))
+    call.launch(_moe_route_forward_sort, tiling, (p, order_2, order_keys))
     if N > 2048:
         tiling = _pointwise_tiling(batch, N)
         run = 2048
         while run < N:
             call.launch(
-                _moe_route_jvp_merge,
+                _moe_route_forward_merge,
                 tiling,
                 (order_2, order_keys, order_merged_keys, order_merged),
                 run=run,
@@ -1187,33 +860,40 @@ def _jvp(call, p, tangent_p):
         call.launch(
             _moe_route_jvp, tiling, (p, tangent_p, order_2, tangent_weights), NORMALIZE=normalize
         )
-    if K > 8192 and not (K >= 65536 and batch <= 127):
+    if K > 8192 and not is_split:
         ragged = call.is_ragged(batch, K, tangent_weights)
-        tiling = _loop_tiling(batch, K, accumulators=2, items=16 if precise else 32)
+        tiling = _loop_tiling(batch, K, accumulators=2, items=16 if precise else 32, ragged=ragged)
         call.launch(
             _moe_route_jvp_wide,
             tiling,
-            (p, tangent_p, order_2, tangent_weights),
+            (p, tangent_p, order_2, None, None, tangent_weights, None, None),
             NORMALIZE=normalize,
-            RAGGED=ragged,
         )
-    if K >= 65536 and batch <= 127 and normalize:
+    if is_split and normalize:
         tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
-            _moe_route_jvp_pieces,
+            _moe_route_jvp_wide,
             tiling,
-            (p, tangent_p, order_2, sum_tangent_chosen_pieces, sum_chosen_pieces),
-            pieces=pieces,
-            width=width,
+            (p, tangent_p, order_2, None, None, None, sum_tangent_chosen_pieces, sum_chosen_pieces),
+            NORMALIZE=normalize,
+            SPLITS=True,
         )
-    if K >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, K, pieces, width)
         call.launch(
-            _moe_route_jvp_join,
+            _moe_route_jvp_wide,
             tiling,
-            (p, tangent_p, order_2, sum_tangent_chosen_pieces, sum_chosen_pieces, tangent_weights),
-            pieces=pieces,
-            width=width,
+            (
+                p,
+                tangent_p,
+                order_2,
+                sum_tangent_chosen_pieces,
+                sum_chosen_pieces,
+                tangent_weights,
+                None,
+                None,
+            ),
+            JOINS=True,
             NORMALIZE=normalize,
         )
     return None, tangent_weights

@@ -20,7 +20,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -28,8 +29,8 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -49,72 +50,6 @@ def not_equal_jvp(inputs, tangents):
 
 
 @triton.jit
-def _not_equal_bool_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = a != b
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
-def _not_equal_int_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = a != b
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _not_equal_forward(
     a_ptr,
     b_ptr,
@@ -130,19 +65,44 @@ def _not_equal_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
     b_row = _offset(row, outer_axes, b_strides[0])
     b = _load(b_ptr, b_row + col * b_strides[1], inside, span).to(COMPUTE)
+
+    y = a != b
+    _store(y_ptr, row * cols + col, y, inside, span)
+
+
+@triton.jit
+def _not_equal_bool_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    a_row = _offset(row, outer_axes, a_strides[0])
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
 
     y = a != b
     _store(y_ptr, row * cols + col, y, inside, span)
@@ -164,13 +124,9 @@ def _not_equal_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -192,28 +148,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_bool(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_not_equal_bool_forward, tiling, (a, b, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_not_equal_int_forward, tiling, (a, b, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, a, b):
     y = call.empty("y")
     call = call.laid_out({"a": a, "b": b}, peel=True)
@@ -224,7 +158,29 @@ def _forward(call, save, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_not_equal_forward, tiling, (a, b, y), RAGGED=ragged)
+    call.launch(_not_equal_forward, tiling, (a, b, y))
+    return (y,)
+
+
+def _forward_bool(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_not_equal_bool_forward, tiling, (a, b, y))
+    return (y,)
+
+
+def _forward_int(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_not_equal_bool_forward, tiling, (a, b, y))
     return (y,)
 
 
@@ -235,12 +191,7 @@ def _forward_complex(call, save, a, b):
     inner = call.size["inner"]
     ragged = call.is_ragged(outer, inner, y)
     tiling = _pointwise_tiling(outer, inner, items=4, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _not_equal_complex_forward,
-        tiling,
-        (call.do(_parts, a), call.do(_parts, b), y),
-        RAGGED=ragged,
-    )
+    call.launch(_not_equal_complex_forward, tiling, (call.do(_parts, a), call.do(_parts, b), y))
     return (y,)
 
 
@@ -270,9 +221,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, constant=("y",)),
             ("bool",): _Overload(_forward_bool, constant=("a", "b", "y")),
             ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
-            ("float",): _Overload(_forward, constant=("y",)),
             ("complex",): _Overload(_forward_complex, constant=("y",)),
         },
         independent=("...",),

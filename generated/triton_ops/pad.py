@@ -33,6 +33,7 @@ from ._runtime import (
     _Call,
     _count,
     _define_group,
+    _find_corner,
     _integers,
     _load_pair,
     _offset,
@@ -61,104 +62,6 @@ def pad_jvp(inputs, tangents, *, low, high, interior=None):
 
 
 @triton.jit
-def _pad_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    A_axes,
-    rows,
-    B,
-    R: tl.constexpr,
-    b_pitch,
-    b_shape,
-    low_entries,
-    step_2,
-    a_pitch,
-    a_shape,
-    CONDITION: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
-            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        a += source * a_pitch[r]
-
-    x_offset = _offset(a, A_axes, x_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
-            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
-    y = a_inside & x_taken
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _pad_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    A_axes,
-    rows,
-    B,
-    R: tl.constexpr,
-    b_pitch,
-    b_shape,
-    low_entries,
-    step_2,
-    a_pitch,
-    a_shape,
-    CONDITION: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
-            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        a += source * a_pitch[r]
-
-    x_offset = _offset(a, A_axes, x_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
-            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
-    y = tl.where(a_inside, x_taken, 0)
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
 def _pad_forward(
     x_ptr,
     y_ptr,
@@ -173,34 +76,34 @@ def _pad_forward(
     step_2,
     a_pitch,
     a_shape,
-    CONDITION: tl.constexpr,
+    INTERIOR_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a += source * a_pitch[r]
 
     x_offset = _offset(a, A_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
 
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
@@ -228,9 +131,9 @@ def _pad_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -250,6 +153,104 @@ def _pad_vjp(
 
 
 @triton.jit
+def _pad_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    A_axes,
+    rows,
+    B,
+    R: tl.constexpr,
+    b_pitch,
+    b_shape,
+    low_entries,
+    step_2,
+    a_pitch,
+    a_shape,
+    INTERIOR_CONDITION: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not INTERIOR_CONDITION:
+            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        a += source * a_pitch[r]
+
+    x_offset = _offset(a, A_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not INTERIOR_CONDITION:
+            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
+    y = a_inside & x_taken
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _pad_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    A_axes,
+    rows,
+    B,
+    R: tl.constexpr,
+    b_pitch,
+    b_shape,
+    low_entries,
+    step_2,
+    a_pitch,
+    a_shape,
+    INTERIOR_CONDITION: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not INTERIOR_CONDITION:
+            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        a += source * a_pitch[r]
+
+    x_offset = _offset(a, A_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not INTERIOR_CONDITION:
+            source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
+    y = tl.where(a_inside, x_taken, 0)
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
 def _pad_complex_forward(
     x_ptr,
     y_ptr,
@@ -264,34 +265,34 @@ def _pad_complex_forward(
     step_2,
     a_pitch,
     a_shape,
-    CONDITION: tl.constexpr,
+    INTERIOR_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a += source * a_pitch[r]
 
     x_offset = _offset(a, A_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
 
     x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
@@ -322,9 +323,9 @@ def _pad_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
@@ -379,34 +380,34 @@ def _pad_jvp(
     step_2,
     a_pitch,
     a_shape,
-    CONDITION: tl.constexpr,
+    INTERIOR_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a += source * a_pitch[r]
 
     tangent_x_offset = _offset(a, A_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
 
     tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
@@ -430,34 +431,34 @@ def _pad_complex_jvp(
     step_2,
     a_pitch,
     a_shape,
-    CONDITION: tl.constexpr,
+    INTERIOR_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a += source * a_pitch[r]
 
     tangent_x_offset = _offset(a, A_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
-        if not CONDITION:
+        if not INTERIOR_CONDITION:
             source_floor_divide = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
             source_test = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if INTERIOR_CONDITION else tl.where(source_test, source_floor_divide, -1)
         a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
 
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
@@ -505,68 +506,6 @@ def _prepare(op, inputs, low, high, interior):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    b_pitch = _pitch(call.axes["B"])
-    b_sizes = call.axes["B"]
-    b_shape = b_sizes
-    low = call.params["low"]
-    low_entries = low
-    interior = call.params["interior"]
-    R = call.size["R"]
-    step = tuple(interior[r] + 1 for r in range(R))
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(
-        _pad_bool_forward,
-        tiling,
-        (x, y),
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        low_entries=low_entries,
-        step_2=step,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    b_pitch = _pitch(call.axes["B"])
-    b_sizes = call.axes["B"]
-    b_shape = b_sizes
-    low = call.params["low"]
-    low_entries = low
-    interior = call.params["interior"]
-    R = call.size["R"]
-    step = tuple(interior[r] + 1 for r in range(R))
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(
-        _pad_int_forward,
-        tiling,
-        (x, y),
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        low_entries=low_entries,
-        step_2=step,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
-    )
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x})
@@ -594,7 +533,7 @@ def _forward(call, save, x):
         step_2=step,
         a_pitch=a_pitch,
         a_shape=a_shape,
-        CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+        INTERIOR_CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
     )
     return (y,)
 
@@ -663,9 +602,71 @@ def _jvp(call, x, tangent_x):
         step_2=step,
         a_pitch=a_pitch,
         a_shape=a_shape,
-        CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+        INTERIOR_CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
     )
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    b_pitch = _pitch(call.axes["B"])
+    b_sizes = call.axes["B"]
+    b_shape = b_sizes
+    low = call.params["low"]
+    low_entries = low
+    interior = call.params["interior"]
+    R = call.size["R"]
+    step = tuple(interior[r] + 1 for r in range(R))
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(
+        _pad_bool_forward,
+        tiling,
+        (x, y),
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        low_entries=low_entries,
+        step_2=step,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        INTERIOR_CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+    )
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    b_pitch = _pitch(call.axes["B"])
+    b_sizes = call.axes["B"]
+    b_shape = b_sizes
+    low = call.params["low"]
+    low_entries = low
+    interior = call.params["interior"]
+    R = call.size["R"]
+    step = tuple(interior[r] + 1 for r in range(R))
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(
+        _pad_int_forward,
+        tiling,
+        (x, y),
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        low_entries=low_entries,
+        step_2=step,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        INTERIOR_CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+    )
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -694,7 +695,7 @@ def _forward_complex(call, save, x):
         step_2=step,
         a_pitch=a_pitch,
         a_shape=a_shape,
-        CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+        INTERIOR_CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
     )
     return (y,)
 
@@ -761,7 +762,7 @@ def _jvp_complex(call, x, tangent_x):
         step_2=step,
         a_pitch=a_pitch,
         a_shape=a_shape,
-        CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+        INTERIOR_CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
     )
     return (tangent_y,)
 
@@ -792,9 +793,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"low": "ints", "high": "ints", "interior": "ints"},

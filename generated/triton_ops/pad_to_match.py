@@ -26,7 +26,8 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load_pair,
     _number,
     _offset,
@@ -34,9 +35,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -56,72 +57,6 @@ def pad_to_match_jvp(inputs, tangents, *, axis=-1):
 
 
 @triton.jit
-def _pad_to_match_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
-    span = (first_col, M) if RAGGED else None
-    x_row = _offset(row, batch_axes, x_strides[0])
-    col_below_N = col < N
-    x_mask = col_below_N & row_inside & col_inside
-    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], x_mask)
-
-    y = col_below_N & x_taken
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
-
-
-@triton.jit
-def _pad_to_match_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
-    span = (first_col, M) if RAGGED else None
-    x_row = _offset(row, batch_axes, x_strides[0])
-    col_below_N = col < N
-    x_mask = col_below_N & row_inside & col_inside
-    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], x_mask)
-
-    y = tl.where(col_below_N, x_taken, 0)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
-
-
-@triton.jit
 def _pad_to_match_forward(
     x_ptr,
     y_ptr,
@@ -137,13 +72,9 @@ def _pad_to_match_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     col_below_N = col < N
@@ -171,13 +102,9 @@ def _pad_to_match_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     col_below_M = col < M
@@ -188,6 +115,64 @@ def _pad_to_match_vjp(
     grad_x = tl.where((col < N) & col_below_M, grad_y_taken, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, row_inside & col_inside, span)
+
+
+@triton.jit
+def _pad_to_match_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    M,
+    N,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
+    x_row = _offset(row, batch_axes, x_strides[0])
+    col_below_N = col < N
+    x_mask = col_below_N & row_inside & col_inside
+    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], x_mask)
+
+    y = col_below_N & x_taken
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
+
+
+@triton.jit
+def _pad_to_match_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    M,
+    N,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
+    x_row = _offset(row, batch_axes, x_strides[0])
+    col_below_N = col < N
+    x_mask = col_below_N & row_inside & col_inside
+    x_taken = tl.load(x_ptr + x_row + col * x_strides[1], x_mask)
+
+    y = tl.where(col_below_N, x_taken, 0)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, row_inside & col_inside, span)
 
 
 @triton.jit
@@ -205,9 +190,9 @@ def _pad_to_match_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     x_row = _offset(row, batch_axes, x_strides[0])
     col_below_N = col < N
@@ -237,9 +222,9 @@ def _pad_to_match_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     col_below_M = col < M
@@ -272,13 +257,9 @@ def _pad_to_match_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     col_below_N = col < N
@@ -307,9 +288,9 @@ def _pad_to_match_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     col_below_N = col < N
@@ -340,28 +321,6 @@ def _prepare(op, inputs, axis):
     return call
 
 
-def _forward_bool(call, save, x, ref):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    ragged = call.is_ragged(batch, M, y)
-    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
-    call.launch(_pad_to_match_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x, ref):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    ragged = call.is_ragged(batch, M, y)
-    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
-    call.launch(_pad_to_match_int_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x, ref):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -372,7 +331,7 @@ def _forward(call, save, x, ref):
     tiling = _pointwise_tiling(
         batch, M, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_pad_to_match_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_pad_to_match_forward, tiling, (x, y))
     return (y,)
 
 
@@ -390,7 +349,7 @@ def _vjp(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_pad_to_match_vjp, tiling, (grad_y, grad_x), RAGGED=ragged)
+    call.launch(_pad_to_match_vjp, tiling, (grad_y, grad_x))
     return grad_x, None
 
 
@@ -406,8 +365,30 @@ def _jvp(call, x, ref, tangent_x, tangent_ref):
     tiling = _pointwise_tiling(
         batch, M, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_pad_to_match_jvp, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_pad_to_match_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x, ref):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    ragged = call.is_ragged(batch, M, y)
+    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
+    call.launch(_pad_to_match_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x, ref):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    ragged = call.is_ragged(batch, M, y)
+    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
+    call.launch(_pad_to_match_int_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x, ref):
@@ -476,9 +457,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp, constant=("ref",)),
             ("bool",): _Overload(_forward_bool, constant=("x", "ref", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "ref", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp, constant=("ref",)),
             ("complex",): _Overload(
                 _forward_complex, _vjp_complex, _jvp_complex, constant=("ref",)
             ),

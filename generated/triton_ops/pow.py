@@ -28,7 +28,8 @@ from triton.language.extra import libdevice
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -36,9 +37,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -58,39 +59,6 @@ def pow_jvp(inputs, tangents):
 
 
 @triton.jit
-def _pow_int_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = _integer_pow(a, b)
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _pow_forward(
     a_ptr,
     b_ptr,
@@ -106,13 +74,9 @@ def _pow_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -143,13 +107,9 @@ def _pow_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -177,6 +137,35 @@ def _pow_vjp(
 
 
 @triton.jit
+def _pow_int_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    a_row = _offset(row, outer_axes, a_strides[0])
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
+
+    y = _integer_pow(a, b)
+    _store(y_ptr, row * cols + col, y, inside, span)
+
+
+@triton.jit
 def _pow_complex_forward(
     a_ptr,
     b_ptr,
@@ -192,9 +181,9 @@ def _pow_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -243,9 +232,9 @@ def _pow_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -300,12 +289,13 @@ def _pow_complex_vjp(
         grad_b_real_mask = grad_a_real_mask & (b_real >= 0.0)
         y_real_mask = (b_real == 0.0) & b_imag_is_zero
         y_real_mask_2 = grad_a_real_mask & (b_real > 0.0)
-        half_2 = _exp(0.5 * (b_real * half_sum - half_term), PRECISE)
+        half_for_y_real = _exp(0.5 * (b_real * half_sum - half_term), PRECISE)
         y_real_sum = b_real * half_atan2 + grad_a_real_term
-        y_real_choice = tl.where(y_real_mask_2, 0.0, half_2 * tl.cos(y_real_sum) * half_2)
-        y_real = tl.where(y_real_mask, 1.0, y_real_choice)
-        across_2 = tl.where(y_real_sum == 0.0, y_real_sum, half_2 * tl.sin(y_real_sum) * half_2)
-        y_imag = tl.where(y_real_mask, 0.0, tl.where(y_real_mask_2, 0.0, across_2))
+        y_real_term = half_for_y_real * tl.cos(y_real_sum) * half_for_y_real
+        y_real = tl.where(y_real_mask, 1.0, tl.where(y_real_mask_2, 0.0, y_real_term))
+        across_term_2 = half_for_y_real * tl.sin(y_real_sum) * half_for_y_real
+        across_for_y_imag = tl.where(y_real_sum == 0.0, y_real_sum, across_term_2)
+        y_imag = tl.where(y_real_mask, 0.0, tl.where(y_real_mask_2, 0.0, across_for_y_imag))
         grad_b_real_difference = y_real * half_sum - y_imag * half_atan2
         grad_b_real_sum = y_real * half_atan2 + y_imag * half_sum
         grad_b_real_sum_2 = grad_y_real * grad_b_real_difference + grad_y_imag * grad_b_real_sum
@@ -474,13 +464,9 @@ def _pow_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -508,13 +494,11 @@ def _pow_jvp(
         part = _pow(a, tl.where(extreme, 0.5 * b, b))
         slope_b = part * log_a * tl.where(extreme, part, 1.0)
         through_b = tangent_b * slope_b
+    tangent_y = 0.0
     if tangent_a_ptr is not None:
-        tangent_y_choice = tl.where((b == 0.0) & (a_is_zero | _isnan(a)), 0.0, through_a)
+        tangent_y = tl.where((b == 0.0) & (a_is_zero | _isnan(a)), 0.0, through_a)
     if tangent_b_ptr is not None:
-        tangent_y_choice_2 = tl.where(a_is_zero & (b >= 0.0), 0.0, through_b)
-    tangent_y_choice_2_masked = tangent_y_choice_2 if tangent_b_ptr is not None else 0.0
-    tangent_y_masked = tangent_y_choice if tangent_a_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_masked, COMPUTE) + tangent_y_choice_2_masked
+        tangent_y += tl.where(a_is_zero & (b >= 0.0), 0.0, through_b)
     _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
@@ -538,9 +522,9 @@ def _pow_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     b_row = _offset(row, outer_axes, b_strides[0])
     inside = row_inside & col_inside
@@ -599,55 +583,42 @@ def _pow_complex_jvp(
         tangent_b_real = tangent_b[0].to(COMPUTE)
         y_real_mask = (b_real == 0.0) & b_imag_is_zero
         y_real_mask_2 = through_a_real_mask_2 & (b_real > 0.0)
-        half_2 = _exp(0.5 * (b_real * half_sum - half_term), PRECISE)
+        half_for_y_real = _exp(0.5 * (b_real * half_sum - half_term), PRECISE)
         y_real_sum = b_real * half_atan2 + through_a_real_term
-        y_real_choice = tl.where(y_real_mask_2, 0.0, half_2 * tl.cos(y_real_sum) * half_2)
-        y_real = tl.where(y_real_mask, 1.0, y_real_choice)
-        across_2 = tl.where(y_real_sum == 0.0, y_real_sum, half_2 * tl.sin(y_real_sum) * half_2)
-        y_imag = tl.where(y_real_mask, 0.0, tl.where(y_real_mask_2, 0.0, across_2))
+        y_real_term = half_for_y_real * tl.cos(y_real_sum) * half_for_y_real
+        y_real = tl.where(y_real_mask, 1.0, tl.where(y_real_mask_2, 0.0, y_real_term))
+        across_term_2 = half_for_y_real * tl.sin(y_real_sum) * half_for_y_real
+        across_for_y_imag = tl.where(y_real_sum == 0.0, y_real_sum, across_term_2)
+        y_imag = tl.where(y_real_mask, 0.0, tl.where(y_real_mask_2, 0.0, across_for_y_imag))
         through_b_real_difference = y_real * half_sum - y_imag * half_atan2
         tangent_b_imag = tangent_b[1].to(COMPUTE)
         through_b_real_sum = y_real * half_atan2 + y_imag * half_sum
         through_b_real_term = tangent_b_real * through_b_real_difference
         through_b_real = through_b_real_term - tangent_b_imag * through_b_real_sum
+    tangent_y_real = 0.0
     if tangent_a_ptr is not None:
-        through_a_real_masked = tl.where(tangent_y_real_test, through_a_real, 0.0)
+        tangent_y_real = tl.where(tangent_y_real_test, through_a_real, 0.0)
     if tangent_b_ptr is not None:
-        tangent_y_real_choice = tl.where(tangent_y_real_mask, 0.0, through_b_real)
-    through_a_real_masked_masked = through_a_real_masked if tangent_a_ptr is not None else 0.0
-    tangent_y_real_masked = tangent_y_real_choice if tangent_b_ptr is not None else 0.0
-    tangent_y_real = tl.cast(through_a_real_masked_masked, COMPUTE) + tangent_y_real_masked
+        tangent_y_real += tl.where(tangent_y_real_mask, 0.0, through_b_real)
     if tangent_a_ptr is not None:
         through_a_imag_term = tangent_a_imag * through_a_real_difference_2
         through_a_imag = tangent_a_real * through_a_real_sum_2 + through_a_imag_term
     if tangent_b_ptr is not None:
         through_b_imag_term = tangent_b_imag * through_b_real_difference
         through_b_imag = tangent_b_real * through_b_real_sum + through_b_imag_term
+    tangent_y_imag = 0.0
     if tangent_a_ptr is not None:
-        through_a_imag_masked = tl.where(tangent_y_real_test, through_a_imag, 0.0)
+        tangent_y_imag = tl.where(tangent_y_real_test, through_a_imag, 0.0)
     if tangent_b_ptr is not None:
-        tangent_y_imag_choice = tl.where(tangent_y_real_mask, 0.0, through_b_imag)
-    through_a_imag_masked_masked = through_a_imag_masked if tangent_a_ptr is not None else 0.0
-    tangent_y_imag_masked = tangent_y_imag_choice if tangent_b_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(through_a_imag_masked_masked, COMPUTE) + tangent_y_imag_masked
-    _store_pair(tangent_y_ptr, row * cols + col, (tangent_y_real, tangent_y_imag), inside)
+        tangent_y_imag += tl.where(tangent_y_real_mask, 0.0, through_b_imag)
+    tangent_y_pair = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
+    _store_pair(tangent_y_ptr, row * cols + col, tangent_y_pair, inside)
 
 
 def _prepare(op, inputs):
     call = _Call(op, inputs, {})
     call.read_shapes()
     return call
-
-
-def _forward_int(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_pow_int_forward, tiling, (a, b, y), RAGGED=ragged)
-    return (y,)
 
 
 def _forward(call, save, a, b):
@@ -660,7 +631,7 @@ def _forward(call, save, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_pow_forward, tiling, (a, b, y), RAGGED=ragged)
+    call.launch(_pow_forward, tiling, (a, b, y))
     return (y,)
 
 
@@ -679,7 +650,7 @@ def _vjp(call, wanted, a, b, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_pow_vjp, tiling, (a, b, grad_y, grad_a, grad_b), RAGGED=ragged)
+    call.launch(_pow_vjp, tiling, (a, b, grad_y, grad_a, grad_b))
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
 
@@ -697,8 +668,19 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_pow_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y), RAGGED=ragged)
+    call.launch(_pow_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y))
     return (tangent_y,)
+
+
+def _forward_int(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_pow_int_forward, tiling, (a, b, y))
+    return (y,)
 
 
 def _forward_complex(call, save, a, b):
@@ -795,8 +777,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
             ("float",): _Overload(_forward, _vjp, _jvp, saved=("a", "b")),
+            ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex, saved=("a", "b")),
         },
         independent=("...",),

@@ -30,14 +30,15 @@ from triton.language.extra import libdevice
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -73,13 +74,9 @@ def _powi_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -113,13 +110,9 @@ def _powi_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     n_row = _offset(row, outer_axes, n_strides[0])
     inside = row_inside & col_inside
@@ -128,13 +121,13 @@ def _powi_vjp(
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
     a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
-    n_2 = n.to(COMPUTE)
+    n_for_lower_power = n.to(COMPUTE)
 
     odd = (n & 1) != tl.full((), 0, I_2)
-    lower_power = _pow(a, n_2 - 1.0)
+    lower_power = _pow(a, n_for_lower_power - 1.0)
     abs_lower_power = tl.abs(lower_power)
     lowered = tl.where(a < 0.0, tl.where(odd, abs_lower_power, -abs_lower_power), lower_power)
-    grad_a = tl.where(n != tl.full((), 0, I_2), grad_y * (n_2 * lowered), 0.0)
+    grad_a = tl.where(n != tl.full((), 0, I_2), grad_y * (n_for_lower_power * lowered), 0.0)
     _store(grad_a_ptr, row * cols + col, grad_a, inside, span)
 
 
@@ -212,13 +205,9 @@ def _powi_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     n_row = _offset(row, outer_axes, n_strides[0])
     inside = row_inside & col_inside
@@ -228,13 +217,13 @@ def _powi_jvp(
     tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
     a = _load(a_ptr, a_row + col * a_strides[1], inside, span).to(COMPUTE)
-    n_2 = n.to(COMPUTE)
+    n_for_lower_power = n.to(COMPUTE)
 
     odd = (n & 1) != tl.full((), 0, I_2)
-    lower_power = _pow(a, n_2 - 1.0)
+    lower_power = _pow(a, n_for_lower_power - 1.0)
     abs_lower_power = tl.abs(lower_power)
     lowered = tl.where(a < 0.0, tl.where(odd, abs_lower_power, -abs_lower_power), lower_power)
-    tangent_y = tangent_a * (n_2 * lowered)
+    tangent_y = tangent_a * (n_for_lower_power * lowered)
     tangent_y_2 = tl.where(n != tl.full((), 0, I_2), tangent_y, 0.0)
     _store(tangent_y_ptr, row * cols + col, tangent_y_2, inside, span)
 
@@ -255,7 +244,7 @@ def _forward(call, save, a, n):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_powi_forward, tiling, (a, n, y), I_2=call.tl_dtype["I"], RAGGED=ragged)
+    call.launch(_powi_forward, tiling, (a, n, y), I_2=call.tl_dtype["I"])
     return (y,)
 
 
@@ -273,7 +262,7 @@ def _vjp(call, wanted, a, n, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_powi_vjp, tiling, (a, n, grad_y, grad_a), I_2=call.tl_dtype["I"], RAGGED=ragged)
+    call.launch(_powi_vjp, tiling, (a, n, grad_y, grad_a), I_2=call.tl_dtype["I"])
     return call.unstretch("a", grad_a), None
 
 
@@ -289,9 +278,7 @@ def _jvp(call, a, n, tangent_a, tangent_n):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _powi_jvp, tiling, (a, n, tangent_a, tangent_y), I_2=call.tl_dtype["I"], RAGGED=ragged
-    )
+    call.launch(_powi_jvp, tiling, (a, n, tangent_a, tangent_y), I_2=call.tl_dtype["I"])
     return (tangent_y,)
 
 

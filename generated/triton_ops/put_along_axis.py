@@ -31,7 +31,8 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _number,
@@ -40,9 +41,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -80,23 +81,19 @@ def _put_along_axis_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
     grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
     grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
@@ -121,13 +118,9 @@ def _put_along_axis_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     offset = row * N + col
     inside = row_inside & col_inside
@@ -152,13 +145,9 @@ def _put_along_axis_complex_grad_x(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     offset = row * N + col
     inside = row_inside & col_inside
@@ -189,23 +178,19 @@ def _put_along_axis_complex_grad_u(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
     grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
     grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
@@ -217,154 +202,6 @@ def _put_along_axis_complex_grad_u(
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     grad_u_offset = grad_u_row + col * grad_u_strides[1]
     _store_pair(grad_u_ptr, grad_u_offset, (grad_y_real, grad_y_imag), inside)
-
-
-@triton.jit
-def _put_along_axis_bool_forward_copy(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    x_row = _offset(row, batch_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], x, inside, span)
-
-
-@triton.jit
-def _put_along_axis_bool_forward_scatter(
-    idx_ptr,
-    u_ptr,
-    y_ptr,
-    idx_strides,
-    u_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
-    span = (first_col, M) if RAGGED else None
-    u_row = _offset(row, batch_axes, u_strides[0])
-    inside = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], inside, span)
-    idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    idx_2 = idx.to(tl.int64)
-
-    has_top_bit = idx_2 < 0
-    is_natural = idx >= tl.full((), 0, I_2)
-    is_huge = has_top_bit & is_natural
-    y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
-    y_maximum = tl.maximum(tl.where(y_choice < 0, y_choice + N, y_choice), 0)
-    y_minimum = tl.minimum(y_maximum, tl.cast(N, tl.int64) - 1)
-    y_mask = inside & (y_minimum >= 0) & (y_minimum < N)
-    tl.store(y_ptr + y_row + y_minimum * y_strides[1], u, y_mask)
-
-
-@triton.jit
-def _put_along_axis_int_forward_copy(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    x_row = _offset(row, batch_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], x, inside, span)
-
-
-@triton.jit
-def _put_along_axis_int_forward_scatter(
-    idx_ptr,
-    u_ptr,
-    y_ptr,
-    idx_strides,
-    u_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
-    span = (first_col, M) if RAGGED else None
-    u_row = _offset(row, batch_axes, u_strides[0])
-    inside = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], inside, span)
-    idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    idx_2 = idx.to(tl.int64)
-
-    has_top_bit = idx_2 < 0
-    is_natural = idx >= tl.full((), 0, I_2)
-    is_huge = has_top_bit & is_natural
-    y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
-    y_maximum = tl.maximum(tl.where(y_choice < 0, y_choice + N, y_choice), 0)
-    y_minimum = tl.minimum(y_maximum, tl.cast(N, tl.int64) - 1)
-    y_mask = inside & (y_minimum >= 0) & (y_minimum < N)
-    tl.store(y_ptr + y_row + y_minimum * y_strides[1], u, y_mask)
 
 
 @triton.jit
@@ -382,13 +219,9 @@ def _put_along_axis_forward_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -417,13 +250,9 @@ def _put_along_axis_forward_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     inside = row_inside & col_inside
@@ -431,12 +260,12 @@ def _put_along_axis_forward_scatter(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     y_row = _offset(row, batch_axes, y_strides[0])
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     y_maximum = tl.maximum(tl.where(y_choice < 0, y_choice + N, y_choice), 0)
     y_minimum = tl.minimum(y_maximum, tl.cast(N, tl.int64) - 1)
     y_mask = inside & (y_minimum >= 0) & (y_minimum < N)
@@ -458,13 +287,9 @@ def _put_along_axis_vjp_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -491,24 +316,20 @@ def _put_along_axis_vjp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_x_maximum = tl.maximum(tl.where(grad_x_choice < 0, grad_x_choice + N, grad_x_choice), 0)
     grad_x_minimum = tl.minimum(grad_x_maximum, tl.cast(N, tl.int64) - 1)
     grad_x_mask = inside & (grad_x_minimum >= 0) & (grad_x_minimum < N)
@@ -531,23 +352,18 @@ def _put_along_axis_jvp_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
     if tangent_x_ptr is not None:
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+    tangent_x = 0.0
     if tangent_x_ptr is not None:
         tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_x = 0.0
 
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_x, inside, span)
@@ -572,37 +388,98 @@ def _put_along_axis_jvp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     if tangent_u_ptr is not None:
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     inside = row_inside & col_inside
     if tangent_u_ptr is not None:
         tangent_u_offset = tangent_u_row + col * tangent_u_strides[1]
+    tangent_u = 0.0
     if tangent_u_ptr is not None:
         tangent_u = _load(tangent_u_ptr, tangent_u_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_u = 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_y_choice_2 = tl.where(tangent_y_choice < 0, tangent_y_choice + N, tangent_y_choice)
     tangent_y_minimum = tl.minimum(tl.maximum(tangent_y_choice_2, 0), tl.cast(N, tl.int64) - 1)
     tangent_y_mask = inside & (tangent_y_minimum >= 0) & (tangent_y_minimum < N)
     tangent_y_offset = tangent_y_row + tangent_y_minimum * tangent_y_strides[1]
     tl.store(tangent_y_ptr + tangent_y_offset, tangent_u, tangent_y_mask)
+
+
+@triton.jit
+def _put_along_axis_bool_forward_copy(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    x_row = _offset(row, batch_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
+
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], x, inside, span)
+
+
+@triton.jit
+def _put_along_axis_bool_forward_scatter(
+    idx_ptr,
+    u_ptr,
+    y_ptr,
+    idx_strides,
+    u_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    M,
+    N,
+    I_2: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
+    u_row = _offset(row, batch_axes, u_strides[0])
+    inside = row_inside & col_inside
+    u = _load(u_ptr, u_row + col * u_strides[1], inside, span)
+    idx_row = _offset(row, batch_axes, idx_strides[0])
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    idx_for_has_top_bit = idx.to(tl.int64)
+
+    has_top_bit = idx_for_has_top_bit < 0
+    is_natural = idx >= tl.full((), 0, I_2)
+    is_huge = has_top_bit & is_natural
+    y_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
+    y_maximum = tl.maximum(tl.where(y_choice < 0, y_choice + N, y_choice), 0)
+    y_minimum = tl.minimum(y_maximum, tl.cast(N, tl.int64) - 1)
+    y_mask = inside & (y_minimum >= 0) & (y_minimum < N)
+    tl.store(y_ptr + y_row + y_minimum * y_strides[1], u, y_mask)
 
 
 @triton.jit
@@ -619,13 +496,9 @@ def _put_along_axis_complex_forward_y_real_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -653,13 +526,9 @@ def _put_along_axis_complex_forward_y_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     inside = row_inside & col_inside
@@ -667,12 +536,12 @@ def _put_along_axis_complex_forward_y_real_scatter(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_real = u[0].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    y_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_real_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     y_real_maximum = tl.maximum(tl.where(y_real_choice < 0, y_real_choice + N, y_real_choice), 0)
     y_real_minimum = tl.minimum(y_real_maximum, tl.cast(N, tl.int64) - 1)
     y_real_mask = inside & (y_real_minimum >= 0) & (y_real_minimum < N)
@@ -693,13 +562,9 @@ def _put_along_axis_complex_forward_y_imag_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -727,13 +592,9 @@ def _put_along_axis_complex_forward_y_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     inside = row_inside & col_inside
@@ -741,12 +602,12 @@ def _put_along_axis_complex_forward_y_imag_scatter(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_imag = u[1].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    y_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_imag_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     y_imag_maximum = tl.maximum(tl.where(y_imag_choice < 0, y_imag_choice + N, y_imag_choice), 0)
     y_imag_minimum = tl.minimum(y_imag_maximum, tl.cast(N, tl.int64) - 1)
     y_imag_mask = inside & (y_imag_minimum >= 0) & (y_imag_minimum < N)
@@ -767,13 +628,9 @@ def _put_along_axis_complex_grad_x_real_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -799,23 +656,19 @@ def _put_along_axis_complex_grad_x_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_x_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_real_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_x_real_choice_below_zero = grad_x_real_choice < 0
     offset = grad_x_real_choice + N
     grad_x_real_choice_2 = tl.where(grad_x_real_choice_below_zero, offset, grad_x_real_choice)
@@ -840,13 +693,9 @@ def _put_along_axis_complex_grad_x_imag_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -872,23 +721,19 @@ def _put_along_axis_complex_grad_x_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_x_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_imag_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_x_imag_choice_below_zero = grad_x_imag_choice < 0
     offset = grad_x_imag_choice + N
     grad_x_imag_choice_2 = tl.where(grad_x_imag_choice_below_zero, offset, grad_x_imag_choice)
@@ -913,13 +758,9 @@ def _put_along_axis_complex_tangent_y_real_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
@@ -951,13 +792,9 @@ def _put_along_axis_complex_tangent_y_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
@@ -966,12 +803,12 @@ def _put_along_axis_complex_tangent_y_real_scatter(
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
         tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
         tangent_u_real = tangent_u[0].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_y_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_real_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_y_real_choice_below_zero = tangent_y_real_choice < 0
     offset = tangent_y_real_choice + N
     tangent_y_real_choice_2 = tl.where(
@@ -999,13 +836,9 @@ def _put_along_axis_complex_tangent_y_imag_copy(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
@@ -1037,13 +870,9 @@ def _put_along_axis_complex_tangent_y_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
@@ -1052,12 +881,12 @@ def _put_along_axis_complex_tangent_y_imag_scatter(
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
         tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
         tangent_u_imag = tangent_u[1].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_y_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_imag_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_y_imag_choice_below_zero = tangent_y_imag_choice < 0
     offset = tangent_y_imag_choice + N
     tangent_y_imag_choice_2 = tl.where(
@@ -1085,13 +914,9 @@ def _put_along_axis_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     offset = row * N + col
     inside = row_inside & col_inside
@@ -1121,48 +946,6 @@ def _prepare(op, inputs, axis):
     return call
 
 
-def _forward_bool(call, save, x, idx, u):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    M = call.size["M"]
-    ragged = call.is_ragged(batch, N, x, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged)
-    call.launch(_put_along_axis_bool_forward_copy, tiling, (x, y), RAGGED=ragged)
-    ragged = call.is_ragged(batch, M, u, idx)
-    tiling = _pointwise_tiling(batch, M, ragged=ragged)
-    call.launch(
-        _put_along_axis_bool_forward_scatter,
-        tiling,
-        (idx, u, y),
-        I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x, idx, u):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    M = call.size["M"]
-    ragged = call.is_ragged(batch, N, x, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged)
-    call.launch(_put_along_axis_int_forward_copy, tiling, (x, y), RAGGED=ragged)
-    ragged = call.is_ragged(batch, M, u, idx)
-    tiling = _pointwise_tiling(batch, M, ragged=ragged)
-    call.launch(
-        _put_along_axis_int_forward_scatter,
-        tiling,
-        (idx, u, y),
-        I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
 def _forward(call, save, x, idx, u):
     y = call.empty("y")
     call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
@@ -1172,12 +955,10 @@ def _forward(call, save, x, idx, u):
     M = call.size["M"]
     ragged = call.is_ragged(batch, N, x, y)
     tiling = _pointwise_tiling(batch, N, items=16 if precise else 32, ragged=ragged)
-    call.launch(_put_along_axis_forward_copy, tiling, (x, y), RAGGED=ragged)
+    call.launch(_put_along_axis_forward_copy, tiling, (x, y))
     ragged = call.is_ragged(batch, M, u, idx)
     tiling = _pointwise_tiling(batch, M, ragged=ragged)
-    call.launch(
-        _put_along_axis_forward_scatter, tiling, (idx, u, y), I_2=call.tl_dtype["I"], RAGGED=ragged
-    )
+    call.launch(_put_along_axis_forward_scatter, tiling, (idx, u, y), I_2=call.tl_dtype["I"])
     return (y,)
 
 
@@ -1193,32 +974,23 @@ def _vjp(call, wanted, idx, grad_y):
     N = call.size["N"]
     precise = call.is_precise("T")
     M = call.size["M"]
-    precise_2 = call.is_precise("I", "T")
     if grad_x is not None:
         ragged = call.is_ragged(batch, N, grad_y, grad_x)
         tiling = _pointwise_tiling(batch, N, items=16 if precise else 32, ragged=ragged)
-        call.launch(_put_along_axis_vjp_copy, tiling, (grad_y, grad_x), RAGGED=ragged)
+        call.launch(_put_along_axis_vjp_copy, tiling, (grad_y, grad_x))
         ragged = call.is_ragged(batch, M, idx)
         tiling = _pointwise_tiling(batch, M, ragged=ragged)
-        call.launch(
-            _put_along_axis_vjp_scatter,
-            tiling,
-            (idx, grad_x),
-            I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
-        )
+        call.launch(_put_along_axis_vjp_scatter, tiling, (idx, grad_x), I_2=call.tl_dtype["I"])
     if grad_u is not None:
         ragged = call.is_ragged(batch, M, idx, grad_u)
         tiling = _pointwise_tiling(
-            batch, M, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
+            batch,
+            M,
+            items=16 if call.is_precise("I", "T") else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
-        call.launch(
-            _put_along_axis_vjp,
-            tiling,
-            (idx, grad_y, grad_u),
-            I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
-        )
+        call.launch(_put_along_axis_vjp, tiling, (idx, grad_y, grad_u), I_2=call.tl_dtype["I"])
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
 
 
@@ -1235,17 +1007,43 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
     M = call.size["M"]
     ragged = call.is_ragged(batch, N, tangent_x, tangent_y)
     tiling = _pointwise_tiling(batch, N, items=16 if precise else 32, ragged=ragged)
-    call.launch(_put_along_axis_jvp_copy, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_put_along_axis_jvp_copy, tiling, (tangent_x, tangent_y))
     ragged = call.is_ragged(batch, M, tangent_u, idx)
     tiling = _pointwise_tiling(batch, M, ragged=ragged)
     call.launch(
-        _put_along_axis_jvp_scatter,
-        tiling,
-        (idx, tangent_u, tangent_y),
-        I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
+        _put_along_axis_jvp_scatter, tiling, (idx, tangent_u, tangent_y), I_2=call.tl_dtype["I"]
     )
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x, idx, u):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    M = call.size["M"]
+    ragged = call.is_ragged(batch, N, x, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged)
+    call.launch(_put_along_axis_bool_forward_copy, tiling, (x, y))
+    ragged = call.is_ragged(batch, M, u, idx)
+    tiling = _pointwise_tiling(batch, M, ragged=ragged)
+    call.launch(_put_along_axis_bool_forward_scatter, tiling, (idx, u, y), I_2=call.tl_dtype["I"])
+    return (y,)
+
+
+def _forward_int(call, save, x, idx, u):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    M = call.size["M"]
+    ragged = call.is_ragged(batch, N, x, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged)
+    call.launch(_put_along_axis_bool_forward_copy, tiling, (x, y))
+    ragged = call.is_ragged(batch, M, u, idx)
+    tiling = _pointwise_tiling(batch, M, ragged=ragged)
+    call.launch(_put_along_axis_bool_forward_scatter, tiling, (idx, u, y), I_2=call.tl_dtype["I"])
+    return (y,)
 
 
 def _forward_complex(call, save, x, idx, u):
@@ -1259,12 +1057,7 @@ def _forward_complex(call, save, x, idx, u):
     precise = call.is_precise("T")
     ragged = call.is_ragged(batch, N, y_real)
     tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
-    call.launch(
-        _put_along_axis_complex_forward_y_real_copy,
-        tiling,
-        (call.do(_parts, x), y_real),
-        RAGGED=ragged,
-    )
+    call.launch(_put_along_axis_complex_forward_y_real_copy, tiling, (call.do(_parts, x), y_real))
     ragged = call.is_ragged(batch, M, idx)
     tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
@@ -1272,16 +1065,10 @@ def _forward_complex(call, save, x, idx, u):
         tiling,
         (idx, call.do(_parts, u), y_real),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, y_imag)
     tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
-    call.launch(
-        _put_along_axis_complex_forward_y_imag_copy,
-        tiling,
-        (call.do(_parts, x), y_imag),
-        RAGGED=ragged,
-    )
+    call.launch(_put_along_axis_complex_forward_y_imag_copy, tiling, (call.do(_parts, x), y_imag))
     ragged = call.is_ragged(batch, M, idx)
     tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
     call.launch(
@@ -1289,15 +1076,12 @@ def _forward_complex(call, save, x, idx, u):
         tiling,
         (idx, call.do(_parts, u), y_imag),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, y_real, y_imag)
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _put_along_axis_complex_forward, tiling, (y_real, y_imag, call.do(_parts, y)), RAGGED=ragged
-    )
+    call.launch(_put_along_axis_complex_forward, tiling, (y_real, y_imag, call.do(_parts, y)))
     return (y,)
 
 
@@ -1319,10 +1103,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         ragged = call.is_ragged(batch, N, grad_x_real)
         tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
         call.launch(
-            _put_along_axis_complex_grad_x_real_copy,
-            tiling,
-            (call.do(_parts, grad_y), grad_x_real),
-            RAGGED=ragged,
+            _put_along_axis_complex_grad_x_real_copy, tiling, (call.do(_parts, grad_y), grad_x_real)
         )
         ragged = call.is_ragged(batch, M, idx)
         tiling = _pointwise_tiling(batch, M, ragged=ragged)
@@ -1331,15 +1112,11 @@ def _vjp_complex(call, wanted, idx, grad_y):
             tiling,
             (idx, grad_x_real),
             I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
         )
         ragged = call.is_ragged(batch, N, grad_x_imag)
         tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
         call.launch(
-            _put_along_axis_complex_grad_x_imag_copy,
-            tiling,
-            (call.do(_parts, grad_y), grad_x_imag),
-            RAGGED=ragged,
+            _put_along_axis_complex_grad_x_imag_copy, tiling, (call.do(_parts, grad_y), grad_x_imag)
         )
         ragged = call.is_ragged(batch, M, idx)
         tiling = _pointwise_tiling(batch, M, ragged=ragged)
@@ -1348,7 +1125,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             tiling,
             (idx, grad_x_imag),
             I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
         )
         ragged = call.is_ragged(batch, N, grad_x_real, grad_x_imag)
         tiling = _pointwise_tiling(
@@ -1358,7 +1134,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             _put_along_axis_complex_grad_x,
             tiling,
             (grad_x_real, grad_x_imag, call.do(_parts, grad_x)),
-            RAGGED=ragged,
         )
     if grad_u is not None:
         ragged = call.is_ragged(batch, M, idx)
@@ -1368,7 +1143,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             tiling,
             (idx, call.do(_parts, grad_y), call.do(_parts, grad_u)),
             I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
 
@@ -1392,7 +1166,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         _put_along_axis_complex_tangent_y_real_copy,
         tiling,
         (call.do(_parts, tangent_x), tangent_y_real),
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, M, idx)
     tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
@@ -1401,7 +1174,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         tiling,
         (idx, call.do(_parts, tangent_u), tangent_y_real),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, tangent_y_imag)
     tiling = _pointwise_tiling(batch, N, items=4, ragged=ragged)
@@ -1409,7 +1181,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         _put_along_axis_complex_tangent_y_imag_copy,
         tiling,
         (call.do(_parts, tangent_x), tangent_y_imag),
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, M, idx)
     tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
@@ -1418,7 +1189,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         tiling,
         (idx, call.do(_parts, tangent_u), tangent_y_imag),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, tangent_y_real, tangent_y_imag)
     tiling = _pointwise_tiling(
@@ -1428,7 +1198,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         _put_along_axis_complex_jvp,
         tiling,
         (tangent_y_real, tangent_y_imag, call.do(_parts, tangent_y)),
-        RAGGED=ragged,
     )
     return (tangent_y,)
 
@@ -1469,9 +1238,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float", "int"): _Overload(_forward, _vjp, _jvp, saved=("idx",), constant=("idx",)),
             ("bool", "int"): _Overload(_forward_bool, constant=("x", "idx", "u", "y")),
             ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "u", "y")),
-            ("float", "int"): _Overload(_forward, _vjp, _jvp, saved=("idx",), constant=("idx",)),
             ("complex", "int"): _Overload(
                 _forward_complex, _vjp_complex, _jvp_complex, saved=("idx",), constant=("idx",)
             ),

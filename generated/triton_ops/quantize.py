@@ -43,6 +43,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -52,9 +53,9 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _row_tiling,
+    _rows,
     _tall_tiling,
     _to_integer,
-    _within,
 )
 
 
@@ -106,46 +107,58 @@ def _quantize_forward_scales_biases(
     lo = tl.reduce(lo_choice, 1, _min_of_floats, keep_dims=True)
     levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
     step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_for_trial = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
-        trial = tl.where(is_low, step_2, -step_2)
-        steps_2 = _round_even(_exact_divide(anchor, trial))
-        steps_2_is_zero = steps_2 == 0.0
-        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
-    scales = step_2 if BITS_IS_1 else scales_choice
+        trial = tl.where(is_low, step_for_trial, -step_for_trial)
+        steps_for_scales = _round_even(_exact_divide(anchor, trial))
+        steps_for_scales_is_zero = steps_for_scales == 0.0
+        scales_exact_divide = _exact_divide(anchor, steps_for_scales)
+    if BITS_IS_1:
+        scales = step_for_trial
+    else:
+        scales = tl.where(steps_for_scales_is_zero, trial, scales_exact_divide)
     tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
+    biases = lo if BITS_IS_1 else tl.where(steps_for_scales_is_zero, 0.0, anchor)
     tl.store(biases_ptr + row, biases, row_inside)
     tl.store(lo_ptr + row, lo, row_inside)
     tl.store(hi_ptr + row, hi, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _quantize_forward_q(
     w_ptr,
     lo_ptr,
     hi_ptr,
     q_ptr,
+    q_pieces_ptr,
     w_strides,
     batch_axes,
     rows,
     S,
+    pieces,
+    width,
     W,
     C,
     G,
     bits: tl.constexpr,
+    SPLITS: tl.constexpr,
     BITS_IS_1: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_q = tl.zeros((ROWS, COLS), tl.int64)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, S) if SPLITS else S
     w = row % W
     row_offset = 32 * w
     member_floor_divide = _integer_floor_divide(row_offset, tl.cast(bits, tl.int64))
@@ -161,19 +174,21 @@ def _quantize_forward_q(
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
     step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_for_trial = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
-        trial = tl.where(is_low, step_2, -step_2)
-        steps_2 = _round_even(_exact_divide(anchor, trial))
-        steps_2_is_zero = steps_2 == 0.0
-    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
+        trial = tl.where(is_low, step_for_trial, -step_for_trial)
+        steps_for_biases = _round_even(_exact_divide(anchor, trial))
+        steps_for_biases_is_zero = steps_for_biases == 0.0
+    biases = lo if BITS_IS_1 else tl.where(steps_for_biases_is_zero, 0.0, anchor)
     if not BITS_IS_1:
-        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
-    scales = step_2 if BITS_IS_1 else scales_choice
-    first_col = tl.zeros((), tl.int64)
-    while first_col < S:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, S, COLS)
+        scales_exact_divide = _exact_divide(anchor, steps_for_biases)
+    if BITS_IS_1:
+        scales = step_for_trial
+    else:
+        scales = tl.where(steps_for_biases_is_zero, trial, scales_exact_divide)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         member = member_floor_divide + col
         in_range = (member >= 0) & (member < C)
         w_offset = w_row + g * w_strides[1] + member * w_strides[2]
@@ -193,7 +208,10 @@ def _quantize_forward_q(
         first_col += COLS
 
     q = tl.sum(lane_q, 1, keep_dims=True)
-    tl.store(q_ptr + row, q.to(tl.uint32), row_inside)
+    if SPLITS:
+        tl.store(q_pieces_ptr + row * pieces + piece, q, row_inside)
+    else:
+        tl.store(q_ptr + row, q.to(tl.uint32), row_inside)
 
 
 @triton.jit
@@ -272,39 +290,48 @@ def _min_of_floats(a, b):
     return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _quantize_forward_wide(
     w_ptr,
     scales_ptr,
     biases_ptr,
     lo_ptr,
     hi_ptr,
+    hi_pieces_ptr,
+    lo_pieces_ptr,
     w_strides,
     batch_axes,
     rows,
     C,
+    pieces,
+    width,
     G,
     bits: tl.constexpr,
+    SPLITS: tl.constexpr,
     BITS_IS_1: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_lo = tl.full((ROWS, COLS), float("inf"), tl.float32)
     lane_hi = tl.full((ROWS, COLS), float("-inf"), tl.float32)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, C) if SPLITS else C
     batch = row // G
     w_row = _offset(batch, batch_axes, w_strides[0])
     g = row % G
-    first_col = _first_column(first_row, C, RAGGED)
-    while first_col < C:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, C, COLS, RAGGED)
-        span = (first_col, C) if RAGGED else None
+    first_col = start + _first_column(first_row, C, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         w_offset = w_row + g * w_strides[1] + col * w_strides[2]
         w = _load(w_ptr, w_offset, row_inside & col_inside, span).to(tl.float32)
         lo_minimum = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
@@ -315,69 +342,30 @@ def _quantize_forward_wide(
 
     hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
     lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
-    levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
-    if not BITS_IS_1:
-        is_low = tl.abs(lo) > tl.abs(hi)
-        anchor = tl.where(is_low, lo, hi)
-        trial = tl.where(is_low, step_2, -step_2)
-        steps_2 = _round_even(_exact_divide(anchor, trial))
-        steps_2_is_zero = steps_2 == 0.0
-        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
-    scales = step_2 if BITS_IS_1 else scales_choice
-    tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
-    tl.store(biases_ptr + row, biases, row_inside)
-    tl.store(lo_ptr + row, lo, row_inside)
-    tl.store(hi_ptr + row, hi, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _quantize_forward_hi_pieces(
-    w_ptr,
-    hi_pieces_ptr,
-    lo_pieces_ptr,
-    w_strides,
-    batch_axes,
-    rows,
-    C,
-    pieces,
-    width,
-    G,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_lo = tl.full((ROWS, COLS), float("inf"), tl.float32)
-    lane_hi = tl.full((ROWS, COLS), float("-inf"), tl.float32)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, C)
-    batch = row // G
-    w_row = _offset(batch, batch_axes, w_strides[0])
-    g = row % G
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        w_offset = w_row + g * w_strides[1] + col * w_strides[2]
-        w = tl.load(w_ptr + w_offset, row_inside & col_inside).to(tl.float32)
-        lo_minimum = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
-        lane_lo = tl.where(col_inside, lo_minimum, lane_lo)
-        hi_maximum = tl.maximum(lane_hi, w, propagate_nan=tl.PropagateNan.ALL)
-        lane_hi = tl.where(col_inside, hi_maximum, lane_hi)
-        first_col += COLS
-
-    hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(hi_pieces_ptr + row_offset, hi, row_inside)
-    lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
-    tl.store(lo_pieces_ptr + row_offset, lo, row_inside)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(hi_pieces_ptr + piece_offset, hi, row_inside)
+        tl.store(lo_pieces_ptr + piece_offset, lo, row_inside)
+    else:
+        levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+        step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
+        step_for_trial = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+        if not BITS_IS_1:
+            is_low = tl.abs(lo) > tl.abs(hi)
+            anchor = tl.where(is_low, lo, hi)
+            trial = tl.where(is_low, step_for_trial, -step_for_trial)
+            steps_for_scales = _round_even(_exact_divide(anchor, trial))
+            steps_for_scales_is_zero = steps_for_scales == 0.0
+            scales_exact_divide = _exact_divide(anchor, steps_for_scales)
+        if BITS_IS_1:
+            scales = step_for_trial
+        else:
+            scales = tl.where(steps_for_scales_is_zero, trial, scales_exact_divide)
+        tl.store(scales_ptr + row, scales, row_inside)
+        biases = lo if BITS_IS_1 else tl.where(steps_for_scales_is_zero, 0.0, anchor)
+        tl.store(biases_ptr + row, biases, row_inside)
+        tl.store(lo_ptr + row, lo, row_inside)
+        tl.store(hi_ptr + row, hi, row_inside)
 
 
 @triton.jit
@@ -398,15 +386,13 @@ def _quantize_forward_scales_biases_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_lo = tl.full((ROWS, COLS), float("inf"), tl.float32)
     lane_hi = tl.full((ROWS, COLS), float("-inf"), tl.float32)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -422,99 +408,23 @@ def _quantize_forward_scales_biases_join(
     lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
     levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
     step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
+    step_for_trial = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
-        trial = tl.where(is_low, step_2, -step_2)
-        steps_2 = _round_even(_exact_divide(anchor, trial))
-        steps_2_is_zero = steps_2 == 0.0
-        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
-    scales = step_2 if BITS_IS_1 else scales_choice
+        trial = tl.where(is_low, step_for_trial, -step_for_trial)
+        steps_for_scales = _round_even(_exact_divide(anchor, trial))
+        steps_for_scales_is_zero = steps_for_scales == 0.0
+        scales_exact_divide = _exact_divide(anchor, steps_for_scales)
+    if BITS_IS_1:
+        scales = step_for_trial
+    else:
+        scales = tl.where(steps_for_scales_is_zero, trial, scales_exact_divide)
     tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
+    biases = lo if BITS_IS_1 else tl.where(steps_for_scales_is_zero, 0.0, anchor)
     tl.store(biases_ptr + row, biases, row_inside)
     tl.store(lo_ptr + row, lo, row_inside)
     tl.store(hi_ptr + row, hi, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _quantize_forward_q_pieces(
-    w_ptr,
-    lo_ptr,
-    hi_ptr,
-    q_pieces_ptr,
-    w_strides,
-    batch_axes,
-    rows,
-    S,
-    pieces,
-    width_2,
-    W,
-    C,
-    G,
-    bits: tl.constexpr,
-    BITS_IS_1: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_q = tl.zeros((ROWS, COLS), tl.int64)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, S)
-    w = row % W
-    row_offset = 32 * w
-    member_floor_divide = _integer_floor_divide(row_offset, tl.cast(bits, tl.int64))
-    batch_quotient = row // W
-    batch = batch_quotient // G
-    w_row = _offset(batch, batch_axes, w_strides[0])
-    g = batch_quotient % G
-    levels = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    lo_row = batch * G + g
-    lo = tl.load(lo_ptr + lo_row, row_inside)
-    hi = tl.load(hi_ptr + lo_row, row_inside)
-    if not BITS_IS_1:
-        is_low = tl.abs(lo) > tl.abs(hi)
-        anchor = tl.where(is_low, lo, hi)
-    step_exact_divide = _exact_divide(hi - lo, levels.to(tl.float32))
-    step_2 = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
-    if not BITS_IS_1:
-        trial = tl.where(is_low, step_2, -step_2)
-        steps_2 = _round_even(_exact_divide(anchor, trial))
-        steps_2_is_zero = steps_2 == 0.0
-    biases = lo if BITS_IS_1 else tl.where(steps_2_is_zero, 0.0, anchor)
-    if not BITS_IS_1:
-        scales_choice = tl.where(steps_2_is_zero, trial, _exact_divide(anchor, steps_2))
-    scales = step_2 if BITS_IS_1 else scales_choice
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        member = member_floor_divide + col
-        in_range = (member >= 0) & (member < C)
-        w_offset = w_row + g * w_strides[1] + member * w_strides[2]
-        w_taken = tl.load(w_ptr + w_offset, in_range & row_inside & col_inside).to(tl.float32)
-        raised_round_even = _round_even(_exact_divide(w_taken - biases, scales))
-        raised = tl.maximum(raised_round_even, 0.0, propagate_nan=tl.PropagateNan.ALL)
-        clamp_out = tl.minimum(raised, levels.to(tl.float32), propagate_nan=tl.PropagateNan.ALL)
-        code = _to_integer(clamp_out, tl.uint32)
-        part = tl.where(in_range, code, 0)
-        offset = (member * bits - row_offset).to(tl.int32)
-        offset_cast = offset.to(tl.int64)
-        q_cast = (-offset).to(tl.int64)
-        q_cast_2 = tl.where(offset_cast < 0, 64, tl.minimum(offset_cast, 64)).to(tl.uint32)
-        q_cast_3 = tl.where(q_cast < 0, 64, tl.minimum(q_cast, 64)).to(tl.uint32)
-        q_cast_4 = (_shift_left(part, q_cast_2) | _shift_right(part, q_cast_3)).to(tl.int64)
-        lane_q += tl.where(col_inside, q_cast_4, 0)
-        first_col += COLS
-
-    q = tl.sum(lane_q, 1, keep_dims=True)
-    tl.store(q_pieces_ptr + row * pieces + piece, q, row_inside)
 
 
 @triton.jit
@@ -523,14 +433,12 @@ def _quantize_forward_q_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_q = tl.zeros((ROWS, COLS), tl.int64)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         q_pieces = tl.load(q_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_q += tl.where(col_inside, q_pieces, 0)
         first_col += COLS
@@ -574,15 +482,13 @@ def _forward(call, save, w):
     S = call.size["S"]
     width_2 = (batch * G * W * S // 16777216 + 1) * 256
     pieces_2 = (S + width_2 - 1) // width_2
+    is_split = C >= 65536 and batch * G <= 127
+    is_split_2 = S >= 1024 and batch * G * W <= 16384
     lo = call.scratch(batch * G)
     hi = call.scratch(batch * G)
-    hi_pieces = call.scratch(batch * G * pieces) if C >= 65536 and batch * G <= 127 else None
-    lo_pieces = call.scratch(batch * G * pieces) if C >= 65536 and batch * G <= 127 else None
-    q_pieces = (
-        call.scratch(batch * G * W * pieces_2, "int64")
-        if S >= 1024 and batch * G * W <= 16384
-        else None
-    )
+    hi_pieces = call.scratch(batch * G * pieces) if is_split else None
+    lo_pieces = call.scratch(batch * G * pieces) if is_split else None
+    q_pieces = call.scratch(batch * G * W * pieces_2, "int64") if is_split_2 else None
     bits = call.params["bits"]
     precise = call.is_precise("T")
     if C <= 8192:
@@ -593,45 +499,44 @@ def _forward(call, save, w):
             (w, scales, biases, lo, hi),
             BITS_IS_1=bits == 1,
         )
-    if C > 8192 and not (C >= 65536 and batch * G <= 127):
+    if C > 8192 and not is_split:
         ragged = call.is_ragged(batch * G, C, w)
-        tiling = _loop_tiling(batch * G, C, accumulators=2, items=16 if precise else 32)
+        tiling = _loop_tiling(
+            batch * G, C, accumulators=2, items=16 if precise else 32, ragged=ragged
+        )
         call.launch(
             _quantize_forward_wide,
             tiling,
-            (w, scales, biases, lo, hi),
+            (w, scales, biases, lo, hi, None, None),
             BITS_IS_1=bits == 1,
-            RAGGED=ragged,
         )
-    if C >= 65536 and batch * G <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch * G, C, pieces, width)
         call.launch(
-            _quantize_forward_hi_pieces,
+            _quantize_forward_wide,
             tiling,
-            (w, hi_pieces, lo_pieces),
-            pieces=pieces,
-            width=width,
+            (w, None, None, None, None, hi_pieces, lo_pieces),
+            SPLITS=True,
+            BITS_IS_1=bits == 1,
         )
         ragged = call.is_ragged(batch * G, pieces, lo_pieces, hi_pieces)
-        tiling = _loop_tiling(batch * G, pieces, accumulators=2)
+        tiling = _loop_tiling(batch * G, pieces, accumulators=2, ragged=ragged)
         call.launch(
             _quantize_forward_scales_biases_join,
             tiling,
             (hi_pieces, lo_pieces, scales, biases, lo, hi),
             BITS_IS_1=bits == 1,
-            RAGGED=ragged,
         )
-    if not (S >= 1024 and batch * G * W <= 16384):
+    if not is_split_2:
         tiling = _tall_tiling(batch * G * W, S)
-        call.launch(_quantize_forward_q, tiling, (w, lo, hi, q), BITS_IS_1=bits == 1)
-    if S >= 1024 and batch * G * W <= 16384:
+        call.launch(_quantize_forward_q, tiling, (w, lo, hi, q, None), BITS_IS_1=bits == 1)
+    if is_split_2:
         tiling = _pieces_tiling(batch * G * W, S, pieces_2, width_2, tall=True)
         call.launch(
-            _quantize_forward_q_pieces,
+            _quantize_forward_q,
             tiling,
-            (w, lo, hi, q_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
+            (w, lo, hi, None, q_pieces),
+            SPLITS=True,
             BITS_IS_1=bits == 1,
         )
         tiling = _tall_tiling(batch * G * W, pieces_2)

@@ -35,8 +35,10 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _both_ways,
     _Call,
     _choice,
+    _columns,
     _dot,
     _find_tile,
     _first_column,
@@ -51,11 +53,11 @@ from ._runtime import (
     _repeated,
     _rounded_down,
     _row_tiling,
+    _rows,
     _run_length,
     _tall_tiling,
     _thinned,
     _vector_tiling,
-    _within,
 )
 
 
@@ -74,13 +76,14 @@ def quantized_matmul_jvp(inputs, tangents, *, group=64, bits=4, transpose=True):
     return _OP.jvp(inputs, tangents, group, bits, transpose)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _quantized_matmul_forward(
     x_ptr,
     q_ptr,
     scales_ptr,
     biases_ptr,
     y_ptr,
+    y_pieces_ptr,
     x_strides,
     q_strides,
     scales_strides,
@@ -88,15 +91,19 @@ def _quantized_matmul_forward(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
     L,
     R,
     W,
     G,
+    batch,
     bits: tl.constexpr,
     group: tl.constexpr,
+    SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -105,15 +112,20 @@ def _quantized_matmul_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     y_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice, tl.int64), L if TRANSPOSE else K)
     depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
@@ -124,136 +136,141 @@ def _quantized_matmul_forward(
     if not TRANSPOSE:
         col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        column = run_col.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        in_range = word_cast_at_least_zero & word_cast_below_W
+        run_column = run_col.to(tl.uint32)
+        run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+        run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+        run_word_cast = run_word.to(tl.int64)
+        run_word_cast_at_least_zero = run_word_cast >= 0
+        run_word_cast_below_W = run_word_cast < W
+        in_range = run_word_cast_at_least_zero & run_word_cast_below_W
         run_inside = run_col < N
-        column_2 = col.to(tl.uint32)
-        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit_2 & 31
-    if not TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
+        column = col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit & 31
+    if not TRANSPOSE and not BITS_DIVIDES:
+        high_cast = (run_word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
         high_in_range = high_cast_at_least_zero & high_cast_below_W
         high_difference = 32 - offset
     if not TRANSPOSE:
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        column_3 = run_col_2.to(tl.uint32)
+        run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
+        owner_column = run_col_for_column.to(tl.uint32)
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        owner = _shift_right(column_3, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
-        run_inside_2 = run_col_2 < N
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+        run_owner_cast = run_owner.to(tl.int64)
+        scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+        run_inside_for_scales = run_col_for_column < N
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < K
         x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            column_t = run_depth_t.to(tl.uint32)
-            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
-            word_t_cast = word_t.to(tl.int64)
+            run_column = run_depth_t.to(tl.uint32)
+            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+            run_word_cast = run_word.to(tl.int64)
             q_offset = col * q_strides[1]
-            word_t_cast_at_least_zero = word_t_cast >= 0
-            word_t_cast_below_W = word_t_cast < W
-            run_inside_t = run_depth_t < K
-            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
-            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
-        if TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_t + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
-            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
-            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
+            run_word_cast_at_least_zero = run_word_cast >= 0
+            run_word_cast_below_W = run_word_cast < W
+            run_inside = run_depth_t < K
+            in_range = col_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
+            q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_t, in_range & col_inside & run_inside)
+        if TRANSPOSE and not BITS_DIVIDES:
+            high_cast = (run_word + 1).to(tl.int64)
+            high_cast_at_least_zero = high_cast >= 0
+            high_cast_below_W = high_cast < W
+            q_mask = col_below_R & high_cast_at_least_zero & high_cast_below_W & col_inside
+            q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
+            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & run_inside)
         if TRANSPOSE:
             run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            column_4 = run_depth_t_t.to(tl.uint32)
-            owner_t = _shift_right(column_4, base_offset.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
-            run_inside_3 = run_depth_t_t < K
-            scales_mask_t = scales_mask & col_below_R & col_inside & run_inside_3
-            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
+            owner_column = run_depth_t_t.to(tl.uint32)
+            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+            run_owner_cast = run_owner.to(tl.int64)
+            scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+            run_inside_t = run_depth_t_t < K
+            scales_mask = scales_in_range & col_below_R & col_inside & run_inside_t
+            scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
             scales_offset = scales_depth_t + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
-            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
             biases_offset = biases_depth_t + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
-        if not TRANSPOSE:
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
+        else:
             q_depth_t = q_base + depth_t * q_strides[1]
             depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
-            in_range_2 = q_mask_t & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
-        if not TRANSPOSE and not CONDITION:
-            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            in_range_4 = in_range_3 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
+            q_in_range = depth_t_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
+            q_offset = q_depth_t + run_word_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, q_in_range & run_inside & depth_t_inside)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            q_mask = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            q_offset_t = q_depth_t + high_cast * q_strides[2]
+            q_taken_t = tl.load(q_ptr + q_offset_t, q_mask & run_inside & depth_t_inside)
         if not TRANSPOSE:
-            in_range_5 = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
-            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
-            scales_offset_t = scales_depth_t_t + owner_cast * scales_strides[2]
-            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
-            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
-            biases_offset_t = biases_depth_t_t + owner_cast * biases_strides[2]
-            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
-        if TRANSPOSE:
-            column_5 = depth_t.to(tl.uint32)
-            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_t = first_bit_3 & 31
-            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
-            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
-        if TRANSPOSE and not CONDITION:
-            q_taken_t_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
+            scales_mask = scales_in_range & depth_t_below_R & run_inside_for_scales
+            scales_mask_t = scales_mask & depth_t_inside
+            scales_depth_t = scales_base + depth_t * scales_strides[1]
+            scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+            biases_depth_t = biases_base + depth_t * biases_strides[1]
+            biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+        else:
+            column = depth_t.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset = first_bit & 31
+            q_taken_masked = tl.where(
+                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
             )
-            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset)
+        if TRANSPOSE and not BITS_DIVIDES:
+            q_taken_t_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_taken_t, 0)
+            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset)
         code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
-            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
-            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 0)
+            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 0)
+            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
+        else:
+            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            q_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
+            high = _shift_left(q_repeated, high_difference)
         if not TRANSPOSE:
-            low_t = _shift_right(_repeated(tl.where(in_range, q_taken_2, 0), RUN, 1), offset)
-        if not TRANSPOSE and not CONDITION:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
-            high_t = _shift_left(high_repeated, high_difference)
-        if not TRANSPOSE:
-            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
-            matrix_repeated_3 = _repeated(tl.where(scales_in_range, scales_taken_t, 0.0), RUN_2, 1)
-            matrix_repeated_4 = _repeated(tl.where(scales_in_range, biases_taken_t, 0.0), RUN_2, 1)
-            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
-            matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
+            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
+            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
         if TRANSPOSE:
-            matrix_t_masked = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
-        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+            weight = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
+        else:
+            weight = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
         weight_masked = tl.where(depth_t_inside, weight, 0.0)
         y_so_far = _dot(x, weight_masked, y_so_far, OPERAND, PRECISION, bounded=False)
 
-    tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        tl.store(y_pieces_ptr + ((piece * batch + matrix) * rows + row) * N + col, y_so_far, inside)
+    else:
+        tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _quantized_matmul_grad_x(
     q_ptr,
     scales_ptr,
     biases_ptr,
     grad_y_ptr,
     grad_x_ptr,
+    grad_x_pieces_ptr,
     q_strides,
     scales_strides,
     biases_strides,
@@ -261,15 +278,19 @@ def _quantized_matmul_grad_x(
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     N,
     R,
     L,
     W,
     G,
+    batch,
     bits: tl.constexpr,
     group: tl.constexpr,
+    SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -278,56 +299,60 @@ def _quantized_matmul_grad_x(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end_minimum = tl.minimum(tl.cast(N, tl.int64), R if TRANSPOSE else N)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice, tl.int64), R if TRANSPOSE else N)
     depth_end = tl.minimum(depth_end_minimum, N if TRANSPOSE else L)
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
         col_below_L = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        column = run_col.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        in_range = word_cast_at_least_zero & word_cast_below_W
+        run_column = run_col.to(tl.uint32)
+        run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+        run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+        run_word_cast = run_word.to(tl.int64)
+        run_word_cast_at_least_zero = run_word_cast >= 0
+        run_word_cast_below_W = run_word_cast < W
+        in_range = run_word_cast_at_least_zero & run_word_cast_below_W
     q_base = _offset(matrix, batch_axes, q_strides[0])
     if TRANSPOSE:
         run_inside = run_col < K
-        column_2 = col.to(tl.uint32)
-        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit_2 & 31
-    if TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
+        column = col.to(tl.uint32)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit & 31
+    if TRANSPOSE and not BITS_DIVIDES:
+        high_cast = (run_word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
         high_in_range = high_cast_at_least_zero & high_cast_below_W
         high_difference = 32 - offset
     if TRANSPOSE:
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        column_3 = run_col_2.to(tl.uint32)
+        run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
+        owner_column = run_col_for_column.to(tl.uint32)
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if TRANSPOSE:
-        owner = _shift_right(column_3, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
+        run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+        run_owner_cast = run_owner.to(tl.int64)
+        scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
     scales_base = _offset(matrix, batch_axes, scales_strides[0])
     if TRANSPOSE:
-        run_inside_2 = run_col_2 < K
+        run_inside_for_scales = run_col_for_column < K
     biases_base = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
         col_below_R = col < R
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < N
         grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -336,127 +361,139 @@ def _quantized_matmul_grad_x(
             depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < N
         if TRANSPOSE:
-            q_in_range = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
-            q_mask = q_in_range & run_inside & depth_t_inside
-            q_taken = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], q_mask)
-        if TRANSPOSE and not CONDITION:
-            q_mask_t = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            in_range_2 = q_mask_t & run_inside & depth_t_inside
-            q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_2)
+            q_in_range = depth_t_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
+            q_offset = q_depth_t + run_word_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, q_in_range & run_inside & depth_t_inside)
+        if TRANSPOSE and not BITS_DIVIDES:
+            q_mask = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            q_offset_t = q_depth_t + high_cast * q_strides[2]
+            q_taken_t = tl.load(q_ptr + q_offset_t, q_mask & run_inside & depth_t_inside)
         if TRANSPOSE:
-            scales_mask = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            scales_mask = scales_in_range & depth_t_below_R & run_inside_for_scales
+            scales_mask_t = scales_mask & depth_t_inside
             scales_depth_t = scales_base + depth_t * scales_strides[1]
-            scales_offset = scales_depth_t + owner_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
             biases_depth_t = biases_base + depth_t * biases_strides[1]
-            biases_offset = biases_depth_t + owner_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-        if not TRANSPOSE:
+            biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+        else:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            column_t = run_depth_t.to(tl.uint32)
-            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
-            word_t_cast = word_t.to(tl.int64)
+            run_column = run_depth_t.to(tl.uint32)
+            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+            run_word_cast = run_word.to(tl.int64)
             q_offset = col * q_strides[1]
-            word_t_cast_at_least_zero = word_t_cast >= 0
-            word_t_cast_below_W = word_t_cast < W
-            run_inside_t = run_depth_t < N
-            in_range_3 = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
-            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
-            q_taken_2 = tl.load(q_ptr + q_offset_t, in_range_3 & col_inside & run_inside_t)
-        if not TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_t + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            in_range_4 = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
-            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
-            q_taken_3 = tl.load(q_ptr + q_offset_2, in_range_4 & col_inside & run_inside_t)
+            run_word_cast_at_least_zero = run_word_cast >= 0
+            run_word_cast_below_W = run_word_cast < W
+            run_inside = run_depth_t < N
+            in_range = col_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
+            q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_t, in_range & col_inside & run_inside)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            high_cast = (run_word + 1).to(tl.int64)
+            high_cast_at_least_zero = high_cast >= 0
+            high_cast_below_W = high_cast < W
+            q_mask = col_below_R & high_cast_at_least_zero & high_cast_below_W & col_inside
+            q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
+            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & run_inside)
         if not TRANSPOSE:
             run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            column_4 = run_depth_t_t.to(tl.uint32)
-            owner_t = _shift_right(column_4, base_offset.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            scales_mask_t = (owner_t_cast >= 0) & (owner_t_cast < G)
-            run_inside_3 = run_depth_t_t < N
-            scales_mask_2 = scales_mask_t & col_below_R & col_inside & run_inside_3
-            scales_depth_t_t = scales_base + owner_t_cast * scales_strides[2]
-            scales_offset_t = scales_depth_t_t + col * scales_strides[1]
-            scales_taken_t = tl.load(scales_ptr + scales_offset_t, scales_mask_2).to(tl.float32)
-            biases_depth_t_t = biases_base + owner_t_cast * biases_strides[2]
-            biases_offset_t = biases_depth_t_t + col * biases_strides[1]
-            biases_taken_t = tl.load(biases_ptr + biases_offset_t, scales_mask_2).to(tl.float32)
-        if TRANSPOSE:
+            owner_column = run_depth_t_t.to(tl.uint32)
+            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+            run_owner_cast = run_owner.to(tl.int64)
+            scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+            run_inside_t = run_depth_t_t < N
+            scales_mask = scales_in_range & col_below_R & col_inside & run_inside_t
+            scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
+            scales_offset = scales_depth_t + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
+            biases_offset = biases_depth_t + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
+        else:
             low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
-        if TRANSPOSE and not CONDITION:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
-            high = _shift_left(high_repeated, high_difference)
+        if TRANSPOSE and not BITS_DIVIDES:
+            q_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
+            high = _shift_left(q_repeated, high_difference)
         code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            matrix_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
-            matrix_repeated_2 = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
-            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
-        if not TRANSPOSE:
-            column_5 = depth_t.to(tl.uint32)
-            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_t = first_bit_3 & 31
-            q_taken_2_masked = tl.where(
-                word_t_cast_at_least_zero & word_t_cast_below_W, q_taken_2, 0
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
+            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
+            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
+        else:
+            column = depth_t.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset = first_bit & 31
+            q_taken_masked = tl.where(
+                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
             )
-            low_t = _shift_right(_repeated(q_taken_2_masked, RUN, 0), offset_t)
-        if not TRANSPOSE and not CONDITION:
-            q_taken_3_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_3, 0
-            )
-            high_t = _shift_left(_repeated(q_taken_3_masked, RUN, 0), 32 - offset_t)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            q_taken_t_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_taken_t, 0)
+            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset)
         if not TRANSPOSE:
-            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
-            matrix_repeated_3 = _repeated(tl.where(scales_mask_t, scales_taken_t, 0.0), RUN_2, 0)
-            matrix_repeated_4 = _repeated(tl.where(scales_mask_t, biases_taken_t, 0.0), RUN_2, 0)
-            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 0)
+            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 0)
+            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
         if TRANSPOSE:
-            matrix_t_masked = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
-        if not TRANSPOSE:
-            matrix_2_masked = tl.where(col_below_R & (depth_t < L), matrix_2, 0.0)
-        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+            weight = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
+        else:
+            weight = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
         weight_masked = tl.where(depth_t_inside, weight, 0.0)
         grad_x_so_far = _dot(
             grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
         )
 
-    tl.store(grad_x_ptr + (matrix * rows + row) * K + col, grad_x_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * K + col
+        tl.store(grad_x_pieces_ptr + piece_offset, grad_x_so_far, inside)
+    else:
+        tl.store(grad_x_ptr + (matrix * rows + row) * K + col, grad_x_so_far, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _quantized_matmul_grad_weight(
     x_ptr,
     grad_y_ptr,
     grad_weight_ptr,
+    grad_weight_pieces_ptr,
     x_strides,
     grad_y_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     M,
+    batch,
+    SPLITS: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width if SPLITS else 0
+    depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     x_base = _offset(matrix, batch_axes, x_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(0, M, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < M
         x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
@@ -465,20 +502,28 @@ def _quantized_matmul_grad_weight(
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
-    offset = (matrix * rows + row) * N + col
-    tl.store(grad_weight_ptr + offset, grad_weight_so_far, row_inside & col_inside)
+    inside = row_inside & col_inside
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
+        tl.store(grad_weight_pieces_ptr + piece_offset, grad_weight_so_far, inside)
+    else:
+        tl.store(grad_weight_ptr + (matrix * rows + row) * N + col, grad_weight_so_far, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _quantized_matmul_grad_scales_grad_biases(
     q_ptr,
     grad_weight_ptr,
     grad_scales_ptr,
     grad_biases_ptr,
+    grad_scales_pieces_ptr,
+    grad_biases_pieces_ptr,
     q_strides,
     batch_axes,
     rows,
     C,
+    pieces,
+    width,
     G,
     L,
     R,
@@ -487,18 +532,24 @@ def _quantized_matmul_grad_scales_grad_biases(
     W,
     group: tl.constexpr,
     bits: tl.constexpr,
+    SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
     lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, C) if SPLITS else C
     g = row % G
     r_quotient = row // G
     r = r_quotient % R
@@ -510,10 +561,9 @@ def _quantized_matmul_grad_scales_grad_biases(
         r_below_K = r < K
     if grad_scales_ptr is not None:
         q_row = _offset(batch, batch_axes, q_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < C:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, C, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         row_offset = batch * K
         member = g * group + col
         member_at_least_zero = member >= 0
@@ -522,12 +572,11 @@ def _quantized_matmul_grad_scales_grad_biases(
             grad_weight_mask = member_at_least_zero & member_below_K & r_below_N & row_inside
             offset = (row_offset + member) * N + r
             grad_weight_taken = tl.load(grad_weight_ptr + offset, grad_weight_mask & col_inside)
-        if not TRANSPOSE:
+        else:
             member_below_N = member < N
-            grad_weight_mask_2 = r_below_K & member_at_least_zero & member_below_N & row_inside
-            grad_weight_mask_3 = grad_weight_mask_2 & col_inside
-            grad_weight_offset = (row_offset + r) * N + member
-            grad_weight_taken_2 = tl.load(grad_weight_ptr + grad_weight_offset, grad_weight_mask_3)
+            grad_weight_mask = r_below_K & member_at_least_zero & member_below_N & row_inside
+            offset = (row_offset + r) * N + member
+            grad_weight_taken = tl.load(grad_weight_ptr + offset, grad_weight_mask & col_inside)
         if grad_scales_ptr is not None:
             q_row_2 = q_row + r * q_strides[1]
             column = member.to(tl.uint32)
@@ -537,43 +586,46 @@ def _quantized_matmul_grad_scales_grad_biases(
             in_range = (word_cast >= 0) & (word_cast < W)
             q_offset = q_row_2 + word_cast * q_strides[2]
             q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
-        if grad_scales_ptr is not None and not CONDITION:
+        if grad_scales_ptr is not None and not BITS_DIVIDES:
             q_cast = (word + 1).to(tl.int64)
             q_in_range = (q_cast >= 0) & (q_cast < W)
             q_mask = q_in_range & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
+            q_for_high = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
         member_below_L = member < L
         grad_matrix_in_range = r_below_R & member_at_least_zero & member_below_L
         if TRANSPOSE:
             grad_matrix_mask = grad_matrix_in_range & member_below_K & r_below_N
-        if not TRANSPOSE:
-            in_range_2 = grad_matrix_in_range & member_below_N & r_below_K
-        if TRANSPOSE:
-            grad_weight_taken_masked = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
-        if not TRANSPOSE:
-            grad_weight_taken_2_masked = tl.where(in_range_2, grad_weight_taken_2, 0.0)
-        grad_matrix = grad_weight_taken_masked if TRANSPOSE else grad_weight_taken_2_masked
+        else:
+            grad_matrix_mask = grad_matrix_in_range & member_below_N & r_below_K
+        grad_matrix = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
         if grad_biases_ptr is not None:
             grad_matrix_masked = tl.where(member_at_least_zero & member_below_L, grad_matrix, 0.0)
             lane_grad_biases += tl.where(col_inside, grad_matrix_masked, 0.0)
         if grad_scales_ptr is not None:
-            offset_2 = first_bit & 31
-            low = _shift_right(tl.where(in_range, q_taken, 0), offset_2)
-            if not CONDITION:
-                high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset_2)
+            offset_for_low = first_bit & 31
+            low = _shift_right(tl.where(in_range, q_taken, 0), offset_for_low)
+            if not BITS_DIVIDES:
+                high = _shift_left(tl.where(q_in_range, q_for_high, 0), 32 - offset_for_low)
             code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            grad_scales_test = grad_matrix_mask if TRANSPOSE else in_range_2
-            grad_scales_mask = grad_scales_test & member_at_least_zero & member_below_L
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            grad_scales_mask = grad_matrix_mask & member_at_least_zero & member_below_L
             grad_scales_choice = tl.where(grad_scales_mask, grad_matrix * code.to(tl.float32), 0.0)
             lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
         first_col += COLS
 
     if grad_scales_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
-        tl.store(grad_scales_ptr + row, grad_scales, row_inside)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+    if SPLITS and grad_scales_ptr is not None:
+        tl.store(grad_scales_pieces_ptr + piece_offset, grad_scales, row_inside)
     if grad_biases_ptr is not None:
         grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
+    if SPLITS and grad_biases_ptr is not None:
+        tl.store(grad_biases_pieces_ptr + piece_offset, grad_biases, row_inside)
+    if not SPLITS and grad_scales_ptr is not None:
+        tl.store(grad_scales_ptr + row, grad_scales, row_inside)
+    if not SPLITS and grad_biases_ptr is not None:
         tl.store(grad_biases_ptr + row, grad_biases, row_inside)
 
 
@@ -633,7 +685,7 @@ def _quantized_matmul_forward_vectors(
     bits: tl.constexpr,
     group: tl.constexpr,
     TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
     ROWS: tl.constexpr,
@@ -641,8 +693,7 @@ def _quantized_matmul_forward_vectors(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), tl.float32)
     n = row % N
@@ -663,7 +714,7 @@ def _quantized_matmul_forward_vectors(
         word_cast_below_W = word_cast < W
         in_range = word_cast_at_least_zero & word_cast_below_W
         offset = first_bit & 31
-    if not TRANSPOSE and not CONDITION:
+    if not TRANSPOSE and not BITS_DIVIDES:
         high_cast = (word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
@@ -678,273 +729,90 @@ def _quantized_matmul_forward_vectors(
     m = batch_quotient % M
     first_col = tl.zeros((), tl.int64)
     while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+        col, col_inside = _columns(first_col, K, COLS)
         x_offset = x_row + m * x_strides[1] + col * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(tl.float32)
         if TRANSPOSE:
             q_row_2 = q_row + n * q_strides[1]
             run_col = first_col + _thinned(COLS, RUN, 1)
-            column_2 = run_col.to(tl.uint32)
-            first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_2 = _shift_right(first_bit_2, tl.full((), 5, tl.uint32))
-            word_2_cast = word_2.to(tl.int64)
-            word_2_cast_at_least_zero = word_2_cast >= 0
-            word_2_cast_below_W = word_2_cast < W
+            run_column = run_col.to(tl.uint32)
+            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+            run_word_cast = run_word.to(tl.int64)
+            run_word_cast_at_least_zero = run_word_cast >= 0
+            run_word_cast_below_W = run_word_cast < W
             run_inside = run_col < K
-            q_mask = n_below_R & word_2_cast_at_least_zero & word_2_cast_below_W & row_inside
-            q_offset = q_row_2 + word_2_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, q_mask & run_inside)
-        if TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_2 + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            q_mask_2 = n_below_R & high_cast_2_at_least_zero & high_cast_2_below_W & row_inside
-            q_offset_2 = q_row_2 + high_cast_2 * q_strides[2]
-            q_taken_2 = tl.load(q_ptr + q_offset_2, q_mask_2 & run_inside)
+            in_range = n_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
+            q_offset = q_row_2 + run_word_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & run_inside)
+        if TRANSPOSE and not BITS_DIVIDES:
+            high_cast = (run_word + 1).to(tl.int64)
+            high_cast_at_least_zero = high_cast >= 0
+            high_cast_below_W = high_cast < W
+            q_mask = n_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
+            q_for_high = tl.load(q_ptr + q_row_2 + high_cast * q_strides[2], q_mask & run_inside)
         if TRANSPOSE:
-            run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-            column_3 = run_col_2.to(tl.uint32)
-            owner_2 = _shift_right(column_3, base_offset.to(tl.uint32))
-            owner_2_cast = owner_2.to(tl.int64)
-            scales_mask = (owner_2_cast >= 0) & (owner_2_cast < G)
-            run_inside_2 = run_col_2 < K
-            scales_mask_2 = scales_mask & n_below_R & row_inside & run_inside_2
-            scales_offset = scales_row + n * scales_strides[1] + owner_2_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
-            biases_offset = biases_row + n * biases_strides[1] + owner_2_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
-        if not TRANSPOSE:
-            q_offset_3 = col * q_strides[1]
+            run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
+            owner_column = run_col_for_column.to(tl.uint32)
+            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+            run_owner_cast = run_owner.to(tl.int64)
+            scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+            run_inside_for_scales = run_col_for_column < K
+            scales_mask = scales_in_range & n_below_R & row_inside & run_inside_for_scales
+            scales_offset = scales_row + n * scales_strides[1] + run_owner_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            biases_offset = biases_row + n * biases_strides[1] + run_owner_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
+        else:
+            q_offset = col * q_strides[1]
             col_below_R = col < R
-            q_mask_3 = col_below_R & word_cast_at_least_zero & word_cast_below_W & row_inside
-            q_offset_4 = q_row + word_cast * q_strides[2] + q_offset_3
-            q_taken_3 = tl.load(q_ptr + q_offset_4, q_mask_3 & col_inside)
-        if not TRANSPOSE and not CONDITION:
-            q_mask_4 = col_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
-            q_offset_5 = q_row + high_cast * q_strides[2] + q_offset_3
-            q_taken_4 = tl.load(q_ptr + q_offset_5, q_mask_4 & col_inside)
+            q_mask = col_below_R & word_cast_at_least_zero & word_cast_below_W & row_inside
+            q_offset_2 = q_row + word_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_2, q_mask & col_inside)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            q_mask_2 = col_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
+            q_offset_3 = q_row + high_cast * q_strides[2] + q_offset
+            q_for_high = tl.load(q_ptr + q_offset_3, q_mask_2 & col_inside)
         if not TRANSPOSE:
-            scales_mask_3 = scales_in_range & col_below_R & row_inside & col_inside
-            scales_offset_2 = scales_row + owner_cast * scales_strides[2] + col * scales_strides[1]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, scales_mask_3).to(tl.float32)
-            biases_offset_2 = biases_row + owner_cast * biases_strides[2] + col * biases_strides[1]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, scales_mask_3).to(tl.float32)
-        if TRANSPOSE:
-            column_4 = col.to(tl.uint32)
-            first_bit_3 = column_4 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_2 = first_bit_3 & 31
-            q_taken_masked = tl.where(word_2_cast_at_least_zero & word_2_cast_below_W, q_taken, 0)
-            low = _shift_right(_repeated(q_taken_masked, RUN, 1), offset_2)
-        if TRANSPOSE and not CONDITION:
-            q_taken_2_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_2, 0
+            scales_mask = scales_in_range & col_below_R & row_inside & col_inside
+            scales_offset = scales_row + owner_cast * scales_strides[2] + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
+            biases_offset = biases_row + owner_cast * biases_strides[2] + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
+        else:
+            column = col.to(tl.uint32)
+            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset = first_bit & 31
+            q_taken_masked = tl.where(
+                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
             )
-            high = _shift_left(_repeated(q_taken_2_masked, RUN, 1), 32 - offset_2)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 1), offset)
+        if TRANSPOSE and not BITS_DIVIDES:
+            q_for_high_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_for_high, 0)
+            high = _shift_left(_repeated(q_for_high_masked, RUN, 1), 32 - offset)
         code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
-            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
-            matrix_2 = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
+            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
+            matrix_for_weight = code.to(tl.float32) * scales_repeated + biases_repeated
+        else:
+            low = _shift_right(tl.where(in_range, q_taken, 0), offset)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            high = _shift_left(tl.where(high_in_range, q_for_high, 0), high_difference)
         if not TRANSPOSE:
-            low_2 = _shift_right(tl.where(in_range, q_taken_3, 0), offset)
-        if not TRANSPOSE and not CONDITION:
-            high_2 = _shift_left(tl.where(high_in_range, q_taken_4, 0), high_difference)
-        if not TRANSPOSE:
-            code_2 = (low_2 if CONDITION else low_2 | high_2) & code_difference.to(tl.uint32)
-            matrix_term = code_2.to(tl.float32) * tl.where(scales_in_range, scales_taken_2, 0.0)
-            matrix_3 = matrix_term + tl.where(scales_in_range, biases_taken_2, 0.0)
-            matrix_3_masked = tl.where(col_below_R & n_below_L, matrix_3, 0.0)
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            matrix_term = code.to(tl.float32) * tl.where(scales_in_range, scales_taken, 0.0)
+            matrix_for_weight = matrix_term + tl.where(scales_in_range, biases_taken, 0.0)
         if TRANSPOSE:
-            matrix_2_masked = tl.where(n_below_R & (col < L), matrix_2, 0.0)
-        weight = matrix_2_masked if TRANSPOSE else matrix_3_masked
+            weight = tl.where(n_below_R & (col < L), matrix_for_weight, 0.0)
+        else:
+            weight = tl.where(col_below_R & n_below_L, matrix_for_weight, 0.0)
         lane_y += tl.where(col_inside, weight * x, 0.0)
         first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_forward_pieces(
-    x_ptr,
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    y_pieces_ptr,
-    x_strides,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    K,
-    L,
-    R,
-    W,
-    G,
-    batch,
-    bits: tl.constexpr,
-    group: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    RUN: tl.constexpr,
-    RUN_2: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    y_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end_minimum = tl.minimum(tl.minimum(K, base_offset + width), L if TRANSPOSE else K)
-    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
-    x_base = _offset(matrix, batch_axes, x_strides[0])
-    if TRANSPOSE:
-        col_below_R = col < R
-    q_base = _offset(matrix, batch_axes, q_strides[0])
-    scales_base = _offset(matrix, batch_axes, scales_strides[0])
-    biases_base = _offset(matrix, batch_axes, biases_strides[0])
-    if not TRANSPOSE:
-        col_below_L = col < L
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        column = run_col.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        in_range = word_cast_at_least_zero & word_cast_below_W
-        run_inside = run_col < N
-        column_2 = col.to(tl.uint32)
-        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit_2 & 31
-    if not TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
-        high_difference = 32 - offset
-    if not TRANSPOSE:
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        column_3 = run_col_2.to(tl.uint32)
-    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if not TRANSPOSE:
-        owner = _shift_right(column_3, owner_base.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
-        run_inside_2 = run_col_2 < N
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
-        if TRANSPOSE:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            column_t = run_depth_t.to(tl.uint32)
-            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
-            word_t_cast = word_t.to(tl.int64)
-            q_offset = col * q_strides[1]
-            word_t_cast_at_least_zero = word_t_cast >= 0
-            word_t_cast_below_W = word_t_cast < W
-            run_inside_t = run_depth_t < K
-            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
-            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
-        if TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_t + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
-            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
-            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
-        if TRANSPOSE:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            column_4 = run_depth_t_t.to(tl.uint32)
-            owner_t = _shift_right(column_4, owner_base.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
-            run_inside_3 = run_depth_t_t < K
-            scales_mask_t = scales_mask & col_below_R & col_inside & run_inside_3
-            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
-            scales_offset = scales_depth_t + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
-            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
-            biases_offset = biases_depth_t + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
-        if not TRANSPOSE:
-            q_depth_t = q_base + depth_t * q_strides[1]
-            depth_t_below_R = depth_t < R
-        depth_t_inside = depth_t < K
-        if not TRANSPOSE:
-            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
-            in_range_2 = q_mask_t & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
-        if not TRANSPOSE and not CONDITION:
-            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            in_range_4 = in_range_3 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
-        if not TRANSPOSE:
-            in_range_5 = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
-            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
-            scales_offset_t = scales_depth_t_t + owner_cast * scales_strides[2]
-            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
-            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
-            biases_offset_t = biases_depth_t_t + owner_cast * biases_strides[2]
-            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
-        if TRANSPOSE:
-            column_5 = depth_t.to(tl.uint32)
-            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_t = first_bit_3 & 31
-            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
-            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
-        if TRANSPOSE and not CONDITION:
-            q_taken_t_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
-            )
-            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            matrix_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
-            matrix_repeated_2 = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
-            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
-        if not TRANSPOSE:
-            low_t = _shift_right(_repeated(tl.where(in_range, q_taken_2, 0), RUN, 1), offset)
-        if not TRANSPOSE and not CONDITION:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
-            high_t = _shift_left(high_repeated, high_difference)
-        if not TRANSPOSE:
-            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
-            matrix_repeated_3 = _repeated(tl.where(scales_in_range, scales_taken_t, 0.0), RUN_2, 1)
-            matrix_repeated_4 = _repeated(tl.where(scales_in_range, biases_taken_t, 0.0), RUN_2, 1)
-            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
-            matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
-        if TRANSPOSE:
-            matrix_t_masked = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
-        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
-        weight_masked = tl.where(depth_t_inside, weight, 0.0)
-        y_so_far = _dot(x, weight_masked, y_so_far, OPERAND, PRECISION, bounded=False)
-
-    y_pieces_offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_pieces_ptr + y_pieces_offset, y_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -953,14 +821,12 @@ def _quantized_matmul_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), tl.float32)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         y_pieces = tl.load(y_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
         first_col += COLS
@@ -969,208 +835,18 @@ def _quantized_matmul_forward_join(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_grad_x_pieces(
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    grad_y_ptr,
-    grad_x_pieces_ptr,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    N,
-    R,
-    L,
-    W,
-    G,
-    batch,
-    bits: tl.constexpr,
-    group: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    RUN: tl.constexpr,
-    RUN_2: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end_minimum = tl.minimum(tl.minimum(N, base_offset + width), R if TRANSPOSE else N)
-    depth_end = tl.minimum(depth_end_minimum, N if TRANSPOSE else L)
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    if TRANSPOSE:
-        col_below_L = col < L
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        column = run_col.to(tl.uint32)
-        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        in_range = word_cast_at_least_zero & word_cast_below_W
-    q_base = _offset(matrix, batch_axes, q_strides[0])
-    if TRANSPOSE:
-        run_inside = run_col < K
-        column_2 = col.to(tl.uint32)
-        first_bit_2 = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit_2 & 31
-    if TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
-        high_difference = 32 - offset
-    if TRANSPOSE:
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        column_3 = run_col_2.to(tl.uint32)
-    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if TRANSPOSE:
-        owner = _shift_right(column_3, owner_base.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
-    scales_base = _offset(matrix, batch_axes, scales_strides[0])
-    if TRANSPOSE:
-        run_inside_2 = run_col_2 < K
-    biases_base = _offset(matrix, batch_axes, biases_strides[0])
-    if not TRANSPOSE:
-        col_below_R = col < R
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        if TRANSPOSE:
-            q_depth_t = q_base + depth_t * q_strides[1]
-            depth_t_below_R = depth_t < R
-        depth_t_inside = depth_t < N
-        if TRANSPOSE:
-            q_in_range = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
-            q_mask = q_in_range & run_inside & depth_t_inside
-            q_taken = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], q_mask)
-        if TRANSPOSE and not CONDITION:
-            q_mask_t = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            in_range_2 = q_mask_t & run_inside & depth_t_inside
-            q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_2)
-        if TRANSPOSE:
-            scales_mask = scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
-            scales_depth_t = scales_base + depth_t * scales_strides[1]
-            scales_offset = scales_depth_t + owner_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-            biases_depth_t = biases_base + depth_t * biases_strides[1]
-            biases_offset = biases_depth_t + owner_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-        if not TRANSPOSE:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            column_t = run_depth_t.to(tl.uint32)
-            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
-            word_t_cast = word_t.to(tl.int64)
-            q_offset = col * q_strides[1]
-            word_t_cast_at_least_zero = word_t_cast >= 0
-            word_t_cast_below_W = word_t_cast < W
-            run_inside_t = run_depth_t < N
-            in_range_3 = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
-            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
-            q_taken_2 = tl.load(q_ptr + q_offset_t, in_range_3 & col_inside & run_inside_t)
-        if not TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_t + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            in_range_4 = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
-            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
-            q_taken_3 = tl.load(q_ptr + q_offset_2, in_range_4 & col_inside & run_inside_t)
-        if not TRANSPOSE:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            column_4 = run_depth_t_t.to(tl.uint32)
-            owner_t = _shift_right(column_4, owner_base.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            scales_mask_t = (owner_t_cast >= 0) & (owner_t_cast < G)
-            run_inside_3 = run_depth_t_t < N
-            scales_mask_2 = scales_mask_t & col_below_R & col_inside & run_inside_3
-            scales_depth_t_t = scales_base + owner_t_cast * scales_strides[2]
-            scales_offset_t = scales_depth_t_t + col * scales_strides[1]
-            scales_taken_t = tl.load(scales_ptr + scales_offset_t, scales_mask_2).to(tl.float32)
-            biases_depth_t_t = biases_base + owner_t_cast * biases_strides[2]
-            biases_offset_t = biases_depth_t_t + col * biases_strides[1]
-            biases_taken_t = tl.load(biases_ptr + biases_offset_t, scales_mask_2).to(tl.float32)
-        if TRANSPOSE:
-            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
-        if TRANSPOSE and not CONDITION:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
-            high = _shift_left(high_repeated, high_difference)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            matrix_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
-            matrix_repeated_2 = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
-            matrix_t = code.to(tl.float32) * matrix_repeated + matrix_repeated_2
-        if not TRANSPOSE:
-            column_5 = depth_t.to(tl.uint32)
-            first_bit_3 = column_5 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_t = first_bit_3 & 31
-            q_taken_2_masked = tl.where(
-                word_t_cast_at_least_zero & word_t_cast_below_W, q_taken_2, 0
-            )
-            low_t = _shift_right(_repeated(q_taken_2_masked, RUN, 0), offset_t)
-        if not TRANSPOSE and not CONDITION:
-            q_taken_3_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_3, 0
-            )
-            high_t = _shift_left(_repeated(q_taken_3_masked, RUN, 0), 32 - offset_t)
-        if not TRANSPOSE:
-            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
-            matrix_repeated_3 = _repeated(tl.where(scales_mask_t, scales_taken_t, 0.0), RUN_2, 0)
-            matrix_repeated_4 = _repeated(tl.where(scales_mask_t, biases_taken_t, 0.0), RUN_2, 0)
-            matrix_2 = code_t.to(tl.float32) * matrix_repeated_3 + matrix_repeated_4
-        if TRANSPOSE:
-            matrix_t_masked = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
-        if not TRANSPOSE:
-            matrix_2_masked = tl.where(col_below_R & (depth_t < L), matrix_2, 0.0)
-        weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
-        weight_masked = tl.where(depth_t_inside, weight, 0.0)
-        grad_x_so_far = _dot(
-            grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    grad_x_pieces_offset = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_x_pieces_ptr + grad_x_pieces_offset, grad_x_so_far, row_inside & col_inside)
-
-
 @triton.jit
 def _quantized_matmul_grad_x_join(
     grad_x_pieces_ptr, grad_x_ptr, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_x = tl.zeros((ROWS, COLS), tl.float32)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         grad_x_pieces = tl.load(grad_x_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_x += tl.where(col_inside, grad_x_pieces, 0.0)
         first_col += COLS
@@ -1179,69 +855,18 @@ def _quantized_matmul_grad_x_join(
     tl.store(grad_x_ptr + row, grad_x, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_grad_weight_pieces(
-    x_ptr,
-    grad_y_ptr,
-    grad_weight_pieces_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    M,
-    batch,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = piece * width_2
-    depth_end = tl.minimum(M, depth_start + width_2)
-    x_base = _offset(matrix, batch_axes, x_strides[0])
-    grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < M
-        x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_weight_pieces_ptr + offset, grad_weight_so_far, row_inside & col_inside)
-
-
 @triton.jit
 def _quantized_matmul_grad_weight_join(
     grad_weight_pieces_ptr, grad_weight_ptr, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_weight = tl.zeros((ROWS, COLS), tl.float32)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         grad_weight_pieces = tl.load(grad_weight_pieces_ptr + col * rows + row, inside)
         lane_grad_weight += tl.where(col_inside, grad_weight_pieces, 0.0)
@@ -1249,120 +874,6 @@ def _quantized_matmul_grad_weight_join(
 
     grad_weight = tl.sum(lane_grad_weight, 1, keep_dims=True)
     tl.store(grad_weight_ptr + row, grad_weight, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_grad_scales_pieces(
-    q_ptr,
-    grad_weight_ptr,
-    grad_scales_pieces_ptr,
-    grad_biases_pieces_ptr,
-    q_strides,
-    batch_axes,
-    rows,
-    C,
-    pieces,
-    width_3,
-    G,
-    L,
-    R,
-    K,
-    N,
-    W,
-    group: tl.constexpr,
-    bits: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
-    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    piece_start = piece * width_3
-    piece_end = tl.minimum(piece_start + width_3, C)
-    g = row % G
-    r_quotient = row // G
-    r = r_quotient % R
-    r_below_R = r < R
-    if TRANSPOSE:
-        r_below_N = r < N
-    batch = r_quotient // R
-    if not TRANSPOSE:
-        r_below_K = r < K
-    if grad_scales_pieces_ptr is not None:
-        q_row = _offset(batch, batch_axes, q_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        row_offset = batch * K
-        member = g * group + col
-        member_at_least_zero = member >= 0
-        if TRANSPOSE:
-            member_below_K = member < K
-            grad_weight_mask = member_at_least_zero & member_below_K & r_below_N & row_inside
-            offset = (row_offset + member) * N + r
-            grad_weight_taken = tl.load(grad_weight_ptr + offset, grad_weight_mask & col_inside)
-        if not TRANSPOSE:
-            member_below_N = member < N
-            grad_weight_mask_2 = r_below_K & member_at_least_zero & member_below_N & row_inside
-            grad_weight_mask_3 = grad_weight_mask_2 & col_inside
-            grad_weight_offset = (row_offset + r) * N + member
-            grad_weight_taken_2 = tl.load(grad_weight_ptr + grad_weight_offset, grad_weight_mask_3)
-        if grad_scales_pieces_ptr is not None:
-            q_row_2 = q_row + r * q_strides[1]
-            column = member.to(tl.uint32)
-            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-            word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-            word_cast = word.to(tl.int64)
-            in_range = (word_cast >= 0) & (word_cast < W)
-            q_offset = q_row_2 + word_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & col_inside)
-        if grad_scales_pieces_ptr is not None and not CONDITION:
-            q_cast = (word + 1).to(tl.int64)
-            q_in_range = (q_cast >= 0) & (q_cast < W)
-            q_mask = q_in_range & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row_2 + q_cast * q_strides[2], q_mask)
-        member_below_L = member < L
-        grad_matrix_in_range = r_below_R & member_at_least_zero & member_below_L
-        if TRANSPOSE:
-            grad_matrix_mask = grad_matrix_in_range & member_below_K & r_below_N
-        if not TRANSPOSE:
-            in_range_2 = grad_matrix_in_range & member_below_N & r_below_K
-        if TRANSPOSE:
-            grad_weight_taken_masked = tl.where(grad_matrix_mask, grad_weight_taken, 0.0)
-        if not TRANSPOSE:
-            grad_weight_taken_2_masked = tl.where(in_range_2, grad_weight_taken_2, 0.0)
-        grad_matrix = grad_weight_taken_masked if TRANSPOSE else grad_weight_taken_2_masked
-        if grad_biases_pieces_ptr is not None:
-            grad_matrix_masked = tl.where(member_at_least_zero & member_below_L, grad_matrix, 0.0)
-            lane_grad_biases += tl.where(col_inside, grad_matrix_masked, 0.0)
-        if grad_scales_pieces_ptr is not None:
-            offset_2 = first_bit & 31
-            low = _shift_right(tl.where(in_range, q_taken, 0), offset_2)
-            if not CONDITION:
-                high = _shift_left(tl.where(q_in_range, q_taken_2, 0), 32 - offset_2)
-            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            grad_scales_test = grad_matrix_mask if TRANSPOSE else in_range_2
-            grad_scales_mask = grad_scales_test & member_at_least_zero & member_below_L
-            grad_scales_choice = tl.where(grad_scales_mask, grad_matrix * code.to(tl.float32), 0.0)
-            lane_grad_scales += tl.where(col_inside, grad_scales_choice, 0.0)
-        first_col += COLS
-
-    row_offset = row * pieces + piece
-    if grad_scales_pieces_ptr is not None:
-        grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
-        tl.store(grad_scales_pieces_ptr + row_offset, grad_scales, row_inside)
-    if grad_biases_pieces_ptr is not None:
-        grad_biases = tl.sum(lane_grad_biases, 1, keep_dims=True)
-        tl.store(grad_biases_pieces_ptr + row_offset, grad_biases, row_inside)
 
 
 @triton.jit
@@ -1378,15 +889,13 @@ def _quantized_matmul_grad_scales_grad_biases_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
     lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = row * cols + col
         inside = row_inside & col_inside
         if grad_biases_ptr is not None:
@@ -1420,39 +929,14 @@ def _quantized_matmul_tangent_y_sum(
     owner = _shift_right(column, base_offset.to(tl.uint32))
     owner_cast = owner.to(tl.int64)
     one_masked = tl.where((owner_cast >= 0) & (owner_cast < G) & (col < L), 1.0, 0.0)
-    one_masked_masked = tl.where(col_inside, one_masked, 0.0)
-    tangent_y_sum = tl.sum(one_masked_masked.to(tl.float32), 1, keep_dims=True)
-    tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
-
-
-@triton.jit
-def _quantized_matmul_jvp_wide(
-    tangent_y_sum_ptr, rows, N, G, L, group: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        column = col.to(tl.uint32)
-        base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        one_masked = tl.where((owner_cast >= 0) & (owner_cast < G) & (col < L), 1.0, 0.0)
-        lane_tangent_y_sum += tl.where(col_inside, one_masked, 0.0)
-        first_col += COLS
-
-    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+    one_padded = tl.where(col_inside, one_masked, 0.0)
+    tangent_y_sum = tl.sum(one_padded.to(tl.float32), 1, keep_dims=True)
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_tangent_y_sum_pieces(
+def _quantized_matmul_jvp_wide(
+    tangent_y_sum_ptr,
     tangent_y_sum_pieces_ptr,
     rows,
     N,
@@ -1461,34 +945,56 @@ def _quantized_matmul_tangent_y_sum_pieces(
     G,
     L,
     group: tl.constexpr,
+    SPLITS: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        column = col.to(tl.uint32)
-        base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-        owner = _shift_right(column, base_offset.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        one_masked = tl.where((owner_cast >= 0) & (owner_cast < G) & (col < L), 1.0, 0.0)
-        lane_tangent_y_sum += tl.where(col_inside, one_masked, 0.0)
-        first_col += COLS
+    if SPLITS:
+        start = piece * width
+        end = tl.minimum((piece + 1) * width, N)
+        first_col = start
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS)
+            column = col.to(tl.uint32)
+            base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+            owner = _shift_right(column, base_offset.to(tl.uint32))
+            owner_cast = owner.to(tl.int64)
+            in_range = (owner_cast >= 0) & (owner_cast < G) & (col < L)
+            tangent_y_sum_choice = tl.where(col_inside, tl.where(in_range, 1.0, 0.0), 0.0)
+            lane_tangent_y_sum += tangent_y_sum_choice
+            first_col += COLS
 
-    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    tl.store(
-        tl.broadcast_to(tangent_y_sum_pieces_ptr + piece, (ROWS, 1)), tangent_y_sum, row_inside
-    )
+    if SPLITS:
+        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+        tl.store(
+            tl.broadcast_to(tangent_y_sum_pieces_ptr + piece, (ROWS, 1)), tangent_y_sum, row_inside
+        )
+    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
+    if not SPLITS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < N:
+            col, col_inside = _columns(first_col, N, COLS)
+            column = col.to(tl.uint32)
+            base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+            owner = _shift_right(column, base_offset.to(tl.uint32))
+            owner_cast = owner.to(tl.int64)
+            in_range = (owner_cast >= 0) & (owner_cast < G) & (col < L)
+            tangent_y_sum_choice = tl.where(col_inside, tl.where(in_range, 1.0, 0.0), 0.0)
+            lane_tangent_y_sum_2 += tangent_y_sum_choice
+            first_col += COLS
+
+    if not SPLITS:
+        tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
+        tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
 
 
 @triton.jit
@@ -1503,14 +1009,12 @@ def _quantized_matmul_tangent_y_sum_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, col, col_inside, span)
         lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
@@ -1520,7 +1024,7 @@ def _quantized_matmul_tangent_y_sum_join(
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _quantized_matmul_tangent_y(
     x_ptr,
     q_ptr,
@@ -1531,6 +1035,8 @@ def _quantized_matmul_tangent_y(
     tangent_biases_ptr,
     tangent_y_sum_ptr,
     tangent_y_ptr,
+    weight_by_tangent_x_pieces_ptr,
+    tangent_y_product_pieces_ptr,
     x_strides,
     q_strides,
     scales_strides,
@@ -1541,15 +1047,19 @@ def _quantized_matmul_tangent_y(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     K,
     L,
     R,
     G,
     W,
+    batch,
     group: tl.constexpr,
     bits: tl.constexpr,
+    SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
+    BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1558,26 +1068,32 @@ def _quantized_matmul_tangent_y(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
+    weight_by_tangent_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice, tl.int64), L if TRANSPOSE else K)
     depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     if not TRANSPOSE:
         tangent_y_sum = tl.load(tangent_y_sum_ptr)
     if TRANSPOSE:
-        x_mask = (tl.cast(R, tl.int64) - 1 >= 0) & (tl.cast(N, tl.int64) - 1 >= 0)
-    x_test = x_mask if TRANSPOSE else tangent_y_sum > 0.0
+        x_test = (tl.cast(R, tl.int64) - 1 >= 0) & (tl.cast(N, tl.int64) - 1 >= 0)
+    else:
+        x_test = tangent_y_sum > 0.0
     if TRANSPOSE:
         col_below_R = col < R
-    if not TRANSPOSE:
+    else:
         column = col.to(tl.uint32)
     base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
@@ -1592,214 +1108,203 @@ def _quantized_matmul_tangent_y(
         tangent_biases_base = _offset(matrix, batch_axes, tangent_biases_strides[0])
     if not TRANSPOSE:
         run_col = first_col + _thinned(COLS, RUN, 1)
-        column_2 = run_col.to(tl.uint32)
-        first_bit = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        low_in_range = word_cast_at_least_zero & word_cast_below_W
+        run_column = run_col.to(tl.uint32)
+        run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+        run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+        run_word_cast = run_word.to(tl.int64)
+        run_word_cast_at_least_zero = run_word_cast >= 0
+        run_word_cast_below_W = run_word_cast < W
+        low_in_range = run_word_cast_at_least_zero & run_word_cast_below_W
         run_inside = run_col < N
-        first_bit_2 = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit_2 & 31
-    if not TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
+        first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+        offset = first_bit & 31
+    if not TRANSPOSE and not BITS_DIVIDES:
+        high_cast = (run_word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
         high_in_range = high_cast_at_least_zero & high_cast_below_W
         high_difference = 32 - offset
     if not TRANSPOSE:
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        column_3 = run_col_2.to(tl.uint32)
-        owner_2 = _shift_right(column_3, base_offset.to(tl.uint32))
-        owner_2_cast = owner_2.to(tl.int64)
-        tangent_scales_in_range = (owner_2_cast >= 0) & (owner_2_cast < G)
-        run_inside_2 = run_col_2 < N
+        run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
+        owner_column = run_col_for_column.to(tl.uint32)
+        run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+        run_owner_cast = run_owner.to(tl.int64)
+        tangent_scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+        run_inside_2 = run_col_for_column < N
     if tangent_x_ptr is not None:
         tangent_x_base = _offset(matrix, batch_axes, tangent_x_strides[0])
         scales_base = _offset(matrix, batch_axes, scales_strides[0])
         biases_base = _offset(matrix, batch_axes, biases_strides[0])
-    for first_depth in range(0, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < K
-        x_mask_2 = row_inside & depth_inside
+        x_mask = row_inside & depth_inside
         if TRANSPOSE:
-            column_4 = depth.to(tl.uint32)
-            owner_3 = _shift_right(column_4, base_offset.to(tl.uint32))
-            owner_3_cast = owner_3.to(tl.int64)
-        x_mask_3 = x_mask_2 & (owner_3_cast >= 0 if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_4 = x_mask_3 & (owner_3_cast < G if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_5 = x_mask_4 & (depth < L if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_6 = x_mask_5 & (tl.full((), True, tl.int1) if TRANSPOSE else depth < R)
+            column = depth.to(tl.uint32)
+            owner = _shift_right(column, base_offset.to(tl.uint32))
+            owner_cast = owner.to(tl.int64)
+        x_mask_2 = x_mask & (owner_cast >= 0 if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_3 = x_mask_2 & (owner_cast < G if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_4 = x_mask_3 & (depth < L if TRANSPOSE else tl.full((), True, tl.int1))
+        x_mask_5 = x_mask_4 & (tl.full((), True, tl.int1) if TRANSPOSE else depth < R)
         x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-        x = tl.load(x_ptr + x_offset, tl.where(x_test, x_mask_6, False), other=0.0)
+        x = tl.load(x_ptr + x_offset, tl.where(x_test, x_mask_5, False), other=0.0)
         if TRANSPOSE:
             run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            column_t = run_depth_t.to(tl.uint32)
-            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
-            word_t_cast = word_t.to(tl.int64)
+            run_column = run_depth_t.to(tl.uint32)
+            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+            run_word_cast = run_word.to(tl.int64)
             q_offset = col * q_strides[1]
-            word_t_cast_at_least_zero = word_t_cast >= 0
-            word_t_cast_below_W = word_t_cast < W
-            run_inside_t = run_depth_t < K
-            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
-            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
-        if TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_t + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
-            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
-            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
+            run_word_cast_at_least_zero = run_word_cast >= 0
+            run_word_cast_below_W = run_word_cast < W
+            run_inside = run_depth_t < K
+            in_range = col_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
+            q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+            q_taken = tl.load(q_ptr + q_offset_t, in_range & col_inside & run_inside)
+        if TRANSPOSE and not BITS_DIVIDES:
+            high_cast = (run_word + 1).to(tl.int64)
+            high_cast_at_least_zero = high_cast >= 0
+            high_cast_below_W = high_cast < W
+            q_mask = col_below_R & high_cast_at_least_zero & high_cast_below_W & col_inside
+            q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
+            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & run_inside)
         if TRANSPOSE:
             run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            column_5 = run_depth_t_t.to(tl.uint32)
-            owner_t = _shift_right(column_5, base_offset.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            tangent_scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
-            run_inside_3 = run_depth_t_t < K
-            tangent_scales_mask_t = tangent_scales_mask & col_below_R & col_inside & run_inside_3
+            owner_column = run_depth_t_t.to(tl.uint32)
+            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+            run_owner_cast = run_owner.to(tl.int64)
+            tangent_scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+            run_inside_t = run_depth_t_t < K
+            tangent_scales_mask = tangent_scales_in_range & col_below_R & col_inside
+            tangent_scales_mask_t = tangent_scales_mask & run_inside_t
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_depth_t = tangent_scales_base + owner_t_cast * tangent_scales_strides[2]
+            tangent_scales_depth_t = (
+                tangent_scales_base + run_owner_cast * tangent_scales_strides[2]
+            )
             tangent_scales_offset = tangent_scales_depth_t + col * tangent_scales_strides[1]
             tangent_scales_taken = tl.load(
                 tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_t
-            ).to(tl.float32)
+            )
+            tangent_scales_taken = tangent_scales_taken.to(tl.float32)
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_depth_t = tangent_biases_base + owner_t_cast * tangent_biases_strides[2]
+            tangent_biases_depth_t = (
+                tangent_biases_base + run_owner_cast * tangent_biases_strides[2]
+            )
             tangent_biases_offset = tangent_biases_depth_t + col * tangent_biases_strides[1]
             tangent_biases_taken = tl.load(
                 tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_t
-            ).to(tl.float32)
+            )
+            tangent_biases_taken = tangent_biases_taken.to(tl.float32)
         if not TRANSPOSE:
             q_depth_t = q_base + depth_t * q_strides[1]
             depth_t_below_R = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
-            in_range_2 = q_mask_t & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
-        if not TRANSPOSE and not CONDITION:
-            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            in_range_4 = in_range_3 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
+            q_in_range = depth_t_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
+            q_offset = q_depth_t + run_word_cast * q_strides[2]
+            q_taken = tl.load(q_ptr + q_offset, q_in_range & run_inside & depth_t_inside)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            q_mask = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
+            q_offset_t = q_depth_t + high_cast * q_strides[2]
+            q_taken_t = tl.load(q_ptr + q_offset_t, q_mask & run_inside & depth_t_inside)
         if not TRANSPOSE:
-            in_range_5 = tangent_scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            tangent_scales_mask = (
+                tangent_scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
+            )
         if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_depth_t_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
-            tangent_scales_offset_2 = owner_2_cast * tangent_scales_strides[2]
-            tangent_scales_offset_t = tangent_scales_depth_t_t + tangent_scales_offset_2
-            tangent_scales_taken_t = tl.load(
-                tangent_scales_ptr + tangent_scales_offset_t, in_range_5
-            ).to(tl.float32)
+            tangent_scales_depth_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
+            tangent_scales_offset = run_owner_cast * tangent_scales_strides[2]
+            tangent_scales_offset_t = tangent_scales_depth_t + tangent_scales_offset
+            tangent_scales_taken = tl.load(
+                tangent_scales_ptr + tangent_scales_offset_t, tangent_scales_mask
+            )
+            tangent_scales_taken = tangent_scales_taken.to(tl.float32)
         if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_depth_t_t = tangent_biases_base + depth_t * tangent_biases_strides[1]
-            tangent_biases_offset_2 = owner_2_cast * tangent_biases_strides[2]
-            tangent_biases_offset_t = tangent_biases_depth_t_t + tangent_biases_offset_2
-            tangent_biases_taken_t = tl.load(
-                tangent_biases_ptr + tangent_biases_offset_t, in_range_5
-            ).to(tl.float32)
+            tangent_biases_depth_t = tangent_biases_base + depth_t * tangent_biases_strides[1]
+            tangent_biases_offset = run_owner_cast * tangent_biases_strides[2]
+            tangent_biases_offset_t = tangent_biases_depth_t + tangent_biases_offset
+            tangent_biases_taken = tl.load(
+                tangent_biases_ptr + tangent_biases_offset_t, tangent_scales_mask
+            )
+            tangent_biases_taken = tangent_biases_taken.to(tl.float32)
         if tangent_x_ptr is not None:
             tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
             tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, x_mask_2, other=0.0)
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, x_mask, other=0.0)
         if tangent_x_ptr is not None and TRANSPOSE:
-            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
+            scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
             scales_offset = scales_depth_t + col * scales_strides[1]
             scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_t).to(tl.float32)
-            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
+            biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
             biases_offset = biases_depth_t + col * biases_strides[1]
             biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_t).to(tl.float32)
         if tangent_x_ptr is not None and not TRANSPOSE:
-            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
-            scales_offset_t = scales_depth_t_t + owner_2_cast * scales_strides[2]
-            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
-            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
-            biases_offset_t = biases_depth_t_t + owner_2_cast * biases_strides[2]
-            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
+            scales_depth_t = scales_base + depth_t * scales_strides[1]
+            scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+            scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask).to(tl.float32)
+            biases_depth_t = biases_base + depth_t * biases_strides[1]
+            biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+            biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask).to(tl.float32)
         if TRANSPOSE:
-            column_6 = depth_t.to(tl.uint32)
-            owner_4 = _shift_right(column_6, base_offset.to(tl.uint32))
-            owner_4_cast = owner_4.to(tl.int64)
+            column_t = depth_t.to(tl.uint32)
+            owner_t = _shift_right(column_t, base_offset.to(tl.uint32))
+            owner_t_cast = owner_t.to(tl.int64)
             depth_t_below_L = depth_t < L
             tangent_y_product_in_range = (
-                (owner_4_cast >= 0) & (owner_4_cast < G) & col_below_R & depth_t_below_L
+                (owner_t_cast >= 0) & (owner_t_cast < G) & col_below_R & depth_t_below_L
             )
-        if not TRANSPOSE:
-            tangent_y_product_mask = in_range & depth_t_below_R & col_below_L
+        else:
+            tangent_y_product_in_range = in_range & depth_t_below_R & col_below_L
         if TRANSPOSE:
-            first_bit_3 = column_6 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_t = first_bit_3 & 31
-            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
-            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
-        if TRANSPOSE and not CONDITION:
-            q_taken_t_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
+            first_bit = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+            offset = first_bit & 31
+            q_taken_masked = tl.where(
+                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
             )
-            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
+            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset)
+        if TRANSPOSE and not BITS_DIVIDES:
+            q_taken_t_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_taken_t, 0)
+            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset)
         code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
             code_cast = code.to(tl.float32)
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_2 = _repeated(tangent_scales_taken, RUN_2, 0)
+            tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 0)
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_2 = _repeated(tangent_biases_taken, RUN_2, 0)
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_matrix_term = code_cast * tangent_scales_taken_2
+            tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 0)
         if TRANSPOSE:
-            if tangent_biases_ptr is not None:
-                tangent_biases_taken_2_masked = tangent_biases_taken_2
-            else:
-                tangent_biases_taken_2_masked = 0.0
+            tangent_matrix = 0.0
             if tangent_scales_ptr is not None:
-                tangent_matrix_term_masked = tangent_matrix_term
-            else:
-                tangent_matrix_term_masked = 0.0
-            tangent_matrix = (
-                tl.cast(tangent_matrix_term_masked, tl.float32) + tangent_biases_taken_2_masked
-            )
+                tangent_matrix = code_cast * tangent_scales_taken_t
+            if tangent_biases_ptr is not None:
+                tangent_matrix += tangent_biases_taken_t
+        else:
+            q_repeated = _repeated(tl.where(low_in_range, q_taken, 0), RUN, 1)
+            low = _shift_right(q_repeated, offset)
+        if not TRANSPOSE and not BITS_DIVIDES:
+            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
+            high = _shift_left(high_repeated, high_difference)
         if not TRANSPOSE:
-            low_repeated = _repeated(tl.where(low_in_range, q_taken_2, 0), RUN, 1)
-            low_t = _shift_right(low_repeated, offset)
-        if not TRANSPOSE and not CONDITION:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
-            high_t = _shift_left(high_repeated, high_difference)
-        if not TRANSPOSE:
-            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
-            code_t_cast = code_t.to(tl.float32)
+            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+            code_cast = code.to(tl.float32)
         if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_3 = _repeated(tangent_scales_taken_t, RUN_2, 1)
+            tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 1)
         if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_3 = _repeated(tangent_biases_taken_t, RUN_2, 1)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_matrix_term_2 = code_t_cast * tangent_scales_taken_3
+            tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 1)
         if not TRANSPOSE:
-            if tangent_biases_ptr is not None:
-                tangent_biases_taken_3_masked = tangent_biases_taken_3
-            else:
-                tangent_biases_taken_3_masked = 0.0
+            tangent_matrix = 0.0
             if tangent_scales_ptr is not None:
-                tangent_matrix_term_2_masked = tangent_matrix_term_2
-            else:
-                tangent_matrix_term_2_masked = 0.0
-            tangent_matrix_t = (
-                tl.cast(tangent_matrix_term_2_masked, tl.float32) + tangent_biases_taken_3_masked
-            )
-        if TRANSPOSE:
-            tangent_matrix_masked = tl.where(tangent_y_product_in_range, tangent_matrix, 0.0)
-        if not TRANSPOSE:
-            tangent_matrix_t_masked = tl.where(tangent_y_product_mask, tangent_matrix_t, 0.0)
-        tangent_weight = tangent_matrix_masked if TRANSPOSE else tangent_matrix_t_masked
-        tangent_y_product_test = tangent_y_product_in_range if TRANSPOSE else tangent_y_product_mask
-        tangent_weight_masked = tl.where(tangent_y_product_test, tangent_weight, 0.0)
-        tangent_weight_masked_masked = tl.where(depth_t_inside, tangent_weight_masked, 0.0)
+                tangent_matrix = code_cast * tangent_scales_taken_t
+            if tangent_biases_ptr is not None:
+                tangent_matrix += tangent_biases_taken_t
+        tangent_weight = tl.where(tangent_y_product_in_range, tangent_matrix, 0.0)
+        tangent_weight_masked = tl.where(tangent_y_product_in_range, tangent_weight, 0.0)
+        tangent_weight_padded = tl.where(depth_t_inside, tangent_weight_masked, 0.0)
         tangent_y_product_so_far = _dot(
             x,
-            tangent_weight_masked_masked,
+            tl.cast(tangent_weight_padded, tl.float32),
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
@@ -1807,389 +1312,49 @@ def _quantized_matmul_tangent_y(
         )
         if tangent_x_ptr is not None:
             if TRANSPOSE:
-                matrix_repeated = _repeated(
-                    tl.where(tangent_scales_mask, scales_taken, 0.0), RUN_2, 0
-                )
-                matrix_repeated_2 = _repeated(
-                    tl.where(tangent_scales_mask, biases_taken, 0.0), RUN_2, 0
-                )
-                matrix_t = code_cast * matrix_repeated + matrix_repeated_2
-            if not TRANSPOSE:
-                scales_taken_t_masked = tl.where(tangent_scales_in_range, scales_taken_t, 0.0)
-                biases_taken_t_masked = tl.where(tangent_scales_in_range, biases_taken_t, 0.0)
-                matrix_term = code_t_cast * _repeated(scales_taken_t_masked, RUN_2, 1)
-                matrix_2 = matrix_term + _repeated(biases_taken_t_masked, RUN_2, 1)
+                scales_taken_masked = tl.where(tangent_scales_in_range, scales_taken, 0.0)
+                biases_taken_masked = tl.where(tangent_scales_in_range, biases_taken, 0.0)
+                matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 0)
+                matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 0)
+            else:
+                scales_taken_masked = tl.where(tangent_scales_in_range, scales_taken, 0.0)
+                biases_taken_masked = tl.where(tangent_scales_in_range, biases_taken, 0.0)
+                matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 1)
+                matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 1)
             if TRANSPOSE:
-                matrix_t_masked = tl.where(col_below_R & depth_t_below_L, matrix_t, 0.0)
-            if not TRANSPOSE:
-                matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
-            weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
+                weight = tl.where(col_below_R & depth_t_below_L, matrix_t, 0.0)
+            else:
+                weight = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
             weight_masked = tl.where(depth_t_inside, weight, 0.0)
-            tangent_y_product_so_far_2 = _dot(
+            weight_by_tangent_x_so_far = _dot(
                 tangent_x,
                 weight_masked,
-                tangent_y_product_so_far_2,
+                weight_by_tangent_x_so_far,
                 OPERAND,
                 PRECISION,
                 bounded=False,
             )
 
-    if tangent_scales_ptr is not None or tangent_biases_ptr is not None:
-        tangent_y_product_so_far_masked = tangent_y_product_so_far
-    else:
-        tangent_y_product_so_far_masked = 0.0
-    tangent_y_choice = tangent_y_product_so_far_2 if tangent_x_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_choice, tl.float32) + tangent_y_product_so_far_masked
-    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_tangent_y_product_pieces(
-    x_ptr,
-    q_ptr,
-    scales_ptr,
-    biases_ptr,
-    tangent_x_ptr,
-    tangent_scales_ptr,
-    tangent_biases_ptr,
-    tangent_y_sum_ptr,
-    tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
-    x_strides,
-    q_strides,
-    scales_strides,
-    biases_strides,
-    tangent_x_strides,
-    tangent_scales_strides,
-    tangent_biases_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    K,
-    L,
-    R,
-    G,
-    W,
-    batch,
-    group: tl.constexpr,
-    bits: tl.constexpr,
-    TRANSPOSE: tl.constexpr,
-    CONDITION: tl.constexpr,
-    RUN: tl.constexpr,
-    RUN_2: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < N
-    piece = tl.program_id(1).to(tl.int64)
-
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    base_offset = piece * width_2
-    depth_start = tl.maximum(base_offset, 0)
-    depth_end_minimum = tl.minimum(tl.minimum(K, base_offset + width_2), L if TRANSPOSE else K)
-    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
-    x_base = _offset(matrix, batch_axes, x_strides[0])
-    if not TRANSPOSE:
-        tangent_y_sum = tl.load(tangent_y_sum_ptr)
-    if TRANSPOSE:
-        x_mask = (tl.cast(R, tl.int64) - 1 >= 0) & (tl.cast(N, tl.int64) - 1 >= 0)
-    x_test = x_mask if TRANSPOSE else tangent_y_sum > 0.0
-    if TRANSPOSE:
-        col_below_R = col < R
-    if not TRANSPOSE:
-        column = col.to(tl.uint32)
-    owner_base = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if not TRANSPOSE:
-        owner = _shift_right(column, owner_base.to(tl.uint32))
-        owner_cast = owner.to(tl.int64)
-        in_range = (owner_cast >= 0) & (owner_cast < G)
-        col_below_L = col < L
-    q_base = _offset(matrix, batch_axes, q_strides[0])
-    if tangent_scales_ptr is not None:
-        tangent_scales_base = _offset(matrix, batch_axes, tangent_scales_strides[0])
-    if tangent_biases_ptr is not None:
-        tangent_biases_base = _offset(matrix, batch_axes, tangent_biases_strides[0])
-    if not TRANSPOSE:
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        column_2 = run_col.to(tl.uint32)
-        first_bit = column_2 * tl.cast(bits, tl.int64).to(tl.uint32)
-        word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
-        word_cast = word.to(tl.int64)
-        word_cast_at_least_zero = word_cast >= 0
-        word_cast_below_W = word_cast < W
-        low_in_range = word_cast_at_least_zero & word_cast_below_W
-        run_inside = run_col < N
-        first_bit_2 = column * tl.cast(bits, tl.int64).to(tl.uint32)
-        offset = first_bit_2 & 31
-    if not TRANSPOSE and not CONDITION:
-        high_cast = (word + 1).to(tl.int64)
-        high_cast_at_least_zero = high_cast >= 0
-        high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
-        high_difference = 32 - offset
-    if not TRANSPOSE:
-        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        column_3 = run_col_2.to(tl.uint32)
-        owner_2 = _shift_right(column_3, owner_base.to(tl.uint32))
-        owner_2_cast = owner_2.to(tl.int64)
-        tangent_scales_in_range = (owner_2_cast >= 0) & (owner_2_cast < G)
-        run_inside_2 = run_col_2 < N
-    if tangent_y_product_pieces_ptr is not None and tangent_x_ptr is not None:
-        tangent_x_base = _offset(matrix, batch_axes, tangent_x_strides[0])
-    if tangent_y_product_pieces_ptr is not None:
-        scales_base = _offset(matrix, batch_axes, scales_strides[0])
-        biases_base = _offset(matrix, batch_axes, biases_strides[0])
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        x_mask_2 = row_inside & depth_inside
-        if TRANSPOSE:
-            column_4 = depth.to(tl.uint32)
-            owner_3 = _shift_right(column_4, owner_base.to(tl.uint32))
-            owner_3_cast = owner_3.to(tl.int64)
-        x_mask_3 = x_mask_2 & (owner_3_cast >= 0 if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_4 = x_mask_3 & (owner_3_cast < G if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_5 = x_mask_4 & (depth < L if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_6 = x_mask_5 & (tl.full((), True, tl.int1) if TRANSPOSE else depth < R)
-        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-        x = tl.load(x_ptr + x_offset, tl.where(x_test, x_mask_6, False), other=0.0)
-        if TRANSPOSE:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            column_t = run_depth_t.to(tl.uint32)
-            first_bit_t = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            word_t = _shift_right(first_bit_t, tl.full((), 5, tl.uint32))
-            word_t_cast = word_t.to(tl.int64)
-            q_offset = col * q_strides[1]
-            word_t_cast_at_least_zero = word_t_cast >= 0
-            word_t_cast_below_W = word_t_cast < W
-            run_inside_t = run_depth_t < K
-            q_in_range = col_below_R & word_t_cast_at_least_zero & word_t_cast_below_W
-            q_offset_t = q_base + word_t_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_t, q_in_range & col_inside & run_inside_t)
-        if TRANSPOSE and not CONDITION:
-            high_cast_2 = (word_t + 1).to(tl.int64)
-            high_cast_2_at_least_zero = high_cast_2 >= 0
-            high_cast_2_below_W = high_cast_2 < W
-            q_mask = col_below_R & high_cast_2_at_least_zero & high_cast_2_below_W
-            q_offset_2 = q_base + high_cast_2 * q_strides[2] + q_offset
-            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & col_inside & run_inside_t)
-        if TRANSPOSE:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            column_5 = run_depth_t_t.to(tl.uint32)
-            owner_t = _shift_right(column_5, owner_base.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            tangent_scales_mask = (owner_t_cast >= 0) & (owner_t_cast < G)
-            run_inside_3 = run_depth_t_t < K
-            tangent_scales_mask_t = tangent_scales_mask & col_below_R & col_inside & run_inside_3
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_depth_t = tangent_scales_base + owner_t_cast * tangent_scales_strides[2]
-            tangent_scales_offset = tangent_scales_depth_t + col * tangent_scales_strides[1]
-            tangent_scales_taken = tl.load(
-                tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_t
-            ).to(tl.float32)
-        if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_depth_t = tangent_biases_base + owner_t_cast * tangent_biases_strides[2]
-            tangent_biases_offset = tangent_biases_depth_t + col * tangent_biases_strides[1]
-            tangent_biases_taken = tl.load(
-                tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_t
-            ).to(tl.float32)
-        if not TRANSPOSE:
-            q_depth_t = q_base + depth_t * q_strides[1]
-            depth_t_below_R = depth_t < R
-        depth_t_inside = depth_t < K
-        if not TRANSPOSE:
-            q_mask_t = depth_t_below_R & word_cast_at_least_zero & word_cast_below_W
-            in_range_2 = q_mask_t & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_depth_t + word_cast * q_strides[2], in_range_2)
-        if not TRANSPOSE and not CONDITION:
-            in_range_3 = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            in_range_4 = in_range_3 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], in_range_4)
-        if not TRANSPOSE:
-            in_range_5 = tangent_scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_depth_t_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
-            tangent_scales_offset_2 = owner_2_cast * tangent_scales_strides[2]
-            tangent_scales_offset_t = tangent_scales_depth_t_t + tangent_scales_offset_2
-            tangent_scales_taken_t = tl.load(
-                tangent_scales_ptr + tangent_scales_offset_t, in_range_5
-            ).to(tl.float32)
-        if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_depth_t_t = tangent_biases_base + depth_t * tangent_biases_strides[1]
-            tangent_biases_offset_2 = owner_2_cast * tangent_biases_strides[2]
-            tangent_biases_offset_t = tangent_biases_depth_t_t + tangent_biases_offset_2
-            tangent_biases_taken_t = tl.load(
-                tangent_biases_ptr + tangent_biases_offset_t, in_range_5
-            ).to(tl.float32)
-        if tangent_y_product_pieces_ptr is not None and tangent_x_ptr is not None:
-            tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
-            tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
-        if tangent_y_product_pieces_ptr is not None:
-            if tangent_x_ptr is not None:
-                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, x_mask_2).to(tl.float32)
-            else:
-                tangent_x = 0.0
-        if tangent_y_product_pieces_ptr is not None and TRANSPOSE:
-            scales_depth_t = scales_base + owner_t_cast * scales_strides[2]
-            scales_offset = scales_depth_t + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_t).to(tl.float32)
-            biases_depth_t = biases_base + owner_t_cast * biases_strides[2]
-            biases_offset = biases_depth_t + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_t).to(tl.float32)
-        if tangent_y_product_pieces_ptr is not None and not TRANSPOSE:
-            scales_depth_t_t = scales_base + depth_t * scales_strides[1]
-            scales_offset_t = scales_depth_t_t + owner_2_cast * scales_strides[2]
-            scales_taken_t = tl.load(scales_ptr + scales_offset_t, in_range_5).to(tl.float32)
-            biases_depth_t_t = biases_base + depth_t * biases_strides[1]
-            biases_offset_t = biases_depth_t_t + owner_2_cast * biases_strides[2]
-            biases_taken_t = tl.load(biases_ptr + biases_offset_t, in_range_5).to(tl.float32)
-        if TRANSPOSE:
-            column_6 = depth_t.to(tl.uint32)
-            owner_4 = _shift_right(column_6, owner_base.to(tl.uint32))
-            owner_4_cast = owner_4.to(tl.int64)
-            depth_t_below_L = depth_t < L
-            tangent_y_product_in_range = (
-                (owner_4_cast >= 0) & (owner_4_cast < G) & col_below_R & depth_t_below_L
-            )
-        if not TRANSPOSE:
-            tangent_y_product_mask = in_range & depth_t_below_R & col_below_L
-        if TRANSPOSE:
-            first_bit_3 = column_6 * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset_t = first_bit_3 & 31
-            q_taken_masked = tl.where(word_t_cast_at_least_zero & word_t_cast_below_W, q_taken, 0)
-            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset_t)
-        if TRANSPOSE and not CONDITION:
-            q_taken_t_masked = tl.where(
-                high_cast_2_at_least_zero & high_cast_2_below_W, q_taken_t, 0
-            )
-            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset_t)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if CONDITION else low | high) & code_difference.to(tl.uint32)
-            code_cast = code.to(tl.float32)
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_2 = _repeated(tangent_scales_taken, RUN_2, 0)
-        if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_2 = _repeated(tangent_biases_taken, RUN_2, 0)
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_matrix_term = code_cast * tangent_scales_taken_2
-        if TRANSPOSE:
-            if tangent_biases_ptr is not None:
-                tangent_biases_taken_2_masked = tangent_biases_taken_2
-            else:
-                tangent_biases_taken_2_masked = 0.0
-            if tangent_scales_ptr is not None:
-                tangent_matrix_term_masked = tangent_matrix_term
-            else:
-                tangent_matrix_term_masked = 0.0
-            tangent_matrix = (
-                tl.cast(tangent_matrix_term_masked, tl.float32) + tangent_biases_taken_2_masked
-            )
-        if not TRANSPOSE:
-            low_repeated = _repeated(tl.where(low_in_range, q_taken_2, 0), RUN, 1)
-            low_t = _shift_right(low_repeated, offset)
-        if not TRANSPOSE and not CONDITION:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_3, 0), RUN, 1)
-            high_t = _shift_left(high_repeated, high_difference)
-        if not TRANSPOSE:
-            code_t = (low_t if CONDITION else low_t | high_t) & code_difference.to(tl.uint32)
-            code_t_cast = code_t.to(tl.float32)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_3 = _repeated(tangent_scales_taken_t, RUN_2, 1)
-        if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_3 = _repeated(tangent_biases_taken_t, RUN_2, 1)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_matrix_term_2 = code_t_cast * tangent_scales_taken_3
-        if not TRANSPOSE:
-            if tangent_biases_ptr is not None:
-                tangent_biases_taken_3_masked = tangent_biases_taken_3
-            else:
-                tangent_biases_taken_3_masked = 0.0
-            if tangent_scales_ptr is not None:
-                tangent_matrix_term_2_masked = tangent_matrix_term_2
-            else:
-                tangent_matrix_term_2_masked = 0.0
-            tangent_matrix_t = (
-                tl.cast(tangent_matrix_term_2_masked, tl.float32) + tangent_biases_taken_3_masked
-            )
-        if TRANSPOSE:
-            tangent_matrix_masked = tl.where(tangent_y_product_in_range, tangent_matrix, 0.0)
-        if not TRANSPOSE:
-            tangent_matrix_t_masked = tl.where(tangent_y_product_mask, tangent_matrix_t, 0.0)
-        tangent_weight = tangent_matrix_masked if TRANSPOSE else tangent_matrix_t_masked
-        tangent_y_product_test = tangent_y_product_in_range if TRANSPOSE else tangent_y_product_mask
-        tangent_weight_masked = tl.where(tangent_y_product_test, tangent_weight, 0.0)
-        tangent_weight_masked_masked = tl.where(depth_t_inside, tangent_weight_masked, 0.0)
-        tangent_y_product_so_far = _dot(
-            x,
-            tangent_weight_masked_masked,
-            tangent_y_product_so_far,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-        if tangent_y_product_pieces_ptr is not None:
-            if TRANSPOSE:
-                matrix_repeated = _repeated(
-                    tl.where(tangent_scales_mask, scales_taken, 0.0), RUN_2, 0
-                )
-                matrix_repeated_2 = _repeated(
-                    tl.where(tangent_scales_mask, biases_taken, 0.0), RUN_2, 0
-                )
-                matrix_t = code_cast * matrix_repeated + matrix_repeated_2
-            if not TRANSPOSE:
-                scales_taken_t_masked = tl.where(tangent_scales_in_range, scales_taken_t, 0.0)
-                biases_taken_t_masked = tl.where(tangent_scales_in_range, biases_taken_t, 0.0)
-                matrix_term = code_t_cast * _repeated(scales_taken_t_masked, RUN_2, 1)
-                matrix_2 = matrix_term + _repeated(biases_taken_t_masked, RUN_2, 1)
-            if TRANSPOSE:
-                matrix_t_masked = tl.where(col_below_R & depth_t_below_L, matrix_t, 0.0)
-            if not TRANSPOSE:
-                matrix_2_masked = tl.where(depth_t_below_R & col_below_L, matrix_2, 0.0)
-            weight = matrix_t_masked if TRANSPOSE else matrix_2_masked
-            tangent_x_masked = tl.where(depth_inside, tangent_x, 0.0)
-            weight_masked = tl.where(depth_t_inside, weight, 0.0)
-            tangent_y_product_so_far_2 = _dot(
-                tl.cast(tangent_x_masked, tl.float32),
-                weight_masked,
-                tangent_y_product_so_far_2,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
-
-    tangent_y_product_pieces_offset = ((piece * batch + matrix) * rows + row) * N + col
+    if SPLITS:
+        piece_offset = ((piece * batch + matrix) * rows + row) * N + col
     inside = row_inside & col_inside
-    if tangent_y_product_pieces_ptr is not None:
-        tl.store(
-            tangent_y_product_pieces_ptr + tangent_y_product_pieces_offset,
-            tangent_y_product_so_far_2,
-            inside,
-        )
-    tl.store(
-        tangent_y_product_pieces_2_ptr + tangent_y_product_pieces_offset,
-        tangent_y_product_so_far,
-        inside,
-    )
+    if SPLITS and tangent_x_ptr is not None:
+        tl.store(weight_by_tangent_x_pieces_ptr + piece_offset, weight_by_tangent_x_so_far, inside)
+    if SPLITS:
+        tl.store(tangent_y_product_pieces_ptr + piece_offset, tangent_y_product_so_far, inside)
+    else:
+        tangent_y = 0.0
+        if tangent_x_ptr is not None:
+            tangent_y = weight_by_tangent_x_so_far
+        if tangent_scales_ptr is not None or tangent_biases_ptr is not None:
+            tangent_y += tangent_y_product_so_far
+        tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, inside)
 
 
 @triton.jit
 def _quantized_matmul_tangent_y_join(
+    weight_by_tangent_x_pieces_ptr,
     tangent_y_product_pieces_ptr,
-    tangent_y_product_pieces_2_ptr,
     tangent_y_ptr,
     rows,
     cols,
@@ -2200,36 +1365,34 @@ def _quantized_matmul_tangent_y_join(
     COLS: tl.constexpr,
 ):
     """Rows of any width, a tile at a time."""
+    has_tangent_y_product: tl.constexpr = HAS_TANGENT_SCALES or HAS_TANGENT_BIASES
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), tl.float32)
+    lane_weight_by_tangent_x = tl.zeros((ROWS, COLS), tl.float32)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * rows + row
         inside = row_inside & col_inside
-        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + offset, inside)
+        tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
         if HAS_TANGENT_X:
-            tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + offset, inside)
-        lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
+            weight_by_tangent_x_pieces = tl.load(weight_by_tangent_x_pieces_ptr + offset, inside)
+        lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces, 0.0)
         if HAS_TANGENT_X:
-            lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
+            lane_weight_by_tangent_x += tl.where(col_inside, weight_by_tangent_x_pieces, 0.0)
         first_col += COLS
 
     if HAS_TANGENT_X:
-        tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
-    if HAS_TANGENT_SCALES or HAS_TANGENT_BIASES:
-        tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
-    if HAS_TANGENT_SCALES or HAS_TANGENT_BIASES:
-        tangent_y_product_2_masked = tangent_y_product_2
-    else:
-        tangent_y_product_2_masked = 0.0
-    tangent_y_product_masked = tangent_y_product if HAS_TANGENT_X else 0.0
-    tangent_y = tl.cast(tangent_y_product_masked, tl.float32) + tangent_y_product_2_masked
+        weight_by_tangent_x = tl.sum(lane_weight_by_tangent_x, 1, keep_dims=True)
+    if has_tangent_y_product:
+        tangent_y_product = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
+    tangent_y = 0.0
+    if HAS_TANGENT_X:
+        tangent_y = weight_by_tangent_x
+    if has_tangent_y_product:
+        tangent_y += tangent_y_product
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -2282,63 +1445,52 @@ def _forward(call, save, x, q, scales, biases):
     N = call.size["N"]
     width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces = (K + (width - 1)) // width
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     y_pieces = (
-        call.scratch(pieces * batch * M * N)
-        if not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
+        call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     transpose = call.params["transpose"]
     bits = call.params["bits"]
     group = call.params["group"]
+    options = {
+        "TRANSPOSE": transpose,
+        "BITS_DIVIDES": 32 % bits == 0,
+        "RUN": math.gcd(_run_length(bits, 32), 8),
+        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+        "PRECISION": "ieee",
+    }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M * N, K)
-        call.launch(
-            _quantized_matmul_forward_vectors,
-            tiling,
-            (x, q, scales, biases, y),
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-        )
-    if not (M <= 2 and K >= 256) and not (
-        K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+        call.launch(_quantized_matmul_forward_vectors, tiling, (x, q, scales, biases, y), **options)
+    if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
         )
         call.launch(
             _quantized_matmul_forward,
             tiling,
-            (x, q, scales, biases, y),
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            PRECISION="ieee",
+            (x, q, scales, biases, y, None),
+            batch=batch,
+            **options,
         )
-    if (
-        not (M <= 2 and K >= 256)
-        and K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-    ):
+    if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _quantized_matmul_forward_pieces,
-            tiling,
-            (x, q, scales, biases, y_pieces),
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 8, 0, 0),
             pieces=pieces,
             width=width,
+        )
+        call.launch(
+            _quantized_matmul_forward,
+            tiling,
+            (x, q, scales, biases, None, y_pieces),
             batch=batch,
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(_quantized_matmul_forward_join, tiling, (y_pieces, y))
@@ -2367,113 +1519,110 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     C = call.size["C"]
     width_3 = (batch * R * G * C // 16777216 + 1) * 256
     pieces_3 = (C + width_3 - 1) // width_3
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split_3 = C >= 1024 and batch * R * G <= 16384
     grad_x_pieces = (
-        call.scratch(pieces * batch * M * K)
-        if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_x is not None
-        else None
+        call.scratch(pieces * batch * M * K) if is_split and grad_x is not None else None
     )
     grad_weight = call.scratch(batch * K * N)
-    grad_weight_pieces = (
-        call.scratch(pieces_2 * batch * K * N)
-        if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
+    grad_weight_pieces = call.scratch(pieces_2 * batch * K * N) if is_split_2 else None
     grad_scales_pieces = (
-        call.scratch(batch * R * G * pieces_3)
-        if C >= 1024 and batch * R * G <= 16384 and grad_scales is not None
-        else None
+        call.scratch(batch * R * G * pieces_3) if is_split_3 and grad_scales is not None else None
     )
     grad_biases_pieces = (
-        call.scratch(batch * R * G * pieces_3)
-        if C >= 1024 and batch * R * G <= 16384 and grad_biases is not None
-        else None
+        call.scratch(batch * R * G * pieces_3) if is_split_3 and grad_biases is not None else None
     )
     transpose = call.params["transpose"]
     bits = call.params["bits"]
     group = call.params["group"]
-    if (
-        not (N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33)
-        and grad_x is not None
-    ):
+    options = {
+        "TRANSPOSE": transpose,
+        "BITS_DIVIDES": 32 % bits == 0,
+        "RUN": math.gcd(_run_length(bits, 32), 8),
+        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+        "PRECISION": "ieee",
+    }
+    if not is_split and grad_x is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
         )
         call.launch(
             _quantized_matmul_grad_x,
             tiling,
-            (q, scales, biases, grad_y, grad_x),
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            PRECISION="ieee",
+            (q, scales, biases, grad_y, grad_x, None),
+            batch=batch,
+            **options,
         )
-    if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_x is not None:
+    if is_split and grad_x is not None:
         tiling = _product_tiling(
-            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0), pieces=pieces
-        )
-        call.launch(
-            _quantized_matmul_grad_x_pieces,
-            tiling,
-            (q, scales, biases, grad_y, grad_x_pieces),
+            batch,
+            M,
+            K,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 8, 0, 0),
             pieces=pieces,
             width=width,
+        )
+        call.launch(
+            _quantized_matmul_grad_x,
+            tiling,
+            (q, scales, biases, grad_y, grad_x, grad_x_pieces),
             batch=batch,
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_quantized_matmul_grad_x_join, tiling, (grad_x_pieces, grad_x))
-    if not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33):
+    if not is_split_2:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
         call.launch(
-            _quantized_matmul_grad_weight, tiling, (x, grad_y, grad_weight), PRECISION="ieee"
+            _quantized_matmul_grad_weight,
+            tiling,
+            (x, grad_y, grad_weight, None),
+            batch=batch,
+            **options,
         )
-    if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split_2:
         tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0), pieces=pieces_2
+            batch,
+            K,
+            N,
+            call.operand_dtype("T"),
+            held=(1, 0),
+            loads=(1, 1, 0, 0),
+            pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _quantized_matmul_grad_weight_pieces,
+            _quantized_matmul_grad_weight,
             tiling,
-            (x, grad_y, grad_weight_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
+            (x, grad_y, None, grad_weight_pieces),
             batch=batch,
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(_quantized_matmul_grad_weight_join, tiling, (grad_weight_pieces, grad_weight))
-    if not (C >= 1024 and batch * R * G <= 16384) and (
-        grad_scales is not None or grad_biases is not None
-    ):
+    if not is_split_3 and (grad_scales is not None or grad_biases is not None):
         tiling = _tall_tiling(batch * R * G, C)
         call.launch(
             _quantized_matmul_grad_scales_grad_biases,
             tiling,
-            (q, grad_weight, grad_scales, grad_biases),
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
+            (q, grad_weight, grad_scales, grad_biases, None, None),
+            **options,
         )
-    if (
-        C >= 1024
-        and batch * R * G <= 16384
-        and (grad_scales is not None or grad_biases is not None)
-    ):
+    if is_split_3 and (grad_scales is not None or grad_biases is not None):
         tiling = _pieces_tiling(batch * R * G, C, pieces_3, width_3, tall=True)
         call.launch(
-            _quantized_matmul_grad_scales_pieces,
+            _quantized_matmul_grad_scales_grad_biases,
             tiling,
-            (q, grad_weight, grad_scales_pieces, grad_biases_pieces),
-            pieces=pieces_3,
-            width_3=width_3,
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
+            (q, grad_weight, grad_scales, grad_biases, grad_scales_pieces, grad_biases_pieces),
+            SPLITS=True,
+            **options,
         )
         tiling = _tall_tiling(batch * R * G, pieces_3)
         call.launch(
@@ -2512,50 +1661,42 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
     M = call.size["M"]
     width_2 = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
     pieces_2 = (K + (width_2 - 1)) // width_2
+    is_split = N >= 65536
+    is_split_2 = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
     transpose = call.params["transpose"]
     tangent_y_sum = call.scratch(1) if not transpose else None
-    tangent_y_sum_pieces = (
-        call.scratch(pieces) if N >= 65536 and tangent_y_sum is not None else None
+    tangent_y_sum_pieces = call.scratch(pieces) if is_split and tangent_y_sum is not None else None
+    weight_by_tangent_x_pieces = (
+        call.scratch(pieces_2 * batch * M * N) if is_split_2 and tangent_x is not None else None
     )
-    tangent_y_product_pieces = (
-        call.scratch(pieces_2 * batch * M * N)
-        if K >= 4096
-        and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        and tangent_x is not None
-        else None
-    )
-    tangent_y_product_pieces_2 = (
-        call.scratch(pieces_2 * batch * M * N)
-        if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
-        else None
-    )
+    tangent_y_product_pieces = call.scratch(pieces_2 * batch * M * N) if is_split_2 else None
     bits = call.params["bits"]
     group = call.params["group"]
+    options = {
+        "TRANSPOSE": transpose,
+        "BITS_DIVIDES": 32 % bits == 0,
+        "RUN": math.gcd(_run_length(bits, 32), 8),
+        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+        "PRECISION": "ieee",
+    }
     if N <= 8192 and not transpose:
         tiling = _row_tiling(1, N)
         call.launch(_quantized_matmul_tangent_y_sum, tiling, (tangent_y_sum,))
     if N > 8192 and N < 65536 and not transpose:
         tiling = _loop_tiling(1, N, accumulators=1)
-        call.launch(_quantized_matmul_jvp_wide, tiling, (tangent_y_sum,))
-    if N >= 65536 and tangent_y_sum is not None:
+        call.launch(_quantized_matmul_jvp_wide, tiling, (tangent_y_sum, None))
+    if is_split and tangent_y_sum is not None:
         tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _quantized_matmul_tangent_y_sum_pieces,
-            tiling,
-            (tangent_y_sum_pieces,),
-            pieces=pieces,
-            width=width,
+            _quantized_matmul_jvp_wide, tiling, (tangent_y_sum, tangent_y_sum_pieces), SPLITS=True
         )
-    if N >= 65536 and not transpose:
+    if is_split and not transpose:
         ragged = call.is_ragged(1, pieces, tangent_y_sum_pieces)
-        tiling = _loop_tiling(1, pieces, accumulators=1)
+        tiling = _loop_tiling(1, pieces, accumulators=1, ragged=ragged)
         call.launch(
-            _quantized_matmul_tangent_y_sum_join,
-            tiling,
-            (tangent_y_sum_pieces, tangent_y_sum),
-            RAGGED=ragged,
+            _quantized_matmul_tangent_y_sum_join, tiling, (tangent_y_sum_pieces, tangent_y_sum)
         )
-    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+    if not is_split_2:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 12, 0, 0)
         )
@@ -2572,19 +1713,25 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
                 tangent_biases,
                 tangent_y_sum,
                 tangent_y,
+                None,
+                None,
             ),
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            PRECISION="ieee",
+            batch=batch,
+            **options,
         )
-    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+    if is_split_2:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 12, 0, 0), pieces=pieces_2
+            batch,
+            M,
+            N,
+            call.operand_dtype("T"),
+            held=(2, 0),
+            loads=(2, 12, 0, 0),
+            pieces=pieces_2,
+            width=width_2,
         )
         call.launch(
-            _quantized_matmul_tangent_y_product_pieces,
+            _quantized_matmul_tangent_y,
             tiling,
             (
                 x,
@@ -2595,23 +1742,19 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
                 tangent_scales,
                 tangent_biases,
                 tangent_y_sum,
+                None,
+                weight_by_tangent_x_pieces,
                 tangent_y_product_pieces,
-                tangent_y_product_pieces_2,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
             batch=batch,
-            TRANSPOSE=transpose,
-            CONDITION=32 % bits == 0,
-            RUN=math.gcd(_run_length(bits, 32), 8),
-            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            PRECISION="ieee",
+            SPLITS=True,
+            **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces_2)
         call.launch(
             _quantized_matmul_tangent_y_join,
             tiling,
-            (tangent_y_product_pieces, tangent_y_product_pieces_2, tangent_y),
+            (weight_by_tangent_x_pieces, tangent_y_product_pieces, tangent_y),
             HAS_TANGENT_X=tangent_x is not None,
             HAS_TANGENT_SCALES=tangent_scales is not None,
             HAS_TANGENT_BIASES=tangent_biases is not None,

@@ -42,6 +42,7 @@ from ._runtime import (
     _count,
     _define_group,
     _dtype_sized,
+    _find_corner,
     _integers,
     _offset,
     _Op,
@@ -78,9 +79,9 @@ def _random_bits_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     keys_row = _offset(row, batch_axes, keys_strides[0])
     keys_taken = tl.load(keys_ptr + keys_row, row_inside).to(tl.int64)

@@ -18,6 +18,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -26,7 +27,7 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _row_tiling,
-    _within,
+    _rows,
 )
 
 
@@ -73,76 +74,50 @@ def _reduce_all_forward(
     tl.store(y_ptr + y_row, y, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_all_forward_wide(
     x_ptr,
     y_ptr,
+    y_sum_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-        lane_y_sum += tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
-        first_col += COLS
-
-    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
-    y = ~(y_sum > 0.0)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_all_forward_pieces(
-    x_ptr,
-    y_sum_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y_sum += tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
         first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
-    tl.store(y_sum_pieces_ptr + row * pieces + piece, y_sum, row_inside)
+    if SPLITS:
+        tl.store(y_sum_pieces_ptr + row * pieces + piece, y_sum, row_inside)
+    else:
+        y = ~(y_sum > 0.0)
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
 
 
 @triton.jit
@@ -159,14 +134,12 @@ def _reduce_all_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y_sum = tl.zeros((ROWS, COLS), tl.float32)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         y_sum_pieces = _load(y_sum_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
@@ -194,31 +167,25 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_sum_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    y_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("bool")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N)
         call.launch(_reduce_all_forward, tiling, (x, y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_all_forward_wide, tiling, (x, y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_all_forward_wide, tiling, (x, y, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _reduce_all_forward_pieces, tiling, (x, y_sum_pieces), pieces=pieces, width=width
-        )
+        call.launch(_reduce_all_forward_wide, tiling, (x, None, y_sum_pieces), SPLITS=True)
         ragged = call.is_ragged(batch, pieces, y_sum_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(_reduce_all_forward_join, tiling, (y_sum_pieces, y), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_all_forward_join, tiling, (y_sum_pieces, y))
     return (y,)
 
 

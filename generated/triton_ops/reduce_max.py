@@ -23,6 +23,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -31,7 +32,7 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _row_tiling,
-    _within,
+    _rows,
 )
 
 
@@ -48,63 +49,6 @@ def reduce_max_vjp(inputs, cotangents, *, axes=None, keepdims=False, wrt=None):
 def reduce_max_jvp(inputs, tangents, *, axes=None, keepdims=False):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents, axes, keepdims)
-
-
-@triton.jit
-def _reduce_max_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_offset = _offset(col, N_axes, x_strides[1])
-    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-
-    y_sum_choice = tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
-    y_sum = tl.sum(y_sum_choice.to(COMPUTE), 1, keep_dims=True)
-    y = y_sum > 0.0
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit
-def _reduce_max_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_offset = _offset(col, N_axes, x_strides[1])
-    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-
-    y_choice = tl.where(col_inside, x, tl.full((), T.get_int_min_value(), T))
-    y = tl.reduce(y_choice, 1, _max_of_ints, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
 
 
 @triton.jit
@@ -177,13 +121,65 @@ def _reduce_max_vjp(
 
 
 @triton.jit
-def _isnan(x):
-    return ~(tl.abs(x) >= 0.0)
+def _reduce_max_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_offset = _offset(col, N_axes, x_strides[1])
+    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
+
+    y_sum_choice = tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
+    y_sum = tl.sum(y_sum_choice.to(COMPUTE), 1, keep_dims=True)
+    y = y_sum > 0.0
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y, row_inside)
 
 
 @triton.jit
-def _max_of_ints(a, b):
-    return tl.maximum(a, b)
+def _reduce_max_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_offset = _offset(col, N_axes, x_strides[1])
+    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
+
+    y_choice = tl.where(col_inside, x, tl.full((), T.get_int_min_value(), T))
+    y = tl.reduce(y_choice, 1, _max_of_ints, keep_dims=True)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y, row_inside)
+
+
+@triton.jit
+def _isnan(x):
+    return ~(tl.abs(x) >= 0.0)
 
 
 @triton.jit
@@ -192,287 +188,44 @@ def _max_of_floats(a, b):
 
 
 @triton.jit
-def _reduce_max_bool_forward_wide(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-        lane_y_sum += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
-    y = y_sum > 0.0
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
+def _max_of_ints(a, b):
+    return tl.maximum(a, b)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_max_bool_forward_pieces(
-    x_ptr,
-    y_sum_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-        lane_y_sum += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
-    tl.store(y_sum_pieces_ptr + row * pieces + piece, y_sum, row_inside)
-
-
-@triton.jit
-def _reduce_max_bool_forward_join(
-    y_sum_pieces_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        y_sum_pieces = _load(y_sum_pieces_ptr, row * cols + col, row_inside & col_inside, span)
-        lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
-        first_col += COLS
-
-    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
-    y = y_sum > 0.0
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit
-def _reduce_max_int_forward_wide(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_min_value(), T), T)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-        lane_y = tl.where(col_inside, tl.maximum(lane_y, x), lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _max_of_ints, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_max_int_forward_pieces(
-    x_ptr,
-    y_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_min_value(), T), T)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
-        lane_y = tl.where(col_inside, tl.maximum(lane_y, x), lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _max_of_ints, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
-
-
-@triton.jit
-def _reduce_max_int_forward_join(
-    y_pieces_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    cols,
-    T: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_min_value(), T), T)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
-        lane_y = tl.where(col_inside, tl.maximum(lane_y, y_pieces), lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _max_of_ints, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit
 def _reduce_max_forward_wide(
     x_ptr,
     y_ptr,
     y_unrounded_ptr,
+    y_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        y_maximum = tl.maximum(lane_y, x, propagate_nan=tl.PropagateNan.ALL)
-        lane_y = tl.where(col_inside, y_maximum, lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _max_of_floats, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-    if y_unrounded_ptr is not None:
-        tl.store(y_unrounded_ptr + row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_max_forward_pieces(
-    x_ptr,
-    y_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_y = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         y_maximum = tl.maximum(lane_y, x, propagate_nan=tl.PropagateNan.ALL)
@@ -480,7 +233,13 @@ def _reduce_max_forward_pieces(
         first_col += COLS
 
     y = tl.reduce(lane_y, 1, _max_of_floats, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
+    if not SPLITS and y_unrounded_ptr is not None:
+        tl.store(y_unrounded_ptr + row, y, row_inside)
 
 
 @triton.jit
@@ -499,14 +258,12 @@ def _reduce_max_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         y_maximum = tl.maximum(lane_y, y_pieces, propagate_nan=tl.PropagateNan.ALL)
@@ -520,107 +277,14 @@ def _reduce_max_forward_join(
         tl.store(y_unrounded_ptr + row, y, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_max_vjp_wide(
     x_ptr,
     grad_y_ptr,
     y_unrounded_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    y = tl.load(y_unrounded_ptr + row, row_inside)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
-    ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
-    ties = tl.where(_isnan(y), float("nan"), ties_sum)
-    grad_x_ratio = grad_y / ties
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        grad_x = tl.where(x < y, 0.0, grad_x_ratio)
-        grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_max_vjp_pieces(
-    x_ptr,
-    y_unrounded_ptr,
-    ties_sum_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    y = tl.load(y_unrounded_ptr + row, row_inside)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
-    tl.store(ties_sum_pieces_ptr + row * pieces + piece, ties_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_max_vjp_join(
-    x_ptr,
-    grad_y_ptr,
-    y_unrounded_ptr,
     ties_sum_pieces_ptr,
     grad_x_ptr,
+    ties_sum_piece_ptr,
     x_strides,
     grad_y_strides,
     grad_x_strides,
@@ -630,47 +294,65 @@ def _reduce_max_vjp_join(
     N,
     pieces,
     width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        inside = row_inside & col_inside
-        ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row * pieces + col, inside)
-        lane_ties_sum += tl.where(col_inside, ties_sum_pieces, 0.0)
-        first_col += COLS
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            inside = row_inside & col_inside
+            ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row_offset + col, inside)
+            lane_ties_sum += tl.where(col_inside, ties_sum_pieces, 0.0)
+            first_col += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
     y = tl.load(y_unrounded_ptr + row, row_inside)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
+    if not JOINS:
+        first_col = tl.cast(start, tl.int64)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS)
+            x_offset = _offset(col, N_axes, x_strides[1])
+            inside = row_inside & col_inside
+            x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+            lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
+            first_col += COLS
+
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
-    ties = tl.where(_isnan(y), float("nan"), ties_sum)
-    grad_x_ratio = grad_y / ties
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        grad_x = tl.where(x < y, 0.0, grad_x_ratio)
-        grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
-        first_col += COLS
+    if SPLITS:
+        tl.store(ties_sum_piece_ptr + row_offset + piece, ties_sum, row_inside)
+    else:
+        grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+        grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
+        ties = tl.where(_isnan(y), float("nan"), ties_sum)
+        grad_x_ratio = grad_y / ties
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+        first_col = tl.cast(start, tl.int64)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS)
+            x_offset = _offset(col, N_axes, x_strides[1])
+            inside = row_inside & col_inside
+            x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
+            grad_x = tl.where(x < y, 0.0, grad_x_ratio)
+            grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
+            tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
+            first_col += COLS
 
 
 @triton.jit
@@ -735,15 +417,13 @@ def _reduce_max_jvp_wide(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
@@ -758,8 +438,7 @@ def _reduce_max_jvp_wide(
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
@@ -781,6 +460,162 @@ def _reduce_max_jvp_wide(
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y_2, row_inside)
 
 
+@triton.jit(do_not_specialize=["pieces"])
+def _reduce_max_bool_forward_wide(
+    x_ptr,
+    y_ptr,
+    y_sum_pieces_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
+        lane_y_sum += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
+        first_col += COLS
+
+    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    if SPLITS:
+        tl.store(y_sum_pieces_ptr + row * pieces + piece, y_sum, row_inside)
+    else:
+        y = y_sum > 0.0
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
+
+
+@triton.jit
+def _reduce_max_bool_forward_join(
+    y_sum_pieces_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        y_sum_pieces = _load(y_sum_pieces_ptr, row * cols + col, row_inside & col_inside, span)
+        lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
+        first_col += COLS
+
+    y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    y = y_sum > 0.0
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _reduce_max_int_forward_wide(
+    x_ptr,
+    y_ptr,
+    y_pieces_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_min_value(), T), T)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
+        lane_y = tl.where(col_inside, tl.maximum(lane_y, x), lane_y)
+        first_col += COLS
+
+    y = tl.reduce(lane_y, 1, _max_of_ints, keep_dims=True)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
+
+
+@triton.jit
+def _reduce_max_int_forward_join(
+    y_pieces_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    T: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_min_value(), T), T)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
+        lane_y = tl.where(col_inside, tl.maximum(lane_y, y_pieces), lane_y)
+        first_col += COLS
+
+    y = tl.reduce(lane_y, 1, _max_of_ints, keep_dims=True)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y, row_inside)
+
+
 def _prepare(op, inputs, axes, keepdims):
     call = _Call(op, inputs, {})
     call.place(call.shapes, keepdims, ("axes", "N", axes, True))
@@ -789,87 +624,6 @@ def _prepare(op, inputs, axes, keepdims):
     if N <= 0:
         raise call.unmet("N > 0", call.params)
     return call
-
-
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    y_sum_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    precise = call.is_precise("T")
-    if N <= 8192 and not call.is_crossed:
-        tiling = _row_tiling(batch, N)
-        call.launch(_reduce_max_bool_forward, tiling, (x, y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
-        tiling = _loop_tiling(
-            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
-        )
-        call.launch(_reduce_max_bool_forward_wide, tiling, (x, y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _reduce_max_bool_forward_pieces, tiling, (x, y_sum_pieces), pieces=pieces, width=width
-        )
-        ragged = call.is_ragged(batch, pieces, y_sum_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(_reduce_max_bool_forward_join, tiling, (y_sum_pieces, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    y_pieces = (
-        call.scratch(batch * pieces, "T")
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    precise = call.is_precise("T")
-    if N <= 8192 and not call.is_crossed:
-        tiling = _row_tiling(batch, N)
-        call.launch(_reduce_max_int_forward, tiling, (x, y), T=call.tl_dtype["T"])
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
-        tiling = _loop_tiling(
-            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
-        )
-        call.launch(_reduce_max_int_forward_wide, tiling, (x, y), T=call.tl_dtype["T"])
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _reduce_max_int_forward_pieces,
-            tiling,
-            (x, y_pieces),
-            pieces=pieces,
-            width=width,
-            T=call.tl_dtype["T"],
-        )
-        ragged = call.is_ragged(batch, pieces, y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(
-            _reduce_max_int_forward_join, tiling, (y_pieces, y), T=call.tl_dtype["T"], RAGGED=ragged
-        )
-    return (y,)
 
 
 def _forward(call, save, x):
@@ -881,30 +635,26 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_unrounded = call.scratch(batch) if save else None
-    y_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    y_unrounded = call.scratch(batch) if save else None
+    y_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_max_forward, tiling, (x, y, y_unrounded))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_max_forward_wide, tiling, (x, y, y_unrounded))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_max_forward_wide, tiling, (x, y, y_unrounded, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(_reduce_max_forward_pieces, tiling, (x, y_pieces), pieces=pieces, width=width)
+        call.launch(_reduce_max_forward_wide, tiling, (x, None, None, y_pieces), SPLITS=True)
         ragged = call.is_ragged(batch, pieces, y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(_reduce_max_forward_join, tiling, (y_pieces, y, y_unrounded), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_max_forward_join, tiling, (y_pieces, y, y_unrounded))
     return y, y_unrounded
 
 
@@ -921,39 +671,32 @@ def _vjp(call, wanted, x, y_unrounded, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    ties_sum_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    ties_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_max_vjp, tiling, (x, grad_y, y_unrounded, grad_x))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_max_vjp_wide, tiling, (x, grad_y, y_unrounded, grad_x))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_max_vjp_wide, tiling, (x, grad_y, y_unrounded, None, grad_x, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_max_vjp_pieces,
+            _reduce_max_vjp_wide,
             tiling,
-            (x, y_unrounded, ties_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, y_unrounded, None, None, ties_sum_pieces),
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_max_vjp_join,
+            _reduce_max_vjp_wide,
             tiling,
-            (x, grad_y, y_unrounded, ties_sum_pieces, grad_x),
-            pieces=pieces,
-            width=width,
+            (x, grad_y, y_unrounded, ties_sum_pieces, grad_x, None),
+            JOINS=True,
         )
     return (grad_x,)
 
@@ -973,6 +716,74 @@ def _jvp(call, x, tangent_x):
         tiling = _loop_tiling(batch, N, accumulators=3, tall=call.is_crossed)
         call.launch(_reduce_max_jvp_wide, tiling, (x, tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
+    )
+    y_sum_pieces = call.scratch(batch * pieces) if is_split else None
+    precise = call.is_precise("T")
+    if N <= 8192 and not call.is_crossed:
+        tiling = _row_tiling(batch, N)
+        call.launch(_reduce_max_bool_forward, tiling, (x, y))
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
+        tiling = _loop_tiling(
+            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
+        )
+        call.launch(_reduce_max_bool_forward_wide, tiling, (x, y, None))
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(_reduce_max_bool_forward_wide, tiling, (x, None, y_sum_pieces), SPLITS=True)
+        ragged = call.is_ragged(batch, pieces, y_sum_pieces)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_max_bool_forward_join, tiling, (y_sum_pieces, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
+    )
+    y_pieces = call.scratch(batch * pieces, "T") if is_split else None
+    precise = call.is_precise("T")
+    if N <= 8192 and not call.is_crossed:
+        tiling = _row_tiling(batch, N)
+        call.launch(_reduce_max_int_forward, tiling, (x, y), T=call.tl_dtype["T"])
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
+        tiling = _loop_tiling(
+            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
+        )
+        call.launch(_reduce_max_int_forward_wide, tiling, (x, y, None), T=call.tl_dtype["T"])
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _reduce_max_int_forward_wide,
+            tiling,
+            (x, None, y_pieces),
+            SPLITS=True,
+            T=call.tl_dtype["T"],
+        )
+        ragged = call.is_ragged(batch, pieces, y_pieces)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_max_int_forward_join, tiling, (y_pieces, y), T=call.tl_dtype["T"])
+    return (y,)
 
 
 def _declare():
@@ -999,8 +810,6 @@ def _declare():
             ),
         },
         overloads={
-            ("bool",): _Overload(_forward_bool, constant=("x", "y")),
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(
                 _forward,
                 _vjp,
@@ -1008,6 +817,8 @@ def _declare():
                 statistics={"y_unrounded": ("real", "...")},
                 saved=("x", "y_unrounded"),
             ),
+            ("bool",): _Overload(_forward_bool, constant=("x", "y")),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
         },
         params={"axes": "axes", "keepdims": "bool"},
         chosen={"axes": "N"},

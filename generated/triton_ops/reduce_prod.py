@@ -23,6 +23,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _last,
     _load,
@@ -33,10 +34,10 @@ from ._runtime import (
     _parts,
     _pieces_tiling,
     _row_tiling,
+    _rows,
     _scan_tiling,
     _tile,
     _tile_start,
-    _within,
 )
 
 
@@ -53,33 +54,6 @@ def reduce_prod_vjp(inputs, cotangents, *, axes=None, keepdims=False, wrt=None):
 def reduce_prod_jvp(inputs, tangents, *, axes=None, keepdims=False):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents, axes, keepdims)
-
-
-@triton.jit
-def _reduce_prod_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_offset = _offset(col, N_axes, x_strides[1])
-    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
-
-    y = tl.reduce(tl.where(col_inside, x, 1), 1, _prod_of_ints, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(T), row_inside)
 
 
 @triton.jit
@@ -110,8 +84,30 @@ def _reduce_prod_forward(
 
 
 @triton.jit
-def _prod_of_ints(a, b):
-    return a * b
+def _reduce_prod_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_offset = _offset(col, N_axes, x_strides[1])
+    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
+
+    y = tl.reduce(tl.where(col_inside, x, 1), 1, _prod_of_ints, keep_dims=True)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y.to(T), row_inside)
 
 
 @triton.jit
@@ -122,6 +118,11 @@ def _prod_of_floats(a, b):
 @triton.jit
 def _multiply_exclusive_of_float(a0, a1, b0, b1):
     return a0 * b0, a0 * b1
+
+
+@triton.jit
+def _prod_of_ints(a, b):
+    return a * b
 
 
 @triton.jit
@@ -149,182 +150,50 @@ def _multiply_complex_exclusive_of_float(a0, a1, a2, a3, b0, b1, b2, b3):
     return a0 * b0 - a1 * b1, a0 * b1 + a1 * b0, a0 * b2 - a1 * b3, a0 * b3 + a1 * b2
 
 
-@triton.jit
-def _reduce_prod_int_forward_wide(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.full((ROWS, COLS), 1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
-        lane_y = tl.where(col_inside, lane_y * x, lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(T), row_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_int_forward_pieces(
-    x_ptr,
-    y_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_y = tl.full((ROWS, COLS), 1, tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
-        lane_y = tl.where(col_inside, lane_y * x, lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
-
-
-@triton.jit
-def _reduce_prod_int_forward_join(
-    y_pieces_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    cols,
-    T: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.full((ROWS, COLS), 1, tl.int64)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
-        lane_y = tl.where(col_inside, lane_y * y_pieces, lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(T), row_inside)
-
-
-@triton.jit
 def _reduce_prod_forward_wide(
     x_ptr,
     y_ptr,
+    y_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.full((ROWS, COLS), 1.0, COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        lane_y = tl.where(col_inside, lane_y * x, lane_y)
-        first_col += COLS
-
-    y = tl.reduce(lane_y, 1, _prod_of_floats, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_forward_pieces(
-    x_ptr,
-    y_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_y = tl.full((ROWS, COLS), 1.0, COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y = tl.where(col_inside, lane_y * x, lane_y)
         first_col += COLS
 
     y = tl.reduce(lane_y, 1, _prod_of_floats, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
 
 
 @triton.jit
@@ -342,14 +211,12 @@ def _reduce_prod_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.full((ROWS, COLS), 1.0, COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y = tl.where(col_inside, lane_y * y_pieces, lane_y)
@@ -360,31 +227,67 @@ def _reduce_prod_forward_join(
     tl.store(y_ptr + y_row, y, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_prod_vjp_before_scan(
     x_ptr,
+    before_scan_pieces_ptr,
+    before_scan_pieces_2_ptr,
     before_scan_ptr,
+    before_scan_piece_ptr,
+    before_scan_piece_2_ptr,
     x_strides,
     batch_axes,
     N_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < piece:
+            col, col_inside = _columns(first_col, piece, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            before_scan_pieces = tl.load(before_scan_pieces_ptr + offset, inside)
+            before_scan_pieces_2 = tl.load(before_scan_pieces_2_ptr + offset, inside)
+            v0_past = tl.where(col_inside, before_scan_pieces, 1.0)
+            before_scan_past = tl.where(col_inside, before_scan_pieces_2, 1.0)
+            v0_past, before_scan_past = tl.associative_scan(
+                (v0_past, before_scan_past), 1, _multiply_exclusive_of_float, False
+            )
+            v0_past, before_scan_past = _multiply_exclusive_of_float(
+                v0_so_far, before_scan_so_far, v0_past, before_scan_past
+            )
+            v0_so_far = _last(v0_past, COLS, False)
+            before_scan_so_far = _last(before_scan_past, COLS, False)
+            first_col += COLS
+
+    first_piece = piece * width if SPLITS or JOINS else 0
+    if SPLITS or JOINS:
+        next_piece = piece + 1
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    first_col = tl.cast(first_piece, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
@@ -398,131 +301,26 @@ def _reduce_prod_vjp_before_scan(
         )
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
+        if not SPLITS:
+            tl.store(before_scan_ptr + row * N + col, before_scan, inside)
         first_col += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(before_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(before_scan_piece_2_ptr + piece_offset, before_scan_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_vjp_before_scan_pieces(
-    x_ptr,
-    before_scan_pieces_ptr,
-    before_scan_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        scan = tl.where(col_inside, x, 1.0)
-        v1 = _tile(1.0, COMPUTE, ROWS, COLS)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _multiply_exclusive_of_float, False)
-        scan, v1 = _multiply_exclusive_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, False)
-        v1_so_far = _last(v1, COLS, False)
-        first_col += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(before_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(before_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_vjp_before_scan_join(
-    x_ptr,
-    before_scan_pieces_ptr,
-    before_scan_pieces_2_ptr,
-    before_scan_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < piece:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        before_scan_pieces = tl.load(before_scan_pieces_ptr + offset, inside)
-        before_scan_pieces_2 = tl.load(before_scan_pieces_2_ptr + offset, inside)
-        v0_past = tl.where(col_inside, before_scan_pieces, 1.0)
-        before_scan_past = tl.where(col_inside, before_scan_pieces_2, 1.0)
-        v0_past, before_scan_past = tl.associative_scan(
-            (v0_past, before_scan_past), 1, _multiply_exclusive_of_float, False
-        )
-        v0_past, before_scan_past = _multiply_exclusive_of_float(
-            v0_so_far, before_scan_so_far, v0_past, before_scan_past
-        )
-        v0_so_far = _last(v0_past, COLS, False)
-        before_scan_so_far = _last(before_scan_past, COLS, False)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        v0 = tl.where(col_inside, x, 1.0)
-        before_scan = _tile(1.0, COMPUTE, ROWS, COLS)
-        v0, before_scan = tl.associative_scan(
-            (v0, before_scan), 1, _multiply_exclusive_of_float, False
-        )
-        v0, before_scan = _multiply_exclusive_of_float(
-            v0_so_far, before_scan_so_far, v0, before_scan
-        )
-        v0_so_far = _last(v0, COLS, False)
-        before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
-        first_col += COLS
-
-
-@triton.jit
 def _reduce_prod_grad_x_scan(
     x_ptr,
     grad_y_ptr,
     before_scan_ptr,
+    after_scan_pieces_ptr,
+    after_scan_pieces_2_ptr,
     grad_x_ptr,
+    after_scan_piece_ptr,
+    after_scan_piece_2_ptr,
     x_strides,
     grad_y_strides,
     grad_x_strides,
@@ -530,26 +328,59 @@ def _reduce_prod_grad_x_scan(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     after_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        done = next_piece
+        while done < pieces:
+            first_col = _tile_start(done, next_piece, pieces, COLS, True)
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            after_scan_pieces = tl.load(after_scan_pieces_ptr + offset, inside)
+            after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + offset, inside)
+            v0_past = tl.where(col_inside, after_scan_pieces, 1.0)
+            after_scan_past = tl.where(col_inside, after_scan_pieces_2, 1.0)
+            v0_past, after_scan_past = tl.associative_scan(
+                (v0_past, after_scan_past), 1, _multiply_exclusive_of_float, True
+            )
+            v0_past, after_scan_past = _multiply_exclusive_of_float(
+                v0_so_far, after_scan_so_far, v0_past, after_scan_past
+            )
+            v0_so_far = _last(v0_past, COLS, True)
+            after_scan_so_far = _last(after_scan_past, COLS, True)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+        grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, True)
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
@@ -561,333 +392,86 @@ def _reduce_prod_grad_x_scan(
         v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
         v0_so_far = _last(v0, COLS, True)
         after_scan_so_far = _last(after_scan, COLS, True)
-        before_scan = tl.load(before_scan_ptr + row * N + col, inside)
-        before_difference = col - 1
-        in_range = (before_difference >= 0) & (before_difference < N)
-        before = tl.where(in_range, before_scan, 1.0)
-        offset = col + 1
-        after = tl.where((offset >= 0) & (offset < N), after_scan, 1.0)
-        grad_x = grad_y * (before * after)
-        grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
+        if not SPLITS:
+            before_scan = tl.load(before_scan_ptr + row * N + col, inside)
+            before_difference = col - 1
+            in_range = (before_difference >= 0) & (before_difference < N)
+            before = tl.where(in_range, before_scan, 1.0)
+            offset = col + 1
+            after = tl.where((offset >= 0) & (offset < N), after_scan, 1.0)
+            grad_x = grad_y * (before * after)
+            grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
+            tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
         done += COLS
+
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(after_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(after_scan_piece_2_ptr + piece_offset, after_scan_so_far, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_vjp_after_scan_pieces(
-    x_ptr,
-    after_scan_pieces_ptr,
-    after_scan_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        scan = tl.where(col_inside, x, 1.0)
-        v1 = _tile(1.0, COMPUTE, ROWS, COLS)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _multiply_exclusive_of_float, True)
-        scan, v1 = _multiply_exclusive_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, True)
-        v1_so_far = _last(v1, COLS, True)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(after_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(after_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_grad_x_join(
-    x_ptr,
-    grad_y_ptr,
-    before_scan_ptr,
-    after_scan_pieces_ptr,
-    after_scan_pieces_2_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    after_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    first_piece = piece + 1
-    done = first_piece
-    while done < pieces:
-        first_col = _tile_start(done, first_piece, pieces, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        after_scan_pieces = tl.load(after_scan_pieces_ptr + offset, inside)
-        after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + offset, inside)
-        v0_past = tl.where(col_inside, after_scan_pieces, 1.0)
-        after_scan_past = tl.where(col_inside, after_scan_pieces_2, 1.0)
-        v0_past, after_scan_past = tl.associative_scan(
-            (v0_past, after_scan_past), 1, _multiply_exclusive_of_float, True
-        )
-        v0_past, after_scan_past = _multiply_exclusive_of_float(
-            v0_so_far, after_scan_so_far, v0_past, after_scan_past
-        )
-        v0_so_far = _last(v0_past, COLS, True)
-        after_scan_so_far = _last(after_scan_past, COLS, True)
-        done += COLS
-
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        v0 = tl.where(col_inside, x, 1.0)
-        after_scan = _tile(1.0, COMPUTE, ROWS, COLS)
-        v0, after_scan = tl.associative_scan(
-            (v0, after_scan), 1, _multiply_exclusive_of_float, True
-        )
-        v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
-        v0_so_far = _last(v0, COLS, True)
-        after_scan_so_far = _last(after_scan, COLS, True)
-        before_scan = tl.load(before_scan_ptr + row * N + col, inside)
-        before_difference = col - 1
-        in_range = (before_difference >= 0) & (before_difference < N)
-        before = tl.where(in_range, before_scan, 1.0)
-        offset = col + 1
-        after = tl.where((offset >= 0) & (offset < N), after_scan, 1.0)
-        grad_x = grad_y * (before * after)
-        grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
-        tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
-        done += COLS
-
-
-@triton.jit
-def _reduce_prod_jvp_before_scan(
-    x_ptr,
-    before_scan_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        v0 = tl.where(col_inside, x, 1.0)
-        before_scan = _tile(1.0, COMPUTE, ROWS, COLS)
-        v0, before_scan = tl.associative_scan(
-            (v0, before_scan), 1, _multiply_exclusive_of_float, False
-        )
-        v0, before_scan = _multiply_exclusive_of_float(
-            v0_so_far, before_scan_so_far, v0, before_scan
-        )
-        v0_so_far = _last(v0, COLS, False)
-        before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_before_scan_pieces(
-    x_ptr,
-    before_scan_pieces_ptr,
-    before_scan_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        scan = tl.where(col_inside, x, 1.0)
-        v1 = _tile(1.0, COMPUTE, ROWS, COLS)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _multiply_exclusive_of_float, False)
-        scan, v1 = _multiply_exclusive_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, False)
-        v1_so_far = _last(v1, COLS, False)
-        first_col += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(before_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(before_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_before_scan_join(
-    x_ptr,
-    before_scan_pieces_ptr,
-    before_scan_pieces_2_ptr,
-    before_scan_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < piece:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        before_scan_pieces = tl.load(before_scan_pieces_ptr + offset, inside)
-        before_scan_pieces_2 = tl.load(before_scan_pieces_2_ptr + offset, inside)
-        v0_past = tl.where(col_inside, before_scan_pieces, 1.0)
-        before_scan_past = tl.where(col_inside, before_scan_pieces_2, 1.0)
-        v0_past, before_scan_past = tl.associative_scan(
-            (v0_past, before_scan_past), 1, _multiply_exclusive_of_float, False
-        )
-        v0_past, before_scan_past = _multiply_exclusive_of_float(
-            v0_so_far, before_scan_so_far, v0_past, before_scan_past
-        )
-        v0_so_far = _last(v0_past, COLS, False)
-        before_scan_so_far = _last(before_scan_past, COLS, False)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        v0 = tl.where(col_inside, x, 1.0)
-        before_scan = _tile(1.0, COMPUTE, ROWS, COLS)
-        v0, before_scan = tl.associative_scan(
-            (v0, before_scan), 1, _multiply_exclusive_of_float, False
-        )
-        v0, before_scan = _multiply_exclusive_of_float(
-            v0_so_far, before_scan_so_far, v0, before_scan
-        )
-        v0_so_far = _last(v0, COLS, False)
-        before_scan_so_far = _last(before_scan, COLS, False)
-        tl.store(before_scan_ptr + row * N + col, before_scan, inside)
-        first_col += COLS
-
-
-@triton.jit
 def _reduce_prod_jvp_after_scan(
     x_ptr,
+    after_scan_pieces_ptr,
+    after_scan_pieces_2_ptr,
     after_scan_ptr,
+    after_scan_piece_ptr,
+    after_scan_piece_2_ptr,
     x_strides,
     batch_axes,
     N_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     after_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        done = next_piece
+        while done < pieces:
+            first_col = _tile_start(done, next_piece, pieces, COLS, True)
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            after_scan_pieces = tl.load(after_scan_pieces_ptr + offset, inside)
+            after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + offset, inside)
+            v0_past = tl.where(col_inside, after_scan_pieces, 1.0)
+            after_scan_past = tl.where(col_inside, after_scan_pieces_2, 1.0)
+            v0_past, after_scan_past = tl.associative_scan(
+                (v0_past, after_scan_past), 1, _multiply_exclusive_of_float, True
+            )
+            v0_past, after_scan_past = _multiply_exclusive_of_float(
+                v0_so_far, after_scan_so_far, v0_past, after_scan_past
+            )
+            v0_so_far = _last(v0_past, COLS, True)
+            after_scan_so_far = _last(after_scan_past, COLS, True)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, True)
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         inside = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
@@ -899,125 +483,14 @@ def _reduce_prod_jvp_after_scan(
         v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
         v0_so_far = _last(v0, COLS, True)
         after_scan_so_far = _last(after_scan, COLS, True)
-        tl.store(after_scan_ptr + row * N + col, after_scan, inside)
+        if not SPLITS:
+            tl.store(after_scan_ptr + row * N + col, after_scan, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_after_scan_pieces(
-    x_ptr,
-    after_scan_pieces_ptr,
-    after_scan_pieces_2_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        scan = tl.where(col_inside, x, 1.0)
-        v1 = _tile(1.0, COMPUTE, ROWS, COLS)
-        scan, v1 = tl.associative_scan((scan, v1), 1, _multiply_exclusive_of_float, True)
-        scan, v1 = _multiply_exclusive_of_float(scan_so_far, v1_so_far, scan, v1)
-        scan_so_far = _last(scan, COLS, True)
-        v1_so_far = _last(v1, COLS, True)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(after_scan_pieces_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(after_scan_pieces_2_ptr + row_offset, v1_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_jvp_after_scan_join(
-    x_ptr,
-    after_scan_pieces_ptr,
-    after_scan_pieces_2_ptr,
-    after_scan_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    after_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    first_piece = piece + 1
-    done = first_piece
-    while done < pieces:
-        first_col = _tile_start(done, first_piece, pieces, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        after_scan_pieces = tl.load(after_scan_pieces_ptr + offset, inside)
-        after_scan_pieces_2 = tl.load(after_scan_pieces_2_ptr + offset, inside)
-        v0_past = tl.where(col_inside, after_scan_pieces, 1.0)
-        after_scan_past = tl.where(col_inside, after_scan_pieces_2, 1.0)
-        v0_past, after_scan_past = tl.associative_scan(
-            (v0_past, after_scan_past), 1, _multiply_exclusive_of_float, True
-        )
-        v0_past, after_scan_past = _multiply_exclusive_of_float(
-            v0_so_far, after_scan_so_far, v0_past, after_scan_past
-        )
-        v0_so_far = _last(v0_past, COLS, True)
-        after_scan_so_far = _last(after_scan_past, COLS, True)
-        done += COLS
-
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        v0 = tl.where(col_inside, x, 1.0)
-        after_scan = _tile(1.0, COMPUTE, ROWS, COLS)
-        v0, after_scan = tl.associative_scan(
-            (v0, after_scan), 1, _multiply_exclusive_of_float, True
-        )
-        v0, after_scan = _multiply_exclusive_of_float(v0_so_far, after_scan_so_far, v0, after_scan)
-        v0_so_far = _last(v0, COLS, True)
-        after_scan_so_far = _last(after_scan, COLS, True)
-        tl.store(after_scan_ptr + row * N + col, after_scan, inside)
-        done += COLS
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(after_scan_piece_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(after_scan_piece_2_ptr + piece_offset, after_scan_so_far, row_inside)
 
 
 @triton.jit
@@ -1058,83 +531,41 @@ def _reduce_prod_jvp(
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_prod_jvp_wide(
     tangent_x_ptr,
     before_scan_ptr,
     after_scan_ptr,
     tangent_y_ptr,
+    tangent_y_pieces_ptr,
     tangent_x_strides,
     tangent_y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
-        inside = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
-        offset = row * N + col
-        before_scan = tl.load(before_scan_ptr + offset, inside)
-        after_scan = tl.load(after_scan_ptr + offset, inside)
-        before_difference = col - 1
-        in_range = (before_difference >= 0) & (before_difference < N)
-        before = tl.where(in_range, before_scan, 1.0)
-        after_offset = col + 1
-        after = tl.where((after_offset >= 0) & (after_offset < N), after_scan, 1.0)
-        lane_tangent_y += tl.where(col_inside, tangent_x * (before * after), 0.0)
-        first_col += COLS
-
-    tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_tangent_y_pieces(
-    tangent_x_ptr,
-    before_scan_ptr,
-    after_scan_ptr,
-    tangent_y_pieces_ptr,
-    tangent_x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
-    width_3,
+    width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_3
-    piece_end = tl.minimum(piece_start + width_3, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
         inside = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
@@ -1150,11 +581,15 @@ def _reduce_prod_tangent_y_pieces(
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    if SPLITS:
+        tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    else:
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+        tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
 
 @triton.jit
-def _reduce_prod_tangent_y_join(
+def _reduce_prod_jvp_join(
     tangent_y_pieces_ptr,
     tangent_y_ptr,
     tangent_y_strides,
@@ -1168,14 +603,12 @@ def _reduce_prod_tangent_y_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, inside, span)
@@ -1185,6 +618,83 @@ def _reduce_prod_tangent_y_join(
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _reduce_prod_int_forward_wide(
+    x_ptr,
+    y_ptr,
+    y_pieces_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_y = tl.full((ROWS, COLS), 1, tl.int64)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
+        lane_y = tl.where(col_inside, lane_y * x, lane_y)
+        first_col += COLS
+
+    y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y.to(T), row_inside)
+
+
+@triton.jit
+def _reduce_prod_int_forward_join(
+    y_pieces_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    T: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_y = tl.full((ROWS, COLS), 1, tl.int64)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
+        lane_y = tl.where(col_inside, lane_y * y_pieces, lane_y)
+        first_col += COLS
+
+    y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y.to(T), row_inside)
 
 
 @triton.jit
@@ -1205,16 +715,14 @@ def _reduce_prod_complex_forward_scan(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     y_real_total_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
         inside = row_inside & col_inside
@@ -1246,196 +754,182 @@ def _reduce_prod_complex_forward_scan(
     tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_prod_complex_grad_x_real_scan(
-    grad_x_real_scan_ptr,
-    grad_x_real_scan_2_ptr,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """A tile at a time, each scanned and joined with all that came before it."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    value_difference = tl.cast(N, tl.int64) - 1
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        value_choice = tl.where(col_inside, tl.where(col == value_difference, 1.0, 0.0), 0.0)
-        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, True)
-        grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_real_scan_2 = tl.associative_scan(
-            (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, True
-        )
-        v0, grad_x_real_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_real_scan_so_far_2, v0, grad_x_real_scan_2
-        )
-        v0_so_far = _last(v0, COLS, True)
-        grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, True)
-        inside = row_inside & col_inside
-        tl.store(
-            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
-        )
-        tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
-        )
-        done += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_grad_x_real_scan_pieces(
-    grad_x_real_scan_pieces_ptr,
-    grad_x_real_scan_pieces_2_ptr,
-    grad_x_real_scan_pieces_3_ptr,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    value_difference = tl.cast(N, tl.int64) - 1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        value_choice = tl.where(col_inside, tl.where(col == value_difference, 1.0, 0.0), 0.0)
-        scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        scan = tl.associative_scan(scan, 1, _add_of_float, True)
-        scan = _add_of_float(scan_so_far, scan)
-        scan_so_far = _last(scan, COLS, True)
-        scan_2 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        v1 = _tile(0.0, COMPUTE, ROWS, COLS)
-        scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _add_exclusive_of_float, True)
-        scan_2, v1 = _add_exclusive_of_float(scan_so_far_2, v1_so_far, scan_2, v1)
-        scan_so_far_2 = _last(scan_2, COLS, True)
-        v1_so_far = _last(v1, COLS, True)
-        done += COLS
-
-    tl.store(
-        tl.broadcast_to(grad_x_real_scan_pieces_ptr + piece, (ROWS, 1)), scan_so_far, row_inside
-    )
-    tl.store(
-        tl.broadcast_to(grad_x_real_scan_pieces_2_ptr + piece, (ROWS, 1)), scan_so_far_2, row_inside
-    )
-    tl.store(
-        tl.broadcast_to(grad_x_real_scan_pieces_3_ptr + piece, (ROWS, 1)), v1_so_far, row_inside
-    )
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_grad_x_real_scan_join(
     grad_x_real_scan_pieces_ptr,
     grad_x_real_scan_pieces_2_ptr,
     grad_x_real_scan_pieces_3_ptr,
     grad_x_real_scan_ptr,
     grad_x_real_scan_2_ptr,
+    grad_x_real_scan_piece_ptr,
+    grad_x_real_scan_piece_2_ptr,
+    grad_x_real_scan_piece_3_ptr,
     rows,
     N,
     pieces,
     width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    _, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = piece + 1
-    done = first_piece
-    while done < pieces:
-        first_col = _tile_start(done, first_piece, pieces, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + col, col_inside)
-        grad_x_real_scan_past = _tile(
-            tl.where(col_inside, grad_x_real_scan_pieces, 0.0), COMPUTE, ROWS, COLS
-        )
-        grad_x_real_scan_past = tl.associative_scan(grad_x_real_scan_past, 1, _add_of_float, True)
-        grad_x_real_scan_past = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_past)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, True)
-        grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + col, col_inside)
-        grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + col, col_inside)
-        v0_past = _tile(tl.where(col_inside, grad_x_real_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS)
-        grad_x_real_scan_past_2 = _tile(
-            tl.where(col_inside, grad_x_real_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
-        )
-        v0_past, grad_x_real_scan_past_2 = tl.associative_scan(
-            (v0_past, grad_x_real_scan_past_2), 1, _add_exclusive_of_float, True
-        )
-        v0_past, grad_x_real_scan_past_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_real_scan_so_far_2, v0_past, grad_x_real_scan_past_2
-        )
-        v0_so_far = _last(v0_past, COLS, True)
-        grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_past_2, COLS, True)
-        done += COLS
+    next_piece = piece + 1
+    if JOINS:
+        done = next_piece
+        while done < pieces:
+            first_col = _tile_start(done, next_piece, pieces, COLS, True)
+            col, col_inside = _columns(first_col, pieces, COLS)
+            grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + col, col_inside)
+            grad_x_real_scan_past = _tile(
+                tl.where(col_inside, grad_x_real_scan_pieces, 0.0), COMPUTE, ROWS, COLS
+            )
+            grad_x_real_scan_past = tl.associative_scan(
+                grad_x_real_scan_past, 1, _add_of_float, True
+            )
+            grad_x_real_scan_past = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_past)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, True)
+            grad_x_real_scan_pieces_2 = tl.load(grad_x_real_scan_pieces_2_ptr + col, col_inside)
+            grad_x_real_scan_pieces_3 = tl.load(grad_x_real_scan_pieces_3_ptr + col, col_inside)
+            v0_past = _tile(
+                tl.where(col_inside, grad_x_real_scan_pieces_2, 0.0), COMPUTE, ROWS, COLS
+            )
+            grad_x_real_scan_past_2 = _tile(
+                tl.where(col_inside, grad_x_real_scan_pieces_3, 0.0), COMPUTE, ROWS, COLS
+            )
+            v0_past, grad_x_real_scan_past_2 = tl.associative_scan(
+                (v0_past, grad_x_real_scan_past_2), 1, _add_exclusive_of_float, True
+            )
+            v0_past, grad_x_real_scan_past_2 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_past, grad_x_real_scan_past_2
+            )
+            v0_so_far = _last(v0_past, COLS, True)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_past_2, COLS, True)
+            done += COLS
 
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    value_difference = tl.cast(N, tl.int64) - 1
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        value_choice = tl.where(col_inside, tl.where(col == value_difference, 1.0, 0.0), 0.0)
-        grad_x_real_scan = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, True)
-        grad_x_real_scan = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
-        v0 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
-        grad_x_real_scan_2 = _tile(0.0, COMPUTE, ROWS, COLS)
-        v0, grad_x_real_scan_2 = tl.associative_scan(
-            (v0, grad_x_real_scan_2), 1, _add_exclusive_of_float, True
-        )
-        v0, grad_x_real_scan_2 = _add_exclusive_of_float(
-            v0_so_far, grad_x_real_scan_so_far_2, v0, grad_x_real_scan_2
-        )
-        v0_so_far = _last(v0, COLS, True)
-        grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_2, COLS, True)
-        inside = row_inside & col_inside
+    start = piece * width
+    end = tl.minimum(next_piece * width, N)
+    if JOINS:
+        value_difference = tl.cast(N, tl.int64) - 1
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, True)
+            col, col_inside = _columns(first_col, end, COLS)
+            value_choice = tl.where(col_inside, tl.where(col == value_difference, 1.0, 0.0), 0.0)
+            grad_x_real_scan_5 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_5 = tl.associative_scan(grad_x_real_scan_5, 1, _add_of_float, True)
+            grad_x_real_scan_5 = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_5)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_5, COLS, True)
+            v0_3 = _tile(tl.cast(value_choice, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_real_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_real_scan_6), 1, _add_exclusive_of_float, True
+            )
+            v0_3, grad_x_real_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_3, grad_x_real_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, True)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_6, COLS, True)
+            inside = row_inside & col_inside
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_5,
+                inside,
+            )
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_6,
+                inside,
+            )
+            done += COLS
+
+    if SPLITS:
+        value_difference_2 = tl.cast(N, tl.int64) - 1
+        done = start
+        while done < end:
+            first_col = _tile_start(done, start, end, COLS, True)
+            col, col_inside = _columns(first_col, end, COLS)
+            one_masked = tl.where(col == value_difference_2, 1.0, 0.0)
+            one_padded = tl.where(col_inside, one_masked, 0.0)
+            grad_x_real_scan_5 = _tile(tl.cast(one_padded, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_5 = tl.associative_scan(grad_x_real_scan_5, 1, _add_of_float, True)
+            grad_x_real_scan_5 = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_5)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_5, COLS, True)
+            v0_3 = _tile(tl.cast(one_padded, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_real_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_real_scan_6), 1, _add_exclusive_of_float, True
+            )
+            v0_3, grad_x_real_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_3, grad_x_real_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, True)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_6, COLS, True)
+            done += COLS
+
+    if SPLITS:
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)), grad_x_real_scan, inside
+            tl.broadcast_to(grad_x_real_scan_piece_ptr + piece, (ROWS, 1)),
+            grad_x_real_scan_so_far,
+            row_inside,
         )
         tl.store(
-            tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)), grad_x_real_scan_2, inside
+            tl.broadcast_to(grad_x_real_scan_piece_2_ptr + piece, (ROWS, 1)), v0_so_far, row_inside
         )
-        done += COLS
+        tl.store(
+            tl.broadcast_to(grad_x_real_scan_piece_3_ptr + piece, (ROWS, 1)),
+            grad_x_real_scan_so_far_2,
+            row_inside,
+        )
+    if not SPLITS and not JOINS:
+        value_difference_3 = tl.cast(N, tl.int64) - 1
+        done = tl.zeros((), tl.int64)
+        while done < N:
+            first_col = _tile_start(done, 0, N, COLS, True)
+            col, col_inside = _columns(first_col, N, COLS)
+            one_masked = tl.where(col == value_difference_3, 1.0, 0.0)
+            one_padded = tl.where(col_inside, one_masked, 0.0)
+            grad_x_real_scan_5 = _tile(tl.cast(one_padded, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_5 = tl.associative_scan(grad_x_real_scan_5, 1, _add_of_float, True)
+            grad_x_real_scan_5 = _add_of_float(grad_x_real_scan_so_far, grad_x_real_scan_5)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_5, COLS, True)
+            v0_3 = _tile(tl.cast(one_padded, COMPUTE), COMPUTE, ROWS, COLS)
+            grad_x_real_scan_6 = _tile(0.0, COMPUTE, ROWS, COLS)
+            v0_3, grad_x_real_scan_6 = tl.associative_scan(
+                (v0_3, grad_x_real_scan_6), 1, _add_exclusive_of_float, True
+            )
+            v0_3, grad_x_real_scan_6 = _add_exclusive_of_float(
+                v0_so_far, grad_x_real_scan_so_far_2, v0_3, grad_x_real_scan_6
+            )
+            v0_so_far = _last(v0_3, COLS, True)
+            grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_6, COLS, True)
+            inside = row_inside & col_inside
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_5,
+                inside,
+            )
+            tl.store(
+                tl.broadcast_to(grad_x_real_scan_2_ptr + col, (ROWS, COLS)),
+                grad_x_real_scan_6,
+                inside,
+            )
+            done += COLS
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_prod_complex_grad_x_scan(
     x_ptr,
     grad_y_ptr,
@@ -1443,7 +937,15 @@ def _reduce_prod_complex_grad_x_scan(
     y_imag_scan_ptr,
     grad_x_real_scan_ptr,
     grad_x_real_scan_2_ptr,
+    grad_x_real_scan_pieces_4_ptr,
+    grad_x_real_scan_pieces_5_ptr,
+    grad_x_real_scan_pieces_6_ptr,
+    grad_x_real_scan_pieces_7_ptr,
     grad_x_ptr,
+    grad_x_real_scan_piece_4_ptr,
+    grad_x_real_scan_piece_5_ptr,
+    grad_x_real_scan_piece_6_ptr,
+    grad_x_real_scan_piece_7_ptr,
     x_strides,
     grad_y_strides,
     grad_x_strides,
@@ -1451,32 +953,81 @@ def _reduce_prod_complex_grad_x_scan(
     N_axes,
     rows,
     N,
+    pieces,
+    width,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """A tile at a time, each scanned and joined with all that came before it."""
+    """A tile at a time, each scanned and joined with all that came before it.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins the earlier pieces' totals, then scans its own.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    next_piece = piece + 1
+    row_offset = row * pieces
+    if JOINS:
+        done = next_piece
+        while done < pieces:
+            first_col = _tile_start(done, next_piece, pieces, COLS, True)
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
+            grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + offset, inside)
+            grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + offset, inside)
+            grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + offset, inside)
+            v0_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 1.0)
+            v1_past = tl.where(col_inside, grad_x_real_scan_pieces_5, 0.0)
+            grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_6, 0.0)
+            v3_past = tl.where(col_inside, grad_x_real_scan_pieces_7, 0.0)
+            v0_past, v1_past, grad_x_real_scan_past, v3_past = tl.associative_scan(
+                (v0_past, v1_past, grad_x_real_scan_past, v3_past),
+                1,
+                _affine_complex_of_float,
+                True,
+            )
+            v0_past, v1_past, grad_x_real_scan_past, v3_past = _affine_complex_of_float(
+                v0_so_far,
+                v1_so_far,
+                grad_x_real_scan_so_far,
+                v3_so_far,
+                v0_past,
+                v1_past,
+                grad_x_real_scan_past,
+                v3_past,
+            )
+            v0_so_far = _last(v0_past, COLS, True)
+            v1_so_far = _last(v1_past, COLS, True)
+            grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, True)
+            v3_so_far = _last(v3_past, COLS, True)
+            done += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum(next_piece * width, N) if SPLITS or JOINS else N
     value_difference = tl.cast(N, tl.int64) - 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_row_2 = grad_y_row * 2
     grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
     grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
-    N_above_zero = tl.cast(N, tl.int64) > 0
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = tl.zeros((), tl.int64)
-    while done < N:
-        first_col = _tile_start(done, 0, N, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+    if not SPLITS:
+        N_above_zero = tl.cast(N, tl.int64) > 0
+        grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
+    done = tl.cast(start, tl.int64)
+    while done < end:
+        first_col = _tile_start(done, start, end, COLS, True)
+        col, col_inside = _columns(first_col, end, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         offset = col + 1
         x_offset = _offset(offset, N_axes, x_strides[1])
@@ -1507,255 +1058,36 @@ def _reduce_prod_complex_grad_x_scan(
         v1_so_far = _last(v1, COLS, True)
         grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
         v3_so_far = _last(v3, COLS, True)
-        grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        y_real_scan_difference = col - 1
-        y_real_scan_offset = row * N + y_real_scan_difference
-        y_real_scan_in_range = (y_real_scan_difference >= 0) & (y_real_scan_difference < N)
-        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + y_real_scan_offset, y_real_scan_mask)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + y_real_scan_offset, y_real_scan_mask)
-        grad_x_real_mask = tl.where(N_above_zero, grad_x_real_scan_3 > 0.0, False)
-        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
-        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
-        grad_x_real_sum = (
-            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
-        )
-        grad_x_real = tl.where(grad_x_real_mask, grad_x_real_sum, 0.0)
-        grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
-        grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2
-        inside = row_inside & col_inside
-        tl.store(grad_x_ptr + grad_x_offset_2, grad_x_real, inside)
-        grad_x_imag_difference = (
-            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
-        )
-        grad_x_imag = tl.where(grad_x_real_mask, grad_x_imag_difference, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset_2 + 1, grad_x_imag, inside)
+        if not SPLITS:
+            grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
+            y_real_scan_difference = col - 1
+            y_real_scan_offset = row * N + y_real_scan_difference
+            y_real_scan_in_range = (y_real_scan_difference >= 0) & (y_real_scan_difference < N)
+            y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
+            y_real_scan_taken = tl.load(y_real_scan_ptr + y_real_scan_offset, y_real_scan_mask)
+            y_imag_scan_taken = tl.load(y_imag_scan_ptr + y_real_scan_offset, y_real_scan_mask)
+            grad_x_real_mask = tl.where(N_above_zero, grad_x_real_scan_3 > 0.0, False)
+            y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
+            y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
+            grad_x_real_term = grad_x_real_scan * y_real_scan_taken_masked
+            grad_x_real_sum = grad_x_real_term + v3 * y_imag_scan_taken_masked
+            grad_x_real = tl.where(grad_x_real_mask, grad_x_real_sum, 0.0)
+            grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
+            grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2
+            inside = row_inside & col_inside
+            tl.store(grad_x_ptr + grad_x_offset_2, grad_x_real, inside)
+            grad_x_imag_term = grad_x_real_scan * y_imag_scan_taken_masked
+            grad_x_imag_difference = v3 * y_real_scan_taken_masked - grad_x_imag_term
+            grad_x_imag = tl.where(grad_x_real_mask, grad_x_imag_difference, 0.0)
+            tl.store(grad_x_ptr + grad_x_offset_2 + 1, grad_x_imag, inside)
         done += COLS
 
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_grad_x_real_scan_pieces_4_pieces(
-    x_ptr,
-    grad_y_ptr,
-    grad_x_real_scan_2_ptr,
-    grad_x_real_scan_pieces_4_ptr,
-    grad_x_real_scan_pieces_5_ptr,
-    grad_x_real_scan_pieces_6_ptr,
-    grad_x_real_scan_pieces_7_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    value_difference = tl.cast(N, tl.int64) - 1
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y_row_2 = grad_y_row * 2
-    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
-    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_x_real_scan = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        offset = col + 1
-        x_offset = _offset(offset, N_axes, x_strides[1])
-        x_offset_2 = (x_row + x_offset) * 2
-        in_range = (offset >= 0) & (offset < N)
-        x_mask = in_range & row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset_2, x_mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, x_mask).to(COMPUTE)
-        col_is_value_difference = col == value_difference
-        value_mask = in_range & (grad_x_real_scan > 0.0)
-        value_choice = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
-        value_choice_2 = tl.where(col_is_value_difference, 0.0, value_choice)
-        scan = tl.where(col_inside, value_choice_2, 1.0)
-        value_choice_3 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
-        value_choice_4 = tl.where(col_is_value_difference, 0.0, value_choice_3)
-        v1 = tl.where(col_inside, value_choice_4, 0.0)
-        grad_y_real_masked = tl.where(col_is_value_difference, grad_y_real, 0.0)
-        v2 = tl.where(col_inside, grad_y_real_masked, 0.0)
-        grad_y_imag_masked = tl.where(col_is_value_difference, grad_y_imag, 0.0)
-        v3 = tl.where(col_inside, grad_y_imag_masked, 0.0)
-        scan, v1, v2, v3 = tl.associative_scan(
-            (scan, v1, v2, v3), 1, _affine_complex_of_float, True
-        )
-        scan, v1, v2, v3 = _affine_complex_of_float(
-            scan_so_far, v1_so_far, v2_so_far, v3_so_far, scan, v1, v2, v3
-        )
-        scan_so_far = _last(scan, COLS, True)
-        v1_so_far = _last(v1, COLS, True)
-        v2_so_far = _last(v2, COLS, True)
-        v3_so_far = _last(v3, COLS, True)
-        done += COLS
-
-    row_offset = row * pieces + piece
-    tl.store(grad_x_real_scan_pieces_4_ptr + row_offset, scan_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_5_ptr + row_offset, v1_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_6_ptr + row_offset, v2_so_far, row_inside)
-    tl.store(grad_x_real_scan_pieces_7_ptr + row_offset, v3_so_far, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_prod_complex_grad_x_join(
-    x_ptr,
-    grad_y_ptr,
-    y_real_scan_ptr,
-    y_imag_scan_ptr,
-    grad_x_real_scan_ptr,
-    grad_x_real_scan_2_ptr,
-    grad_x_real_scan_pieces_4_ptr,
-    grad_x_real_scan_pieces_5_ptr,
-    grad_x_real_scan_pieces_6_ptr,
-    grad_x_real_scan_pieces_7_ptr,
-    grad_x_ptr,
-    x_strides,
-    grad_y_strides,
-    grad_x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width_2,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first_piece = piece + 1
-    done = first_piece
-    while done < pieces:
-        first_col = _tile_start(done, first_piece, pieces, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + offset, inside)
-        grad_x_real_scan_pieces_5 = tl.load(grad_x_real_scan_pieces_5_ptr + offset, inside)
-        grad_x_real_scan_pieces_6 = tl.load(grad_x_real_scan_pieces_6_ptr + offset, inside)
-        grad_x_real_scan_pieces_7 = tl.load(grad_x_real_scan_pieces_7_ptr + offset, inside)
-        v0_past = tl.where(col_inside, grad_x_real_scan_pieces_4, 1.0)
-        v1_past = tl.where(col_inside, grad_x_real_scan_pieces_5, 0.0)
-        grad_x_real_scan_past = tl.where(col_inside, grad_x_real_scan_pieces_6, 0.0)
-        v3_past = tl.where(col_inside, grad_x_real_scan_pieces_7, 0.0)
-        v0_past, v1_past, grad_x_real_scan_past, v3_past = tl.associative_scan(
-            (v0_past, v1_past, grad_x_real_scan_past, v3_past), 1, _affine_complex_of_float, True
-        )
-        v0_past, v1_past, grad_x_real_scan_past, v3_past = _affine_complex_of_float(
-            v0_so_far,
-            v1_so_far,
-            grad_x_real_scan_so_far,
-            v3_so_far,
-            v0_past,
-            v1_past,
-            grad_x_real_scan_past,
-            v3_past,
-        )
-        v0_so_far = _last(v0_past, COLS, True)
-        v1_so_far = _last(v1_past, COLS, True)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan_past, COLS, True)
-        v3_so_far = _last(v3_past, COLS, True)
-        done += COLS
-
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    value_difference = tl.cast(N, tl.int64) - 1
-    x_row = _offset(row, batch_axes, x_strides[0])
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    grad_y_row_2 = grad_y_row * 2
-    grad_y_real = tl.load(grad_y_ptr + grad_y_row_2, row_inside).to(COMPUTE)
-    grad_y_imag = tl.load(grad_y_ptr + grad_y_row_2 + 1, row_inside).to(COMPUTE)
-    N_above_zero = tl.cast(N, tl.int64) > 0
-    grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    done = piece_start
-    while done < piece_end:
-        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
-        offset = col + 1
-        x_offset = _offset(offset, N_axes, x_strides[1])
-        x_offset_2 = (x_row + x_offset) * 2
-        in_range = (offset >= 0) & (offset < N)
-        x_mask = in_range & row_inside & col_inside
-        x_real = tl.load(x_ptr + x_offset_2, x_mask).to(COMPUTE)
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, x_mask).to(COMPUTE)
-        col_is_value_difference = col == value_difference
-        value_mask = in_range & (grad_x_real_scan_2 > 0.0)
-        value_choice = tl.where(value_mask, tl.where(in_range, x_real, 0.0), 0.0)
-        value_choice_2 = tl.where(col_is_value_difference, 0.0, value_choice)
-        v0 = tl.where(col_inside, value_choice_2, 1.0)
-        value_choice_3 = tl.where(value_mask, tl.where(in_range, -x_imag, 0.0), 0.0)
-        value_choice_4 = tl.where(col_is_value_difference, 0.0, value_choice_3)
-        v1 = tl.where(col_inside, value_choice_4, 0.0)
-        grad_y_real_masked = tl.where(col_is_value_difference, grad_y_real, 0.0)
-        grad_x_real_scan = tl.where(col_inside, grad_y_real_masked, 0.0)
-        grad_y_imag_masked = tl.where(col_is_value_difference, grad_y_imag, 0.0)
-        v3 = tl.where(col_inside, grad_y_imag_masked, 0.0)
-        v0, v1, grad_x_real_scan, v3 = tl.associative_scan(
-            (v0, v1, grad_x_real_scan, v3), 1, _affine_complex_of_float, True
-        )
-        v0, v1, grad_x_real_scan, v3 = _affine_complex_of_float(
-            v0_so_far, v1_so_far, grad_x_real_scan_so_far, v3_so_far, v0, v1, grad_x_real_scan, v3
-        )
-        v0_so_far = _last(v0, COLS, True)
-        v1_so_far = _last(v1, COLS, True)
-        grad_x_real_scan_so_far = _last(grad_x_real_scan, COLS, True)
-        v3_so_far = _last(v3, COLS, True)
-        grad_x_real_scan_3 = tl.load(grad_x_real_scan_ptr + col, col_inside)
-        y_real_scan_difference = col - 1
-        y_real_scan_offset = row * N + y_real_scan_difference
-        y_real_scan_in_range = (y_real_scan_difference >= 0) & (y_real_scan_difference < N)
-        y_real_scan_mask = y_real_scan_in_range & row_inside & col_inside
-        y_real_scan_taken = tl.load(y_real_scan_ptr + y_real_scan_offset, y_real_scan_mask)
-        y_imag_scan_taken = tl.load(y_imag_scan_ptr + y_real_scan_offset, y_real_scan_mask)
-        grad_x_real_mask = tl.where(N_above_zero, grad_x_real_scan_3 > 0.0, False)
-        y_real_scan_taken_masked = tl.where(y_real_scan_in_range, y_real_scan_taken, 1.0)
-        y_imag_scan_taken_masked = tl.where(y_real_scan_in_range, y_imag_scan_taken, 0.0)
-        grad_x_real_sum = (
-            grad_x_real_scan * y_real_scan_taken_masked + v3 * y_imag_scan_taken_masked
-        )
-        grad_x_real = tl.where(grad_x_real_mask, grad_x_real_sum, 0.0)
-        grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
-        grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2
-        inside = row_inside & col_inside
-        tl.store(grad_x_ptr + grad_x_offset_2, grad_x_real, inside)
-        grad_x_imag_difference = (
-            v3 * y_real_scan_taken_masked - grad_x_real_scan * y_imag_scan_taken_masked
-        )
-        grad_x_imag = tl.where(grad_x_real_mask, grad_x_imag_difference, 0.0)
-        tl.store(grad_x_ptr + grad_x_offset_2 + 1, grad_x_imag, inside)
-        done += COLS
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(grad_x_real_scan_piece_4_ptr + piece_offset, v0_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_5_ptr + piece_offset, v1_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_6_ptr + piece_offset, grad_x_real_scan_so_far, row_inside)
+        tl.store(grad_x_real_scan_piece_7_ptr + piece_offset, v3_so_far, row_inside)
 
 
 @triton.jit
@@ -1776,8 +1108,7 @@ def _reduce_prod_complex_jvp_scan(
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1791,8 +1122,7 @@ def _reduce_prod_complex_jvp_scan(
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     first_col = tl.zeros((), tl.int64)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
+        col, col_inside = _columns(first_col, N, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
         inside = row_inside & col_inside
@@ -1871,49 +1201,6 @@ def _prepare(op, inputs, axes, keepdims):
     return call
 
 
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    y_pieces = (
-        call.scratch(batch * pieces, "int64")
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    precise = call.is_precise("T")
-    if N <= 8192 and not call.is_crossed:
-        tiling = _row_tiling(batch, N)
-        call.launch(_reduce_prod_int_forward, tiling, (x, y), T=call.tl_dtype["T"])
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
-        tiling = _loop_tiling(
-            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
-        )
-        call.launch(_reduce_prod_int_forward_wide, tiling, (x, y), T=call.tl_dtype["T"])
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _reduce_prod_int_forward_pieces, tiling, (x, y_pieces), pieces=pieces, width=width
-        )
-        ragged = call.is_ragged(batch, pieces, y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(
-            _reduce_prod_int_forward_join,
-            tiling,
-            (y_pieces, y),
-            T=call.tl_dtype["T"],
-            RAGGED=ragged,
-        )
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -1923,29 +1210,25 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    y_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_prod_forward, tiling, (x, y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_prod_forward_wide, tiling, (x, y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_prod_forward_wide, tiling, (x, y, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(_reduce_prod_forward_pieces, tiling, (x, y_pieces), pieces=pieces, width=width)
+        call.launch(_reduce_prod_forward_wide, tiling, (x, None, y_pieces), SPLITS=True)
         ragged = call.is_ragged(batch, pieces, y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(_reduce_prod_forward_join, tiling, (y_pieces, y), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_prod_forward_join, tiling, (y_pieces, y))
     return (y,)
 
 
@@ -1966,70 +1249,51 @@ def _vjp(call, wanted, x, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces_2 = (N + width_2 - 1) // width_2
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     before_scan = call.scratch(batch * N)
-    before_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    before_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    after_scan_pieces = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    after_scan_pieces_2 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    before_scan_pieces = call.scratch(batch * pieces) if is_split else None
+    before_scan_pieces_2 = call.scratch(batch * pieces) if is_split else None
+    after_scan_pieces = call.scratch(batch * pieces_2) if is_split else None
+    after_scan_pieces_2 = call.scratch(batch * pieces_2) if is_split else None
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_reduce_prod_vjp_before_scan, tiling, (x, before_scan))
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+        call.launch(_reduce_prod_vjp_before_scan, tiling, (x, None, None, before_scan, None, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_before_scan_pieces,
+            _reduce_prod_vjp_before_scan,
             tiling,
-            (x, before_scan_pieces, before_scan_pieces_2),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, before_scan_pieces, before_scan_pieces_2),
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_before_scan_join,
+            _reduce_prod_vjp_before_scan,
             tiling,
-            (x, before_scan_pieces, before_scan_pieces_2, before_scan),
-            pieces=pieces,
-            width=width,
+            (x, before_scan_pieces, before_scan_pieces_2, before_scan, None, None),
+            JOINS=True,
         )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_reduce_prod_grad_x_scan, tiling, (x, grad_y, before_scan, grad_x))
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_vjp_after_scan_pieces,
+            _reduce_prod_grad_x_scan,
             tiling,
-            (x, after_scan_pieces, after_scan_pieces_2),
-            pieces=pieces_2,
-            width_2=width_2,
+            (x, grad_y, before_scan, None, None, grad_x, None, None),
         )
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_grad_x_join,
+            _reduce_prod_grad_x_scan,
             tiling,
-            (x, grad_y, before_scan, after_scan_pieces, after_scan_pieces_2, grad_x),
-            pieces=pieces_2,
-            width_2=width_2,
+            (x, None, None, None, None, None, after_scan_pieces, after_scan_pieces_2),
+            SPLITS=True,
+        )
+        call.launch(
+            _reduce_prod_grad_x_scan,
+            tiling,
+            (x, grad_y, before_scan, after_scan_pieces, after_scan_pieces_2, grad_x, None, None),
+            JOINS=True,
         )
     return (grad_x,)
 
@@ -2053,104 +1317,113 @@ def _jvp(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces_3 = (N + width_3 - 1) // width_3
+    is_split = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
+    is_split_2 = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
+    )
     before_scan = call.scratch(batch * N)
-    before_scan_pieces = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    before_scan_pieces_2 = (
-        call.scratch(batch * pieces)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    before_scan_pieces = call.scratch(batch * pieces) if is_split else None
+    before_scan_pieces_2 = call.scratch(batch * pieces) if is_split else None
     after_scan = call.scratch(batch * N)
-    after_scan_pieces = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    after_scan_pieces_2 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    tangent_y_pieces = (
-        call.scratch(batch * pieces_3)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
+    after_scan_pieces = call.scratch(batch * pieces_2) if is_split else None
+    after_scan_pieces_2 = call.scratch(batch * pieces_2) if is_split else None
+    tangent_y_pieces = call.scratch(batch * pieces_3) if is_split_2 else None
     precise = call.is_precise("T")
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_reduce_prod_jvp_before_scan, tiling, (x, before_scan))
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+        call.launch(_reduce_prod_vjp_before_scan, tiling, (x, None, None, before_scan, None, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_before_scan_pieces,
+            _reduce_prod_vjp_before_scan,
             tiling,
-            (x, before_scan_pieces, before_scan_pieces_2),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, before_scan_pieces, before_scan_pieces_2),
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_before_scan_join,
+            _reduce_prod_vjp_before_scan,
             tiling,
-            (x, before_scan_pieces, before_scan_pieces_2, before_scan),
-            pieces=pieces,
-            width=width,
+            (x, before_scan_pieces, before_scan_pieces_2, before_scan, None, None),
+            JOINS=True,
         )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    if not is_split:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
-        call.launch(_reduce_prod_jvp_after_scan, tiling, (x, after_scan))
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+        call.launch(_reduce_prod_jvp_after_scan, tiling, (x, None, None, after_scan, None, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_after_scan_pieces,
+            _reduce_prod_jvp_after_scan,
             tiling,
-            (x, after_scan_pieces, after_scan_pieces_2),
-            pieces=pieces_2,
-            width_2=width_2,
+            (x, None, None, None, after_scan_pieces, after_scan_pieces_2),
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_jvp_after_scan_join,
+            _reduce_prod_jvp_after_scan,
             tiling,
-            (x, after_scan_pieces, after_scan_pieces_2, after_scan),
-            pieces=pieces_2,
-            width_2=width_2,
+            (x, after_scan_pieces, after_scan_pieces_2, after_scan, None, None),
+            JOINS=True,
         )
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_prod_jvp, tiling, (tangent_x, before_scan, after_scan, tangent_y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split_2:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_prod_jvp_wide, tiling, (tangent_x, before_scan, after_scan, tangent_y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(
+            _reduce_prod_jvp_wide, tiling, (tangent_x, before_scan, after_scan, tangent_y, None)
+        )
+    if is_split_2:
         tiling = _pieces_tiling(batch, N, pieces_3, width_3, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_tangent_y_pieces,
+            _reduce_prod_jvp_wide,
             tiling,
-            (tangent_x, before_scan, after_scan, tangent_y_pieces),
-            pieces=pieces_3,
-            width_3=width_3,
+            (tangent_x, before_scan, after_scan, None, tangent_y_pieces),
+            SPLITS=True,
         )
         ragged = call.is_ragged(batch, pieces_3, tangent_y_pieces)
-        tiling = _loop_tiling(batch, pieces_3, accumulators=1, tall=call.is_crossed)
-        call.launch(
-            _reduce_prod_tangent_y_join, tiling, (tangent_y_pieces, tangent_y), RAGGED=ragged
-        )
+        tiling = _loop_tiling(batch, pieces_3, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_prod_jvp_join, tiling, (tangent_y_pieces, tangent_y))
     return (tangent_y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
+    )
+    y_pieces = call.scratch(batch * pieces, "int64") if is_split else None
+    precise = call.is_precise("T")
+    if N <= 8192 and not call.is_crossed:
+        tiling = _row_tiling(batch, N)
+        call.launch(_reduce_prod_int_forward, tiling, (x, y), T=call.tl_dtype["T"])
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
+        tiling = _loop_tiling(
+            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
+        )
+        call.launch(_reduce_prod_int_forward_wide, tiling, (x, y, None), T=call.tl_dtype["T"])
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(
+            _reduce_prod_int_forward_wide,
+            tiling,
+            (x, None, y_pieces),
+            SPLITS=True,
+            T=call.tl_dtype["T"],
+        )
+        ragged = call.is_ragged(batch, pieces, y_pieces)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_prod_int_forward_join, tiling, (y_pieces, y), T=call.tl_dtype["T"])
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -2185,52 +1458,47 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
         256 if call.is_crossed else 1024
     )
     pieces_2 = (N + width_2 - 1) // width_2
+    is_split = N >= 65536
+    is_split_2 = (8192 if call.is_crossed else 65536) <= N and batch <= (
+        1024 if call.is_crossed else 127
+    )
     grad_x_real_scan = call.scratch(N)
     grad_x_real_scan_2 = call.scratch(N)
-    grad_x_real_scan_pieces = call.scratch(pieces) if N >= 65536 else None
-    grad_x_real_scan_pieces_2 = call.scratch(pieces) if N >= 65536 else None
-    grad_x_real_scan_pieces_3 = call.scratch(pieces) if N >= 65536 else None
-    grad_x_real_scan_pieces_4 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_real_scan_pieces_5 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_real_scan_pieces_6 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
-    grad_x_real_scan_pieces_7 = (
-        call.scratch(batch * pieces_2)
-        if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-        else None
-    )
+    grad_x_real_scan_pieces = call.scratch(pieces) if is_split else None
+    grad_x_real_scan_pieces_2 = call.scratch(pieces) if is_split else None
+    grad_x_real_scan_pieces_3 = call.scratch(pieces) if is_split else None
+    grad_x_real_scan_pieces_4 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_real_scan_pieces_5 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_real_scan_pieces_6 = call.scratch(batch * pieces_2) if is_split_2 else None
+    grad_x_real_scan_pieces_7 = call.scratch(batch * pieces_2) if is_split_2 else None
     if N < 65536:
         tiling = _scan_tiling(1, N)
         call.launch(
             _reduce_prod_complex_grad_x_real_scan,
             tiling,
-            (grad_x_real_scan, grad_x_real_scan_2),
+            (None, None, None, grad_x_real_scan, grad_x_real_scan_2, None, None, None),
             enable_fp_fusion=False,
         )
-    if N >= 65536:
+    if is_split:
         tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _reduce_prod_complex_grad_x_real_scan_pieces,
+            _reduce_prod_complex_grad_x_real_scan,
             tiling,
-            (grad_x_real_scan_pieces, grad_x_real_scan_pieces_2, grad_x_real_scan_pieces_3),
-            pieces=pieces,
-            width=width,
+            (
+                None,
+                None,
+                None,
+                None,
+                None,
+                grad_x_real_scan_pieces,
+                grad_x_real_scan_pieces_2,
+                grad_x_real_scan_pieces_3,
+            ),
+            SPLITS=True,
             enable_fp_fusion=False,
         )
-        tiling = _pieces_tiling(1, N, pieces, width)
         call.launch(
-            _reduce_prod_complex_grad_x_real_scan_join,
+            _reduce_prod_complex_grad_x_real_scan,
             tiling,
             (
                 grad_x_real_scan_pieces,
@@ -2238,14 +1506,14 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
                 grad_x_real_scan_pieces_3,
                 grad_x_real_scan,
                 grad_x_real_scan_2,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
+            JOINS=True,
             enable_fp_fusion=False,
         )
-    if not (
-        (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
-    ):
+    if not is_split_2:
         tiling = _scan_tiling(batch, N, tall=call.is_crossed)
         call.launch(
             _reduce_prod_complex_grad_x_scan,
@@ -2257,31 +1525,45 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
                 y_imag_scan,
                 grad_x_real_scan,
                 grad_x_real_scan_2,
+                None,
+                None,
+                None,
+                None,
                 call.do(_parts, grad_x),
+                None,
+                None,
+                None,
+                None,
             ),
             enable_fp_fusion=False,
         )
-    if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
+    if is_split_2:
         tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_complex_grad_x_real_scan_pieces_4_pieces,
+            _reduce_prod_complex_grad_x_scan,
             tiling,
             (
                 call.do(_parts, x),
                 call.do(_parts, grad_y),
+                None,
+                None,
+                None,
                 grad_x_real_scan_2,
+                None,
+                None,
+                None,
+                None,
+                None,
                 grad_x_real_scan_pieces_4,
                 grad_x_real_scan_pieces_5,
                 grad_x_real_scan_pieces_6,
                 grad_x_real_scan_pieces_7,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
+            SPLITS=True,
             enable_fp_fusion=False,
         )
-        tiling = _pieces_tiling(batch, N, pieces_2, width_2, tall=call.is_crossed)
         call.launch(
-            _reduce_prod_complex_grad_x_join,
+            _reduce_prod_complex_grad_x_scan,
             tiling,
             (
                 call.do(_parts, x),
@@ -2295,9 +1577,12 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
                 grad_x_real_scan_pieces_6,
                 grad_x_real_scan_pieces_7,
                 call.do(_parts, grad_x),
+                None,
+                None,
+                None,
+                None,
             ),
-            pieces=pieces_2,
-            width_2=width_2,
+            JOINS=True,
             enable_fp_fusion=False,
         )
     return (grad_x,)
@@ -2345,8 +1630,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(_forward, _vjp, _jvp, saved=("x",)),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("complex",): _Overload(
                 _forward_complex,
                 _vjp_complex,

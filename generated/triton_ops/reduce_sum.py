@@ -23,6 +23,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
+    _find_corner,
     _first_column,
     _load,
     _loop_tiling,
@@ -33,8 +35,8 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store_pair,
-    _within,
 )
 
 
@@ -51,33 +53,6 @@ def reduce_sum_vjp(inputs, cotangents, *, axes=None, keepdims=False, wrt=None):
 def reduce_sum_jvp(inputs, tangents, *, axes=None, keepdims=False):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents, axes, keepdims)
-
-
-@triton.jit
-def _reduce_sum_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_offset = _offset(col, N_axes, x_strides[1])
-    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
-
-    y = tl.sum(tl.where(col_inside, x, 0), 1, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(T), row_inside)
 
 
 @triton.jit
@@ -122,9 +97,9 @@ def _reduce_sum_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
@@ -132,6 +107,33 @@ def _reduce_sum_vjp(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     grad_x_offset = _offset(col, N_axes, grad_x_strides[1])
     tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, row_inside & col_inside)
+
+
+@triton.jit
+def _reduce_sum_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_offset = _offset(col, N_axes, x_strides[1])
+    x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
+
+    y = tl.sum(tl.where(col_inside, x, 0), 1, keep_dims=True)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    tl.store(y_ptr + y_row, y.to(T), row_inside)
 
 
 @triton.jit
@@ -182,9 +184,9 @@ def _reduce_sum_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_row_2 = grad_y_row * 2
@@ -197,182 +199,50 @@ def _reduce_sum_complex_vjp(
     _store_pair(grad_x_ptr, grad_x_row + grad_x_offset, grad_x_pair, row_inside & col_inside)
 
 
-@triton.jit
-def _reduce_sum_int_forward_wide(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.zeros((ROWS, COLS), tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
-        lane_y += tl.where(col_inside, x, 0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(T), row_inside)
-
-
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_sum_int_forward_pieces(
-    x_ptr,
-    y_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_y = tl.zeros((ROWS, COLS), tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
-        lane_y += tl.where(col_inside, x, 0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
-
-
-@triton.jit
-def _reduce_sum_int_forward_join(
-    y_pieces_ptr,
-    y_ptr,
-    y_strides,
-    batch_axes,
-    rows,
-    cols,
-    T: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.zeros((ROWS, COLS), tl.int64)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
-        lane_y += tl.where(col_inside, y_pieces, 0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y.to(T), row_inside)
-
-
-@triton.jit
 def _reduce_sum_forward_wide(
     x_ptr,
     y_ptr,
+    y_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        lane_y += tl.where(col_inside, x, 0.0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_sum_forward_pieces(
-    x_ptr,
-    y_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x, 0.0)
         first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
 
 
 @triton.jit
@@ -390,14 +260,12 @@ def _reduce_sum_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
@@ -436,72 +304,39 @@ def _reduce_sum_jvp(
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_sum_jvp_wide(
     tangent_x_ptr,
     tangent_y_ptr,
+    tangent_y_pieces_ptr,
     tangent_x_strides,
     tangent_y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
-        tangent_x_offset_2 = tangent_x_row + tangent_x_offset
-        inside = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
-        lane_tangent_y += tl.where(col_inside, tangent_x, 0.0)
-        first_col += COLS
-
-    tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_sum_jvp_pieces(
-    tangent_x_ptr,
-    tangent_y_pieces_ptr,
-    tangent_x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
         tangent_x_offset_2 = tangent_x_row + tangent_x_offset
         inside = row_inside & col_inside
@@ -510,7 +345,11 @@ def _reduce_sum_jvp_pieces(
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    if SPLITS:
+        tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    else:
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+        tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
 
 @triton.jit
@@ -528,14 +367,12 @@ def _reduce_sum_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, inside, span)
@@ -547,80 +384,118 @@ def _reduce_sum_jvp_join(
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
 
-@triton.jit
-def _reduce_sum_complex_forward_wide(
+@triton.jit(do_not_specialize=["pieces"])
+def _reduce_sum_int_forward_wide(
     x_ptr,
     y_ptr,
+    y_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
+    pieces,
+    width,
+    SPLITS: tl.constexpr,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_y = tl.zeros((ROWS, COLS), tl.int64)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        x_offset = _offset(col, N_axes, x_strides[1])
+        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
+        lane_y += tl.where(col_inside, x, 0)
+        first_col += COLS
+
+    y = tl.sum(lane_y, 1, keep_dims=True)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y.to(T), row_inside)
+
+
+@triton.jit
+def _reduce_sum_int_forward_join(
+    y_pieces_ptr,
+    y_ptr,
+    y_strides,
+    batch_axes,
+    rows,
+    cols,
+    T: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
-    lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x_offset_2 = (x_row + x_offset) * 2
-        inside = row_inside & col_inside
-        x_imag = tl.load(x_ptr + x_offset_2 + 1, inside).to(COMPUTE)
-        x_real = tl.load(x_ptr + x_offset_2, inside).to(COMPUTE)
-        lane_y_imag += tl.where(col_inside, x_imag, 0.0)
-        lane_y_real += tl.where(col_inside, x_real, 0.0)
+    lane_y = tl.zeros((ROWS, COLS), tl.int64)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
+        y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
+        lane_y += tl.where(col_inside, y_pieces, 0)
         first_col += COLS
 
-    y_real = tl.sum(lane_y_real, 1, keep_dims=True)
+    y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
-    y_row_2 = y_row * 2
-    tl.store(y_ptr + y_row_2, y_real, row_inside)
-    y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row, y.to(T), row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _reduce_sum_complex_forward_pieces(
+def _reduce_sum_complex_forward_wide(
     x_ptr,
+    y_ptr,
     y_real_pieces_ptr,
     y_imag_pieces_ptr,
     x_strides,
+    y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
         inside = row_inside & col_inside
@@ -631,10 +506,16 @@ def _reduce_sum_complex_forward_pieces(
         first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(y_real_pieces_ptr + row_offset, y_real, row_inside)
     y_imag = tl.sum(lane_y_imag, 1, keep_dims=True)
-    tl.store(y_imag_pieces_ptr + row_offset, y_imag, row_inside)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(y_real_pieces_ptr + piece_offset, y_real, row_inside)
+        tl.store(y_imag_pieces_ptr + piece_offset, y_imag, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        y_row_2 = y_row * 2
+        tl.store(y_ptr + y_row_2, y_real, row_inside)
+        tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -653,15 +534,13 @@ def _reduce_sum_complex_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -712,80 +591,41 @@ def _reduce_sum_complex_jvp(
     tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_sum_complex_jvp_wide(
     tangent_x_ptr,
     tangent_y_ptr,
+    tangent_y_real_pieces_ptr,
+    tangent_y_imag_pieces_ptr,
     tangent_x_strides,
     tangent_y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
-        tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
-        inside = row_inside & col_inside
-        tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, inside).to(COMPUTE)
-        tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, inside).to(COMPUTE)
-        lane_tangent_y_imag += tl.where(col_inside, tangent_x_imag, 0.0)
-        lane_tangent_y_real += tl.where(col_inside, tangent_x_real, 0.0)
-        first_col += COLS
-
-    tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_row_2 = tangent_y_row * 2
-    tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
-    tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_sum_complex_jvp_pieces(
-    tangent_x_ptr,
-    tangent_y_real_pieces_ptr,
-    tangent_y_imag_pieces_ptr,
-    tangent_x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
         inside = row_inside & col_inside
@@ -796,10 +636,16 @@ def _reduce_sum_complex_jvp_pieces(
         first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(tangent_y_real_pieces_ptr + row_offset, tangent_y_real, row_inside)
     tangent_y_imag = tl.sum(lane_tangent_y_imag, 1, keep_dims=True)
-    tl.store(tangent_y_imag_pieces_ptr + row_offset, tangent_y_imag, row_inside)
+    if SPLITS:
+        piece_offset = row * pieces + piece
+        tl.store(tangent_y_real_pieces_ptr + piece_offset, tangent_y_real, row_inside)
+        tl.store(tangent_y_imag_pieces_ptr + piece_offset, tangent_y_imag, row_inside)
+    else:
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+        tangent_y_row_2 = tangent_y_row * 2
+        tl.store(tangent_y_ptr + tangent_y_row_2, tangent_y_real, row_inside)
+        tl.store(tangent_y_ptr + tangent_y_row_2 + 1, tangent_y_imag, row_inside)
 
 
 @triton.jit
@@ -818,15 +664,13 @@ def _reduce_sum_complex_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -851,45 +695,6 @@ def _prepare(op, inputs, axes, keepdims):
     return call
 
 
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
-        256 if call.is_crossed else 1024
-    )
-    pieces = (N + width - 1) // width
-    y_pieces = (
-        call.scratch(batch * pieces, "int64")
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
-    precise = call.is_precise("T")
-    if N <= 8192 and not call.is_crossed:
-        tiling = _row_tiling(batch, N)
-        call.launch(_reduce_sum_int_forward, tiling, (x, y), T=call.tl_dtype["T"])
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
-        tiling = _loop_tiling(
-            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
-        )
-        call.launch(_reduce_sum_int_forward_wide, tiling, (x, y), T=call.tl_dtype["T"])
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
-        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _reduce_sum_int_forward_pieces, tiling, (x, y_pieces), pieces=pieces, width=width
-        )
-        ragged = call.is_ragged(batch, pieces, y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(
-            _reduce_sum_int_forward_join, tiling, (y_pieces, y), T=call.tl_dtype["T"], RAGGED=ragged
-        )
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -899,29 +704,25 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    y_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_sum_forward, tiling, (x, y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_sum_forward_wide, tiling, (x, y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_sum_forward_wide, tiling, (x, y, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(_reduce_sum_forward_pieces, tiling, (x, y_pieces), pieces=pieces, width=width)
+        call.launch(_reduce_sum_forward_wide, tiling, (x, None, y_pieces), SPLITS=True)
         ragged = call.is_ragged(batch, pieces, y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(_reduce_sum_forward_join, tiling, (y_pieces, y), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_sum_forward_join, tiling, (y_pieces, y))
     return (y,)
 
 
@@ -950,36 +751,63 @@ def _jvp(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    tangent_y_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    tangent_y_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_sum_jvp, tiling, (tangent_x, tangent_y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_sum_jvp_wide, tiling, (tangent_x, tangent_y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_sum_jvp_wide, tiling, (tangent_x, tangent_y, None))
+    if is_split:
+        tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
+        call.launch(_reduce_sum_jvp_wide, tiling, (tangent_x, None, tangent_y_pieces), SPLITS=True)
+        ragged = call.is_ragged(batch, pieces, tangent_y_pieces)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_sum_jvp_join, tiling, (tangent_y_pieces, tangent_y))
+    return (tangent_y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    width = (batch * N // (16777216 if call.is_crossed else 1048576) + 1) * (
+        256 if call.is_crossed else 1024
+    )
+    pieces = (N + width - 1) // width
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
+    )
+    y_pieces = call.scratch(batch * pieces, "int64") if is_split else None
+    precise = call.is_precise("T")
+    if N <= 8192 and not call.is_crossed:
+        tiling = _row_tiling(batch, N)
+        call.launch(_reduce_sum_int_forward, tiling, (x, y), T=call.tl_dtype["T"])
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
+        tiling = _loop_tiling(
+            batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
+        )
+        call.launch(_reduce_sum_int_forward_wide, tiling, (x, y, None), T=call.tl_dtype["T"])
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_sum_jvp_pieces,
+            _reduce_sum_int_forward_wide,
             tiling,
-            (tangent_x, tangent_y_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, y_pieces),
+            SPLITS=True,
+            T=call.tl_dtype["T"],
         )
-        ragged = call.is_ragged(batch, pieces, tangent_y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(_reduce_sum_jvp_join, tiling, (tangent_y_pieces, tangent_y), RAGGED=ragged)
-    return (tangent_y,)
+        ragged = call.is_ragged(batch, pieces, y_pieces)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_sum_int_forward_join, tiling, (y_pieces, y), T=call.tl_dtype["T"])
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -991,47 +819,38 @@ def _forward_complex(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_real_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
-    y_imag_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
+    y_real_pieces = call.scratch(batch * pieces) if is_split else None
+    y_imag_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_sum_complex_forward, tiling, (call.do(_parts, x), call.do(_parts, y)))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=2, items=16 if precise else 32, tall=call.is_crossed
         )
         call.launch(
-            _reduce_sum_complex_forward_wide, tiling, (call.do(_parts, x), call.do(_parts, y))
+            _reduce_sum_complex_forward_wide,
+            tiling,
+            (call.do(_parts, x), call.do(_parts, y), None, None),
         )
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_sum_complex_forward_pieces,
+            _reduce_sum_complex_forward_wide,
             tiling,
-            (call.do(_parts, x), y_real_pieces, y_imag_pieces),
-            pieces=pieces,
-            width=width,
+            (call.do(_parts, x), None, y_real_pieces, y_imag_pieces),
+            SPLITS=True,
         )
         ragged = call.is_ragged(batch, pieces, y_imag_pieces, y_real_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=2, tall=call.is_crossed)
+        tiling = _loop_tiling(batch, pieces, accumulators=2, ragged=ragged, tall=call.is_crossed)
         call.launch(
             _reduce_sum_complex_forward_join,
             tiling,
             (y_real_pieces, y_imag_pieces, call.do(_parts, y)),
-            RAGGED=ragged,
         )
     return (y,)
 
@@ -1061,18 +880,11 @@ def _jvp_complex(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    tangent_y_real_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
-    tangent_y_imag_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
-    )
+    tangent_y_real_pieces = call.scratch(batch * pieces) if is_split else None
+    tangent_y_imag_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
@@ -1081,33 +893,29 @@ def _jvp_complex(call, x, tangent_x):
             tiling,
             (call.do(_parts, tangent_x), call.do(_parts, tangent_y)),
         )
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=2, items=16 if precise else 32, tall=call.is_crossed
         )
         call.launch(
             _reduce_sum_complex_jvp_wide,
             tiling,
-            (call.do(_parts, tangent_x), call.do(_parts, tangent_y)),
+            (call.do(_parts, tangent_x), call.do(_parts, tangent_y), None, None),
         )
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_sum_complex_jvp_pieces,
+            _reduce_sum_complex_jvp_wide,
             tiling,
-            (call.do(_parts, tangent_x), tangent_y_real_pieces, tangent_y_imag_pieces),
-            pieces=pieces,
-            width=width,
+            (call.do(_parts, tangent_x), None, tangent_y_real_pieces, tangent_y_imag_pieces),
+            SPLITS=True,
         )
         ragged = call.is_ragged(batch, pieces, tangent_y_imag_pieces, tangent_y_real_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=2, tall=call.is_crossed)
+        tiling = _loop_tiling(batch, pieces, accumulators=2, ragged=ragged, tall=call.is_crossed)
         call.launch(
             _reduce_sum_complex_jvp_join,
             tiling,
             (tangent_y_real_pieces, tangent_y_imag_pieces, call.do(_parts, tangent_y)),
-            RAGGED=ragged,
         )
     return (tangent_y,)
 
@@ -1137,8 +945,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(_forward, _vjp, _jvp),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"axes": "axes", "keepdims": "bool"},

@@ -22,6 +22,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
+    _find_corner,
     _first_column,
     _load,
     _loop_tiling,
@@ -31,7 +33,7 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
-    _within,
+    _rows,
 )
 
 
@@ -94,9 +96,9 @@ def _reduce_sum_squares_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
@@ -111,77 +113,50 @@ def _reduce_sum_squares_vjp(
     tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_sum_squares_forward_wide(
     x_ptr,
     y_ptr,
+    y_pieces_ptr,
     x_strides,
     y_strides,
     batch_axes,
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
-        lane_y += tl.where(col_inside, x * x, 0.0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    tl.store(y_ptr + y_row, y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_sum_squares_forward_pieces(
-    x_ptr,
-    y_pieces_ptr,
-    x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         x_offset = _offset(col, N_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x * x, 0.0)
         first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        y_row = _offset(row, batch_axes, y_strides[0])
+        tl.store(y_ptr + y_row, y, row_inside)
 
 
 @triton.jit
@@ -199,14 +174,12 @@ def _reduce_sum_squares_forward_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
@@ -251,11 +224,12 @@ def _reduce_sum_squares_jvp(
     tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _reduce_sum_squares_jvp_wide(
     x_ptr,
     tangent_x_ptr,
     tangent_y_ptr,
+    tangent_y_sum_pieces_ptr,
     x_strides,
     tangent_x_strides,
     tangent_y_strides,
@@ -263,68 +237,29 @@ def _reduce_sum_squares_jvp_wide(
     N_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS)
-        tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
-        inside = row_inside & col_inside
-        tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
-        x_offset = _offset(col, N_axes, x_strides[1])
-        x = tl.load(x_ptr + x_row + x_offset, inside).to(COMPUTE)
-        lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
-        first_col += COLS
-
-    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    tangent_y = tangent_y_sum * 2.0
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _reduce_sum_squares_jvp_pieces(
-    x_ptr,
-    tangent_x_ptr,
-    tangent_y_sum_pieces_ptr,
-    x_strides,
-    tangent_x_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         tangent_x_offset = _offset(col, N_axes, tangent_x_strides[1])
         inside = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, inside).to(COMPUTE)
@@ -334,7 +269,12 @@ def _reduce_sum_squares_jvp_pieces(
         first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    tl.store(tangent_y_sum_pieces_ptr + row * pieces + piece, tangent_y_sum, row_inside)
+    if SPLITS:
+        tl.store(tangent_y_sum_pieces_ptr + row * pieces + piece, tangent_y_sum, row_inside)
+    else:
+        tangent_y = tangent_y_sum * 2.0
+        tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+        tl.store(tangent_y_ptr + tangent_y_row, tangent_y, row_inside)
 
 
 @triton.jit
@@ -352,14 +292,12 @@ def _reduce_sum_squares_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, row * cols + col, inside, span)
@@ -388,31 +326,25 @@ def _forward(call, save, x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    y_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    y_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_sum_squares_forward, tiling, (x, y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_sum_squares_forward_wide, tiling, (x, y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_sum_squares_forward_wide, tiling, (x, y, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
-        call.launch(
-            _reduce_sum_squares_forward_pieces, tiling, (x, y_pieces), pieces=pieces, width=width
-        )
+        call.launch(_reduce_sum_squares_forward_wide, tiling, (x, None, y_pieces), SPLITS=True)
         ragged = call.is_ragged(batch, pieces, y_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(_reduce_sum_squares_forward_join, tiling, (y_pieces, y), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_sum_squares_forward_join, tiling, (y_pieces, y))
     return (y,)
 
 
@@ -442,37 +374,30 @@ def _jvp(call, x, tangent_x):
         256 if call.is_crossed else 1024
     )
     pieces = (N + width - 1) // width
-    tangent_y_sum_pieces = (
-        call.scratch(batch * pieces)
-        if (1024 if call.is_crossed else 65536) <= N
-        and batch <= (16384 if call.is_crossed else 127)
-        else None
+    is_split = (1024 if call.is_crossed else 65536) <= N and batch <= (
+        16384 if call.is_crossed else 127
     )
+    tangent_y_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T")
     if N <= 8192 and not call.is_crossed:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_reduce_sum_squares_jvp, tiling, (x, tangent_x, tangent_y))
-    if not (N <= 8192 and not call.is_crossed) and not (
-        (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127)
-    ):
+    if not (N <= 8192 and not call.is_crossed) and not is_split:
         tiling = _loop_tiling(
             batch, N, accumulators=1, items=16 if precise else 32, tall=call.is_crossed
         )
-        call.launch(_reduce_sum_squares_jvp_wide, tiling, (x, tangent_x, tangent_y))
-    if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
+        call.launch(_reduce_sum_squares_jvp_wide, tiling, (x, tangent_x, tangent_y, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width, tall=call.is_crossed)
         call.launch(
-            _reduce_sum_squares_jvp_pieces,
+            _reduce_sum_squares_jvp_wide,
             tiling,
-            (x, tangent_x, tangent_y_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (x, tangent_x, None, tangent_y_sum_pieces),
+            SPLITS=True,
         )
         ragged = call.is_ragged(batch, pieces, tangent_y_sum_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1, tall=call.is_crossed)
-        call.launch(
-            _reduce_sum_squares_jvp_join, tiling, (tangent_y_sum_pieces, tangent_y), RAGGED=ragged
-        )
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged, tall=call.is_crossed)
+        call.launch(_reduce_sum_squares_jvp_join, tiling, (tangent_y_sum_pieces, tangent_y))
     return (tangent_y,)
 
 

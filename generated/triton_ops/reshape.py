@@ -30,6 +30,7 @@ from ._runtime import (
     _Call,
     _choice,
     _count,
+    _find_corner,
     _integers,
     _load_pair,
     _offset,
@@ -57,62 +58,6 @@ def reshape_jvp(inputs, tangents, *, shape, order="C"):
 
 
 @triton.jit
-def _reshape_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    A_axes,
-    B_axes,
-    rows,
-    B,
-    A,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-    x_offset = _offset(col, A_axes, x_strides[0])
-    col_below_A = col < A
-    x_taken = tl.load(x_ptr + x_offset, col_below_A & col_inside)
-
-    y = col_below_A & x_taken
-    y_offset = _offset(col, B_axes, y_strides[0])
-    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _reshape_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    A_axes,
-    B_axes,
-    rows,
-    B,
-    A,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-    x_offset = _offset(col, A_axes, x_strides[0])
-    col_below_A = col < A
-    x_taken = tl.load(x_ptr + x_offset, col_below_A & col_inside)
-
-    y = tl.where(col_below_A, x_taken, 0)
-    y_offset = _offset(col, B_axes, y_strides[0])
-    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
 def _reshape_forward(
     x_ptr,
     y_ptr,
@@ -128,9 +73,9 @@ def _reshape_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     x_offset = _offset(col, A_axes, x_strides[0])
     col_below_A = col < A
@@ -157,9 +102,9 @@ def _reshape_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, B_axes, grad_y_strides[0])
     col_below_B = col < B
@@ -169,6 +114,62 @@ def _reshape_vjp(
     grad_x_offset = _offset(col, A_axes, grad_x_strides[0])
     inside = row_inside & col_inside
     tl.store(tl.broadcast_to(grad_x_ptr + grad_x_offset, (ROWS, COLS)), grad_x, inside)
+
+
+@triton.jit
+def _reshape_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    A_axes,
+    B_axes,
+    rows,
+    B,
+    A,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+    x_offset = _offset(col, A_axes, x_strides[0])
+    col_below_A = col < A
+    x_taken = tl.load(x_ptr + x_offset, col_below_A & col_inside)
+
+    y = col_below_A & x_taken
+    y_offset = _offset(col, B_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _reshape_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    A_axes,
+    B_axes,
+    rows,
+    B,
+    A,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+    x_offset = _offset(col, A_axes, x_strides[0])
+    col_below_A = col < A
+    x_taken = tl.load(x_ptr + x_offset, col_below_A & col_inside)
+
+    y = tl.where(col_below_A, x_taken, 0)
+    y_offset = _offset(col, B_axes, y_strides[0])
+    tl.store(tl.broadcast_to(y_ptr + y_offset, (ROWS, COLS)), y, row_inside & col_inside)
 
 
 @triton.jit
@@ -187,9 +188,9 @@ def _reshape_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     x_offset = _offset(col, A_axes, x_strides[0])
     col_below_A = col < A
@@ -219,9 +220,9 @@ def _reshape_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, B_axes, grad_y_strides[0])
     col_below_B = col < B
@@ -252,9 +253,9 @@ def _reshape_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
     col_below_A = col < A
@@ -282,9 +283,9 @@ def _reshape_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
     tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
     col_below_A = col < A
@@ -339,24 +340,6 @@ def _prepare(op, inputs, shape, order):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(_reshape_bool_forward, tiling, (x, y))
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(_reshape_int_forward, tiling, (x, y))
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -391,6 +374,24 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(1, B, items=16 if precise else 32)
     call.launch(_reshape_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(_reshape_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(_reshape_int_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -454,9 +455,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"shape": "ints", "order": "choice"},

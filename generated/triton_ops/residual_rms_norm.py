@@ -32,6 +32,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -42,10 +43,10 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store,
     _strips,
     _tall_tiling,
-    _within,
 )
 
 
@@ -102,10 +103,9 @@ def _residual_rms_norm_forward(
     x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
+    w2 = 1.0
     if w2_ptr is not None:
         w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-    else:
-        w2 = 1.0
 
     mean_square_sum = tl.sum(tl.where(col_inside, x * x, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
@@ -115,12 +115,12 @@ def _residual_rms_norm_forward(
     offset = row * N + col
     tl.store(s_ptr + offset, s, inside)
     mean_square_sum_2 = tl.sum(tl.where(col_inside, s * s, 0.0), 1, keep_dims=True)
-    mean_square_2 = mean_square_sum_2 / N + eps2
-    rstd_2 = _rsqrt(mean_square_2)
-    y = s * rstd_2 * w2
+    mean_square_for_rstd = mean_square_sum_2 / N + eps2
+    rstd_for_y = _rsqrt(mean_square_for_rstd)
+    y = s * rstd_for_y * w2
     tl.store(y_ptr + offset, y, inside)
     if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square_2, row_inside)
+        tl.store(mean_square_ptr + row, mean_square_for_rstd, row_inside)
     if mean_square_2_ptr is not None:
         tl.store(mean_square_2_ptr + row, mean_square, row_inside)
 
@@ -167,28 +167,25 @@ def _residual_rms_norm_vjp(
     grad_scale_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_w2_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
+        w2 = 1.0
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-        else:
-            w2 = 1.0
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     if grad_x_ptr is not None:
         grad_x_ratio = tl.cast(scale, COMPUTE) / N
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         if grad_y_ptr is not None:
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         inside = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = 0.0
         if grad_y_ptr is not None:
             grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        else:
-            grad_y = 0.0
         s_row = _offset(row, batch_axes, s_strides[0])
         s = tl.load(s_ptr + s_row + col * s_strides[1], inside).to(COMPUTE)
         mean_square_2 = tl.load(mean_square_2_ptr + row, row_inside)
@@ -211,14 +208,16 @@ def _residual_rms_norm_vjp(
         grad_s_difference = tl.cast(grad_s_2, COMPUTE) - grad_s_choice
         if grad_y_ptr is not None:
             grad_s_term_2 = grad_rstd_term * rstd
-            grad_s_sum = grad_s_difference + grad_s_term_2
-        grad_s_3 = grad_s_sum if grad_y_ptr is not None else grad_s_difference
-        grad_h = grad_s_3 * scale
+        if grad_y_ptr is not None:
+            grad_s_for_grad_h = grad_s_difference + grad_s_term_2
+        else:
+            grad_s_for_grad_h = grad_s_difference
+        grad_h = grad_s_for_grad_h * scale
         offset = row * N + col
         if grad_h_ptr is not None:
             tl.store(grad_h_ptr + offset, grad_h, inside)
-        rstd_2 = _rsqrt(mean_square_2)
-        grad_x_term = x * rstd_2
+        rstd_for_grad_x = _rsqrt(mean_square_2)
+        grad_x_term = x * rstd_for_grad_x
         if grad_x_ptr is not None:
             if grad_s_ptr is not None:
                 grad_x_sum = tl.sum(tl.where(col_inside, grad_s * w * x, 0.0), 1, keep_dims=True)
@@ -230,16 +229,18 @@ def _residual_rms_norm_vjp(
             if grad_y_ptr is not None:
                 grad_x_sum_choice = tl.where(col_inside, grad_s_term_2 * w * x, 0.0)
                 grad_x_sum_3 = tl.sum(grad_x_sum_choice, 1, keep_dims=True)
-                grad_x_sum_4 = grad_x_difference + grad_x_sum_3
-            grad_x_choice_2 = grad_x_sum_4 if grad_y_ptr is not None else grad_x_difference
+            if grad_y_ptr is not None:
+                grad_x_choice_2 = grad_x_difference + grad_x_sum_3
+            else:
+                grad_x_choice_2 = grad_x_difference
             grad_x_term_2 = grad_x_ratio * grad_x_choice_2 / mean_square_2 * grad_x_term
-            grad_x = w * rstd_2 * grad_h - grad_x_term_2
+            grad_x = w * rstd_for_grad_x * grad_h - grad_x_term_2
             tl.store(grad_x_ptr + offset, grad_x, inside)
         if grad_w_partial_ptr is not None:
             grad_w_sum += tl.where(row_inside, grad_h * grad_x_term, 0.0)
         if grad_scale_partial_ptr is not None:
             rms_norm_out = grad_x_term * w
-            grad_scale_sum += tl.where(inside, grad_s_3 * (h + rms_norm_out), 0.0)
+            grad_scale_sum += tl.where(inside, grad_s_for_grad_h * (h + rms_norm_out), 0.0)
         if grad_w2_partial_ptr is not None:
             grad_w2_sum += tl.where(row_inside, grad_y * (s * rstd), 0.0)
         first_row += strips * ROWS
@@ -277,8 +278,7 @@ def _residual_rms_norm_vjp_finish(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_w2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_scale = tl.zeros((ROWS, COLS), COMPUTE)
@@ -286,8 +286,7 @@ def _residual_rms_norm_vjp_finish(
     row_below_N = row < N
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         offset = col * N + row
         col_below_strips_2 = col < strips_2
         grad_w2_partial_mask = row_below_N & col_below_strips_2 & row_inside & col_inside
@@ -375,15 +374,13 @@ def _residual_rms_norm_forward_wide(
     eps = tl.full((), eps, COMPUTE)
     eps2 = tl.full((), eps2, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         inside = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
@@ -398,8 +395,7 @@ def _residual_rms_norm_forward_wide(
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         inside = row_inside & col_inside
         h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
@@ -411,36 +407,34 @@ def _residual_rms_norm_forward_wide(
         first_col += COLS
 
     mean_square_sum_2 = tl.sum(lane_mean_square_sum_2, 1, keep_dims=True)
-    mean_square_2 = mean_square_sum_2 / N + eps2
-    rstd_2 = _rsqrt(mean_square_2)
+    mean_square_for_rstd = mean_square_sum_2 / N + eps2
+    rstd_for_y = _rsqrt(mean_square_for_rstd)
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         inside = row_inside & col_inside
         h = _load(h_ptr, h_row + col * h_strides[1], inside, span).to(COMPUTE)
         x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
+        w2 = 1.0
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-        else:
-            w2 = 1.0
         rms_norm_out = x * rstd * w
         s = ((h + rms_norm_out) * scale).to(T).to(COMPUTE)
         offset = row * N + col
         _store(s_ptr, offset, s, inside, span)
-        y = s * rstd_2 * w2
+        y = s * rstd_for_y * w2
         _store(y_ptr, offset, y, inside, span)
         first_col += COLS
 
     if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square_2, row_inside)
+        tl.store(mean_square_ptr + row, mean_square_for_rstd, row_inside)
     if mean_square_2_ptr is not None:
         tl.store(mean_square_2_ptr + row, mean_square, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _residual_rms_norm_vjp_statistics(
     x_ptr,
     w_ptr,
@@ -453,98 +447,6 @@ def _residual_rms_norm_vjp_statistics(
     grad_x_sum_ptr,
     grad_x_sum_2_ptr,
     grad_x_sum_3_ptr,
-    x_strides,
-    w_strides,
-    w2_strides,
-    grad_s_strides,
-    grad_y_strides,
-    s_strides,
-    batch_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    if grad_y_ptr is not None:
-        grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if grad_x_sum_3_ptr is not None:
-        mean_square = tl.load(mean_square_ptr + row, row_inside)
-        rstd = _rsqrt(mean_square)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    s_row = _offset(row, batch_axes, s_strides[0])
-    if grad_x_sum_ptr is not None and grad_s_ptr is not None:
-        grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        if grad_y_ptr is not None:
-            grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        if grad_y_ptr is not None:
-            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        else:
-            grad_y = 0.0
-        if w2_ptr is not None:
-            w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-        else:
-            w2 = 1.0
-        w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        s = _load(s_ptr, s_row + col * s_strides[1], inside, span).to(COMPUTE)
-        if grad_x_sum_ptr is not None and grad_s_ptr is not None:
-            grad_s_offset = grad_s_row + col * grad_s_strides[1]
-        if grad_x_sum_ptr is not None:
-            if grad_s_ptr is not None:
-                grad_s = _load(grad_s_ptr, grad_s_offset, inside, span).to(COMPUTE)
-            else:
-                grad_s = 0.0
-        grad_x_sum_term = tl.cast(grad_y, COMPUTE) * w2
-        if grad_x_sum_3_ptr is not None:
-            lane_grad_x_sum += tl.where(col_inside, grad_x_sum_term * rstd * w * x, 0.0)
-        if grad_x_sum_2_ptr is not None:
-            lane_grad_x_sum_2 += tl.where(col_inside, s * w * x, 0.0)
-        if grad_x_sum_ptr is not None:
-            lane_grad_x_sum_3 += tl.where(col_inside, grad_s * w * x, 0.0)
-        if grad_rstd_ptr is not None:
-            lane_grad_rstd += tl.where(col_inside, grad_x_sum_term * s, 0.0)
-        first_col += COLS
-
-    if grad_rstd_ptr is not None:
-        grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-        tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
-    if grad_x_sum_ptr is not None:
-        grad_x_sum = tl.sum(lane_grad_x_sum_3, 1, keep_dims=True)
-        tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
-    if grad_x_sum_2_ptr is not None:
-        grad_x_sum_2 = tl.sum(lane_grad_x_sum_2, 1, keep_dims=True)
-        tl.store(grad_x_sum_2_ptr + row, grad_x_sum_2, row_inside)
-    if grad_x_sum_3_ptr is not None:
-        grad_x_sum_3 = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-        tl.store(grad_x_sum_3_ptr + row, grad_x_sum_3, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _residual_rms_norm_vjp_pieces(
-    x_ptr,
-    w_ptr,
-    w2_ptr,
-    grad_s_ptr,
-    grad_y_ptr,
-    mean_square_ptr,
-    s_ptr,
     grad_rstd_pieces_ptr,
     grad_x_sum_pieces_ptr,
     grad_x_sum_pieces_2_ptr,
@@ -560,80 +462,94 @@ def _residual_rms_norm_vjp_pieces(
     N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum_3 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     if grad_y_ptr is not None:
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    if grad_x_sum_pieces_3_ptr is not None:
+    if grad_x_sum_3_ptr is not None:
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         rstd = _rsqrt(mean_square)
     x_row = _offset(row, batch_axes, x_strides[0])
     s_row = _offset(row, batch_axes, s_strides[0])
-    if grad_x_sum_pieces_ptr is not None and grad_s_ptr is not None:
+    if grad_x_sum_ptr is not None and grad_s_ptr is not None:
         grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, N, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = 0.0
         if grad_y_ptr is not None:
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        else:
-            grad_y = 0.0
+            grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+        w2 = 1.0
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-        else:
-            w2 = 1.0
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        s = tl.load(s_ptr + s_row + col * s_strides[1], inside).to(COMPUTE)
-        if grad_x_sum_pieces_ptr is not None and grad_s_ptr is not None:
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+        s = _load(s_ptr, s_row + col * s_strides[1], inside, span).to(COMPUTE)
+        if grad_x_sum_ptr is not None and grad_s_ptr is not None:
             grad_s_offset = grad_s_row + col * grad_s_strides[1]
-        if grad_x_sum_pieces_ptr is not None:
+        if grad_x_sum_ptr is not None:
+            grad_s = 0.0
             if grad_s_ptr is not None:
-                grad_s = tl.load(grad_s_ptr + grad_s_offset, inside).to(COMPUTE)
-            else:
-                grad_s = 0.0
+                grad_s = _load(grad_s_ptr, grad_s_offset, inside, span).to(COMPUTE)
         grad_x_sum_term = tl.cast(grad_y, COMPUTE) * w2
-        if grad_x_sum_pieces_3_ptr is not None:
+        if grad_x_sum_3_ptr is not None:
             lane_grad_x_sum += tl.where(col_inside, grad_x_sum_term * rstd * w * x, 0.0)
-        if grad_x_sum_pieces_2_ptr is not None:
+        if grad_x_sum_2_ptr is not None:
             lane_grad_x_sum_2 += tl.where(col_inside, s * w * x, 0.0)
-        if grad_x_sum_pieces_ptr is not None:
+        if grad_x_sum_ptr is not None:
             lane_grad_x_sum_3 += tl.where(col_inside, grad_s * w * x, 0.0)
-        if grad_rstd_pieces_ptr is not None:
+        if grad_rstd_ptr is not None:
             lane_grad_rstd += tl.where(col_inside, grad_x_sum_term * s, 0.0)
         first_col += COLS
 
-    row_offset = row * pieces + piece
-    if grad_rstd_pieces_ptr is not None:
+    if grad_rstd_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-        tl.store(grad_rstd_pieces_ptr + row_offset, grad_rstd, row_inside)
-    if grad_x_sum_pieces_ptr is not None:
+    if SPLITS:
+        piece_offset = row * pieces + piece
+    if SPLITS and grad_rstd_ptr is not None:
+        tl.store(grad_rstd_pieces_ptr + piece_offset, grad_rstd, row_inside)
+    if grad_x_sum_ptr is not None:
         grad_x_sum = tl.sum(lane_grad_x_sum_3, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_ptr + row_offset, grad_x_sum, row_inside)
-    if grad_x_sum_pieces_2_ptr is not None:
+    if SPLITS and grad_x_sum_ptr is not None:
+        tl.store(grad_x_sum_pieces_ptr + piece_offset, grad_x_sum, row_inside)
+    if grad_x_sum_2_ptr is not None:
         grad_x_sum_2 = tl.sum(lane_grad_x_sum_2, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_2_ptr + row_offset, grad_x_sum_2, row_inside)
-    if grad_x_sum_pieces_3_ptr is not None:
+    if SPLITS and grad_x_sum_2_ptr is not None:
+        tl.store(grad_x_sum_pieces_2_ptr + piece_offset, grad_x_sum_2, row_inside)
+    if grad_x_sum_3_ptr is not None:
         grad_x_sum_3 = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-        tl.store(grad_x_sum_pieces_3_ptr + row_offset, grad_x_sum_3, row_inside)
+    if SPLITS and grad_x_sum_3_ptr is not None:
+        tl.store(grad_x_sum_pieces_3_ptr + piece_offset, grad_x_sum_3, row_inside)
+    if not SPLITS and grad_rstd_ptr is not None:
+        tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
+    if not SPLITS and grad_x_sum_ptr is not None:
+        tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
+    if not SPLITS and grad_x_sum_2_ptr is not None:
+        tl.store(grad_x_sum_2_ptr + row, grad_x_sum_2, row_inside)
+    if not SPLITS and grad_x_sum_3_ptr is not None:
+        tl.store(grad_x_sum_3_ptr + row, grad_x_sum_3, row_inside)
 
 
 @triton.jit
@@ -655,8 +571,7 @@ def _residual_rms_norm_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
@@ -664,8 +579,7 @@ def _residual_rms_norm_vjp_join(
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         offset = row * cols + col
         inside = row_inside & col_inside
@@ -749,47 +663,42 @@ def _residual_rms_norm_vjp_wide(
     grad_scale_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_w2_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
+        w2 = 1.0
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-        else:
-            w2 = 1.0
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     if grad_x_ptr is not None:
         grad_x_ratio = tl.cast(scale, COMPUTE) / N
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         if grad_s_ptr is not None:
             grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
         inside = row_inside & col_inside
         if grad_s_ptr is not None:
             grad_s_offset = grad_s_row + col * grad_s_strides[1]
+        grad_s = 0.0
         if grad_s_ptr is not None:
             grad_s = tl.load(grad_s_ptr + grad_s_offset, inside).to(COMPUTE)
-        else:
-            grad_s = 0.0
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         s_row = _offset(row, batch_axes, s_strides[0])
         s = tl.load(s_ptr + s_row + col * s_strides[1], inside).to(COMPUTE)
         if grad_y_ptr is not None:
             grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
+        grad_y = 0.0
         if grad_y_ptr is not None:
             grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        else:
-            grad_y = 0.0
         mean_square_2 = tl.load(mean_square_2_ptr + row, row_inside)
         x_row = _offset(row, batch_axes, x_strides[0])
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         if grad_y_ptr is not None:
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
         if grad_x_ptr is not None:
+            grad_x_sum = 0.0
             if grad_s_ptr is not None:
                 grad_x_sum = tl.load(grad_x_sum_ptr + row, row_inside)
-            else:
-                grad_x_sum = 0.0
         if grad_x_ptr is not None and grad_y_ptr is not None:
             grad_x_sum_2 = tl.load(grad_x_sum_2_ptr + row, row_inside)
             grad_x_sum_3 = tl.load(grad_x_sum_3_ptr + row, row_inside)
@@ -802,28 +711,30 @@ def _residual_rms_norm_vjp_wide(
         grad_s_choice = grad_s_term * s if grad_y_ptr is not None else 0.0
         grad_s_difference = tl.cast(grad_s, COMPUTE) - grad_s_choice
         if grad_y_ptr is not None:
-            grad_s_sum = grad_s_difference + tl.cast(grad_y, COMPUTE) * w2 * rstd
-        grad_s_2 = grad_s_sum if grad_y_ptr is not None else grad_s_difference
-        grad_h = grad_s_2 * scale
+            grad_s_for_grad_h = grad_s_difference + tl.cast(grad_y, COMPUTE) * w2 * rstd
+        else:
+            grad_s_for_grad_h = grad_s_difference
+        grad_h = grad_s_for_grad_h * scale
         offset = row * N + col
         if grad_h_ptr is not None:
             tl.store(grad_h_ptr + offset, grad_h, inside)
-        rstd_2 = _rsqrt(mean_square_2)
-        grad_x_term = x * rstd_2
+        rstd_for_grad_x = _rsqrt(mean_square_2)
+        grad_x_term = x * rstd_for_grad_x
         if grad_x_ptr is not None:
             grad_x_choice = grad_x_sum_2 * grad_s_term if grad_y_ptr is not None else 0.0
             grad_x_difference = tl.cast(grad_x_sum, COMPUTE) - grad_x_choice
             if grad_y_ptr is not None:
-                grad_x_sum_4 = grad_x_difference + grad_x_sum_3
-            grad_x_choice_2 = grad_x_sum_4 if grad_y_ptr is not None else grad_x_difference
+                grad_x_choice_2 = grad_x_difference + grad_x_sum_3
+            else:
+                grad_x_choice_2 = grad_x_difference
             grad_x_term_2 = grad_x_ratio * grad_x_choice_2 / mean_square_2 * grad_x_term
-            grad_x = w * rstd_2 * grad_h - grad_x_term_2
+            grad_x = w * rstd_for_grad_x * grad_h - grad_x_term_2
             tl.store(grad_x_ptr + offset, grad_x, inside)
         if grad_w_partial_ptr is not None:
             grad_w_sum += tl.where(row_inside, grad_h * grad_x_term, 0.0)
         if grad_scale_partial_ptr is not None:
             rms_norm_out = grad_x_term * w
-            grad_scale_sum += tl.where(inside, grad_s_2 * (h + rms_norm_out), 0.0)
+            grad_scale_sum += tl.where(inside, grad_s_for_grad_h * (h + rms_norm_out), 0.0)
         if grad_w2_partial_ptr is not None:
             grad_w2_sum += tl.where(row_inside, grad_y * (s * rstd), 0.0)
         first_row += strips * ROWS
@@ -877,6 +788,12 @@ def _residual_rms_norm_jvp(
     """Whole rows, held in registers."""
     eps = tl.full((), eps, COMPUTE)
     eps2 = tl.full((), eps2, COMPUTE)
+    has_tangent_y_sum: tl.constexpr = (
+        tangent_h_ptr is not None
+        or tangent_x_ptr is not None
+        or tangent_w_ptr is not None
+        or tangent_scale_ptr is not None
+    )
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
@@ -899,67 +816,56 @@ def _residual_rms_norm_jvp(
         tangent_w = tl.load(tangent_w_ptr + col * tangent_w_strides[0], col_inside).to(COMPUTE)
     if tangent_scale_ptr is not None:
         tangent_scale = tl.load(tangent_scale_ptr).to(COMPUTE)
-    if (
-        tangent_h_ptr is not None
-        or tangent_x_ptr is not None
-        or tangent_w_ptr is not None
-        or tangent_scale_ptr is not None
-    ):
+    if has_tangent_y_sum:
+        w2 = 1.0
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-        else:
-            w2 = 1.0
     if tangent_w2_ptr is not None:
         tangent_w2 = tl.load(tangent_w2_ptr + col * tangent_w2_strides[0], col_inside).to(COMPUTE)
 
     mean_square_sum = tl.sum(tl.where(col_inside, x * x, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
-    tangent_s_choice = scale * rstd * w * tangent_x if tangent_x_ptr is not None else 0.0
-    tangent_s_choice_2 = scale * tangent_h if tangent_h_ptr is not None else 0.0
-    tangent_s_sum = tl.cast(tangent_s_choice_2, COMPUTE) + tangent_s_choice
+    tangent_s_sum = 0.0
+    if tangent_h_ptr is not None:
+        tangent_s_sum = scale * tangent_h
+    if tangent_x_ptr is not None:
+        tangent_s_sum += scale * rstd * w * tangent_x
     tangent_s_term = x * rstd
     if tangent_w_ptr is not None:
-        tangent_s_sum_2 = tangent_s_sum + scale * tangent_w * tangent_s_term
-    tangent_s_choice_3 = tangent_s_sum_2 if tangent_w_ptr is not None else tangent_s_sum
+        tangent_s_choice = tangent_s_sum + scale * tangent_w * tangent_s_term
+    else:
+        tangent_s_choice = tangent_s_sum
     rms_norm_out = tangent_s_term * w
-    tangent_s_sum_3 = h + rms_norm_out
+    tangent_s_sum_2 = h + rms_norm_out
     if tangent_scale_ptr is not None:
-        tangent_s_sum_4 = tangent_s_choice_3 + tangent_scale * tangent_s_sum_3
-    tangent_s_choice_4 = tangent_s_sum_4 if tangent_scale_ptr is not None else tangent_s_choice_3
+        tangent_s_choice_2 = tangent_s_choice + tangent_scale * tangent_s_sum_2
+    else:
+        tangent_s_choice_2 = tangent_s_choice
     if tangent_x_ptr is not None:
-        tangent_s_sum_5 = tl.sum(tl.where(col_inside, tangent_x * x, 0.0), 1, keep_dims=True)
+        tangent_s_sum_3 = tl.sum(tl.where(col_inside, tangent_x * x, 0.0), 1, keep_dims=True)
         tangent_s_term_2 = (
-            tl.cast(scale, COMPUTE) / N * tangent_s_sum_5 / mean_square * rms_norm_out
+            tl.cast(scale, COMPUTE) / N * tangent_s_sum_3 / mean_square * rms_norm_out
         )
-        tangent_s_difference = tangent_s_choice_4 - tangent_s_term_2
-    tangent_s = tangent_s_difference if tangent_x_ptr is not None else tangent_s_choice_4
+    if tangent_x_ptr is not None:
+        tangent_s = tangent_s_choice_2 - tangent_s_term_2
+    else:
+        tangent_s = tangent_s_choice_2
     offset = row * N + col
     if tangent_s_ptr is not None:
         tl.store(tangent_s_ptr + offset, tangent_s, inside)
-    s = (tangent_s_sum_3 * scale).to(T).to(COMPUTE)
+    s = (tangent_s_sum_2 * scale).to(T).to(COMPUTE)
     mean_square_sum_2 = tl.sum(tl.where(col_inside, s * s, 0.0), 1, keep_dims=True)
-    mean_square_2 = mean_square_sum_2 / N + eps2
-    rstd_2 = _rsqrt(mean_square_2)
-    if (
-        tangent_h_ptr is not None
-        or tangent_x_ptr is not None
-        or tangent_w_ptr is not None
-        or tangent_scale_ptr is not None
-    ):
+    mean_square_for_rstd = mean_square_sum_2 / N + eps2
+    rstd_for_tangent_y = _rsqrt(mean_square_for_rstd)
+    if has_tangent_y_sum:
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_s * s, 0.0), 1, keep_dims=True)
-        tangent_y_term = w2 * rstd_2 * (tangent_s - tangent_y_sum / N / mean_square_2 * s)
-    if (
-        tangent_h_ptr is not None
-        or tangent_x_ptr is not None
-        or tangent_w_ptr is not None
-        or tangent_scale_ptr is not None
-    ):
-        tangent_y_term_masked = tangent_y_term
-    else:
-        tangent_y_term_masked = 0.0
-    tangent_y_choice = tangent_w2 * (s * rstd_2) if tangent_w2_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_term_masked, COMPUTE) + tangent_y_choice
+        tangent_y_difference = tangent_s - tangent_y_sum / N / mean_square_for_rstd * s
+    tangent_y = 0.0
+    if has_tangent_y_sum:
+        tangent_y = w2 * rstd_for_tangent_y * tangent_y_difference
+    if tangent_w2_ptr is not None:
+        tangent_y += tangent_w2 * (s * rstd_for_tangent_y)
     tl.store(tangent_y_ptr + offset, tangent_y, inside)
 
 
@@ -999,9 +905,14 @@ def _residual_rms_norm_jvp_wide(
     """Rows of any width, a tile at a time."""
     eps = tl.full((), eps, COMPUTE)
     eps2 = tl.full((), eps2, COMPUTE)
+    has_tangent_y_sum: tl.constexpr = (
+        tangent_h_ptr is not None
+        or tangent_x_ptr is not None
+        or tangent_w_ptr is not None
+        or tangent_scale_ptr is not None
+    )
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_s_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
@@ -1010,8 +921,7 @@ def _residual_rms_norm_jvp_wide(
     x_row = _offset(row, batch_axes, x_strides[0])
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         inside = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
@@ -1040,8 +950,7 @@ def _residual_rms_norm_jvp_wide(
         tangent_s_ratio = tl.cast(scale, COMPUTE) / N * tangent_s_sum / mean_square
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
         inside = row_inside & col_inside
@@ -1060,46 +969,37 @@ def _residual_rms_norm_jvp_wide(
         rms_norm_out = tangent_s_term_2 * w
         tangent_s_sum_2 = h + rms_norm_out
         s = (tangent_s_sum_2 * scale).to(T).to(COMPUTE)
-        if (
-            tangent_h_ptr is not None
-            or tangent_x_ptr is not None
-            or tangent_w_ptr is not None
-            or tangent_scale_ptr is not None
-        ):
-            tangent_s_choice = tangent_s_term * w * tangent_x if tangent_x_ptr is not None else 0.0
-            tangent_s_choice_2 = scale * tangent_h if tangent_h_ptr is not None else 0.0
-            tangent_s_sum_3 = tl.cast(tangent_s_choice_2, COMPUTE) + tangent_s_choice
-            if tangent_w_ptr is not None:
-                tangent_s_sum_4 = tangent_s_sum_3 + scale * tangent_w * tangent_s_term_2
-            tangent_s_choice_3 = tangent_s_sum_4 if tangent_w_ptr is not None else tangent_s_sum_3
-            if tangent_scale_ptr is not None:
-                tangent_s_sum_5 = tangent_s_choice_3 + tangent_scale * tangent_s_sum_2
-            if tangent_scale_ptr is not None:
-                tangent_s_choice_4 = tangent_s_sum_5
-            else:
-                tangent_s_choice_4 = tangent_s_choice_3
+        if has_tangent_y_sum:
+            tangent_s_sum_3 = 0.0
+            if tangent_h_ptr is not None:
+                tangent_s_sum_3 = scale * tangent_h
             if tangent_x_ptr is not None:
-                tangent_s_difference = tangent_s_choice_4 - tangent_s_ratio * rms_norm_out
-            tangent_s = tangent_s_difference if tangent_x_ptr is not None else tangent_s_choice_4
+                tangent_s_sum_3 += tangent_s_term * w * tangent_x
+            if tangent_w_ptr is not None:
+                tangent_s_choice = tangent_s_sum_3 + scale * tangent_w * tangent_s_term_2
+            else:
+                tangent_s_choice = tangent_s_sum_3
+            if tangent_scale_ptr is not None:
+                tangent_s_choice_2 = tangent_s_choice + tangent_scale * tangent_s_sum_2
+            else:
+                tangent_s_choice_2 = tangent_s_choice
+            if tangent_x_ptr is not None:
+                tangent_s = tangent_s_choice_2 - tangent_s_ratio * rms_norm_out
+            else:
+                tangent_s = tangent_s_choice_2
             lane_tangent_y_sum += tl.where(col_inside, tangent_s * s, 0.0)
         lane_mean_square_sum_2 += tl.where(col_inside, s * s, 0.0)
         first_col += COLS
 
     mean_square_sum_2 = tl.sum(lane_mean_square_sum_2, 1, keep_dims=True)
-    mean_square_2 = mean_square_sum_2 / N + eps2
-    rstd_2 = _rsqrt(mean_square_2)
-    if (
-        tangent_h_ptr is not None
-        or tangent_x_ptr is not None
-        or tangent_w_ptr is not None
-        or tangent_scale_ptr is not None
-    ):
+    mean_square_for_rstd = mean_square_sum_2 / N + eps2
+    rstd_for_tangent_y = _rsqrt(mean_square_for_rstd)
+    if has_tangent_y_sum:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tangent_y_ratio = tangent_y_sum / N / mean_square_2
+        tangent_y_ratio = tangent_y_sum / N / mean_square_for_rstd
     first_col = _first_column(first_row, N, RAGGED)
     while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
+        col, col_inside = _columns(first_col, N, COLS, RAGGED)
         span = (first_col, N) if RAGGED else None
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
         inside = row_inside & col_inside
@@ -1114,59 +1014,42 @@ def _residual_rms_norm_jvp_wide(
         if tangent_w_ptr is not None:
             tangent_w_offset = col * tangent_w_strides[0]
             tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, col_inside).to(COMPUTE)
-        if (
-            tangent_h_ptr is not None
-            or tangent_x_ptr is not None
-            or tangent_w_ptr is not None
-            or tangent_scale_ptr is not None
-        ):
+        if has_tangent_y_sum:
+            w2 = 1.0
             if w2_ptr is not None:
                 w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
-            else:
-                w2 = 1.0
         if tangent_w2_ptr is not None:
             tangent_w2_offset = col * tangent_w2_strides[0]
             tangent_w2 = tl.load(tangent_w2_ptr + tangent_w2_offset, col_inside).to(COMPUTE)
-        tangent_s_choice = tangent_s_term * w * tangent_x if tangent_x_ptr is not None else 0.0
-        tangent_s_choice_2 = scale * tangent_h if tangent_h_ptr is not None else 0.0
-        tangent_s_sum_2 = tl.cast(tangent_s_choice_2, COMPUTE) + tangent_s_choice
+        tangent_s_sum_2 = 0.0
+        if tangent_h_ptr is not None:
+            tangent_s_sum_2 = scale * tangent_h
+        if tangent_x_ptr is not None:
+            tangent_s_sum_2 += tangent_s_term * w * tangent_x
         tangent_s_term_2 = x * rstd
         if tangent_w_ptr is not None:
-            tangent_s_sum_3 = tangent_s_sum_2 + scale * tangent_w * tangent_s_term_2
-        tangent_s_choice_3 = tangent_s_sum_3 if tangent_w_ptr is not None else tangent_s_sum_2
-        rms_norm_out = tangent_s_term_2 * w
-        tangent_s_sum_4 = h + rms_norm_out
-        if tangent_scale_ptr is not None:
-            tangent_s_sum_5 = tangent_s_choice_3 + tangent_scale * tangent_s_sum_4
-        if tangent_scale_ptr is not None:
-            tangent_s_choice_4 = tangent_s_sum_5
+            tangent_s_choice = tangent_s_sum_2 + scale * tangent_w * tangent_s_term_2
         else:
-            tangent_s_choice_4 = tangent_s_choice_3
+            tangent_s_choice = tangent_s_sum_2
+        rms_norm_out = tangent_s_term_2 * w
+        tangent_s_sum_3 = h + rms_norm_out
+        if tangent_scale_ptr is not None:
+            tangent_s_choice_2 = tangent_s_choice + tangent_scale * tangent_s_sum_3
+        else:
+            tangent_s_choice_2 = tangent_s_choice
         if tangent_x_ptr is not None:
-            tangent_s_difference = tangent_s_choice_4 - tangent_s_ratio * rms_norm_out
-        tangent_s = tangent_s_difference if tangent_x_ptr is not None else tangent_s_choice_4
+            tangent_s = tangent_s_choice_2 - tangent_s_ratio * rms_norm_out
+        else:
+            tangent_s = tangent_s_choice_2
         offset = row * N + col
         if tangent_s_ptr is not None:
             _store(tangent_s_ptr, offset, tangent_s, inside, span)
-        s = (tangent_s_sum_4 * scale).to(T).to(COMPUTE)
-        if (
-            tangent_h_ptr is not None
-            or tangent_x_ptr is not None
-            or tangent_w_ptr is not None
-            or tangent_scale_ptr is not None
-        ):
-            tangent_y_term = w2 * rstd_2 * (tangent_s - tangent_y_ratio * s)
-        if (
-            tangent_h_ptr is not None
-            or tangent_x_ptr is not None
-            or tangent_w_ptr is not None
-            or tangent_scale_ptr is not None
-        ):
-            tangent_y_term_masked = tangent_y_term
-        else:
-            tangent_y_term_masked = 0.0
-        tangent_y_choice = tangent_w2 * (s * rstd_2) if tangent_w2_ptr is not None else 0.0
-        tangent_y = tl.cast(tangent_y_term_masked, COMPUTE) + tangent_y_choice
+        s = (tangent_s_sum_3 * scale).to(T).to(COMPUTE)
+        tangent_y = 0.0
+        if has_tangent_y_sum:
+            tangent_y = w2 * rstd_for_tangent_y * (tangent_s - tangent_y_ratio * s)
+        if tangent_w2_ptr is not None:
+            tangent_y += tangent_w2 * (s * rstd_for_tangent_y)
         _store(tangent_y_ptr, offset, tangent_y, inside, span)
         first_col += COLS
 
@@ -1198,13 +1081,12 @@ def _forward(call, save, h, x, w, scale, w2):
         )
     if N > 8192:
         ragged = call.is_ragged(batch, N, x, h, s, y)
-        tiling = _loop_tiling(batch, N, accumulators=1)
+        tiling = _loop_tiling(batch, N, accumulators=1, ragged=ragged)
         call.launch(
             _residual_rms_norm_forward_wide,
             tiling,
             (h, x, w, scale, w2, s, y, mean_square, mean_square_2),
             T=call.tl_dtype["T"],
-            RAGGED=ragged,
         )
     return s, y, mean_square, mean_square_2
 
@@ -1236,6 +1118,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
     pieces = (N + width - 1) // width
     results = max(N, 1)
     terms = max(strips, strips * tiles)
+    is_split = N >= 65536 and batch <= 127
     grad_w_partial = call.scratch(strips * N) if grad_w is not None else None
     grad_scale_partial = call.scratch(strips * tiles) if grad_scale is not None else None
     grad_w2_partial = call.scratch(strips * N) if grad_w2 is not None else None
@@ -1249,25 +1132,15 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
     grad_x_sum_3 = (
         call.scratch(batch) if N > 8192 and grad_x is not None and grad_y is not None else None
     )
-    grad_rstd_pieces = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_rstd is not None
-        else None
-    )
+    grad_rstd_pieces = call.scratch(batch * pieces) if is_split and grad_rstd is not None else None
     grad_x_sum_pieces = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_x_sum is not None
-        else None
+        call.scratch(batch * pieces) if is_split and grad_x_sum is not None else None
     )
     grad_x_sum_pieces_2 = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_x_sum_2 is not None
-        else None
+        call.scratch(batch * pieces) if is_split and grad_x_sum_2 is not None else None
     )
     grad_x_sum_pieces_3 = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_x_sum_3 is not None
-        else None
+        call.scratch(batch * pieces) if is_split and grad_x_sum_3 is not None else None
     )
     if N <= 8192:
         tiling = _row_tiling(batch, N, strips)
@@ -1291,16 +1164,15 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
                 grad_scale_partial,
                 grad_w2_partial,
             ),
-            strips=strips,
             tiles=tiles,
         )
     if (
         N > 8192
-        and not (N >= 65536 and batch <= 127)
+        and not is_split
         and (grad_y is not None or (grad_x is not None and grad_s is not None))
     ):
         ragged = call.is_ragged(batch, N, grad_y, x, s, grad_s)
-        tiling = _loop_tiling(batch, N, accumulators=4)
+        tiling = _loop_tiling(batch, N, accumulators=4, ragged=ragged)
         call.launch(
             _residual_rms_norm_vjp_statistics,
             tiling,
@@ -1316,22 +1188,21 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
                 grad_x_sum,
                 grad_x_sum_2,
                 grad_x_sum_3,
+                None,
+                None,
+                None,
+                None,
             ),
-            RAGGED=ragged,
         )
-    if (
-        N >= 65536
-        and batch <= 127
-        and (
-            grad_rstd is not None
-            or grad_x_sum is not None
-            or grad_x_sum_2 is not None
-            or grad_x_sum_3 is not None
-        )
+    if is_split and (
+        grad_rstd is not None
+        or grad_x_sum is not None
+        or grad_x_sum_2 is not None
+        or grad_x_sum_3 is not None
     ):
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _residual_rms_norm_vjp_pieces,
+            _residual_rms_norm_vjp_statistics,
             tiling,
             (
                 x,
@@ -1341,21 +1212,20 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
                 grad_y,
                 mean_square,
                 s,
+                grad_rstd,
+                grad_x_sum,
+                grad_x_sum_2,
+                grad_x_sum_3,
                 grad_rstd_pieces,
                 grad_x_sum_pieces,
                 grad_x_sum_pieces_2,
                 grad_x_sum_pieces_3,
             ),
-            pieces=pieces,
-            width=width,
+            SPLITS=True,
         )
-    if (
-        N >= 65536
-        and batch <= 127
-        and (
-            (N > 8192 and grad_y is not None)
-            or (N > 8192 and grad_x is not None and grad_s is not None)
-        )
+    if is_split and (
+        (N > 8192 and grad_y is not None)
+        or (N > 8192 and grad_x is not None and grad_s is not None)
     ):
         ragged = call.is_ragged(
             batch,
@@ -1365,7 +1235,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             grad_x_sum_pieces,
             grad_rstd_pieces,
         )
-        tiling = _loop_tiling(batch, pieces, accumulators=4)
+        tiling = _loop_tiling(batch, pieces, accumulators=4, ragged=ragged)
         call.launch(
             _residual_rms_norm_vjp_join,
             tiling,
@@ -1379,7 +1249,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
                 grad_x_sum_2,
                 grad_x_sum_3,
             ),
-            RAGGED=ragged,
         )
     if N > 8192:
         tiling = _pointwise_tiling(batch, N, strips)
@@ -1407,7 +1276,6 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
                 grad_scale_partial,
                 grad_w2_partial,
             ),
-            strips=strips,
             tiles=tiles,
         )
     if grad_w is not None or grad_scale is not None or grad_w2 is not None:
@@ -1477,7 +1345,7 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
         )
     if N > 8192:
         ragged = call.is_ragged(batch, N, tangent_x, x, tangent_h, h, tangent_s, tangent_y)
-        tiling = _loop_tiling(batch, N, accumulators=2)
+        tiling = _loop_tiling(batch, N, accumulators=2, ragged=ragged)
         call.launch(
             _residual_rms_norm_jvp_wide,
             tiling,
@@ -1496,7 +1364,6 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
                 tangent_y,
             ),
             T=call.tl_dtype["T"],
-            RAGGED=ragged,
         )
     return tangent_s, tangent_y
 

@@ -23,6 +23,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _find_corner,
     _load_pair,
     _offset,
     _Op,
@@ -49,66 +50,6 @@ def reverse_jvp(inputs, tangents, *, axes=None):
 
 
 @triton.jit
-def _reverse_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_difference = tl.cast(N, tl.int64) - 1 - col
-    x_offset = _offset(x_difference, N_axes, x_strides[1])
-    in_range = (x_difference >= 0) & (x_difference < N)
-    x_taken = tl.load(x_ptr + x_row + x_offset, in_range & row_inside & col_inside)
-
-    y = in_range & x_taken
-    y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = _offset(col, N_axes, y_strides[1])
-    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
-
-
-@triton.jit
-def _reverse_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    N_axes,
-    rows,
-    N,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_difference = tl.cast(N, tl.int64) - 1 - col
-    x_offset = _offset(x_difference, N_axes, x_strides[1])
-    in_range = (x_difference >= 0) & (x_difference < N)
-    x_taken = tl.load(x_ptr + x_row + x_offset, in_range & row_inside & col_inside)
-
-    y = tl.where(in_range, x_taken, 0)
-    y_row = _offset(row, batch_axes, y_strides[0])
-    y_offset = _offset(col, N_axes, y_strides[1])
-    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
-
-
-@triton.jit
 def _reverse_forward(
     x_ptr,
     y_ptr,
@@ -123,9 +64,9 @@ def _reverse_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     x_difference = tl.cast(N, tl.int64) - 1 - col
@@ -154,9 +95,9 @@ def _reverse_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_x_difference = tl.cast(N, tl.int64) - 1
@@ -176,6 +117,66 @@ def _reverse_vjp(
 
 
 @triton.jit
+def _reverse_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_difference = tl.cast(N, tl.int64) - 1 - col
+    x_offset = _offset(x_difference, N_axes, x_strides[1])
+    in_range = (x_difference >= 0) & (x_difference < N)
+    x_taken = tl.load(x_ptr + x_row + x_offset, in_range & row_inside & col_inside)
+
+    y = in_range & x_taken
+    y_row = _offset(row, batch_axes, y_strides[0])
+    y_offset = _offset(col, N_axes, y_strides[1])
+    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
+
+
+@triton.jit
+def _reverse_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    N_axes,
+    rows,
+    N,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
+    x_difference = tl.cast(N, tl.int64) - 1 - col
+    x_offset = _offset(x_difference, N_axes, x_strides[1])
+    in_range = (x_difference >= 0) & (x_difference < N)
+    x_taken = tl.load(x_ptr + x_row + x_offset, in_range & row_inside & col_inside)
+
+    y = tl.where(in_range, x_taken, 0)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    y_offset = _offset(col, N_axes, y_strides[1])
+    tl.store(y_ptr + y_row + y_offset, y, row_inside & col_inside)
+
+
+@triton.jit
 def _reverse_complex_forward(
     x_ptr,
     y_ptr,
@@ -190,9 +191,9 @@ def _reverse_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     x_difference = tl.cast(N, tl.int64) - 1 - col
@@ -224,9 +225,9 @@ def _reverse_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_x_real_difference = tl.cast(N, tl.int64) - 1
@@ -265,9 +266,9 @@ def _reverse_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_difference = tl.cast(N, tl.int64) - 1 - col
@@ -298,9 +299,9 @@ def _reverse_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     tangent_x_difference = tl.cast(N, tl.int64) - 1 - col
@@ -325,26 +326,6 @@ def _prepare(op, inputs, axes):
     call.place(call.shapes, False, ("axes", "N", axes, True))
     call.read_shapes()
     return call
-
-
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    tiling = _pointwise_tiling(batch, N, tall=call.is_crossed)
-    call.launch(_reverse_bool_forward, tiling, (x, y))
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    tiling = _pointwise_tiling(batch, N, tall=call.is_crossed)
-    call.launch(_reverse_int_forward, tiling, (x, y))
-    return (y,)
 
 
 def _forward(call, save, x):
@@ -384,6 +365,26 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(batch, N, items=16 if precise else 32, tall=call.is_crossed)
     call.launch(_reverse_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    tiling = _pointwise_tiling(batch, N, tall=call.is_crossed)
+    call.launch(_reverse_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    tiling = _pointwise_tiling(batch, N, tall=call.is_crossed)
+    call.launch(_reverse_int_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -450,9 +451,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"axes": "axes"},

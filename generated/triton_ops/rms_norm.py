@@ -26,6 +26,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -36,10 +37,10 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _row_tiling,
+    _rows,
     _store,
     _strips,
     _tall_tiling,
-    _within,
 )
 
 
@@ -82,10 +83,9 @@ def _rms_norm_forward(
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+    weight = 1.0
     if weight_ptr is not None:
         weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-    else:
-        weight = 1.0
 
     mean_square_sum = tl.sum(tl.where(col_inside, x * x, 0.0), 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
@@ -122,14 +122,12 @@ def _rms_norm_vjp(
 
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         inside = row_inside & col_inside
@@ -165,14 +163,12 @@ def _rms_norm_vjp_finish(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, inside)
         lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
@@ -193,210 +189,94 @@ def _rsqrt(x):
         return tl.where(tiny, root * 2.0**12, root)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _rms_norm_forward_wide(
     x_ptr,
     weight_ptr,
+    mean_square_sum_pieces_ptr,
     y_ptr,
     mean_square_ptr,
+    mean_square_sum_piece_ptr,
     x_strides,
     weight_strides,
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     eps: tl.float64,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        first_col += COLS
-
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        y = x * rstd * weight
-        _store(y_ptr, row * N + col, y, inside, span)
-        first_col += COLS
-
-    if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _rms_norm_forward_pieces(
-    x_ptr,
-    mean_square_sum_pieces_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            inside = row_inside & col_inside
+            offset = row_offset + col
+            mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
+            lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        x_offset = x_row + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
-        lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        first_col += COLS
+    if not JOINS:
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
+            first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    tl.store(mean_square_sum_pieces_ptr + row * pieces + piece, mean_square_sum, row_inside)
+    if SPLITS:
+        tl.store(mean_square_sum_piece_ptr + row_offset + piece, mean_square_sum, row_inside)
+    else:
+        mean_square = mean_square_sum / N + eps
+        rstd = _rsqrt(mean_square)
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            weight = 1.0
+            if weight_ptr is not None:
+                weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
+            y = x * rstd * weight
+            _store(y_ptr, row * N + col, y, inside, span)
+            first_col += COLS
+
+    if not SPLITS and mean_square_ptr is not None:
+        mean_square_mask = row_inside & (piece == 0) if JOINS else row_inside
+        tl.store(mean_square_ptr + row, mean_square, mean_square_mask)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _rms_norm_forward_join(
-    x_ptr,
-    weight_ptr,
-    mean_square_sum_pieces_ptr,
-    y_ptr,
-    mean_square_ptr,
-    x_strides,
-    weight_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    eps: tl.float64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    eps = tl.full((), eps, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        inside = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, inside)
-        lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        y = x * rstd * weight
-        tl.store(y_ptr + row * N + col, y, inside)
-        first_col += COLS
-
-    if mean_square_ptr is not None:
-        tl.store(mean_square_ptr + row, mean_square, row_inside & (piece == 0))
-
-
-@triton.jit
 def _rms_norm_vjp_statistics(
     x_ptr,
     weight_ptr,
     grad_y_ptr,
     grad_rstd_ptr,
-    x_strides,
-    weight_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    N,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
-        if weight_ptr is not None:
-            weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        lane_grad_rstd += tl.where(col_inside, grad_y * weight * x, 0.0)
-        first_col += COLS
-
-    grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-    tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _rms_norm_vjp_pieces(
-    x_ptr,
-    weight_ptr,
-    grad_y_ptr,
     grad_rstd_pieces_ptr,
     x_strides,
     weight_strides,
@@ -406,38 +286,44 @@ def _rms_norm_vjp_pieces(
     N,
     pieces,
     width,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS else N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, N, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
+        grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, grad_y * weight * x, 0.0)
         first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
-    tl.store(grad_rstd_pieces_ptr + row * pieces + piece, grad_rstd, row_inside)
+    if SPLITS:
+        tl.store(grad_rstd_pieces_ptr + row * pieces + piece, grad_rstd, row_inside)
+    else:
+        tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
 
 
 @triton.jit
@@ -453,14 +339,12 @@ def _rms_norm_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, inside, span)
@@ -500,14 +384,12 @@ def _rms_norm_vjp_wide(
 
     grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         inside = row_inside & col_inside
@@ -559,10 +441,9 @@ def _rms_norm_jvp(
     inside = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
     if tangent_x_ptr is not None:
+        weight = 1.0
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-        else:
-            weight = 1.0
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
@@ -578,19 +459,25 @@ def _rms_norm_jvp(
     tangent_y_term = x * rstd
     if tangent_x_ptr is not None:
         tangent_y_difference = rstd * tangent_x - tangent_y_sum / N / mean_square * tangent_y_term
-    tangent_y_choice = tangent_weight * tangent_y_term if tangent_weight_ptr is not None else 0.0
-    tangent_y_choice_2 = weight * tangent_y_difference if tangent_x_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_choice_2, COMPUTE) + tangent_y_choice
+    tangent_y = 0.0
+    if tangent_x_ptr is not None:
+        tangent_y = weight * tangent_y_difference
+    if tangent_weight_ptr is not None:
+        tangent_y += tangent_weight * tangent_y_term
     tl.store(tangent_y_ptr + row * N + col, tangent_y, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _rms_norm_jvp_wide(
     x_ptr,
     weight_ptr,
     tangent_x_ptr,
     tangent_weight_ptr,
+    mean_square_sum_pieces_ptr,
+    tangent_y_sum_pieces_ptr,
     tangent_y_ptr,
+    mean_square_sum_piece_ptr,
+    tangent_y_sum_piece_ptr,
     x_strides,
     weight_strides,
     tangent_x_strides,
@@ -598,214 +485,98 @@ def _rms_norm_jvp_wide(
     batch_axes,
     rows,
     N,
+    pieces,
+    width,
     eps: tl.float64,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     eps = tl.full((), eps, COMPUTE)
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    if tangent_x_ptr is not None:
-        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        if tangent_x_ptr is not None:
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-            lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
-        lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        first_col += COLS
-
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
-    if tangent_x_ptr is not None:
-        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tangent_y_ratio = tangent_y_sum / N / mean_square
-    first_col = _first_column(first_row, N, RAGGED)
-    while first_col < N:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, N, COLS, RAGGED)
-        span = (first_col, N) if RAGGED else None
-        inside = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
-        if tangent_x_ptr is not None:
-            if weight_ptr is not None:
-                weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-            else:
-                weight = 1.0
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-        if tangent_weight_ptr is not None:
-            tangent_weight_offset = col * tangent_weight_strides[0]
-            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
-                COMPUTE
-            )
-        tangent_y_term = x * rstd
-        if tangent_x_ptr is not None:
-            tangent_y_term_2 = weight * (rstd * tangent_x - tangent_y_ratio * tangent_y_term)
-        if tangent_weight_ptr is not None:
-            tangent_y_choice = tangent_weight * tangent_y_term
-        else:
-            tangent_y_choice = 0.0
-        tangent_y_term_2_masked = tangent_y_term_2 if tangent_x_ptr is not None else 0.0
-        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
-        _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
-        first_col += COLS
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _rms_norm_jvp_pieces(
-    x_ptr,
-    tangent_x_ptr,
-    mean_square_sum_pieces_ptr,
-    tangent_y_sum_pieces_ptr,
-    x_strides,
-    tangent_x_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
-        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
-        if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-        if tangent_y_sum_pieces_ptr is not None:
+    row_offset = row * pieces
+    if JOINS:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            offset = row_offset + col
+            inside = row_inside & col_inside
+            mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
             if tangent_x_ptr is not None:
-                tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-            else:
-                tangent_x = 0.0
-            lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
-        lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        first_col += COLS
+                tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + offset, inside)
+                lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
+            lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
+            first_col += COLS
 
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    row_offset = row * pieces + piece
-    tl.store(mean_square_sum_pieces_ptr + row_offset, mean_square_sum, row_inside)
-    if tangent_y_sum_pieces_ptr is not None:
-        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tl.store(tangent_y_sum_pieces_ptr + row_offset, tangent_y_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _rms_norm_jvp_join(
-    x_ptr,
-    weight_ptr,
-    tangent_x_ptr,
-    tangent_weight_ptr,
-    mean_square_sum_pieces_ptr,
-    tangent_y_sum_pieces_ptr,
-    tangent_y_ptr,
-    x_strides,
-    weight_strides,
-    tangent_x_strides,
-    tangent_weight_strides,
-    batch_axes,
-    rows,
-    N,
-    pieces,
-    width,
-    eps: tl.float64,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    eps = tl.full((), eps, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < pieces:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, pieces, COLS)
-        offset = row * pieces + col
-        inside = row_inside & col_inside
-        mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + offset, inside)
-        if tangent_x_ptr is not None:
-            tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + offset, inside)
-            lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
-        lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        first_col += COLS
-
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
-    rstd = _rsqrt(mean_square)
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, N) if SPLITS or JOINS else N
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-        tangent_y_ratio = tangent_y_sum / N / mean_square
     x_row = _offset(row, batch_axes, x_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+    if not JOINS:
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            if tangent_x_ptr is not None:
+                tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+                tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+                lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
+            lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
+            first_col += COLS
+
+    mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
+    if SPLITS:
+        piece_offset = row_offset + piece
+        tl.store(mean_square_sum_piece_ptr + piece_offset, mean_square_sum, row_inside)
+    if tangent_x_ptr is not None:
+        tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+    if SPLITS and tangent_x_ptr is not None:
+        tl.store(tangent_y_sum_piece_ptr + piece_offset, tangent_y_sum, row_inside)
+    if not SPLITS:
+        mean_square = mean_square_sum / N + eps
+        rstd = _rsqrt(mean_square)
         if tangent_x_ptr is not None:
-            if weight_ptr is not None:
-                weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
-            else:
+            tangent_y_ratio = tangent_y_sum / N / mean_square
+        first_col = start + _first_column(first_row, N, RAGGED)
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS, RAGGED)
+            span = (first_col, end) if RAGGED else None
+            inside = row_inside & col_inside
+            x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+            if tangent_x_ptr is not None:
                 weight = 1.0
-            tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-        if tangent_weight_ptr is not None:
-            tangent_weight_offset = col * tangent_weight_strides[0]
-            tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside).to(
-                COMPUTE
-            )
-        tangent_y_term = x * rstd
-        if tangent_x_ptr is not None:
-            tangent_y_term_2 = weight * (rstd * tangent_x - tangent_y_ratio * tangent_y_term)
-        if tangent_weight_ptr is not None:
-            tangent_y_choice = tangent_weight * tangent_y_term
-        else:
-            tangent_y_choice = 0.0
-        tangent_y_term_2_masked = tangent_y_term_2 if tangent_x_ptr is not None else 0.0
-        tangent_y = tl.cast(tangent_y_term_2_masked, COMPUTE) + tangent_y_choice
-        tl.store(tangent_y_ptr + row * N + col, tangent_y, inside)
-        first_col += COLS
+                if weight_ptr is not None:
+                    weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
+                tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+                tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+            if tangent_weight_ptr is not None:
+                tangent_weight_offset = col * tangent_weight_strides[0]
+                tangent_weight = tl.load(tangent_weight_ptr + tangent_weight_offset, col_inside)
+                tangent_weight = tangent_weight.to(COMPUTE)
+            tangent_y_term = x * rstd
+            tangent_y = 0.0
+            if tangent_x_ptr is not None:
+                tangent_y = weight * (rstd * tangent_x - tangent_y_ratio * tangent_y_term)
+            if tangent_weight_ptr is not None:
+                tangent_y += tangent_weight * tangent_y_term
+            _store(tangent_y_ptr, row * N + col, tangent_y, inside, span)
+            first_col += COLS
 
 
 def _prepare(op, inputs, eps):
@@ -821,32 +592,30 @@ def _forward(call, save, x, weight):
     N = call.size["N"]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
+    is_split = N >= 65536 and batch <= 127
     mean_square = call.scratch(batch) if save else None
-    mean_square_sum_pieces = call.scratch(batch * pieces) if N >= 65536 and batch <= 127 else None
+    mean_square_sum_pieces = call.scratch(batch * pieces) if is_split else None
     precise = call.is_precise("T", "W")
     if N <= 8192:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_rms_norm_forward, tiling, (x, weight, y, mean_square))
-    if N > 8192 and not (N >= 65536 and batch <= 127):
+    if N > 8192 and not is_split:
         ragged = call.is_ragged(batch, N, x, y)
-        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
-        call.launch(_rms_norm_forward_wide, tiling, (x, weight, y, mean_square), RAGGED=ragged)
-    if N >= 65536 and batch <= 127:
+        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
+        call.launch(_rms_norm_forward_wide, tiling, (x, weight, None, y, mean_square, None))
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _rms_norm_forward_pieces,
+            _rms_norm_forward_wide,
             tiling,
-            (x, mean_square_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (x, None, None, None, None, mean_square_sum_pieces),
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _rms_norm_forward_join,
+            _rms_norm_forward_wide,
             tiling,
-            (x, weight, mean_square_sum_pieces, y, mean_square),
-            pieces=pieces,
-            width=width,
+            (x, weight, mean_square_sum_pieces, y, mean_square, None),
+            JOINS=True,
         )
     return y, mean_square
 
@@ -864,46 +633,38 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
     strips = _strips(batch, N, 1, call.device, whole_rows=True)
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
+    is_split = N >= 65536 and batch <= 127
     grad_weight_partial = call.scratch(strips * N) if grad_weight is not None else None
     grad_rstd = call.scratch(batch) if N > 8192 and grad_x is not None else None
-    grad_rstd_pieces = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and grad_rstd is not None
-        else None
-    )
+    grad_rstd_pieces = call.scratch(batch * pieces) if is_split and grad_rstd is not None else None
     precise = call.is_precise("T", "W")
     if N <= 8192:
         tiling = _row_tiling(batch, N, strips, items=16 if precise else 32)
         call.launch(
-            _rms_norm_vjp,
-            tiling,
-            (x, weight, grad_y, mean_square, grad_x, grad_weight_partial),
-            strips=strips,
+            _rms_norm_vjp, tiling, (x, weight, grad_y, mean_square, grad_x, grad_weight_partial)
         )
-    if N > 8192 and not (N >= 65536 and batch <= 127) and grad_x is not None:
+    if N > 8192 and not is_split and grad_x is not None:
         ragged = call.is_ragged(batch, N, grad_y, x)
-        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32)
-        call.launch(_rms_norm_vjp_statistics, tiling, (x, weight, grad_y, grad_rstd), RAGGED=ragged)
-    if N >= 65536 and batch <= 127 and grad_rstd is not None:
+        tiling = _loop_tiling(batch, N, accumulators=1, items=16 if precise else 32, ragged=ragged)
+        call.launch(_rms_norm_vjp_statistics, tiling, (x, weight, grad_y, grad_rstd, None))
+    if is_split and grad_rstd is not None:
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _rms_norm_vjp_pieces,
+            _rms_norm_vjp_statistics,
             tiling,
-            (x, weight, grad_y, grad_rstd_pieces),
-            pieces=pieces,
-            width=width,
+            (x, weight, grad_y, grad_rstd, grad_rstd_pieces),
+            SPLITS=True,
         )
-    if N >= 65536 and batch <= 127 and N > 8192 and grad_x is not None:
+    if is_split and N > 8192 and grad_x is not None:
         ragged = call.is_ragged(batch, pieces, grad_rstd_pieces)
-        tiling = _loop_tiling(batch, pieces, accumulators=1)
-        call.launch(_rms_norm_vjp_join, tiling, (grad_rstd_pieces, grad_rstd), RAGGED=ragged)
+        tiling = _loop_tiling(batch, pieces, accumulators=1, ragged=ragged)
+        call.launch(_rms_norm_vjp_join, tiling, (grad_rstd_pieces, grad_rstd))
     if N > 8192:
         tiling = _pointwise_tiling(batch, N, strips, items=16 if precise else 32)
         call.launch(
             _rms_norm_vjp_wide,
             tiling,
             (x, weight, grad_y, mean_square, grad_rstd, grad_x, grad_weight_partial),
-            strips=strips,
         )
     if grad_weight is not None:
         tiling = _tall_tiling(N, strips)
@@ -922,37 +683,43 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
     N = call.size["N"]
     width = (batch * N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
-    mean_square_sum_pieces = call.scratch(batch * pieces) if N >= 65536 and batch <= 127 else None
+    is_split = N >= 65536 and batch <= 127
+    mean_square_sum_pieces = call.scratch(batch * pieces) if is_split else None
     tangent_y_sum_pieces = (
-        call.scratch(batch * pieces)
-        if N >= 65536 and batch <= 127 and tangent_x is not None
-        else None
+        call.scratch(batch * pieces) if is_split and tangent_x is not None else None
     )
     precise = call.is_precise("T", "W")
     if N <= 8192:
         tiling = _row_tiling(batch, N, items=16 if precise else 32)
         call.launch(_rms_norm_jvp, tiling, (x, weight, tangent_x, tangent_weight, tangent_y))
-    if N > 8192 and not (N >= 65536 and batch <= 127):
+    if N > 8192 and not is_split:
         ragged = call.is_ragged(batch, N, tangent_x, x, tangent_y)
-        tiling = _loop_tiling(batch, N, accumulators=2)
+        tiling = _loop_tiling(batch, N, accumulators=2, ragged=ragged)
         call.launch(
             _rms_norm_jvp_wide,
             tiling,
-            (x, weight, tangent_x, tangent_weight, tangent_y),
-            RAGGED=ragged,
+            (x, weight, tangent_x, tangent_weight, None, None, tangent_y, None, None),
         )
-    if N >= 65536 and batch <= 127:
+    if is_split:
         tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _rms_norm_jvp_pieces,
+            _rms_norm_jvp_wide,
             tiling,
-            (x, tangent_x, mean_square_sum_pieces, tangent_y_sum_pieces),
-            pieces=pieces,
-            width=width,
+            (
+                x,
+                None,
+                tangent_x,
+                None,
+                None,
+                None,
+                None,
+                mean_square_sum_pieces,
+                tangent_y_sum_pieces,
+            ),
+            SPLITS=True,
         )
-        tiling = _pieces_tiling(batch, N, pieces, width)
         call.launch(
-            _rms_norm_jvp_join,
+            _rms_norm_jvp_wide,
             tiling,
             (
                 x,
@@ -962,9 +729,10 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
                 mean_square_sum_pieces,
                 tangent_y_sum_pieces,
                 tangent_y,
+                None,
+                None,
             ),
-            pieces=pieces,
-            width=width,
+            JOINS=True,
         )
     return (tangent_y,)
 

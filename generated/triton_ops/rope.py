@@ -43,15 +43,16 @@ from ._runtime import (
     _arrange,
     _Call,
     _choice,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _number,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -113,26 +114,21 @@ def _rope_forward(
     """One tile per program."""
     scale = tl.full((), scale, COMPUTE)
     base = tl.full((), base, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, D, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     b_quotient = row // L
     b = b_quotient // batch
-    batch_2 = b_quotient % batch
-    x_row = _offset(batch_2, batch_axes, x_strides[1])
-    l_2 = row % L
-    x_row_2 = b * x_strides[0] + x_row + l_2 * x_strides[2]
+    batch_for_x = b_quotient % batch
+    x_row = _offset(batch_for_x, batch_axes, x_strides[1])
+    l_for_x = row % L
+    x_row_2 = b * x_strides[0] + x_row + l_for_x * x_strides[2]
     inside = row_inside & col_inside
     x = _load(x_ptr, x_row_2 + col * x_strides[3], inside, span).to(COMPUTE)
+    offset = tl.full((), 0, I_2)
     if offset_ptr is not None:
         offset = tl.load(offset_ptr + b * offset_strides[0], row_inside)
-    else:
-        offset = tl.full((), 0, I_2)
     is_first = (col & 1) == 0 if TRADITIONAL else col < H
     if not TRADITIONAL:
         pair_difference = col - H
@@ -141,19 +137,19 @@ def _rope_forward(
     x_mask = in_range & row_inside & col_inside
     x_taken = tl.load(x_ptr + x_row_2 + partner * x_strides[3], x_mask).to(COMPUTE)
     if TRADITIONAL:
-        pair_shifted = _shift_right(col, tl.full((), 1, tl.int64))
-    pair = pair_shifted if TRADITIONAL else tl.where(is_first, col, pair_difference)
+        pair = _shift_right(col, tl.full((), 1, tl.int64))
+    else:
+        pair = tl.where(is_first, col, pair_difference)
     if freqs_ptr is not None:
         freqs_in_range = (pair >= 0) & (pair < H)
         freqs_mask = freqs_in_range & col_inside
         freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
-    if freqs_ptr is None:
-        frequency_exp2 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
     if freqs_ptr is not None:
-        frequency_ratio = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
-    frequency = frequency_ratio if freqs_ptr is not None else frequency_exp2
-    angle_term = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
+        frequency = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
+    else:
+        frequency = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
+    angle_term = (offset.to(tl.int64) + l_for_x).to(COMPUTE) * (scale if FORWARD else -scale)
     angle = angle_term * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
@@ -191,27 +187,22 @@ def _rope_vjp(
     """One tile per program."""
     scale = tl.full((), scale, COMPUTE)
     base = tl.full((), base, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, D, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     b_quotient = row // L
     b = b_quotient // batch
-    batch_2 = b_quotient % batch
-    grad_y_row = _offset(batch_2, batch_axes, grad_y_strides[1])
-    l_2 = row % L
-    grad_y_row_2 = b * grad_y_strides[0] + grad_y_row + l_2 * grad_y_strides[2]
+    batch_for_grad_y = b_quotient % batch
+    grad_y_row = _offset(batch_for_grad_y, batch_axes, grad_y_strides[1])
+    l_for_grad_y = row % L
+    grad_y_row_2 = b * grad_y_strides[0] + grad_y_row + l_for_grad_y * grad_y_strides[2]
     inside = row_inside & col_inside
     grad_y_offset = grad_y_row_2 + col * grad_y_strides[3]
     grad_y = _load(grad_y_ptr, grad_y_offset, inside, span).to(COMPUTE)
+    offset = tl.full((), 0, I_2)
     if offset_ptr is not None:
         offset = tl.load(offset_ptr + b * offset_strides[0], row_inside)
-    else:
-        offset = tl.full((), 0, I_2)
     is_first = (col & 1) == 0 if TRADITIONAL else col < H
     if not TRADITIONAL:
         pair_difference = col - H
@@ -221,19 +212,19 @@ def _rope_vjp(
     grad_y_mask = in_range & row_inside & col_inside
     grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, grad_y_mask).to(COMPUTE)
     if TRADITIONAL:
-        pair_shifted = _shift_right(col, tl.full((), 1, tl.int64))
-    pair = pair_shifted if TRADITIONAL else tl.where(is_first, col, pair_difference)
+        pair = _shift_right(col, tl.full((), 1, tl.int64))
+    else:
+        pair = tl.where(is_first, col, pair_difference)
     if freqs_ptr is not None:
         freqs_in_range = (pair >= 0) & (pair < H)
         freqs_mask = freqs_in_range & col_inside
         freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
-    if freqs_ptr is None:
-        frequency_exp2 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
     if freqs_ptr is not None:
-        frequency_ratio = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
-    frequency = frequency_ratio if freqs_ptr is not None else frequency_exp2
-    angle_term = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
+        frequency = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
+    else:
+        frequency = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
+    angle_term = (offset.to(tl.int64) + l_for_grad_y).to(COMPUTE) * (scale if FORWARD else -scale)
     angle = angle_term * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
@@ -298,27 +289,24 @@ def _rope_jvp(
     """One tile per program."""
     scale = tl.full((), scale, COMPUTE)
     base = tl.full((), base, COMPUTE)
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, D, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, D, COLS, RAGGED)
     span = (first_col, D) if RAGGED else None
     b_quotient = row // L
     b = b_quotient // batch
-    batch_2 = b_quotient % batch
-    tangent_x_row = _offset(batch_2, batch_axes, tangent_x_strides[1])
-    l_2 = row % L
-    tangent_x_row_2 = b * tangent_x_strides[0] + tangent_x_row + l_2 * tangent_x_strides[2]
+    batch_for_tangent_x = b_quotient % batch
+    tangent_x_row = _offset(batch_for_tangent_x, batch_axes, tangent_x_strides[1])
+    l_for_tangent_x = row % L
+    tangent_x_row_2 = (
+        b * tangent_x_strides[0] + tangent_x_row + l_for_tangent_x * tangent_x_strides[2]
+    )
     inside = row_inside & col_inside
     tangent_x_offset = tangent_x_row_2 + col * tangent_x_strides[3]
     tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
+    offset = tl.full((), 0, I_2)
     if offset_ptr is not None:
         offset = tl.load(offset_ptr + b * offset_strides[0], row_inside)
-    else:
-        offset = tl.full((), 0, I_2)
     is_first = (col & 1) == 0 if TRADITIONAL else col < H
     if not TRADITIONAL:
         pair_difference = col - H
@@ -328,20 +316,20 @@ def _rope_jvp(
     tangent_x_mask = in_range & row_inside & col_inside
     tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, tangent_x_mask).to(COMPUTE)
     if TRADITIONAL:
-        pair_shifted = _shift_right(col, tl.full((), 1, tl.int64))
-    pair = pair_shifted if TRADITIONAL else tl.where(is_first, col, pair_difference)
+        pair = _shift_right(col, tl.full((), 1, tl.int64))
+    else:
+        pair = tl.where(is_first, col, pair_difference)
     if freqs_ptr is not None:
         freqs_in_range = (pair >= 0) & (pair < H)
         freqs_mask = freqs_in_range & col_inside
         freqs = tl.load(freqs_ptr + pair * freqs_strides[0], freqs_mask).to(COMPUTE)
 
-    if freqs_ptr is None:
-        frequency_exp2 = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
     if freqs_ptr is not None:
-        frequency_ratio = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
-    frequency = frequency_ratio if freqs_ptr is not None else frequency_exp2
-    angle_term = (offset.to(tl.int64) + l_2).to(COMPUTE) * (scale if FORWARD else -scale)
-    angle = angle_term * frequency
+        frequency = 1.0 / tl.where(freqs_in_range, freqs, 1.0)
+    else:
+        frequency = tl.exp2(pair.to(COMPUTE) * (-tl.log2(base) / H))
+    angle_cast = (offset.to(tl.int64) + l_for_tangent_x).to(COMPUTE)
+    angle = angle_cast * (scale if FORWARD else -scale) * frequency
     cosine = tl.cos(angle)
     sin_angle = tl.sin(angle)
     sine = tl.where(is_first, -sin_angle, sin_angle)
@@ -399,7 +387,6 @@ def _forward(call, save, x, offset, freqs):
         FORWARD=forward,
         TRADITIONAL=traditional,
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     return (y,)
 
@@ -430,7 +417,6 @@ def _vjp(call, wanted, offset, freqs, grad_y):
         FORWARD=forward,
         TRADITIONAL=traditional,
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     return grad_x, None, None
 
@@ -459,7 +445,6 @@ def _jvp(call, x, offset, freqs, tangent_x, tangent_offset, tangent_freqs):
         FORWARD=forward,
         TRADITIONAL=traditional,
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     return (tangent_y,)
 

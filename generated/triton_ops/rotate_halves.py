@@ -23,7 +23,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ._runtime import _Call, _Op, _Overload, _pointwise_tiling
+from ._runtime import _Call, _find_corner, _Op, _Overload, _pointwise_tiling
 
 
 def rotate_halves(x, cosine, sine):
@@ -59,9 +59,9 @@ def _rotate_halves_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
     b_quotient = row // S
     b = b_quotient // H
@@ -100,9 +100,9 @@ def _rotate_halves_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
     b_quotient = row // S
     b = b_quotient // H
@@ -115,14 +115,14 @@ def _rotate_halves_vjp(
     grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, inside).to(COMPUTE)
     sine_offset = s * sine_strides[0] + col * sine_strides[1]
     sine = tl.load(sine_ptr + sine_offset, inside).to(COMPUTE)
-    grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, inside).to(COMPUTE)
+    grad_y_for_grad_low = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, inside).to(COMPUTE)
     cosine_offset = s * cosine_strides[0] + col * cosine_strides[1]
     cosine = tl.load(cosine_ptr + cosine_offset, inside).to(COMPUTE)
 
-    grad_low = grad_y_taken * sine + grad_y_taken_2 * cosine
+    grad_low = grad_y_taken * sine + grad_y_for_grad_low * cosine
     row_offset = row * 2
     tl.store(grad_x_ptr + row_offset * D + col, grad_low, inside)
-    grad_high = grad_y_taken * cosine - grad_y_taken_2 * sine
+    grad_high = grad_y_taken * cosine - grad_y_for_grad_low * sine
     tl.store(grad_x_ptr + (row_offset + 1) * D + col, grad_high, inside)
 
 
@@ -144,9 +144,9 @@ def _rotate_halves_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, D, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < D
     b_quotient = row // S
     b = b_quotient // H

@@ -21,7 +21,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -29,9 +30,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -64,13 +65,9 @@ def _rsqrt_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -96,13 +93,9 @@ def _rsqrt_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -128,9 +121,9 @@ def _rsqrt_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -150,21 +143,21 @@ def _rsqrt_complex_forward(
     size_test = _isinf(size_term) | _isinf(size_term_2)
     size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
     size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
-    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
-    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
-    is_wide_choice = tl.where(is_right, larger_2, smaller)
-    across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
+    larger_for_smaller = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_for_smaller)
+    smaller = tl.where(larger_for_smaller == 0.0, 0.0, smaller_choice)
+    is_wide_choice = tl.where(is_right, larger_for_smaller, smaller)
+    across = _copysign(tl.where(is_right, smaller, larger_for_smaller), x_imag)
     is_wide = tl.abs(is_wide_choice) >= tl.abs(across)
-    larger_3 = tl.where(is_wide, is_wide_choice, across)
-    smaller_2 = tl.where(is_wide, across, is_wide_choice)
-    ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    along_term = 0.0 * ratio_2
-    along = tl.where(is_wide, 1.0 + along_term, ratio_2)
-    norm = larger_3 + smaller_2 * ratio_2
+    larger_for_ratio = tl.where(is_wide, is_wide_choice, across)
+    smaller_for_ratio = tl.where(is_wide, across, is_wide_choice)
+    ratio_for_along = tl.where(larger_for_ratio == 0.0, 0.0, smaller_for_ratio / larger_for_ratio)
+    along_term = 0.0 * ratio_for_along
+    along = tl.where(is_wide, 1.0 + along_term, ratio_for_along)
+    norm = larger_for_ratio + smaller_for_ratio * ratio_for_along
     y_real = along / norm
-    across_2 = tl.where(is_wide, 0.0 - ratio_2, along_term - 1.0)
-    y_imag = across_2 / norm
+    across_for_y_imag = tl.where(is_wide, 0.0 - ratio_for_along, along_term - 1.0)
+    y_imag = across_for_y_imag / norm
     _store_pair(y_ptr, row * cols + col, (y_real, y_imag), inside)
 
 
@@ -183,9 +176,9 @@ def _rsqrt_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -210,36 +203,38 @@ def _rsqrt_complex_vjp(
     size_test = _isinf(size_term) | _isinf(size_term_2)
     size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
     size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
-    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
-    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
-    is_wide_choice = tl.where(is_right, larger_2, smaller)
-    across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
-    is_wide_2 = tl.abs(is_wide_choice) >= tl.abs(across)
-    larger_3 = tl.where(is_wide_2, is_wide_choice, across)
-    smaller_2 = tl.where(is_wide_2, across, is_wide_choice)
-    ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    along_term = 0.0 * ratio_2
-    along = tl.where(is_wide_2, 1.0 + along_term, ratio_2)
-    norm = larger_3 + smaller_2 * ratio_2
+    larger_for_smaller = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_for_smaller)
+    smaller = tl.where(larger_for_smaller == 0.0, 0.0, smaller_choice)
+    is_wide_choice = tl.where(is_right, larger_for_smaller, smaller)
+    across = _copysign(tl.where(is_right, smaller, larger_for_smaller), x_imag)
+    is_wide_for_larger = tl.abs(is_wide_choice) >= tl.abs(across)
+    larger_for_ratio = tl.where(is_wide_for_larger, is_wide_choice, across)
+    smaller_for_ratio = tl.where(is_wide_for_larger, across, is_wide_choice)
+    ratio_for_along = tl.where(larger_for_ratio == 0.0, 0.0, smaller_for_ratio / larger_for_ratio)
+    along_term = 0.0 * ratio_for_along
+    along = tl.where(is_wide_for_larger, 1.0 + along_term, ratio_for_along)
+    norm = larger_for_ratio + smaller_for_ratio * ratio_for_along
     y_real = along / norm
     along_term_2 = y_real * -0.5
     grad_y_imag = grad_y[1].to(COMPUTE)
-    across_2 = tl.where(is_wide_2, 0.0 - ratio_2, along_term - 1.0)
-    y_imag = across_2 / norm
+    across_for_y_imag = tl.where(is_wide_for_larger, 0.0 - ratio_for_along, along_term - 1.0)
+    y_imag = across_for_y_imag / norm
     along_term_3 = y_imag * -0.5
     along_sum = grad_y_real * along_term_2 + grad_y_imag * along_term_3
     along_difference = grad_y_imag * along_term_2 - grad_y_real * along_term_3
-    larger_4 = tl.where(is_wide, x_real, negative_x_imag)
-    smaller_3 = tl.where(is_wide, negative_x_imag, x_real)
-    ratio_3 = tl.where(larger_4 == 0.0, 0.0, smaller_3 / larger_4)
-    along_term_4 = along_difference * ratio_3
-    along_term_5 = along_sum * ratio_3
-    along_2 = tl.where(is_wide, along_sum + along_term_4, along_term_5 + along_difference)
-    norm_2 = larger_4 + smaller_3 * ratio_3
-    grad_x_real = along_2 / norm_2
-    across_3 = tl.where(is_wide, along_difference - along_term_5, along_term_4 - along_sum)
-    grad_x_imag = across_3 / norm_2
+    larger_2 = tl.where(is_wide, x_real, negative_x_imag)
+    smaller_2 = tl.where(is_wide, negative_x_imag, x_real)
+    ratio_2 = tl.where(larger_2 == 0.0, 0.0, smaller_2 / larger_2)
+    along_term_4 = along_difference * ratio_2
+    along_term_5 = along_sum * ratio_2
+    along_for_grad_x_real = tl.where(
+        is_wide, along_sum + along_term_4, along_term_5 + along_difference
+    )
+    norm_for_grad_x_real = larger_2 + smaller_2 * ratio_2
+    grad_x_real = along_for_grad_x_real / norm_for_grad_x_real
+    across_2 = tl.where(is_wide, along_difference - along_term_5, along_term_4 - along_sum)
+    grad_x_imag = across_2 / norm_for_grad_x_real
     _store_pair(grad_x_ptr, row * cols + col, (grad_x_real, grad_x_imag), inside)
 
 
@@ -293,13 +288,9 @@ def _rsqrt_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -328,9 +319,9 @@ def _rsqrt_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -358,30 +349,30 @@ def _rsqrt_complex_jvp(
     size_term_2 = x_imag * 0.125
     abs_size_term = tl.abs(size_term)
     abs_size_term_2 = tl.abs(size_term_2)
-    larger_2 = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
+    larger_for_ratio = tl.maximum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
     ratio_minimum = tl.minimum(abs_size_term, abs_size_term_2, propagate_nan=tl.PropagateNan.ALL)
-    ratio_2 = tl.where(larger_2 == 0.0, 0.0, ratio_minimum / larger_2)
-    size_term_3 = larger_2 * _sqrt(1.0 + ratio_2 * ratio_2)
+    ratio_for_size = tl.where(larger_for_ratio == 0.0, 0.0, ratio_minimum / larger_for_ratio)
+    size_term_3 = larger_for_ratio * _sqrt(1.0 + ratio_for_size * ratio_for_size)
     size_choice = tl.where(_isinf(size_term) | _isinf(size_term_2), float("inf"), size_term_3)
     size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
-    larger_3 = tl.where(x_imag_isinf, float("inf"), size)
-    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * abs_x_imag / larger_3)
-    smaller_2 = tl.where(larger_3 == 0.0, 0.0, smaller_choice)
-    is_wide_choice = tl.where(is_right, larger_3, smaller_2)
-    across = _copysign(tl.where(is_right, smaller_2, larger_3), x_imag)
-    is_wide_2 = tl.abs(is_wide_choice) >= tl.abs(across)
-    larger_4 = tl.where(is_wide_2, is_wide_choice, across)
-    smaller_3 = tl.where(is_wide_2, across, is_wide_choice)
-    ratio_3 = tl.where(larger_4 == 0.0, 0.0, smaller_3 / larger_4)
-    along_term_3 = 0.0 * ratio_3
-    along_2 = tl.where(is_wide_2, 1.0 + along_term_3, ratio_3)
-    norm_2 = larger_4 + smaller_3 * ratio_3
-    y_real = along_2 / norm_2
+    larger_for_smaller = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * abs_x_imag / larger_for_smaller)
+    smaller_for_is_wide = tl.where(larger_for_smaller == 0.0, 0.0, smaller_choice)
+    is_wide_choice = tl.where(is_right, larger_for_smaller, smaller_for_is_wide)
+    across = _copysign(tl.where(is_right, smaller_for_is_wide, larger_for_smaller), x_imag)
+    is_wide_for_larger = tl.abs(is_wide_choice) >= tl.abs(across)
+    larger_2 = tl.where(is_wide_for_larger, is_wide_choice, across)
+    smaller_for_ratio = tl.where(is_wide_for_larger, across, is_wide_choice)
+    ratio_for_along = tl.where(larger_2 == 0.0, 0.0, smaller_for_ratio / larger_2)
+    along_term_3 = 0.0 * ratio_for_along
+    along_for_y_real = tl.where(is_wide_for_larger, 1.0 + along_term_3, ratio_for_along)
+    norm_for_y_real = larger_2 + smaller_for_ratio * ratio_for_along
+    y_real = along_for_y_real / norm_for_y_real
     tangent_y_real_term = y_real * -0.5
     across_2 = tl.where(is_wide, tangent_x_imag - along_term_2, along_term - tangent_x_real)
     tangent_y_real_ratio_2 = across_2 / norm
-    across_3 = tl.where(is_wide_2, 0.0 - ratio_3, along_term_3 - 1.0)
-    y_imag = across_3 / norm_2
+    across_for_y_imag = tl.where(is_wide_for_larger, 0.0 - ratio_for_along, along_term_3 - 1.0)
+    y_imag = across_for_y_imag / norm_for_y_real
     tangent_y_real_term_2 = y_imag * -0.5
     tangent_y_real_term_3 = tangent_y_real_ratio_2 * tangent_y_real_term_2
     tangent_y_real = tangent_y_real_ratio * tangent_y_real_term - tangent_y_real_term_3
@@ -406,7 +397,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_rsqrt_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_rsqrt_forward, tiling, (x, y))
     return (y,)
 
 
@@ -424,7 +415,7 @@ def _vjp(call, wanted, x, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_rsqrt_vjp, tiling, (x, grad_y, grad_x), RAGGED=ragged)
+    call.launch(_rsqrt_vjp, tiling, (x, grad_y, grad_x))
     return (grad_x,)
 
 
@@ -440,7 +431,7 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_rsqrt_jvp, tiling, (x, tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_rsqrt_jvp, tiling, (x, tangent_x, tangent_y))
     return (tangent_y,)
 
 

@@ -58,8 +58,11 @@ import triton.language as tl
 
 from ._runtime import (
     _arrange,
+    _at,
+    _both_ways,
     _Call,
     _choice,
+    _columns,
     _dot,
     _find_tile,
     _first_column,
@@ -73,9 +76,9 @@ from ._runtime import (
     _product_tiling,
     _rounded_down,
     _row_tiling,
+    _rows,
     _strips,
     _tall_tiling,
-    _within,
 )
 
 
@@ -96,824 +99,6 @@ def scaled_dot_product_attention_vjp(
 def scaled_dot_product_attention_jvp(inputs, tangents, *, scale=None, causal=False, window=0):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents, scale, causal, window)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_forward_is_seen_sum(
-    mask_ptr,
-    is_seen_sum_ptr,
-    mask_strides,
-    rows,
-    cols,
-    K,
-    H,
-    Q,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    if mask_ptr is not None:
-        b_quotient = row // K
-        b = b_quotient // H
-        h = b_quotient % H
-    k = row % K
-    lead = tl.cast(K, tl.int64) - Q
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        if mask_ptr is not None:
-            g = col // Q
-        q = col % Q
-        if mask_ptr is not None:
-            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        position = q + lead
-        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_forward_out(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    is_seen_sum_ptr,
-    out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    rows,
-    E,
-    K,
-    D: tl.constexpr,
-    G,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
-    CAUSAL: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-
-    mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-    if mask_ptr is None and USE_WINDOW:
-        is_in_reach_difference = lead - reach
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        depth_t_inside = depth_t < K
-        if mask_ptr is not None:
-            is_seen_sum = tl.load(is_seen_sum_ptr + (b * H + h) * K + depth_t, depth_t_inside)
-        if mask_ptr is None and USE_WINDOW:
-            is_in_reach_test = depth_t > is_in_reach_difference
-        if mask_ptr is None:
-            is_in_reach = is_in_reach_test if USE_WINDOW else tl.full((), True, tl.int1)
-        is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        v_mask = col_inside & depth_t_inside & is_seen
-        v = tl.load(v_ptr + v_depth_t + col * v_strides[3], v_mask, other=0.0)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k_offset = k_depth + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(q, k, biased_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        score_masked = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        weight_masked = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
-        mass_so_far = mass_so_far * decay + tile_mass
-        out_product_term = out_product_so_far * decay
-        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        peak_so_far = new_peak
-
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak_so_far
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift, PRECISE)
-    out_product = out_product_so_far * correction
-    mass = mass_so_far * correction
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    out = out_product / tl.where(total == 0.0, 1.0, total)
-    row_offset = matrix * rows + row
-    offset = row_offset * E + col
-    inside = row_inside & col_inside
-    tl.store(out_ptr + offset, out, inside)
-    mass_mask = row_inside & (first_col == 0)
-    if mass_ptr is not None:
-        tl.store(mass_ptr + row_offset, mass, mass_mask)
-    if peak_ptr is not None:
-        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
-    if out_product_ptr is not None:
-        tl.store(out_product_ptr + offset, out_product, inside)
-
-
-@triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_bool_grad_sinks_sum_partial(
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    grad_sinks_sum_partial_ptr,
-    grad_total_sum_ptr,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    strips,
-    kept_rows,
-    Q,
-    G,
-    tiles,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers. Each program also sums over a strip of rows."""
-    program = tl.program_id(0).to(tl.int64)
-    strip = program % strips
-    kept = program // strips
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    col_inside = col < E
-
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    if grad_sinks_sum_partial_ptr is not None:
-        col_is_zero = col == 0
-    h = kept // G
-    g = kept % G
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    else:
-        sinks = 0.0
-    first_row = strip * ROWS
-    while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
-        b = row // Q
-        q = row % Q
-        row_offset = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + row_offset, row_inside)
-        peak = tl.load(peak_ptr + row_offset, row_inside)
-        inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row_offset * E + col, inside)
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total_exp = _exp(sinks - shift, PRECISE)
-        total = mass + total_exp if sinks_ptr is not None else mass
-        grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-        out = out_product / grad_total_sum_choice
-        grad_total_sum_choice_2 = tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
-        grad_total_sum = tl.sum(grad_total_sum_choice_2, 1, keep_dims=True)
-        if grad_sinks_sum_partial_ptr is not None:
-            grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
-            grad_sinks_sum_sum_mask = row_inside & col_is_zero
-            grad_sinks_sum_sum += tl.where(grad_sinks_sum_sum_mask, grad_sinks_sum_sum_choice, 0.0)
-        tl.store(grad_total_sum_ptr + row_offset, grad_total_sum, row_inside)
-        first_row += strips * ROWS
-
-    if grad_sinks_sum_partial_ptr is not None:
-        reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
-        grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-        base_offset = (strip * kept_rows + kept) * tiles
-        tl.store(
-            tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)),
-            grad_sinks_sum_partial,
-        )
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_vjp_finish(
-    grad_sinks_sum_partial_ptr,
-    grad_sinks_ptr,
-    rows,
-    cols,
-    tiles,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        strips_2 = col // tiles
-        tiles_2 = col % tiles
-        offset = (strips_2 * rows + row) * tiles + tiles_2
-        inside = row_inside & col_inside
-        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + offset, inside)
-        lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
-        first_col += COLS
-
-    grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
-    grad_sinks = -grad_sinks_sum
-    tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_k_sum(
-    mask_ptr,
-    grad_k_sum_ptr,
-    mask_strides,
-    rows,
-    K,
-    Q,
-    G,
-    H,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Whole rows, held in registers."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = tl.arange(0, COLS)[None, :].to(tl.int64)
-    row_inside, col_inside = row < rows, col < K
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    mask_row = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
-    if mask_ptr is not None:
-        is_allowed = tl.load(mask_ptr + mask_row + col * mask_strides[4], row_inside & col_inside)
-    else:
-        is_allowed = tl.full((), True, tl.int1)
-
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    is_visible = is_allowed & is_past & is_near
-    grad_k_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-    grad_k_sum = tl.sum(grad_k_sum_choice.to(COMPUTE), 1, keep_dims=True)
-    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_q(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    is_seen_sum_ptr,
-    grad_total_sum_ptr,
-    grad_q_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    D: tl.constexpr,
-    K,
-    E: tl.constexpr,
-    G,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
-    CAUSAL: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < D
-
-    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-    row_offset = matrix * rows + row
-    peak = tl.load(peak_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + row_offset, row_inside)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-    grad_total = -grad_total_sum
-    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
-    if mask_ptr is None and USE_WINDOW:
-        is_in_reach_difference = lead - reach
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
-    if mask_ptr is None and USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    if mask_ptr is None and CAUSAL and USE_WINDOW:
-        k_test = (reach - 1 >= 0) | may_wrap
-    if mask_ptr is None:
-        k_test_2 = k_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        k_base = b * k_strides[0] + h * k_strides[1]
-        depth_t_inside = depth_t < K
-        if mask_ptr is not None:
-            base_offset = (b * H + h) * K
-            is_seen_sum = tl.load(is_seen_sum_ptr + base_offset + depth_t, depth_t_inside)
-        if mask_ptr is None and USE_WINDOW:
-            k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
-        if mask_ptr is None:
-            k_test_3 = k_test_t if USE_WINDOW else tl.full((), True, tl.int1)
-            k_mask = tl.where(k_test_2, k_test_3, False)
-        k_test_4 = is_seen_sum > 0.0 if mask_ptr is not None else k_mask
-        k_offset = k_base + depth_t * k_strides[2] + col * k_strides[3]
-        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside & k_test_4, other=0.0)
-        if mask_ptr is not None:
-            is_seen_sum_2 = tl.load(is_seen_sum_ptr + base_offset + depth, depth_inside)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < E
-            grad_out_base = (
-                b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
-            )
-            grad_out_offset = (
-                grad_out_base + row * grad_out_strides[3] + feature * grad_out_strides[4]
-            )
-            grad_out_mask = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            feature_t_inside = feature_t < E
-            v_depth = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
-            v_offset = v_depth + feature_t * v_strides[3]
-            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
-            grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_offset_t = k_base + depth * k_strides[2] + feature_t * k_strides[3]
-            k_t = tl.load(k_ptr + k_offset_t, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(q, k_t, biased_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        if mask_ptr is None and USE_WINDOW:
-            is_in_reach_test = depth > is_in_reach_difference
-        if mask_ptr is None:
-            is_in_reach = is_in_reach_test if USE_WINDOW else tl.full((), True, tl.int1)
-        is_seen = is_seen_sum_2 > 0.0 if mask_ptr is not None else is_in_reach
-        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
-        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_q_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
-        grad_q_product_so_far = _dot(
-            grad_q_product_choice, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_k(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    is_seen_sum_ptr,
-    grad_total_sum_ptr,
-    grad_k_sum_ptr,
-    grad_k_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    D: tl.constexpr,
-    Q,
-    G,
-    E: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < D
-
-    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start_maximum = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    depth_start_choice = tl.cast(Q, tl.int64) - rows if mask_ptr is None and CAUSAL else 0
-    depth_start = tl.maximum(depth_start_maximum, depth_start_choice)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    row_offset = matrix * rows + row
-    if mask_ptr is not None:
-        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
-    if mask_ptr is None:
-        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    if mask_ptr is None and USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    if mask_ptr is None and USE_WINDOW and CAUSAL:
-        q_test = (reach - 1 >= 0) | may_wrap
-    if mask_ptr is None:
-        q_test_2 = q_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < Q
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        base_offset = (matrix * G + lap) * Q
-        depth_offset = base_offset + depth
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
-        q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-        depth_t_inside = depth_t < Q
-        if mask_ptr is not None:
-            grad_k_sum = tl.load(grad_k_sum_ptr + base_offset + depth_t, depth_t_inside)
-        if mask_ptr is None and USE_WINDOW:
-            q_test_t = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
-        if mask_ptr is None:
-            q_test_3 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-            q_mask = q_test_3 & (q_test_t if USE_WINDOW else tl.full((), True, tl.int1))
-            q_mask_t = tl.where(q_test_2, q_mask, False)
-        q_test_4 = grad_k_sum > 0.0 if mask_ptr is not None else q_mask_t
-        q_offset = q_base + depth_t * q_strides[3] + col * q_strides[4]
-        q = tl.load(q_ptr + q_offset, col_inside & depth_t_inside & q_test_4, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < E
-            v_row = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
-            v_offset = v_row + feature * v_strides[3]
-            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < E
-            grad_out_base = (
-                b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-            )
-            grad_out_depth = grad_out_base + depth * grad_out_strides[3]
-            grad_out_offset = grad_out_depth + feature_t * grad_out_strides[4]
-            grad_out_mask = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset = k_row + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset_t = q_base + depth * q_strides[3] + feature_t * q_strides[4]
-            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(k, q_t, biased_product, OPERAND, PRECISION)
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        grad_total = -grad_total_sum
-        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_k_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
-        grad_k_product_so_far = _dot(
-            grad_k_product_choice, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
-    tl.store(grad_k_ptr + row_offset * D + col, grad_k, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_v(
-    q_ptr,
-    k_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    is_seen_sum_ptr,
-    grad_v_ptr,
-    q_strides,
-    k_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    Q,
-    G,
-    D: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-
-    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_offset = (matrix * G + lap) * Q + depth
-        depth_inside = depth < Q
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        depth_t_inside = depth_t < Q
-        grad_out_base = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-        )
-        grad_out_offset = grad_out_base + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
-        grad_out_mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset = k_row + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-            q_offset = q_base + depth * q_strides[3] + feature_t * q_strides[4]
-            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(k, q, biased_product, OPERAND, PRECISION)
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
-        grad_value_so_far = _dot(
-            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    row_offset = matrix * rows + row
-    if mask_ptr is not None:
-        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
-    if mask_ptr is None:
-        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
-    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
-    tl.store(grad_v_ptr + row_offset * E + col, grad_v, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -954,8 +139,7 @@ def _scaled_dot_product_attention_forward(
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
@@ -966,10 +150,9 @@ def _scaled_dot_product_attention_forward(
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
         cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
+    depth_start_choice = (
+        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    )
     depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
     depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
     b_quotient = matrix // G
@@ -981,31 +164,24 @@ def _scaled_dot_product_attention_forward(
     if USE_WINDOW:
         is_near_difference = position - reach
         is_seen_difference = lead - reach
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_t_inside = depth_t < K
         is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
         v_mask = col_inside & depth_t_inside & is_seen
-        v = tl.load(v_ptr + v_depth_t + col * v_strides[3], v_mask, other=0.0)
+        v = tl.load(v_ptr + _at(v_strides, (b, h, depth_t, col)), v_mask, other=0.0)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask_offset = _at(mask_strides, (b, h, g, row, depth))
             mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
         logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature, feature_t = _both_ways(first_feature, FEATURES)
             feature_inside = feature < D
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q_offset = _at(q_strides, (b, h, g, row, feature))
             q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k_offset = k_depth + feature_t * k_strides[3]
+            k_offset = _at(k_strides, (b, h, depth, feature_t))
             k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
             logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
         is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
@@ -1029,8 +205,10 @@ def _scaled_dot_product_attention_forward(
 
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak_so_far
+    if sinks_ptr is not None:
+        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak_so_far
     shift = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift, PRECISE)
     out_product = out_product_so_far * correction
@@ -1085,32 +263,25 @@ def _scaled_dot_product_attention_grad_sinks_sum_partial(
         col_is_zero = col == 0
     h = kept // G
     g = kept % G
+    sinks = 0.0
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    else:
-        sinks = 0.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         b = row // Q
         q = row % Q
         row_offset = (b * kept_rows + kept) * Q + q
         mass = tl.load(mass_ptr + row_offset, row_inside)
         peak = tl.load(peak_ptr + row_offset, row_inside)
         inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out_offset = _at(grad_out_strides, (b, h, g, q, col))
         grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
         out_product = tl.load(out_product_ptr + row_offset * E + col, inside)
         if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total_exp = _exp(sinks - shift, PRECISE)
         total = mass + total_exp if sinks_ptr is not None else mass
@@ -1175,8 +346,7 @@ def _scaled_dot_product_attention_grad_q(
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
@@ -1185,10 +355,9 @@ def _scaled_dot_product_attention_grad_q(
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
         cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
+    depth_start_choice = (
+        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    )
     depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
     depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
     b_quotient = matrix // G
@@ -1203,8 +372,10 @@ def _scaled_dot_product_attention_grad_q(
     peak = tl.load(peak_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak
+    if sinks_ptr is not None:
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     mass = tl.load(mass_ptr + row_offset, row_inside)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
@@ -1217,55 +388,39 @@ def _scaled_dot_product_attention_grad_q(
     grad_weight_choice = tl.where(total == 0.0, 1.0, total)
     if USE_WINDOW:
         may_wrap = ~cannot_wrap
-    if CAUSAL and USE_WINDOW:
-        k_test = (reach - 1 >= 0) | may_wrap
-    k_test_2 = k_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        k_base = b * k_strides[0] + h * k_strides[1]
+    k_test = (reach - 1 >= 0) | may_wrap if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_t_inside = depth_t < K
+        k_test_t = tl.full((), True, tl.int1)
         if USE_WINDOW:
             k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
-        k_test_3 = k_test_t if USE_WINDOW else tl.full((), True, tl.int1)
-        k_mask = tl.where(k_test_2, col_inside & depth_t_inside & k_test_3, False)
-        k_offset = k_base + depth_t * k_strides[2] + col * k_strides[3]
-        k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+        k_mask = tl.where(k_test, col_inside & depth_t_inside & k_test_t, False)
+        k = tl.load(k_ptr + _at(k_strides, (b, h, depth_t, col)), k_mask, other=0.0)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask_offset = _at(mask_strides, (b, h, g, row, depth))
             mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature, feature_t = _both_ways(first_feature, FEATURES)
             feature_inside = feature < E
-            grad_out_base = (
-                b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
-            )
-            grad_out_offset = (
-                grad_out_base + row * grad_out_strides[3] + feature * grad_out_strides[4]
-            )
+            grad_out_offset = _at(grad_out_strides, (b, h, g, row, feature))
             grad_out_mask = row_inside & feature_inside
             grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
             feature_t_inside = feature_t < E
-            v_depth = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
-            v_offset = v_depth + feature_t * v_strides[3]
+            v_offset = _at(v_strides, (b, h, depth, feature_t))
             v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
         logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature, feature_t = _both_ways(first_feature, FEATURES)
             feature_inside = feature < D
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q_offset = _at(q_strides, (b, h, g, row, feature))
             q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            k_offset_t = k_base + depth * k_strides[2] + feature_t * k_strides[3]
-            k_t = tl.load(k_ptr + k_offset_t, depth_inside & feature_t_inside, other=0.0)
+            k_offset = _at(k_strides, (b, h, depth, feature_t))
+            k_t = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
             logit_product = _dot(q, k_t, logit_product, OPERAND, PRECISION)
         is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
@@ -1274,10 +429,8 @@ def _scaled_dot_product_attention_grad_q(
         grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
         grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
         logit = logit_product * scale
-        if mask_ptr is not None:
-            biased = logit + mask
-        biased_2 = biased if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased_2, float("-inf"))
+        biased = logit + mask if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased, float("-inf"))
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
         grad_mask = tl.where(is_visible, grad_score, 0.0)
@@ -1330,8 +483,7 @@ def _scaled_dot_product_attention_grad_k(
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
@@ -1350,73 +502,60 @@ def _scaled_dot_product_attention_grad_k(
     E_above_zero = tl.cast(E, tl.int64) > 0
     if USE_WINDOW:
         may_wrap = ~cannot_wrap
-    if USE_WINDOW and CAUSAL:
-        q_test = (reach - 1 >= 0) | may_wrap
-    q_test_2 = q_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+    q_test = (reach - 1 >= 0) | may_wrap if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
     first = _rounded_down(depth_start, DEPTH)
     steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
         first_depth = first + step % steps * DEPTH
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_offset = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
         mass = tl.load(mass_ptr + depth_offset, depth_inside)
         peak = tl.load(peak_ptr + depth_offset, depth_inside)
         grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
-        q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         depth_t_inside = depth_t < Q
         q_test_t = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        q_test_2 = tl.full((), True, tl.int1)
         if USE_WINDOW:
-            q_test_3 = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
-        q_test_4 = q_test_3 if USE_WINDOW else tl.full((), True, tl.int1)
-        q_mask = tl.where(q_test_2, col_inside & depth_t_inside & q_test_t & q_test_4, False)
-        q_offset = q_base + depth_t * q_strides[3] + col * q_strides[4]
-        q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+            q_test_2 = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
+        q_mask = tl.where(q_test, col_inside & depth_t_inside & q_test_t & q_test_2, False)
+        q = tl.load(q_ptr + _at(q_strides, (b, h, lap, depth_t, col)), q_mask, other=0.0)
         if sinks_ptr is not None:
             sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
         if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
+            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
             mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature, feature_t = _both_ways(first_feature, FEATURES)
             feature_inside = feature < E
-            v_row = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
-            v_offset = v_row + feature * v_strides[3]
+            v_offset = _at(v_strides, (b, h, row, feature))
             v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < E
-            grad_out_base = (
-                b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-            )
-            grad_out_depth = grad_out_base + depth * grad_out_strides[3]
-            grad_out_offset = grad_out_depth + feature_t * grad_out_strides[4]
+            grad_out_offset = _at(grad_out_strides, (b, h, lap, depth, feature_t))
             grad_out_mask = depth_inside & feature_t_inside
             grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
         logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature, feature_t = _both_ways(first_feature, FEATURES)
             feature_inside = feature < D
-            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset = k_row + feature * k_strides[3]
+            k_offset = _at(k_strides, (b, h, row, feature))
             k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            q_offset_t = q_base + depth * q_strides[3] + feature_t * q_strides[4]
-            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
+            q_offset = _at(q_strides, (b, h, lap, depth, feature_t))
+            q_t = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
             logit_product = _dot(k, q_t, logit_product, OPERAND, PRECISION)
         position = depth + lead
         is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_past & is_near
         if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
         grad_total = -grad_total_sum
@@ -1424,10 +563,8 @@ def _scaled_dot_product_attention_grad_k(
         grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
         grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
         logit = logit_product * scale
-        if mask_ptr is not None:
-            biased = logit + mask
-        biased_2 = biased if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased_2, float("-inf"))
+        biased = logit + mask if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased, float("-inf"))
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
         grad_mask = tl.where(is_visible, grad_score, 0.0)
@@ -1477,8 +614,7 @@ def _scaled_dot_product_attention_grad_v(
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
@@ -1498,42 +634,35 @@ def _scaled_dot_product_attention_grad_v(
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
         first_depth = first + step % steps * DEPTH
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_offset = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
         mass = tl.load(mass_ptr + depth_offset, depth_inside)
         peak = tl.load(peak_ptr + depth_offset, depth_inside)
         depth_t_inside = depth_t < Q
-        grad_out_base = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-        )
-        grad_out_offset = grad_out_base + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
+        grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
         grad_out_mask = col_inside & depth_t_inside
         grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
         if sinks_ptr is not None:
             sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
         if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
-            mask_offset = mask_base + depth * mask_strides[3] + row * mask_strides[4]
+            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
             mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
         logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature, feature_t = _both_ways(first_feature, FEATURES)
             feature_inside = feature < D
-            k_row = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            k_offset = k_row + feature * k_strides[3]
+            k_offset = _at(k_strides, (b, h, row, feature))
             k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
-            q_base = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-            q_offset = q_base + depth * q_strides[3] + feature_t * q_strides[4]
+            q_offset = _at(q_strides, (b, h, lap, depth, feature_t))
             q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
             logit_product = _dot(k, q, logit_product, OPERAND, PRECISION)
         if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
         position = depth + lead
@@ -1541,10 +670,8 @@ def _scaled_dot_product_attention_grad_v(
         is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_past & is_near
         logit = logit_product * scale
-        if mask_ptr is not None:
-            biased = logit + mask
-        biased_2 = biased if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased_2, float("-inf"))
+        biased = logit + mask if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased, float("-inf"))
         weight = _exp(score - shift, PRECISE)
         grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
         grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
@@ -1578,8 +705,7 @@ def _scaled_dot_product_attention_grad_weight_product(
 ):
     """One tile of the result per program, summed a tile of the depth at a time."""
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
@@ -1589,20 +715,12 @@ def _scaled_dot_product_attention_grad_weight_product(
     g = row // Q
     q = row % Q
     for first_depth in range(0, E, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < E
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + depth * grad_out_strides[4]
+        grad_out_offset = _at(grad_out_strides, (b, h, g, q, depth))
         grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < E
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
-        v_offset = v_depth_t + col * v_strides[2]
+        v_offset = _at(v_strides, (b, h, col, depth_t))
         v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_product_so_far = _dot(
             grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
@@ -1648,8 +766,7 @@ def _scaled_dot_product_attention_grad_mask(
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
@@ -1659,17 +776,16 @@ def _scaled_dot_product_attention_grad_mask(
     g = row // Q
     q = row % Q
     for first_depth in range(0, D, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < D
-        q_row = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
-        q_offset = q_row + depth * q_strides[4]
-        q_2 = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
+        q_offset = _at(q_strides, (b, h, g, q, depth))
+        q_for_logit_product = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < D
-        k_depth_t = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
-        k_offset = k_depth_t + col * k_strides[2]
+        k_offset = _at(k_strides, (b, h, col, depth_t))
         k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
-        logit_product_so_far = _dot(q_2, k, logit_product_so_far, OPERAND, PRECISION)
+        logit_product_so_far = _dot(
+            q_for_logit_product, k, logit_product_so_far, OPERAND, PRECISION
+        )
 
     lead = tl.cast(K, tl.int64) - Q
     position = q + lead
@@ -1685,8 +801,9 @@ def _scaled_dot_product_attention_grad_mask(
         sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
     peak = tl.load(peak_ptr + row_offset, row_inside)
     if sinks_ptr is not None:
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
@@ -1697,17 +814,12 @@ def _scaled_dot_product_attention_grad_mask(
     grad_weight_product = tl.load(grad_weight_product_ptr + offset, inside)
     grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
     grad_weight_ratio_masked = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_ratio, 0.0)
-    grad_weight_ratio_masked_masked = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
-    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_masked_masked
+    grad_weight_ratio_padded = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
+    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_padded
     logit = logit_product_so_far * scale
+    mask = 0.0
     if mask_ptr is not None:
-        mask_row = (
-            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
-        )
-    if mask_ptr is not None:
-        mask = tl.load(mask_ptr + mask_row + col * mask_strides[4], inside).to(COMPUTE)
-    else:
-        mask = 0.0
+        mask = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), inside).to(COMPUTE)
     biased = logit + mask
     score = tl.where(is_visible, biased, float("-inf"))
     weight = _exp(score - shift, PRECISE)
@@ -1729,14 +841,12 @@ def _scaled_dot_product_attention_vjp_finish(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         strips_2 = col // tiles
         tiles_2 = col % tiles
         offset = (strips_2 * rows + row) * tiles + tiles_2
@@ -1748,6 +858,693 @@ def _scaled_dot_product_attention_vjp_finish(
     grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
     grad_sinks = -grad_sinks_sum
     tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
+
+
+@triton.jit(do_not_specialize=["window", "pieces"])
+def _scaled_dot_product_attention_bool_forward_is_seen_sum(
+    mask_ptr,
+    is_seen_sum_ptr,
+    is_seen_sum_pieces_ptr,
+    mask_strides,
+    rows,
+    cols,
+    pieces,
+    width,
+    K,
+    H,
+    Q,
+    window: tl.int64,
+    SPLITS: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
+
+    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    if mask_ptr is not None:
+        b_quotient = row // K
+        b = b_quotient // H
+        h = b_quotient % H
+    k = row % K
+    lead = tl.cast(K, tl.int64) - Q
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    if SPLITS:
+        start = piece * width
+        end = tl.minimum((piece + 1) * width, cols)
+        first_col = start
+        while first_col < end:
+            col, col_inside = _columns(first_col, end, COLS)
+            if mask_ptr is not None:
+                g = col // Q
+            q = col % Q
+            if mask_ptr is not None:
+                mask_offset = _at(mask_strides, (b, h, g, q, k))
+            is_allowed = tl.full((), True, tl.int1)
+            if mask_ptr is not None:
+                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
+            position = q + lead
+            is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+            is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+            is_visible = is_allowed & is_past & is_near
+            is_seen_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+            lane_is_seen_sum += is_seen_sum_choice
+            first_col += COLS
+
+    if SPLITS:
+        is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+        tl.store(is_seen_sum_pieces_ptr + row * pieces + piece, is_seen_sum, row_inside)
+    lane_is_seen_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    if not SPLITS and is_seen_sum_ptr is not None:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < cols:
+            col, col_inside = _columns(first_col, cols, COLS)
+            if mask_ptr is not None:
+                g = col // Q
+            q = col % Q
+            if mask_ptr is not None:
+                mask_offset = _at(mask_strides, (b, h, g, q, k))
+            is_allowed = tl.full((), True, tl.int1)
+            if mask_ptr is not None:
+                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
+            position = q + lead
+            is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+            is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+            is_visible = is_allowed & is_past & is_near
+            is_seen_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+            lane_is_seen_sum_2 += is_seen_sum_choice
+            first_col += COLS
+
+    if not SPLITS and is_seen_sum_ptr is not None:
+        is_seen_sum = tl.sum(lane_is_seen_sum_2, 1, keep_dims=True)
+        tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_forward_out(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    sinks_ptr,
+    is_seen_sum_ptr,
+    out_ptr,
+    mass_ptr,
+    peak_ptr,
+    out_product_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    sinks_strides,
+    rows,
+    E,
+    K,
+    D: tl.constexpr,
+    G,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < E
+
+    mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_start_choice = (
+        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    )
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+    if mask_ptr is None and USE_WINDOW:
+        is_in_reach_difference = lead - reach
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < K
+        if mask_ptr is not None:
+            mask_offset = _at(mask_strides, (b, h, g, row, depth))
+        is_allowed = tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+        depth_t_inside = depth_t < K
+        if mask_ptr is not None:
+            is_seen_sum = tl.load(is_seen_sum_ptr + (b * H + h) * K + depth_t, depth_t_inside)
+        else:
+            is_in_reach = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_in_reach = depth_t > is_in_reach_difference
+        is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+        v_mask = col_inside & depth_t_inside & is_seen
+        v = tl.load(v_ptr + _at(v_strides, (b, h, depth_t, col)), v_mask, other=0.0)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature, feature_t = _both_ways(first_feature, FEATURES)
+            feature_inside = feature < D
+            q_offset = _at(q_strides, (b, h, g, row, feature))
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            k_offset = _at(k_strides, (b, h, depth, feature_t))
+            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(q, k, biased_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
+        score_masked = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        weight = _exp(score - shift, PRECISE)
+        weight_masked = tl.where(depth_inside, weight, 0.0)
+        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
+        mass_so_far = mass_so_far * decay + tile_mass
+        out_product_term = out_product_so_far * decay
+        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
+        peak_so_far = new_peak
+
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+    if sinks_ptr is not None:
+        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak_so_far
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    correction = _exp(peak_so_far - shift, PRECISE)
+    out_product = out_product_so_far * correction
+    mass = mass_so_far * correction
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    out = out_product / tl.where(total == 0.0, 1.0, total)
+    row_offset = matrix * rows + row
+    offset = row_offset * E + col
+    inside = row_inside & col_inside
+    tl.store(out_ptr + offset, out, inside)
+    mass_mask = row_inside & (first_col == 0)
+    if mass_ptr is not None:
+        tl.store(mass_ptr + row_offset, mass, mass_mask)
+    if peak_ptr is not None:
+        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
+    if out_product_ptr is not None:
+        tl.store(out_product_ptr + offset, out_product, inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_k_sum(
+    mask_ptr,
+    grad_k_sum_ptr,
+    mask_strides,
+    rows,
+    K,
+    Q,
+    G,
+    H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < K
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
+    q = row % Q
+    is_allowed = tl.full((), True, tl.int1)
+    is_allowed = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), row_inside & col_inside)
+
+    lead = tl.cast(K, tl.int64) - Q
+    position = q + lead
+    is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_visible = is_allowed & is_past & is_near
+    grad_k_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+    grad_k_sum = tl.sum(grad_k_sum_choice.to(COMPUTE), 1, keep_dims=True)
+    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_q(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    is_seen_sum_ptr,
+    grad_total_sum_ptr,
+    grad_q_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    D: tl.constexpr,
+    K,
+    E: tl.constexpr,
+    G,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < D
+
+    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_start_choice = (
+        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    )
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+    row_offset = matrix * rows + row
+    peak = tl.load(peak_ptr + row_offset, row_inside)
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+    if sinks_ptr is not None:
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    mass = tl.load(mass_ptr + row_offset, row_inside)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
+    grad_total = -grad_total_sum
+    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
+    if mask_ptr is None and USE_WINDOW:
+        is_in_reach_difference = lead - reach
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
+    if mask_ptr is None and USE_WINDOW:
+        may_wrap = ~cannot_wrap
+    if mask_ptr is None:
+        k_test = tl.full((), True, tl.int1)
+        if CAUSAL and USE_WINDOW:
+            k_test = (reach - 1 >= 0) | may_wrap
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < K
+        if mask_ptr is not None:
+            mask_offset = _at(mask_strides, (b, h, g, row, depth))
+        is_allowed = tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+        depth_t_inside = depth_t < K
+        if mask_ptr is not None:
+            base_offset = (b * H + h) * K
+            is_seen_sum = tl.load(is_seen_sum_ptr + base_offset + depth_t, depth_t_inside)
+        else:
+            k_test_t = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
+        k_test_2 = is_seen_sum > 0.0 if mask_ptr is not None else tl.where(k_test, k_test_t, False)
+        k_mask = col_inside & depth_t_inside & k_test_2
+        k = tl.load(k_ptr + _at(k_strides, (b, h, depth_t, col)), k_mask, other=0.0)
+        if mask_ptr is not None:
+            is_seen_sum_2 = tl.load(is_seen_sum_ptr + base_offset + depth, depth_inside)
+        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, E, FEATURES):
+            feature, feature_t = _both_ways(first_feature, FEATURES)
+            feature_inside = feature < E
+            grad_out_offset = _at(grad_out_strides, (b, h, g, row, feature))
+            grad_out_mask = row_inside & feature_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            feature_t_inside = feature_t < E
+            v_offset = _at(v_strides, (b, h, depth, feature_t))
+            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
+            grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature, feature_t = _both_ways(first_feature, FEATURES)
+            feature_inside = feature < D
+            q_offset = _at(q_strides, (b, h, g, row, feature))
+            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            k_offset = _at(k_strides, (b, h, depth, feature_t))
+            k_t = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(q, k_t, biased_product, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        if mask_ptr is None:
+            is_in_reach = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_in_reach = depth > is_in_reach_difference
+        is_seen = is_seen_sum_2 > 0.0 if mask_ptr is not None else is_in_reach
+        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
+        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
+        weight = _exp(score - shift, PRECISE)
+        grad_score = grad_weight * weight
+        grad_q_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
+        grad_q_product_so_far = _dot(
+            grad_q_product_choice, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
+    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_k(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    is_seen_sum_ptr,
+    grad_total_sum_ptr,
+    grad_k_sum_ptr,
+    grad_k_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    D: tl.constexpr,
+    Q,
+    G,
+    E: tl.constexpr,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < D
+
+    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start_maximum = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    depth_start_choice = tl.cast(Q, tl.int64) - rows if mask_ptr is None and CAUSAL else 0
+    depth_start = tl.maximum(depth_start_maximum, depth_start_choice)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
+    b = matrix // H
+    h = matrix % H
+    lead = tl.cast(rows, tl.int64) - Q
+    row_offset = matrix * rows + row
+    if mask_ptr is not None:
+        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
+    else:
+        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    if mask_ptr is None and USE_WINDOW:
+        may_wrap = ~cannot_wrap
+    if mask_ptr is None:
+        q_test = tl.full((), True, tl.int1)
+        if USE_WINDOW and CAUSAL:
+            q_test = (reach - 1 >= 0) | may_wrap
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
+    for step in range(steps * G):
+        lap = tl.cast(step // steps, tl.int64)
+        first_depth = first + step % steps * DEPTH
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < Q
+        if mask_ptr is not None:
+            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
+        is_allowed = tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+        base_offset = (matrix * G + lap) * Q
+        depth_offset = base_offset + depth
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
+        depth_t_inside = depth_t < Q
+        if mask_ptr is not None:
+            grad_k_sum = tl.load(grad_k_sum_ptr + base_offset + depth_t, depth_t_inside)
+        else:
+            q_test_t = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                q_test_t = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
+            q_test_2 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            q_test_3 = grad_k_sum > 0.0
+        else:
+            q_test_3 = tl.where(q_test, q_test_2 & q_test_t, False)
+        q_offset = _at(q_strides, (b, h, lap, depth_t, col))
+        q = tl.load(q_ptr + q_offset, col_inside & depth_t_inside & q_test_3, other=0.0)
+        if sinks_ptr is not None:
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
+        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, E, FEATURES):
+            feature, feature_t = _both_ways(first_feature, FEATURES)
+            feature_inside = feature < E
+            v_offset = _at(v_strides, (b, h, row, feature))
+            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < E
+            grad_out_offset = _at(grad_out_strides, (b, h, lap, depth, feature_t))
+            grad_out_mask = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature, feature_t = _both_ways(first_feature, FEATURES)
+            feature_inside = feature < D
+            k_offset = _at(k_strides, (b, h, row, feature))
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_offset_t = _at(q_strides, (b, h, lap, depth, feature_t))
+            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(k, q_t, biased_product, OPERAND, PRECISION)
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        if sinks_ptr is not None:
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        grad_total = -grad_total_sum
+        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
+        weight = _exp(score - shift, PRECISE)
+        grad_score = grad_weight * weight
+        grad_k_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
+        grad_k_product_so_far = _dot(
+            grad_k_product_choice, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
+    tl.store(grad_k_ptr + row_offset * D + col, grad_k, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_v(
+    q_ptr,
+    k_ptr,
+    mask_ptr,
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_ptr,
+    is_seen_sum_ptr,
+    grad_v_ptr,
+    q_strides,
+    k_strides,
+    mask_strides,
+    sinks_strides,
+    grad_out_strides,
+    rows,
+    E: tl.constexpr,
+    Q,
+    G,
+    D: tl.constexpr,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < E
+
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
+    b = matrix // H
+    h = matrix % H
+    lead = tl.cast(rows, tl.int64) - Q
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
+    for step in range(steps * G):
+        lap = tl.cast(step // steps, tl.int64)
+        first_depth = first + step % steps * DEPTH
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_offset = (matrix * G + lap) * Q + depth
+        depth_inside = depth < Q
+        mass = tl.load(mass_ptr + depth_offset, depth_inside)
+        peak = tl.load(peak_ptr + depth_offset, depth_inside)
+        if mask_ptr is not None:
+            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
+        is_allowed = tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+        depth_t_inside = depth_t < Q
+        grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
+        grad_out_mask = col_inside & depth_t_inside
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+        if sinks_ptr is not None:
+            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
+            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
+        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature, feature_t = _both_ways(first_feature, FEATURES)
+            feature_inside = feature < D
+            k_offset = _at(k_strides, (b, h, row, feature))
+            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_offset = _at(q_strides, (b, h, lap, depth, feature_t))
+            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
+            biased_product = _dot(k, q, biased_product, OPERAND, PRECISION)
+        if sinks_ptr is not None:
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        position = depth + lead
+        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        biased = biased_product * scale
+        score = tl.where(is_visible, biased, float("-inf"))
+        weight = _exp(score - shift, PRECISE)
+        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
+        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
+        grad_value_so_far = _dot(
+            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
+        )
+
+    row_offset = matrix * rows + row
+    if mask_ptr is not None:
+        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
+    else:
+        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
+    tl.store(grad_v_ptr + row_offset * E + col, grad_v, row_inside & col_inside)
 
 
 @triton.jit
@@ -1776,98 +1573,8 @@ def _max_of_floats(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_forward_pieces(
-    mask_ptr,
-    is_seen_sum_pieces_ptr,
-    mask_strides,
-    rows,
-    cols,
-    pieces,
-    width,
-    K,
-    H,
-    Q,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
-    if mask_ptr is not None:
-        b_quotient = row // K
-        b = b_quotient // H
-        h = b_quotient % H
-    k = row % K
-    lead = tl.cast(K, tl.int64) - Q
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        if mask_ptr is not None:
-            g = col // Q
-        q = col % Q
-        if mask_ptr is not None:
-            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        position = q + lead
-        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    tl.store(is_seen_sum_pieces_ptr + row * pieces + piece, is_seen_sum, row_inside)
-
-
 @triton.jit
-def _scaled_dot_product_attention_bool_forward_join(
-    is_seen_sum_pieces_ptr,
-    is_seen_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        is_seen_sum_pieces = tl.load(is_seen_sum_pieces_ptr + row * cols + col, inside)
-        lane_is_seen_sum += tl.where(col_inside, is_seen_sum_pieces, 0.0)
-        first_col += COLS
-
-    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
-    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_vjp_statistics(
+def _scaled_dot_product_attention_vjp_statistics(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
@@ -1889,8 +1596,7 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
     b_quotient = row // Q
@@ -1904,15 +1610,15 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
         sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
         sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
         peak = tl.load(peak_ptr + row, row_inside)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        if sinks_ptr is None:
+            top = peak
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
     first_col = _first_column(first_row, E, RAGGED)
     while first_col < E:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, E, COLS, RAGGED)
+        col, col_inside = _columns(first_col, E, COLS, RAGGED)
         span = (first_col, E) if RAGGED else None
         inside = row_inside & col_inside
         grad_out_row = (
@@ -1932,108 +1638,8 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_bool_grad_total_sum_pieces(
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    grad_total_sum_pieces_ptr,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    pieces,
-    width,
-    Q,
-    G,
-    H,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, E)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    mass = tl.load(mass_ptr + row, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + row, row_inside)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row * E + col, inside)
-        out = out_product / grad_total_sum_choice
-        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_pieces_ptr + row * pieces + piece, grad_total_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_bool_grad_total_sum_join(
-    grad_total_sum_pieces_ptr,
-    grad_total_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, inside, span)
-        lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-
-
 @triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
+def _scaled_dot_product_attention_vjp_wide(
     sinks_ptr,
     mass_ptr,
     peak_ptr,
@@ -2064,14 +1670,12 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
     if sinks_ptr is not None:
         h = kept // G
         g = kept % G
+    sinks = 0.0
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    else:
-        sinks = 0.0
     first_row = strip * ROWS
     while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
+        row, row_inside = _rows(first_row, rows, ROWS)
         b = row // Q
         q = row % Q
         row_offset = (b * kept_rows + kept) * Q + q
@@ -2079,8 +1683,9 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
         peak = tl.load(peak_ptr + row_offset, row_inside)
         grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
         if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total_exp = _exp(sinks - shift, PRECISE)
         total = mass + total_exp if sinks_ptr is not None else mass
@@ -2097,16 +1702,339 @@ def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
 
 
 @triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_jvp(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    sinks_ptr,
+    tangent_q_ptr,
+    tangent_k_ptr,
+    tangent_v_ptr,
+    tangent_mask_ptr,
+    tangent_sinks_ptr,
+    tangent_out_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    sinks_strides,
+    tangent_q_strides,
+    tangent_k_strides,
+    tangent_v_strides,
+    tangent_mask_strides,
+    tangent_sinks_strides,
+    rows,
+    E,
+    K,
+    D: tl.constexpr,
+    G,
+    H,
+    window: tl.int64,
+    scale: tl.float64,
+    USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    has_tangent_logit: tl.constexpr = tangent_q_ptr is not None or tangent_k_ptr is not None
+    has_tangent_q_by_k: tl.constexpr = has_tangent_logit or (
+        mask_ptr is not None and tangent_mask_ptr is not None
+    )
+    has_tangent_mass: tl.constexpr = has_tangent_q_by_k or (
+        sinks_ptr is not None and tangent_sinks_ptr is not None
+    )
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < E
+
+    out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
+    depth_start_choice = (
+        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    )
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    b_quotient = matrix // G
+    b = b_quotient // H
+    h = b_quotient % H
+    g = matrix % G
+    lead = tl.cast(K, tl.int64) - rows
+    position = row + lead
+    if USE_WINDOW:
+        is_near_difference = position - reach
+        is_seen_difference = lead - reach
+        may_wrap = ~cannot_wrap
+    if USE_WINDOW and CAUSAL:
+        v_test = (reach - 1 >= 0) | may_wrap
+    if has_tangent_q_by_k:
+        v_test_2 = v_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
+        depth, depth_t = _both_ways(first_depth, DEPTH)
+        depth_inside = depth < K
+        if mask_ptr is not None:
+            mask_mask = row_inside & depth_inside
+            mask_offset = _at(mask_strides, (b, h, g, row, depth))
+            mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
+        v_offset = _at(v_strides, (b, h, depth_t, col))
+        depth_t_inside = depth_t < K
+        v_mask = col_inside & depth_t_inside
+        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        v_mask_t = v_mask & is_seen
+        if has_tangent_mass:
+            v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
+        if mask_ptr is not None and tangent_mask_ptr is not None:
+            tangent_mask_offset = _at(tangent_mask_strides, (b, h, g, row, depth))
+        if has_tangent_q_by_k and mask_ptr is not None:
+            tangent_mask = 0.0
+            if tangent_mask_ptr is not None:
+                tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset, mask_mask).to(
+                    COMPUTE
+                )
+        if tangent_v_ptr is not None:
+            tangent_v_offset = _at(tangent_v_strides, (b, h, depth_t, col))
+            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
+        if has_tangent_q_by_k:
+            v_test_t = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                v_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
+            v_mask_2 = tl.where(v_test_2, v_mask & v_test_t, False) & is_seen
+            v_t = tl.load(v_ptr + v_offset, v_mask_2, other=0.0)
+        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature, feature_t = _both_ways(first_feature, FEATURES)
+            feature_inside = feature < D
+            q_mask = row_inside & feature_inside
+            q_offset = _at(q_strides, (b, h, g, row, feature))
+            q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+            feature_t_inside = feature_t < D
+            k_mask = depth_inside & feature_t_inside
+            k_offset = _at(k_strides, (b, h, depth, feature_t))
+            k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
+        tangent_q_by_k = tl.zeros((ROWS, DEPTH), COMPUTE)
+        if tangent_q_ptr is not None:
+            for first_feature in range(0, D, FEATURES):
+                feature, feature_t = _both_ways(first_feature, FEATURES)
+                feature_inside = feature < D
+                q_mask = row_inside & feature_inside
+                tangent_q_offset = _at(tangent_q_strides, (b, h, g, row, feature))
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
+                feature_t_inside = feature_t < D
+                k_mask = depth_inside & feature_t_inside
+                k_offset = _at(k_strides, (b, h, depth, feature_t))
+                k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+                tangent_q_by_k = _dot(tangent_q, k, tangent_q_by_k, OPERAND, PRECISION)
+        q_by_tangent_k = tl.zeros((ROWS, DEPTH), COMPUTE)
+        if tangent_k_ptr is not None:
+            for first_feature in range(0, D, FEATURES):
+                feature, feature_t = _both_ways(first_feature, FEATURES)
+                feature_inside = feature < D
+                q_mask = row_inside & feature_inside
+                q_offset = _at(q_strides, (b, h, g, row, feature))
+                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+                feature_t_inside = feature_t < D
+                k_mask = depth_inside & feature_t_inside
+                tangent_k_offset = _at(tangent_k_strides, (b, h, depth, feature_t))
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
+                q_by_tangent_k = _dot(q, tangent_k, q_by_tangent_k, OPERAND, PRECISION)
+        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_past & is_near
+        logit = logit_product * scale
+        biased = logit + mask if mask_ptr is not None else logit
+        score = tl.where(is_visible, biased, float("-inf"))
+        score_masked = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        weight = _exp(score - shift, PRECISE)
+        weight_masked = tl.where(depth_inside, weight, 0.0)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        if has_tangent_mass:
+            out_product_term = out_product_so_far * decay
+            out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
+        if has_tangent_logit:
+            tangent_logit_sum = 0.0
+            if tangent_q_ptr is not None:
+                tangent_logit_sum = tangent_q_by_k
+            if tangent_k_ptr is not None:
+                tangent_logit_sum += q_by_tangent_k
+            tangent_logit = tangent_logit_sum * scale
+        if has_tangent_q_by_k:
+            tangent_logit_masked = tangent_logit if has_tangent_logit else 0.0
+            if mask_ptr is not None:
+                tangent_biased = tl.cast(tangent_logit_masked, COMPUTE) + tangent_mask
+            else:
+                tangent_biased = tangent_logit_masked
+            tangent_weight = tangent_biased * weight
+            tangent_weight_masked = tl.where(is_visible, tangent_weight, 0.0)
+            tangent_weight_padded = tl.where(depth_inside, tangent_weight_masked, 0.0)
+            tile_tangent_mass = tl.sum(tangent_weight_padded, 1, keep_dims=True)
+            tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
+        if tangent_v_ptr is not None:
+            is_seen_2 = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
+            tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
+            tangent_out_product_masked = tl.where(depth_inside, tangent_out_product_choice, 0.0)
+            tangent_out_product_term = tangent_out_product_so_far * decay
+            tangent_out_product_so_far = _dot(
+                tangent_out_product_masked,
+                tangent_value,
+                tangent_out_product_term,
+                OPERAND,
+                PRECISION,
+            )
+        if has_tangent_q_by_k:
+            tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
+            tangent_out_product_so_far_2 = _dot(
+                tangent_weight_padded,
+                v_t,
+                tangent_out_product_term_2,
+                OPERAND,
+                PRECISION,
+                bounded=False,
+            )
+        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
+        mass_so_far = mass_so_far * decay + tile_mass
+        peak_so_far = new_peak
+
+    if USE_WINDOW:
+        base_offset = rows + reach
+    tangent_out_test = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
+    tangent_out_test_2 = tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        tangent_out_test_2 = tl.where(may_wrap, True, base_offset - row - 2 >= 0)
+    tangent_out_mask = tl.cast(has_tangent_q_by_k, tl.int1) & tangent_out_test
+    tangent_out_test_3 = v_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+    tangent_out_mask_2 = tl.where(tangent_out_test_3, tangent_out_mask & tangent_out_test_2, False)
+    if sinks_ptr is not None:
+        tangent_out_test_4 = tangent_out_mask_2 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+    if sinks_ptr is not None:
+        tangent_out_test_5 = (
+            tl.cast(has_tangent_q_by_k or tangent_sinks_ptr is not None, tl.int1)
+            & tangent_out_test_4
+        )
+    else:
+        tangent_out_test_5 = tangent_out_mask_2
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+    if sinks_ptr is not None:
+        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak_so_far
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    correction = _exp(peak_so_far - shift, PRECISE)
+    mass = mass_so_far * correction
+    if sinks_ptr is not None:
+        total_exp = _exp(sinks - shift, PRECISE)
+    total = mass + total_exp if sinks_ptr is not None else mass
+    total_is_not_zero = total != 0.0
+    if has_tangent_q_by_k:
+        tangent_out_product = tangent_out_product_so_far_2 * correction
+    if tangent_v_ptr is not None:
+        tangent_out_product_2 = tangent_out_product_so_far * correction
+    tangent_out_sum = 0.0
+    if has_tangent_q_by_k:
+        tangent_out_sum = tangent_out_product
+    if tangent_v_ptr is not None:
+        tangent_out_sum += tangent_out_product_2
+    if has_tangent_q_by_k:
+        tangent_mass = tangent_mass_so_far * correction
+    if has_tangent_mass:
+        tangent_mass_masked = tangent_mass if has_tangent_q_by_k else 0.0
+    if sinks_ptr is not None and tangent_sinks_ptr is not None:
+        tangent_sinks_base = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
+        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_base).to(COMPUTE)
+    if has_tangent_mass and sinks_ptr is not None:
+        tangent_total_sum = tangent_mass_masked
+        if tangent_sinks_ptr is not None:
+            tangent_total_sum += tangent_sinks * total_exp
+    if has_tangent_mass:
+        tangent_total = tangent_total_sum if sinks_ptr is not None else tangent_mass_masked
+        out_product = out_product_so_far * correction
+    out_choice = tl.where(total == 0.0, 1.0, total)
+    if has_tangent_mass:
+        out = out_product / out_choice
+        tangent_out_choice = tl.where(
+            tangent_out_test_5 & total_is_not_zero, tangent_total * out, 0.0
+        )
+    tangent_out_choice_2 = (
+        tangent_out_sum - tangent_out_choice if has_tangent_mass else tangent_out_sum
+    )
+    tangent_out = tangent_out_choice_2 / out_choice
+    tangent_out_test_6 = (
+        (base_offset - 2 >= 0) | may_wrap if USE_WINDOW else tl.full((), True, tl.int1)
+    )
+    tangent_out_mask_3 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_6
+    tangent_out_test_7 = tl.where(tangent_out_mask_3, True, tangent_out_mask_2)
+    tangent_out_mask_4 = (
+        tl.cast(has_tangent_q_by_k or tangent_v_ptr is not None, tl.int1) & tangent_out_test_7
+    )
+    tangent_out_mask_5 = tl.cast(has_tangent_mass, tl.int1) & tangent_out_test_5 & total_is_not_zero
+    tangent_out_2 = tl.where(tangent_out_mask_4 | tangent_out_mask_5, tangent_out, 0.0)
+    offset = (matrix * rows + row) * E + col
+    tl.store(tangent_out_ptr + offset, tangent_out_2, row_inside & col_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_forward_join(
+    is_seen_sum_pieces_ptr,
+    is_seen_sum_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        inside = row_inside & col_inside
+        is_seen_sum_pieces = tl.load(is_seen_sum_pieces_ptr + row * cols + col, inside)
+        lane_is_seen_sum += tl.where(col_inside, is_seen_sum_pieces, 0.0)
+        first_col += COLS
+
+    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
+    tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["window", "pieces"])
 def _scaled_dot_product_attention_bool_grad_k_sum_wide(
     mask_ptr,
     grad_k_sum_ptr,
+    grad_k_sum_pieces_ptr,
     mask_strides,
     rows,
     K,
+    pieces,
+    width,
     Q,
     G,
     H,
     window: tl.int64,
+    SPLITS: tl.constexpr,
     CAUSAL: tl.constexpr,
     USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
@@ -2114,74 +2042,17 @@ def _scaled_dot_product_attention_bool_grad_k_sum_wide(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        is_near_difference = position - reach
-    first_col = _first_column(first_row, K, RAGGED)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS, RAGGED)
-        span = (first_col, K) if RAGGED else None
-        mask_row = (
-            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
-        )
-        mask_offset = mask_row + col * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
-    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_grad_k_sum_pieces(
-    mask_ptr,
-    grad_k_sum_pieces_ptr,
-    mask_strides,
-    rows,
-    K,
-    pieces,
-    width_2,
-    Q,
-    G,
-    H,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, K)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     if mask_ptr is not None:
         b_quotient = row // Q
         b_quotient_2 = b_quotient // G
@@ -2194,10 +2065,10 @@ def _scaled_dot_product_attention_bool_grad_k_sum_pieces(
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
         is_near_difference = position - reach
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, K, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         if mask_ptr is not None:
             mask_row = (
                 b * mask_strides[0]
@@ -2206,10 +2077,9 @@ def _scaled_dot_product_attention_bool_grad_k_sum_pieces(
                 + q * mask_strides[3]
             )
             mask_offset = mask_row + col * mask_strides[4]
+        is_allowed = tl.full((), True, tl.int1)
         if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
+            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
         is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
@@ -2217,11 +2087,14 @@ def _scaled_dot_product_attention_bool_grad_k_sum_pieces(
         first_col += COLS
 
     grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
-    tl.store(grad_k_sum_pieces_ptr + row * pieces + piece, grad_k_sum, row_inside)
+    if SPLITS:
+        tl.store(grad_k_sum_pieces_ptr + row * pieces + piece, grad_k_sum, row_inside)
+    else:
+        tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_grad_k_sum_join(
+def _scaled_dot_product_attention_bool_vjp_join(
     grad_k_sum_pieces_ptr,
     grad_k_sum_ptr,
     rows,
@@ -2233,14 +2106,12 @@ def _scaled_dot_product_attention_bool_grad_k_sum_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, inside, span)
@@ -2278,11 +2149,8 @@ def _scaled_dot_product_attention_bool_tangent_out_sum(
     h = b_quotient_2 % H
     g = b_quotient % G
     q = row % Q
-    mask_row = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
-    if mask_ptr is not None:
-        is_allowed = tl.load(mask_ptr + mask_row + col * mask_strides[4], row_inside & col_inside)
-    else:
-        is_allowed = tl.full((), True, tl.int1)
+    is_allowed = tl.full((), True, tl.int1)
+    is_allowed = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), row_inside & col_inside)
 
     lead = tl.cast(K, tl.int64) - Q
     position = q + lead
@@ -2296,67 +2164,10 @@ def _scaled_dot_product_attention_bool_tangent_out_sum(
     tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["window"])
+@triton.jit(do_not_specialize=["window", "pieces"])
 def _scaled_dot_product_attention_bool_jvp_wide(
     mask_ptr,
     tangent_out_sum_ptr,
-    mask_strides,
-    rows,
-    K,
-    Q,
-    G,
-    H,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        is_near_difference = position - reach
-    first_col = _first_column(first_row, K, RAGGED)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS, RAGGED)
-        span = (first_col, K) if RAGGED else None
-        mask_row = (
-            b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2] + q * mask_strides[3]
-        )
-        mask_offset = mask_row + col * mask_strides[4]
-        if mask_ptr is not None:
-            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_tangent_out_sum_pieces(
-    mask_ptr,
     tangent_out_sum_pieces_ptr,
     mask_strides,
     rows,
@@ -2367,21 +2178,25 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_pieces(
     G,
     H,
     window: tl.int64,
+    SPLITS: tl.constexpr,
     CAUSAL: tl.constexpr,
     USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     if mask_ptr is not None:
         b_quotient = row // Q
         b_quotient_2 = b_quotient // G
@@ -2394,10 +2209,10 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_pieces(
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
         is_near_difference = position - reach
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = start + _first_column(first_row, K, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         if mask_ptr is not None:
             mask_row = (
                 b * mask_strides[0]
@@ -2406,10 +2221,9 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_pieces(
                 + q * mask_strides[3]
             )
             mask_offset = mask_row + col * mask_strides[4]
+        is_allowed = tl.full((), True, tl.int1)
         if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
+            is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
         is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
@@ -2417,7 +2231,10 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_pieces(
         first_col += COLS
 
     tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_pieces_ptr + row * pieces + piece, tangent_out_sum, row_inside)
+    if SPLITS:
+        tl.store(tangent_out_sum_pieces_ptr + row * pieces + piece, tangent_out_sum, row_inside)
+    else:
+        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
 
 
 @triton.jit
@@ -2433,14 +2250,12 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
+        col, col_inside = _columns(first_col, cols, COLS, RAGGED)
         span = (first_col, cols) if RAGGED else None
         inside = row_inside & col_inside
         tangent_out_sum_pieces = _load(tangent_out_sum_pieces_ptr, row * cols + col, inside, span)
@@ -2451,87 +2266,38 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_join(
     tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["window"])
+@triton.jit(do_not_specialize=["window", "pieces"])
 def _scaled_dot_product_attention_bool_tangent_out_sum_2(
     mask_ptr,
     tangent_out_sum_2_ptr,
-    mask_strides,
-    rows,
-    cols,
-    K,
-    H,
-    Q,
-    window: tl.int64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // K
-    b = b_quotient // H
-    h = b_quotient % H
-    k = row % K
-    lead = tl.cast(K, tl.int64) - Q
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        g = col // Q
-        q = col % Q
-        mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-        mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
-        position = q + lead
-        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-        first_col += COLS
-
-    tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["window", "pieces"])
-def _scaled_dot_product_attention_bool_tangent_out_sum_pieces_2_pieces(
-    mask_ptr,
     tangent_out_sum_pieces_2_ptr,
     mask_strides,
     rows,
     cols,
     pieces,
-    width_2,
+    width,
     K,
     H,
     Q,
     window: tl.int64,
+    SPLITS: tl.constexpr,
     CAUSAL: tl.constexpr,
     USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, cols)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     if mask_ptr is not None:
         b_quotient = row // K
         b = b_quotient // H
@@ -2540,20 +2306,17 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_pieces_2_pieces(
     lead = tl.cast(K, tl.int64) - Q
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         if mask_ptr is not None:
             g = col // Q
         q = col % Q
         if mask_ptr is not None:
-            mask_row = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
-            mask_offset = mask_row + g * mask_strides[2] + q * mask_strides[3]
+            mask_offset = _at(mask_strides, (b, h, g, q, k))
+        is_allowed = tl.full((), True, tl.int1)
         if mask_ptr is not None:
             is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
         position = q + lead
         is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
@@ -2562,7 +2325,10 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_pieces_2_pieces(
         first_col += COLS
 
     tangent_out_sum = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
-    tl.store(tangent_out_sum_pieces_2_ptr + row * pieces + piece, tangent_out_sum, row_inside)
+    if SPLITS:
+        tl.store(tangent_out_sum_pieces_2_ptr + row * pieces + piece, tangent_out_sum, row_inside)
+    else:
+        tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum, row_inside)
 
 
 @triton.jit
@@ -2577,14 +2343,12 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_2_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         offset = row * cols + col
         tangent_out_sum_pieces_2 = tl.load(tangent_out_sum_pieces_2_ptr + offset, inside)
@@ -2639,9 +2403,12 @@ def _scaled_dot_product_attention_bool_tangent_out(
 ):
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
+    has_tangent_q_by_k: tl.constexpr = tangent_q_ptr is not None or tangent_k_ptr is not None
+    has_tangent_mass_sum: tl.constexpr = has_tangent_q_by_k or (
+        sinks_ptr is not None and tangent_sinks_ptr is not None
+    )
     matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
@@ -2667,113 +2434,87 @@ def _scaled_dot_product_attention_bool_tangent_out(
         v_test = ~((reach > -2147483647) & (reach < 2147483647))
     if mask_ptr is None and USE_WINDOW and CAUSAL:
         v_test_2 = (reach - 1 >= 0) | v_test
-    if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is None:
+    if has_tangent_q_by_k and mask_ptr is None:
         v_test_3 = v_test_2 if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
     for first_depth in range(0, K, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth, depth_t = _both_ways(first_depth, DEPTH)
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
+            mask_offset = _at(mask_strides, (b, h, g, row, depth))
+        is_allowed = tl.full((), True, tl.int1)
         if mask_ptr is not None:
             is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        else:
-            is_allowed = tl.full((), True, tl.int1)
         if mask_ptr is not None:
             base_offset = (b * H + h) * K
         depth_t_inside = depth_t < K
         if mask_ptr is not None:
             depth_t_offset = base_offset + depth_t
             tangent_out_sum = tl.load(tangent_out_sum_2_ptr + depth_t_offset, depth_t_inside)
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        v_offset = v_depth_t + col * v_strides[3]
+        v_offset = _at(v_strides, (b, h, depth_t, col))
         v_mask = col_inside & depth_t_inside
         if mask_ptr is not None:
             tangent_out_sum_above_zero = tangent_out_sum > 0.0
-        if mask_ptr is None and USE_WINDOW:
-            is_in_reach_test = depth_t > is_in_reach_difference
-        if mask_ptr is None:
-            is_in_reach = is_in_reach_test if USE_WINDOW else tl.full((), True, tl.int1)
+        else:
+            is_in_reach = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_in_reach = depth_t > is_in_reach_difference
         is_seen = tangent_out_sum_above_zero if mask_ptr is not None else is_in_reach
         v_mask_t = v_mask & is_seen
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-        ):
+        if has_tangent_mass_sum:
             v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
         if mask_ptr is not None:
             tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + base_offset + depth, depth_inside)
         if tangent_v_ptr is not None:
-            tangent_v_base = b * tangent_v_strides[0] + h * tangent_v_strides[1]
-            tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_strides[2]
-            tangent_v_offset = tangent_v_depth_t + col * tangent_v_strides[3]
+            tangent_v_offset = _at(tangent_v_strides, (b, h, depth_t, col))
             tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
-        if (
-            (tangent_q_ptr is not None or tangent_k_ptr is not None)
-            and mask_ptr is None
-            and USE_WINDOW
-        ):
-            v_test_t = tl.where(v_test, True, depth_t + rows + reach - K - 1 >= 0)
-        if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is None:
-            v_test_4 = v_test_t if USE_WINDOW else tl.full((), True, tl.int1)
-            v_mask_2 = tl.where(v_test_3, v_test_4, False)
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            v_test_5 = tangent_out_sum_above_zero if mask_ptr is not None else v_mask_2
-            v_t = tl.load(v_ptr + v_offset, v_mask & v_test_5 & is_seen, other=0.0)
+        if has_tangent_q_by_k and mask_ptr is None:
+            v_test_t = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                v_test_t = tl.where(v_test, True, depth_t + rows + reach - K - 1 >= 0)
+        if has_tangent_q_by_k:
+            if mask_ptr is not None:
+                v_test_4 = tangent_out_sum_above_zero
+            else:
+                v_test_4 = tl.where(v_test_3, v_test_t, False)
+            v_t = tl.load(v_ptr + v_offset, v_mask & v_test_4 & is_seen, other=0.0)
         biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature, feature_t = _both_ways(first_feature, FEATURES)
             feature_inside = feature < D
             q_mask = row_inside & feature_inside
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+            q_offset = _at(q_strides, (b, h, g, row, feature))
             q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
             feature_t_inside = feature_t < D
             k_mask = depth_inside & feature_t_inside
-            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k = tl.load(k_ptr + k_depth + feature_t * k_strides[3], k_mask, other=0.0)
+            k_offset = _at(k_strides, (b, h, depth, feature_t))
+            k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
             biased_product = _dot(q, k, biased_product, OPERAND, PRECISION)
-        tangent_out_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        tangent_q_by_k = tl.zeros((ROWS, DEPTH), COMPUTE)
         if tangent_q_ptr is not None:
             for first_feature in range(0, D, FEATURES):
-                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+                feature, feature_t = _both_ways(first_feature, FEATURES)
                 feature_inside = feature < D
                 q_mask = row_inside & feature_inside
-                tangent_q_base = (
-                    b * tangent_q_strides[0] + h * tangent_q_strides[1] + g * tangent_q_strides[2]
-                )
-                tangent_q_row = tangent_q_base + row * tangent_q_strides[3]
-                tangent_q_offset = tangent_q_row + feature * tangent_q_strides[4]
+                tangent_q_offset = _at(tangent_q_strides, (b, h, g, row, feature))
                 tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
                 feature_t_inside = feature_t < D
                 k_mask = depth_inside & feature_t_inside
-                k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-                k_offset = k_depth + feature_t * k_strides[3]
+                k_offset = _at(k_strides, (b, h, depth, feature_t))
                 k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
-                tangent_out_product = _dot(tangent_q, k, tangent_out_product, OPERAND, PRECISION)
-        tangent_out_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
+                tangent_q_by_k = _dot(tangent_q, k, tangent_q_by_k, OPERAND, PRECISION)
+        q_by_tangent_k = tl.zeros((ROWS, DEPTH), COMPUTE)
         if tangent_k_ptr is not None:
             for first_feature in range(0, D, FEATURES):
-                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+                feature, feature_t = _both_ways(first_feature, FEATURES)
                 feature_inside = feature < D
                 q_mask = row_inside & feature_inside
-                q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-                q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
+                q_offset = _at(q_strides, (b, h, g, row, feature))
                 q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
                 feature_t_inside = feature_t < D
                 k_mask = depth_inside & feature_t_inside
-                tangent_k_base = b * tangent_k_strides[0] + h * tangent_k_strides[1]
-                tangent_k_depth = tangent_k_base + depth * tangent_k_strides[2]
-                tangent_k_offset = tangent_k_depth + feature_t * tangent_k_strides[3]
+                tangent_k_offset = _at(tangent_k_strides, (b, h, depth, feature_t))
                 tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
-                tangent_out_product_2 = _dot(
-                    q, tangent_k, tangent_out_product_2, OPERAND, PRECISION
-                )
+                q_by_tangent_k = _dot(q, tangent_k, q_by_tangent_k, OPERAND, PRECISION)
         is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
         is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
@@ -2786,22 +2527,15 @@ def _scaled_dot_product_attention_bool_tangent_out(
         weight = _exp(score - shift, PRECISE)
         weight_masked = tl.where(depth_inside, weight, 0.0)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-        ):
+        if has_tangent_mass_sum:
             out_product_term = out_product_so_far * decay
             out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
+        if has_tangent_q_by_k:
+            tile_tangent_mass_sum_sum = 0.0
+            if tangent_q_ptr is not None:
+                tile_tangent_mass_sum_sum = tangent_q_by_k
             if tangent_k_ptr is not None:
-                tangent_out_product_2_masked = tangent_out_product_2
-            else:
-                tangent_out_product_2_masked = 0.0
-            tangent_out_product_masked = tangent_out_product if tangent_q_ptr is not None else 0.0
-            tile_tangent_mass_sum_sum = (
-                tl.cast(tangent_out_product_masked, COMPUTE) + tangent_out_product_2_masked
-            )
+                tile_tangent_mass_sum_sum += q_by_tangent_k
             tile_tangent_mass_sum_term = tile_tangent_mass_sum_sum * weight
             tile_tangent_mass_sum_choice = tl.where(is_visible, tile_tangent_mass_sum_term, 0.0)
             tile_tangent_mass_sum_masked = tl.where(depth_inside, tile_tangent_mass_sum_choice, 0.0)
@@ -2810,22 +2544,22 @@ def _scaled_dot_product_attention_bool_tangent_out(
         if mask_ptr is not None:
             tangent_out_sum_2_above_zero = tangent_out_sum_2 > 0.0
         if tangent_v_ptr is not None:
-            if mask_ptr is None and USE_WINDOW:
-                is_in_reach_test_2 = depth > is_in_reach_difference
             if mask_ptr is None:
-                is_in_reach_2 = is_in_reach_test_2 if USE_WINDOW else tl.full((), True, tl.int1)
+                is_in_reach_2 = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    is_in_reach_2 = depth > is_in_reach_difference
             is_seen_2 = tangent_out_sum_2_above_zero if mask_ptr is not None else is_in_reach_2
             tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
-            tangent_out_product_masked_2 = tl.where(depth_inside, tangent_out_product_choice, 0.0)
+            tangent_out_product_masked = tl.where(depth_inside, tangent_out_product_choice, 0.0)
             tangent_out_product_term = tangent_out_product_so_far * decay
             tangent_out_product_so_far = _dot(
-                tangent_out_product_masked_2,
+                tangent_out_product_masked,
                 tangent_value,
                 tangent_out_product_term,
                 OPERAND,
                 PRECISION,
             )
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
+        if has_tangent_q_by_k:
             tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
             tangent_out_product_so_far_2 = _dot(
                 tile_tangent_mass_sum_masked,
@@ -2840,8 +2574,8 @@ def _scaled_dot_product_attention_bool_tangent_out(
         peak_so_far = new_peak
         if mask_ptr is not None:
             one_masked = tl.where(tangent_out_sum_2_above_zero, 1.0, 0.0)
-            one_masked_masked = tl.where(depth_inside, one_masked, 0.0)
-            tile_tangent_out_sum = tl.sum(one_masked_masked.to(COMPUTE), 1, keep_dims=True)
+            one_padded = tl.where(depth_inside, one_masked, 0.0)
+            tile_tangent_out_sum = tl.sum(one_padded.to(COMPUTE), 1, keep_dims=True)
             tangent_out_sum_so_far += tile_tangent_out_sum
 
     row_offset = matrix * rows + row
@@ -2849,34 +2583,33 @@ def _scaled_dot_product_attention_bool_tangent_out(
         tangent_out_sum = tl.load(tangent_out_sum_ptr + row_offset, row_inside)
     if mask_ptr is None and USE_WINDOW:
         base_offset = rows + reach
-        tangent_out_test = tl.where(v_test, True, base_offset - row - 2 >= 0)
     if mask_ptr is None:
-        tangent_out_test_2 = tangent_out_test if USE_WINDOW else tl.full((), True, tl.int1)
-        tangent_out_test_3 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        tangent_out_test_4 = v_test_2 if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
-        tangent_out_mask = tangent_out_test_3 & tangent_out_test_2
-        tangent_out_mask_2 = tl.where(tangent_out_test_4, tangent_out_mask, False)
-    tangent_out_test_5 = tangent_out_sum > 0.0 if mask_ptr is not None else tangent_out_mask_2
-    tangent_out_mask_3 = (
-        tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1)
-        & tangent_out_test_5
-    )
+        tangent_out_test = tl.full((), True, tl.int1)
+        if USE_WINDOW:
+            tangent_out_test = tl.where(v_test, True, base_offset - row - 2 >= 0)
+        tangent_out_test_2 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_test_3 = v_test_2 if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_mask = tangent_out_test_2 & tangent_out_test
+    if mask_ptr is not None:
+        tangent_out_test_4 = tangent_out_sum > 0.0
+    else:
+        tangent_out_test_4 = tl.where(tangent_out_test_3, tangent_out_mask, False)
+    tangent_out_mask_2 = tl.cast(has_tangent_q_by_k, tl.int1) & tangent_out_test_4
     if sinks_ptr is not None:
-        tangent_out_test_6 = tangent_out_mask_3 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        tangent_out_mask_4 = (
-            tl.cast(
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or tangent_sinks_ptr is not None,
-                tl.int1,
-            )
-            & tangent_out_test_6
+        tangent_out_test_5 = tangent_out_mask_2 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+    if sinks_ptr is not None:
+        tangent_out_test_6 = (
+            tl.cast(has_tangent_q_by_k or tangent_sinks_ptr is not None, tl.int1)
+            & tangent_out_test_5
         )
-    tangent_out_test_7 = tangent_out_mask_4 if sinks_ptr is not None else tangent_out_mask_3
+    else:
+        tangent_out_test_6 = tangent_out_mask_2
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak_so_far
+    if sinks_ptr is not None:
+        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak_so_far
     shift = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift, PRECISE)
     mass = mass_so_far * correction
@@ -2884,1038 +2617,59 @@ def _scaled_dot_product_attention_bool_tangent_out(
         total_exp = _exp(sinks - shift, PRECISE)
     total = mass + total_exp if sinks_ptr is not None else mass
     total_is_not_zero = total != 0.0
-    if tangent_q_ptr is not None or tangent_k_ptr is not None:
+    if has_tangent_q_by_k:
         K_above_zero = tl.cast(K, tl.int64) > 0
         tangent_out_product = tangent_out_product_so_far_2 * correction
     if tangent_v_ptr is not None:
         tangent_out_product_2 = tangent_out_product_so_far * correction
-    if tangent_q_ptr is not None or tangent_k_ptr is not None:
-        tangent_out_choice = tl.where(K_above_zero, tangent_out_product * scale, 0.0)
-    if tangent_q_ptr is not None or tangent_k_ptr is not None:
-        tangent_out_masked = tangent_out_choice
-    else:
-        tangent_out_masked = 0.0
-    tangent_out_product_2_masked = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
-    tangent_out_sum_2 = tl.cast(tangent_out_masked, COMPUTE) + tangent_out_product_2_masked
-    if tangent_q_ptr is not None or tangent_k_ptr is not None:
+    tangent_out_sum_2 = 0.0
+    if has_tangent_q_by_k:
+        tangent_out_sum_2 = tl.where(K_above_zero, tangent_out_product * scale, 0.0)
+    if tangent_v_ptr is not None:
+        tangent_out_sum_2 += tangent_out_product_2
+    if has_tangent_q_by_k:
         tangent_mass_sum = tangent_mass_sum_so_far * correction
         tangent_mass = tl.where(K_above_zero, tangent_mass_sum * scale, 0.0)
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            tangent_mass_masked = tangent_mass
-        else:
-            tangent_mass_masked = 0.0
-    if (
-        (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-        )
-        and sinks_ptr is not None
-        and tangent_sinks_ptr is not None
-    ):
+    if has_tangent_mass_sum:
+        tangent_mass_masked = tangent_mass if has_tangent_q_by_k else 0.0
+    if sinks_ptr is not None and tangent_sinks_ptr is not None:
         tangent_sinks_base = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
         tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_base).to(COMPUTE)
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ) and sinks_ptr is not None:
-        tangent_total_choice = tangent_sinks * total_exp if tangent_sinks_ptr is not None else 0.0
-        tangent_total_sum = tl.cast(tangent_mass_masked, COMPUTE) + tangent_total_choice
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
+    if has_tangent_mass_sum and sinks_ptr is not None:
+        tangent_total_sum = tangent_mass_masked
+        if tangent_sinks_ptr is not None:
+            tangent_total_sum += tangent_sinks * total_exp
+    if has_tangent_mass_sum:
         tangent_total = tangent_total_sum if sinks_ptr is not None else tangent_mass_masked
         out_product = out_product_so_far * correction
     out_choice = tl.where(total == 0.0, 1.0, total)
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
-        out = out_product / out_choice
-        tangent_out_choice_2 = tl.where(
-            tangent_out_test_7 & total_is_not_zero, tangent_total * out, 0.0
-        )
-        tangent_out_difference = tangent_out_sum_2 - tangent_out_choice_2
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
-        tangent_out_choice_3 = tangent_out_difference
-    else:
-        tangent_out_choice_3 = tangent_out_sum_2
-    tangent_out = tangent_out_choice_3 / out_choice
-    if mask_ptr is None and USE_WINDOW:
-        tangent_out_test_8 = (base_offset - 2 >= 0) | v_test
-    if mask_ptr is None:
-        tangent_out_test_9 = tangent_out_test_8 if USE_WINDOW else tl.full((), True, tl.int1)
-    if mask_ptr is not None:
-        tangent_out_test_10 = tangent_out_sum_so_far > 0.0
-    else:
-        tangent_out_test_10 = tangent_out_test_9
-    tangent_out_mask_5 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_10
-    tangent_out_test_11 = tangent_out_mask_3 | tangent_out_mask_5
-    tangent_out_mask_6 = (
-        tl.cast(
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None),
-            tl.int1,
-        )
-        & tangent_out_test_7
-    )
-    tangent_out_mask_7 = (
-        tl.cast(
-            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_v_ptr is not None,
-            tl.int1,
-        )
-        & tangent_out_test_11
-    )
-    tangent_out_test_12 = tangent_out_mask_7 | (tangent_out_mask_6 & total_is_not_zero)
-    tangent_out_2 = tl.where(tangent_out_test_12, tangent_out, 0.0)
-    tl.store(tangent_out_ptr + row_offset * E + col, tangent_out_2, row_inside & col_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_vjp_statistics(
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    grad_total_sum_ptr,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    Q,
-    G,
-    H,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    mass = tl.load(mass_ptr + row, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + row, row_inside)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-    first_col = _first_column(first_row, E, RAGGED)
-    while first_col < E:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, E, COLS, RAGGED)
-        span = (first_col, E) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
-        grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
-        out_product = _load(out_product_ptr, row * E + col, inside, span)
-        out = out_product / grad_total_sum_choice
-        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_grad_total_sum_pieces(
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    out_product_ptr,
-    grad_total_sum_pieces_ptr,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    pieces,
-    width,
-    Q,
-    G,
-    H,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, E)
-    b_quotient = row // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    q = row % Q
-    mass = tl.load(mass_ptr + row, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + row, row_inside)
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + col * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row * E + col, inside)
-        out = out_product / grad_total_sum_choice
-        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_pieces_ptr + row * pieces + piece, grad_total_sum, row_inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_grad_total_sum_join(
-    grad_total_sum_pieces_ptr,
-    grad_total_sum_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = _first_column(first_row, cols, RAGGED)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS, RAGGED)
-        span = (first_col, cols) if RAGGED else None
-        inside = row_inside & col_inside
-        grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, inside, span)
-        lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
-        first_col += COLS
-
-    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
-
-
-@triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_vjp_wide(
-    sinks_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
-    grad_sinks_sum_partial_ptr,
-    sinks_strides,
-    rows,
-    E: tl.constexpr,
-    strips,
-    kept_rows,
-    Q,
-    G,
-    tiles,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program. Each program also sums over a strip of rows."""
-    program = tl.program_id(0).to(tl.int64)
-    strip = program % strips
-    kept = program // strips % kept_rows
-    tile = program // strips // kept_rows
-    col = tile * COLS + tl.arange(0, COLS)[None, :]
-
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    col_is_zero = col == 0
-    if sinks_ptr is not None:
-        h = kept // G
-        g = kept % G
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    else:
-        sinks = 0.0
-    first_row = strip * ROWS
-    while first_row < rows:
-        row = first_row + tl.arange(0, ROWS)[:, None]
-        row_inside = row < rows
-        b = row // Q
-        q = row % Q
-        row_offset = (b * kept_rows + kept) * Q + q
-        mass = tl.load(mass_ptr + row_offset, row_inside)
-        peak = tl.load(peak_ptr + row_offset, row_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-        if sinks_ptr is not None:
-            top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = top_maximum if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total_exp = _exp(sinks - shift, PRECISE)
-        total = mass + total_exp if sinks_ptr is not None else mass
-        grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
-        grad_sinks_sum_sum += tl.where(row_inside & col_is_zero, grad_sinks_sum_sum_choice, 0.0)
-        first_row += strips * ROWS
-
-    reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
-    grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
-    base_offset = (strip * kept_rows + kept) * tiles + tile
-    tl.store(
-        tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)), grad_sinks_sum_partial
-    )
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_grad_weight_product_pieces(
-    v_ptr,
-    grad_out_ptr,
-    grad_weight_product_pieces_ptr,
-    v_strides,
-    grad_out_strides,
-    rows,
-    K,
-    pieces,
-    width_2,
-    E: tl.constexpr,
-    H,
-    Q,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width_2
-    depth_end = tl.minimum(E, depth_start + width_2)
-    b = matrix // H
-    h = matrix % H
-    g = row // Q
-    q = row % Q
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < E
-        grad_out_row = (
-            b * grad_out_strides[0]
-            + h * grad_out_strides[1]
-            + g * grad_out_strides[2]
-            + q * grad_out_strides[3]
-        )
-        grad_out_offset = grad_out_row + depth * grad_out_strides[4]
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < E
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
-        v_offset = v_depth_t + col * v_strides[2]
-        v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
-        grad_weight_product_so_far = _dot(
-            grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
-        )
-
-    offset = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
-    inside = row_inside & col_inside
-    tl.store(grad_weight_product_pieces_ptr + offset, grad_weight_product_so_far, inside)
-
-
-@triton.jit
-def _scaled_dot_product_attention_grad_weight_product_join(
-    grad_weight_product_pieces_ptr,
-    grad_weight_product_ptr,
-    rows,
-    cols,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_grad_weight_product = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        offset = col * rows + row
-        grad_weight_product_pieces = tl.load(grad_weight_product_pieces_ptr + offset, inside)
-        lane_grad_weight_product += tl.where(col_inside, grad_weight_product_pieces, 0.0)
-        first_col += COLS
-
-    grad_weight_product = tl.sum(lane_grad_weight_product, 1, keep_dims=True)
-    tl.store(grad_weight_product_ptr + row, grad_weight_product, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_vjp_logit_product_pieces(
-    q_ptr,
-    k_ptr,
-    logit_product_pieces_ptr,
-    q_strides,
-    k_strides,
-    rows,
-    K,
-    pieces,
-    width_3,
-    D: tl.constexpr,
-    H,
-    Q,
-    B,
-    COMPUTE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few tiles with long sums: each program sums one piece of the depth."""
-    matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < K
-    piece = tl.program_id(1).to(tl.int64)
-
-    logit_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = piece * width_3
-    depth_end = tl.minimum(D, depth_start + width_3)
-    b = matrix // H
-    h = matrix % H
-    g = row // Q
-    q = row % Q
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < D
-        q_row = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
-        q_offset = q_row + depth * q_strides[4]
-        q_2 = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < D
-        k_depth_t = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
-        k_offset = k_depth_t + col * k_strides[2]
-        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
-        logit_product_so_far = _dot(q_2, k, logit_product_so_far, OPERAND, PRECISION)
-
-    offset = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
-    tl.store(logit_product_pieces_ptr + offset, logit_product_so_far, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_mask_join(
-    mask_ptr,
-    sinks_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
-    grad_weight_product_ptr,
-    logit_product_pieces_ptr,
-    grad_mask_ptr,
-    mask_strides,
-    sinks_strides,
-    rows,
-    cols,
-    K,
-    Q,
-    G,
-    H,
-    E: tl.constexpr,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_logit_product = tl.zeros((ROWS, COLS), COMPUTE)
-    first_col = tl.zeros((), tl.int64)
-    while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
-        inside = row_inside & col_inside
-        logit_product_pieces = tl.load(logit_product_pieces_ptr + col * rows + row, inside)
-        lane_logit_product += tl.where(col_inside, logit_product_pieces, 0.0)
-        first_col += COLS
-
-    k = row % K
-    q_quotient = row // K
-    q = q_quotient % Q
-    lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    is_visible = is_past & is_near
-    b_quotient = q_quotient // Q
-    b_quotient_2 = b_quotient // G
-    b = b_quotient_2 // H
-    h = b_quotient_2 % H
-    g = b_quotient % G
-    row_offset = ((b * H + h) * G + g) * Q + q
-    mass = tl.load(mass_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-    peak = tl.load(peak_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        top_maximum = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-    grad_total = -grad_total_sum
-    is_seen = k > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    grad_weight_product = tl.load(grad_weight_product_ptr + row, row_inside)
-    grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-    grad_weight_ratio_masked = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_ratio, 0.0)
-    grad_weight_ratio_masked_masked = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
-    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_masked_masked
-    logit_product = tl.sum(lane_logit_product, 1, keep_dims=True)
-    logit = logit_product * scale
-    if mask_ptr is not None:
-        mask_row = (
-            b * mask_strides[0]
-            + h * mask_strides[1]
-            + g * mask_strides[2]
-            + q * mask_strides[3]
-            + k * mask_strides[4]
-        )
-    mask = tl.load(mask_ptr + mask_row, row_inside).to(COMPUTE) if mask_ptr is not None else 0.0
-    biased = logit + mask
-    score = tl.where(is_visible, biased, float("-inf"))
-    weight = _exp(score - shift, PRECISE)
-    grad_score = grad_weight * weight
-    grad_mask = tl.where(is_visible, grad_score, 0.0)
-    tl.store(grad_mask_ptr + row, grad_mask, row_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_jvp(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    tangent_q_ptr,
-    tangent_k_ptr,
-    tangent_v_ptr,
-    tangent_mask_ptr,
-    tangent_sinks_ptr,
-    tangent_out_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    tangent_q_strides,
-    tangent_k_strides,
-    tangent_v_strides,
-    tangent_mask_strides,
-    tangent_sinks_strides,
-    rows,
-    E,
-    K,
-    D: tl.constexpr,
-    G,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
-    CAUSAL: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-
-    out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    if USE_WINDOW:
-        depth_start_choice = tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0)
-    else:
-        depth_start_choice = 0
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-        is_seen_difference = lead - reach
-        may_wrap = ~cannot_wrap
-    if USE_WINDOW and CAUSAL:
-        v_test = (reach - 1 >= 0) | may_wrap
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-    ):
-        v_test_2 = v_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    for first_depth in range(first, depth_end, DEPTH):
-        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_mask = row_inside & depth_inside
-            mask_base = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
-            mask_offset = mask_base + row * mask_strides[3] + depth * mask_strides[4]
-            mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
-        v_depth_t = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        v_offset = v_depth_t + col * v_strides[3]
-        depth_t_inside = depth_t < K
-        v_mask = col_inside & depth_t_inside
-        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        v_mask_t = v_mask & is_seen
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-        ):
-            v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
-        if (
-            (
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or (mask_ptr is not None and tangent_mask_ptr is not None)
-            )
-            and mask_ptr is not None
-            and tangent_mask_ptr is not None
-        ):
-            tangent_mask_base = (
-                b * tangent_mask_strides[0]
-                + h * tangent_mask_strides[1]
-                + g * tangent_mask_strides[2]
-            )
-            tangent_mask_row = tangent_mask_base + row * tangent_mask_strides[3]
-            tangent_mask_offset = tangent_mask_row + depth * tangent_mask_strides[4]
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ) and mask_ptr is not None:
-            if tangent_mask_ptr is not None:
-                tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset, mask_mask).to(
-                    COMPUTE
-                )
-            else:
-                tangent_mask = 0.0
-        if tangent_v_ptr is not None:
-            tangent_v_base = b * tangent_v_strides[0] + h * tangent_v_strides[1]
-            tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_strides[2]
-            tangent_v_offset = tangent_v_depth_t + col * tangent_v_strides[3]
-            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ) and USE_WINDOW:
-            v_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ):
-            v_mask_2 = v_mask & (v_test_t if USE_WINDOW else tl.full((), True, tl.int1))
-            v_mask_3 = tl.where(v_test_2, v_mask_2, False) & is_seen
-            v_t = tl.load(v_ptr + v_offset, v_mask_3, other=0.0)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            feature_inside = feature < D
-            q_mask = row_inside & feature_inside
-            q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-            q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
-            feature_t_inside = feature_t < D
-            k_mask = depth_inside & feature_t_inside
-            k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-            k = tl.load(k_ptr + k_depth + feature_t * k_strides[3], k_mask, other=0.0)
-            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
-        tangent_logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if tangent_q_ptr is not None:
-            for first_feature in range(0, D, FEATURES):
-                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-                feature_inside = feature < D
-                q_mask = row_inside & feature_inside
-                tangent_q_base = (
-                    b * tangent_q_strides[0] + h * tangent_q_strides[1] + g * tangent_q_strides[2]
-                )
-                tangent_q_row = tangent_q_base + row * tangent_q_strides[3]
-                tangent_q_offset = tangent_q_row + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
-                feature_t_inside = feature_t < D
-                k_mask = depth_inside & feature_t_inside
-                k_depth = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-                k_offset = k_depth + feature_t * k_strides[3]
-                k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
-                tangent_logit_product = _dot(
-                    tangent_q, k, tangent_logit_product, OPERAND, PRECISION
-                )
-        tangent_logit_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if tangent_k_ptr is not None:
-            for first_feature in range(0, D, FEATURES):
-                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-                feature_inside = feature < D
-                q_mask = row_inside & feature_inside
-                q_base = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
-                q_offset = q_base + row * q_strides[3] + feature * q_strides[4]
-                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
-                feature_t_inside = feature_t < D
-                k_mask = depth_inside & feature_t_inside
-                tangent_k_base = b * tangent_k_strides[0] + h * tangent_k_strides[1]
-                tangent_k_depth = tangent_k_base + depth * tangent_k_strides[2]
-                tangent_k_offset = tangent_k_depth + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
-                tangent_logit_product_2 = _dot(
-                    q, tangent_k, tangent_logit_product_2, OPERAND, PRECISION
-                )
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        logit = logit_product * scale
-        biased = logit + mask if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased, float("-inf"))
-        score_masked = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        weight_masked = tl.where(depth_inside, weight, 0.0)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-        ):
-            out_product_term = out_product_so_far * decay
-            out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            if tangent_k_ptr is not None:
-                tangent_logit_product_2_masked = tangent_logit_product_2
-            else:
-                tangent_logit_product_2_masked = 0.0
-            if tangent_q_ptr is not None:
-                tangent_logit_product_masked = tangent_logit_product
-            else:
-                tangent_logit_product_masked = 0.0
-            tangent_logit_sum = (
-                tl.cast(tangent_logit_product_masked, COMPUTE) + tangent_logit_product_2_masked
-            )
-            tangent_logit = tangent_logit_sum * scale
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ):
-            if tangent_q_ptr is not None or tangent_k_ptr is not None:
-                tangent_logit_masked = tangent_logit
-            else:
-                tangent_logit_masked = 0.0
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ) and mask_ptr is not None:
-            tangent_biased_sum = tl.cast(tangent_logit_masked, COMPUTE) + tangent_mask
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ):
-            tangent_biased = tangent_biased_sum if mask_ptr is not None else tangent_logit_masked
-            tangent_weight = tangent_biased * weight
-            tangent_weight_masked = tl.where(is_visible, tangent_weight, 0.0)
-            tangent_weight_masked_masked = tl.where(depth_inside, tangent_weight_masked, 0.0)
-            tile_tangent_mass = tl.sum(tangent_weight_masked_masked, 1, keep_dims=True)
-            tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
-        if tangent_v_ptr is not None:
-            is_seen_2 = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-            tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
-            tangent_out_product_masked = tl.where(depth_inside, tangent_out_product_choice, 0.0)
-            tangent_out_product_term = tangent_out_product_so_far * decay
-            tangent_out_product_so_far = _dot(
-                tangent_out_product_masked,
-                tangent_value,
-                tangent_out_product_term,
-                OPERAND,
-                PRECISION,
-            )
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ):
-            tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(
-                tangent_weight_masked_masked,
-                v_t,
-                tangent_out_product_term_2,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
-        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
-        mass_so_far = mass_so_far * decay + tile_mass
-        peak_so_far = new_peak
-
-    if USE_WINDOW:
-        base_offset = rows + reach
-    tangent_out_test = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        tangent_out_test_2 = tl.where(may_wrap, True, base_offset - row - 2 >= 0)
-    tangent_out_mask = (
-        tl.cast(
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None),
-            tl.int1,
-        )
-        & tangent_out_test
-    )
-    tangent_out_test_3 = tangent_out_test_2 if USE_WINDOW else tl.full((), True, tl.int1)
-    tangent_out_test_4 = v_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
-    tangent_out_mask_2 = tl.where(tangent_out_test_4, tangent_out_mask & tangent_out_test_3, False)
-    if sinks_ptr is not None:
-        tangent_out_test_5 = tangent_out_mask_2 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        tangent_out_mask_3 = (
-            tl.cast(
-                tangent_q_ptr is not None
-                or tangent_k_ptr is not None
-                or (mask_ptr is not None and tangent_mask_ptr is not None)
-                or tangent_sinks_ptr is not None,
-                tl.int1,
-            )
-            & tangent_out_test_5
-        )
-    tangent_out_test_6 = tangent_out_mask_3 if sinks_ptr is not None else tangent_out_mask_2
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        top_maximum = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = top_maximum if sinks_ptr is not None else peak_so_far
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift, PRECISE)
-    mass = mass_so_far * correction
-    if sinks_ptr is not None:
-        total_exp = _exp(sinks - shift, PRECISE)
-    total = mass + total_exp if sinks_ptr is not None else mass
-    total_is_not_zero = total != 0.0
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-    ):
-        tangent_out_product = tangent_out_product_so_far_2 * correction
-    if tangent_v_ptr is not None:
-        tangent_out_product_2 = tangent_out_product_so_far * correction
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-    ):
-        tangent_out_product_masked = tangent_out_product
-    else:
-        tangent_out_product_masked = 0.0
-    tangent_out_product_2_masked = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
-    tangent_out_sum = tl.cast(tangent_out_product_masked, COMPUTE) + tangent_out_product_2_masked
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-    ):
-        tangent_mass = tangent_mass_so_far * correction
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
-        if (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-        ):
-            tangent_mass_masked = tangent_mass
-        else:
-            tangent_mass_masked = 0.0
-    if (
-        (
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-        )
-        and sinks_ptr is not None
-        and tangent_sinks_ptr is not None
-    ):
-        tangent_sinks_base = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
-        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_base).to(COMPUTE)
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ) and sinks_ptr is not None:
-        tangent_total_choice = tangent_sinks * total_exp if tangent_sinks_ptr is not None else 0.0
-        tangent_total_sum = tl.cast(tangent_mass_masked, COMPUTE) + tangent_total_choice
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
-        tangent_total = tangent_total_sum if sinks_ptr is not None else tangent_mass_masked
-        out_product = out_product_so_far * correction
-    out_choice = tl.where(total == 0.0, 1.0, total)
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
+    if has_tangent_mass_sum:
         out = out_product / out_choice
         tangent_out_choice = tl.where(
             tangent_out_test_6 & total_is_not_zero, tangent_total * out, 0.0
         )
-        tangent_out_difference = tangent_out_sum - tangent_out_choice
-    if (
-        tangent_q_ptr is not None
-        or tangent_k_ptr is not None
-        or (mask_ptr is not None and tangent_mask_ptr is not None)
-        or (sinks_ptr is not None and tangent_sinks_ptr is not None)
-    ):
-        tangent_out_choice_2 = tangent_out_difference
+    if has_tangent_mass_sum:
+        tangent_out_choice_2 = tangent_out_sum_2 - tangent_out_choice
     else:
-        tangent_out_choice_2 = tangent_out_sum
+        tangent_out_choice_2 = tangent_out_sum_2
     tangent_out = tangent_out_choice_2 / out_choice
-    if USE_WINDOW:
-        tangent_out_test_7 = (base_offset - 2 >= 0) | may_wrap
-    else:
+    if mask_ptr is None:
         tangent_out_test_7 = tl.full((), True, tl.int1)
-    tangent_out_mask_4 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_7
-    tangent_out_test_8 = tl.where(tangent_out_mask_4, True, tangent_out_mask_2)
+        if USE_WINDOW:
+            tangent_out_test_7 = (base_offset - 2 >= 0) | v_test
+    tangent_out_test_8 = (
+        tangent_out_sum_so_far > 0.0 if mask_ptr is not None else tangent_out_test_7
+    )
+    tangent_out_mask_3 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_8
+    tangent_out_test_9 = tangent_out_mask_2 | tangent_out_mask_3
+    tangent_out_mask_4 = (
+        tl.cast(has_tangent_q_by_k or tangent_v_ptr is not None, tl.int1) & tangent_out_test_9
+    )
     tangent_out_mask_5 = (
-        tl.cast(
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-            or (sinks_ptr is not None and tangent_sinks_ptr is not None),
-            tl.int1,
-        )
-        & tangent_out_test_6
+        tl.cast(has_tangent_mass_sum, tl.int1) & tangent_out_test_6 & total_is_not_zero
     )
-    tangent_out_mask_6 = (
-        tl.cast(
-            tangent_q_ptr is not None
-            or tangent_k_ptr is not None
-            or (mask_ptr is not None and tangent_mask_ptr is not None)
-            or tangent_v_ptr is not None,
-            tl.int1,
-        )
-        & tangent_out_test_8
-    )
-    tangent_out_test_9 = tangent_out_mask_6 | (tangent_out_mask_5 & total_is_not_zero)
-    tangent_out_2 = tl.where(tangent_out_test_9, tangent_out, 0.0)
-    offset = (matrix * rows + row) * E + col
-    tl.store(tangent_out_ptr + offset, tangent_out_2, row_inside & col_inside)
+    tangent_out_2 = tl.where(tangent_out_mask_4 | tangent_out_mask_5, tangent_out, 0.0)
+    tl.store(tangent_out_ptr + row_offset * E + col, tangent_out_2, row_inside & col_inside)
 
 
 def _prepare(op, inputs, scale, causal, window):
@@ -3941,483 +2695,6 @@ def _prepare(op, inputs, scale, causal, window):
     _arrange(call, "mask", {}, {}, flexible=("B", "H*G", "Q", "K"))
     call.split("H*G")
     return call
-
-
-def _forward_bool(call, save, q, k, v, mask, sinks):
-    out = call.empty("out")
-    call = call.laid_out({"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks})
-    B = call.size["B"]
-    H = call.size["H"]
-    K = call.size["K"]
-    G = call.size["G"]
-    Q = call.size["Q"]
-    width = (B * H * K * (G * Q) // 16777216 + 1) * 256
-    pieces = (G * Q + width - 1) // width
-    mass = call.scratch(B * H * G * Q) if save else None
-    peak = call.scratch(B * H * G * Q) if save else None
-    E = call.size["E"]
-    out_product = call.scratch(B * H * G * Q * E) if save else None
-    is_seen_sum = call.scratch(B * H * K) if mask is not None else None
-    is_seen_sum_pieces = (
-        call.scratch(B * H * K * pieces) if G * Q >= 1024 and B * H * K <= 16384 else None
-    )
-    causal = call.params["causal"]
-    window = call.params["window"]
-    precise = call.is_precise("M", "T")
-    D = call.size["D"]
-    if not (G * Q >= 1024 and B * H * K <= 16384) and (is_seen_sum is not None or mask is not None):
-        tiling = _tall_tiling(B * H * K, G * Q)
-        call.launch(
-            _scaled_dot_product_attention_bool_forward_is_seen_sum,
-            tiling,
-            (mask, is_seen_sum),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if G * Q >= 1024 and B * H * K <= 16384:
-        tiling = _pieces_tiling(B * H * K, G * Q, pieces, width, tall=True)
-        call.launch(
-            _scaled_dot_product_attention_bool_forward_pieces,
-            tiling,
-            (mask, is_seen_sum_pieces),
-            pieces=pieces,
-            width=width,
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if G * Q >= 1024 and B * H * K <= 16384 and (is_seen_sum is not None or mask is not None):
-        tiling = _tall_tiling(B * H * K, pieces)
-        call.launch(
-            _scaled_dot_product_attention_bool_forward_join,
-            tiling,
-            (is_seen_sum_pieces, is_seen_sum),
-            enable_fp_fusion=False,
-        )
-    tiling = _product_tiling(
-        B * H * G, Q, E, call.operand_dtype("T"), held=(1, 1), loads=(1, 1, 1, 1), features=D
-    )
-    call.launch(
-        _scaled_dot_product_attention_bool_forward_out,
-        tiling,
-        (q, k, v, mask, sinks, is_seen_sum, out, mass, peak, out_product),
-        USE_WINDOW=window > 0,
-        CAUSAL=causal,
-        PRECISE=precise,
-        PRECISION="ieee",
-        enable_fp_fusion=False,
-    )
-    return out, mass, peak, out_product, is_seen_sum
-
-
-def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_seen_sum, grad_out):
-    if grad_out is None:
-        return None, None, None, None, None
-    grad_q = call.empty("q") if "q" in wanted else None
-    grad_k = call.empty("k") if "k" in wanted else None
-    grad_v = call.empty("v") if "v" in wanted else None
-    grad_sinks = call.empty("sinks") if "sinks" in wanted and sinks is not None else None
-    if grad_q is None and grad_k is None and grad_v is None and grad_sinks is None:
-        return None, None, None, None, None
-    call = call.laid_out(
-        {"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks, "grad_out": grad_out}
-    )
-    B = call.size["B"]
-    Q = call.size["Q"]
-    E = call.size["E"]
-    H = call.size["H"]
-    G = call.size["G"]
-    strips = _strips(B * Q, E, H * G, call.device, whole_rows=True)
-    tiles = 1 if E <= 8192 else (E + 2047) // 2048
-    width = (B * H * G * Q * E // 1048576 + 1) * 1024
-    pieces = (E + width - 1) // width
-    K = call.size["K"]
-    width_2 = (B * H * G * Q * K // 1048576 + 1) * 1024
-    pieces_2 = (K + width_2 - 1) // width_2
-    grad_sinks_sum_partial = (
-        call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
-    )
-    grad_total_sum = call.scratch(B * H * G * Q)
-    grad_total_sum_pieces = (
-        call.scratch(B * H * G * Q * pieces) if E >= 65536 and B * H * G * Q <= 127 else None
-    )
-    grad_k_sum = call.scratch(B * H * G * Q) if grad_k is not None and mask is not None else None
-    grad_k_sum_pieces = (
-        call.scratch(B * H * G * Q * pieces_2)
-        if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None
-        else None
-    )
-    precise = call.is_precise("T")
-    causal = call.params["causal"]
-    window = call.params["window"]
-    precise_2 = call.is_precise("M")
-    precise_3 = call.is_precise("M", "T")
-    D = call.size["D"]
-    precise_4 = call.is_precise("M", "S", "T")
-    if E <= 8192:
-        tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_sinks_sum_partial,
-            tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
-            strips=strips,
-            kept_rows=H * G,
-            tiles=tiles,
-            PRECISE=precise,
-            enable_fp_fusion=False,
-        )
-    if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
-        ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
-        tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
-        call.launch(
-            _scaled_dot_product_attention_bool_vjp_statistics,
-            tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_total_sum),
-            RAGGED=ragged,
-            PRECISE=precise,
-            enable_fp_fusion=False,
-        )
-    if E >= 65536 and B * H * G * Q <= 127:
-        tiling = _pieces_tiling(B * H * G * Q, E, pieces, width)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_total_sum_pieces,
-            tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_total_sum_pieces),
-            pieces=pieces,
-            width=width,
-            PRECISE=precise,
-            enable_fp_fusion=False,
-        )
-        ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
-        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_total_sum_join,
-            tiling,
-            (grad_total_sum_pieces, grad_total_sum),
-            RAGGED=ragged,
-            enable_fp_fusion=False,
-        )
-    if E > 8192 and grad_sinks is not None:
-        tiling = _pointwise_tiling(B * Q, E, strips * H * G)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide,
-            tiling,
-            (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
-            strips=strips,
-            kept_rows=H * G,
-            tiles=tiles,
-            PRECISE=True,
-            enable_fp_fusion=False,
-        )
-    if grad_sinks is not None:
-        tiling = _loop_tiling(H * G, strips * tiles, accumulators=1)
-        call.launch(
-            _scaled_dot_product_attention_bool_vjp_finish,
-            tiling,
-            (grad_sinks_sum_partial, grad_sinks),
-            tiles=tiles,
-            enable_fp_fusion=False,
-        )
-    if K <= 8192 and grad_k is not None and mask is not None:
-        tiling = _row_tiling(B * H * G * Q, K)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_k_sum,
-            tiling,
-            (mask, grad_k_sum),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if (
-        K > 8192
-        and not (K >= 65536 and B * H * G * Q <= 127)
-        and grad_k is not None
-        and mask is not None
-    ):
-        ragged = call.is_ragged(B * H * G * Q, K, mask)
-        tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise_2 else 32)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_k_sum_wide,
-            tiling,
-            (mask, grad_k_sum),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            RAGGED=ragged,
-            enable_fp_fusion=False,
-        )
-    if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None:
-        tiling = _pieces_tiling(B * H * G * Q, K, pieces_2, width_2)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_k_sum_pieces,
-            tiling,
-            (mask, grad_k_sum_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if K >= 65536 and B * H * G * Q <= 127 and grad_k is not None and mask is not None:
-        ragged = call.is_ragged(B * H * G * Q, pieces_2, grad_k_sum_pieces)
-        tiling = _loop_tiling(B * H * G * Q, pieces_2, accumulators=1)
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_k_sum_join,
-            tiling,
-            (grad_k_sum_pieces, grad_k_sum),
-            RAGGED=ragged,
-            enable_fp_fusion=False,
-        )
-    if grad_q is not None:
-        tiling = _product_tiling(
-            B * H * G,
-            Q,
-            D,
-            call.operand_dtype("T"),
-            held=(1, 2),
-            loads=(1, 1, 2, 2),
-            features=max(E, D),
-            stats=True,
-        )
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_q,
-            tiling,
-            (q, k, v, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_total_sum, grad_q),
-            USE_WINDOW=window > 0,
-            CAUSAL=causal,
-            PRECISE=precise_3,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-    if grad_k is not None:
-        tiling = _product_tiling(
-            B * H,
-            K,
-            D,
-            call.operand_dtype("T"),
-            held=(1, 2),
-            loads=(1, 1, 2, 2),
-            features=max(E, D),
-            stats=True,
-        )
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_k,
-            tiling,
-            (
-                q,
-                k,
-                v,
-                mask,
-                sinks,
-                grad_out,
-                mass,
-                peak,
-                is_seen_sum,
-                grad_total_sum,
-                grad_k_sum,
-                grad_k,
-            ),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            PRECISE=precise_4,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-    if grad_v is not None:
-        tiling = _product_tiling(
-            B * H,
-            K,
-            E,
-            call.operand_dtype("T"),
-            held=(1, 1),
-            loads=(1, 1, 1, 1),
-            features=D,
-            stats=True,
-        )
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_v,
-            tiling,
-            (q, k, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_v),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            PRECISE=precise_4,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-    return grad_q, grad_k, grad_v, None, grad_sinks
-
-
-def _jvp_bool(
-    call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_mask, tangent_sinks
-):
-    if tangent_q is None and tangent_k is None and tangent_v is None and tangent_sinks is None:
-        return (None,)
-    tangent_out = (
-        call.empty("out")
-        if tangent_q is not None
-        or tangent_k is not None
-        or tangent_v is not None
-        or (sinks is not None and tangent_sinks is not None)
-        else None
-    )
-    call = call.laid_out(
-        {
-            "q": q,
-            "k": k,
-            "v": v,
-            "mask": mask,
-            "sinks": sinks,
-            "tangent_q": tangent_q,
-            "tangent_k": tangent_k,
-            "tangent_v": tangent_v,
-            "tangent_sinks": tangent_sinks,
-        }
-    )
-    B = call.size["B"]
-    H = call.size["H"]
-    G = call.size["G"]
-    Q = call.size["Q"]
-    K = call.size["K"]
-    width = (B * H * G * Q * K // 1048576 + 1) * 1024
-    pieces = (K + width - 1) // width
-    width_2 = (B * H * K * (G * Q) // 16777216 + 1) * 256
-    pieces_2 = (G * Q + width_2 - 1) // width_2
-    tangent_out_sum = (
-        call.scratch(B * H * G * Q) if tangent_out is not None and mask is not None else None
-    )
-    tangent_out_sum_pieces = (
-        call.scratch(B * H * G * Q * pieces)
-        if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum is not None
-        else None
-    )
-    tangent_out_sum_2 = (
-        call.scratch(B * H * K) if tangent_out is not None and mask is not None else None
-    )
-    tangent_out_sum_pieces_2 = (
-        call.scratch(B * H * K * pieces_2)
-        if G * Q >= 1024 and B * H * K <= 16384 and tangent_out_sum_2 is not None
-        else None
-    )
-    causal = call.params["causal"]
-    window = call.params["window"]
-    precise = call.is_precise("M")
-    precise_2 = call.is_precise("M", "T")
-    E = call.size["E"]
-    D = call.size["D"]
-    if K <= 8192 and tangent_out is not None and mask is not None:
-        tiling = _row_tiling(B * H * G * Q, K)
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum,
-            tiling,
-            (mask, tangent_out_sum),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if (
-        K > 8192
-        and not (K >= 65536 and B * H * G * Q <= 127)
-        and tangent_out is not None
-        and mask is not None
-    ):
-        ragged = call.is_ragged(B * H * G * Q, K, mask)
-        tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise else 32)
-        call.launch(
-            _scaled_dot_product_attention_bool_jvp_wide,
-            tiling,
-            (mask, tangent_out_sum),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            RAGGED=ragged,
-            enable_fp_fusion=False,
-        )
-    if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum is not None:
-        tiling = _pieces_tiling(B * H * G * Q, K, pieces, width)
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_pieces,
-            tiling,
-            (mask, tangent_out_sum_pieces),
-            pieces=pieces,
-            width=width,
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if K >= 65536 and B * H * G * Q <= 127 and tangent_out is not None and mask is not None:
-        ragged = call.is_ragged(B * H * G * Q, pieces, tangent_out_sum_pieces)
-        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1)
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_join,
-            tiling,
-            (tangent_out_sum_pieces, tangent_out_sum),
-            RAGGED=ragged,
-            enable_fp_fusion=False,
-        )
-    if not (G * Q >= 1024 and B * H * K <= 16384) and tangent_out is not None and mask is not None:
-        tiling = _tall_tiling(B * H * K, G * Q)
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_2,
-            tiling,
-            (mask, tangent_out_sum_2),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if G * Q >= 1024 and B * H * K <= 16384 and tangent_out_sum_2 is not None:
-        tiling = _pieces_tiling(B * H * K, G * Q, pieces_2, width_2, tall=True)
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_pieces_2_pieces,
-            tiling,
-            (mask, tangent_out_sum_pieces_2),
-            pieces=pieces_2,
-            width_2=width_2,
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            enable_fp_fusion=False,
-        )
-    if G * Q >= 1024 and B * H * K <= 16384 and tangent_out is not None and mask is not None:
-        tiling = _tall_tiling(B * H * K, pieces_2)
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out_sum_2_join,
-            tiling,
-            (tangent_out_sum_pieces_2, tangent_out_sum_2),
-            enable_fp_fusion=False,
-        )
-    if tangent_out is not None:
-        tiling = _product_tiling(
-            B * H * G,
-            Q,
-            E,
-            call.operand_dtype("T"),
-            held=(3, 3),
-            loads=(1, 3, 2, 2),
-            features=D,
-            stats=True,
-        )
-        call.launch(
-            _scaled_dot_product_attention_bool_tangent_out,
-            tiling,
-            (
-                q,
-                k,
-                v,
-                mask,
-                sinks,
-                tangent_q,
-                tangent_k,
-                tangent_v,
-                tangent_sinks,
-                tangent_out_sum,
-                tangent_out_sum_2,
-                tangent_out,
-            ),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            PRECISE=precise_2,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-    return (tangent_out,)
 
 
 def _forward(call, save, q, k, v, mask, sinks):
@@ -4477,41 +2754,22 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
     G = call.size["G"]
     strips = _strips(B * Q, E, H * G, call.device, whole_rows=True)
     tiles = 1 if E <= 8192 else (E + 2047) // 2048
-    width = (B * H * G * Q * E // 1048576 + 1) * 1024
-    pieces = (E + width - 1) // width
-    K = call.size["K"]
-    width_2 = (E * (B * H * ((G * Q + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
-    pieces_2 = (E + (width_2 - 1)) // width_2
-    D = call.size["D"]
-    width_3 = (D * (B * H * ((G * Q + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
-    pieces_3 = (D + (width_3 - 1)) // width_3
     grad_sinks_sum_partial = (
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
     grad_total_sum = call.scratch(B * H * G * Q)
-    grad_total_sum_pieces = (
-        call.scratch(B * H * G * Q * pieces) if E >= 65536 and B * H * G * Q <= 127 else None
-    )
+    K = call.size["K"]
     grad_weight_product = call.scratch(B * H * G * Q * K) if grad_mask is not None else None
-    grad_weight_product_pieces = (
-        call.scratch(pieces_2 * B * H * G * Q * K)
-        if E >= 4096
-        and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
-        and grad_weight_product is not None
-        else None
-    )
-    logit_product_pieces = (
-        call.scratch(pieces_3 * B * H * G * Q * K)
-        if D >= 4096
-        and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
-        and grad_mask is not None
-        else None
-    )
     precise = call.is_precise("T")
     window = call.params["window"]
     causal = call.params["causal"]
-    precise_2 = call.is_precise("M", "T")
-    precise_3 = call.is_precise("M", "S", "T")
+    D = call.size["D"]
+    options = {
+        "enable_fp_fusion": False,
+        "USE_WINDOW": window > 0,
+        "CAUSAL": causal,
+        "PRECISION": "ieee",
+    }
     if E <= 8192:
         tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
         call.launch(
@@ -4522,38 +2780,19 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             kept_rows=H * G,
             tiles=tiles,
             PRECISE=precise,
-            enable_fp_fusion=False,
+            **options,
         )
-    if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
+    if E > 8192:
         ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
-        tiling = _loop_tiling(B * H * G * Q, E, accumulators=1, items=16 if precise else 32)
+        tiling = _loop_tiling(
+            B * H * G * Q, E, accumulators=1, items=16 if precise else 32, ragged=ragged
+        )
         call.launch(
             _scaled_dot_product_attention_vjp_statistics,
             tiling,
             (sinks, grad_out, mass, peak, out_product, grad_total_sum),
-            RAGGED=ragged,
             PRECISE=precise,
-            enable_fp_fusion=False,
-        )
-    if E >= 65536 and B * H * G * Q <= 127:
-        tiling = _pieces_tiling(B * H * G * Q, E, pieces, width)
-        call.launch(
-            _scaled_dot_product_attention_grad_total_sum_pieces,
-            tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_total_sum_pieces),
-            pieces=pieces,
-            width=width,
-            PRECISE=precise,
-            enable_fp_fusion=False,
-        )
-        ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
-        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1)
-        call.launch(
-            _scaled_dot_product_attention_grad_total_sum_join,
-            tiling,
-            (grad_total_sum_pieces, grad_total_sum),
-            RAGGED=ragged,
-            enable_fp_fusion=False,
+            **options,
         )
     if E > 8192 and grad_sinks is not None:
         tiling = _pointwise_tiling(B * Q, E, strips * H * G)
@@ -4565,7 +2804,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             kept_rows=H * G,
             tiles=tiles,
             PRECISE=True,
-            enable_fp_fusion=False,
+            **options,
         )
     if grad_q is not None:
         tiling = _product_tiling(
@@ -4581,11 +2820,8 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             _scaled_dot_product_attention_grad_q,
             tiling,
             (q, k, v, mask, sinks, grad_out, mass, peak, grad_total_sum, grad_q),
-            USE_WINDOW=window > 0,
-            CAUSAL=causal,
-            PRECISE=precise_2,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
+            PRECISE=call.is_precise("M", "T"),
+            **options,
         )
     if grad_k is not None:
         tiling = _product_tiling(
@@ -4602,11 +2838,8 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             _scaled_dot_product_attention_grad_k,
             tiling,
             (q, k, v, mask, sinks, grad_out, mass, peak, grad_total_sum, grad_k),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            PRECISE=precise_3,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
+            PRECISE=call.is_precise("M", "S", "T"),
+            **options,
         )
     if grad_v is not None:
         tiling = _product_tiling(
@@ -4623,16 +2856,10 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             _scaled_dot_product_attention_grad_v,
             tiling,
             (q, k, mask, sinks, grad_out, mass, peak, grad_v),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            PRECISE=precise_3,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
+            PRECISE=call.is_precise("M", "S", "T"),
+            **options,
         )
-    if (
-        not (E >= 4096 and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33)
-        and grad_mask is not None
-    ):
+    if grad_mask is not None:
         tiling = _product_tiling(
             B * H, G * Q, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
@@ -4640,102 +2867,14 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             _scaled_dot_product_attention_grad_weight_product,
             tiling,
             (v, grad_out, grad_weight_product),
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-    if (
-        E >= 4096
-        and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
-        and grad_weight_product is not None
-    ):
-        tiling = _product_tiling(
-            B * H,
-            G * Q,
-            K,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces_2,
-        )
-        call.launch(
-            _scaled_dot_product_attention_grad_weight_product_pieces,
-            tiling,
-            (v, grad_out, grad_weight_product_pieces),
-            pieces=pieces_2,
-            width_2=width_2,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-    if (
-        E >= 4096
-        and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
-        and grad_mask is not None
-    ):
-        tiling = _tall_tiling(B * H * G * Q * K, pieces_2)
-        call.launch(
-            _scaled_dot_product_attention_grad_weight_product_join,
-            tiling,
-            (grad_weight_product_pieces, grad_weight_product),
-            enable_fp_fusion=False,
-        )
-    if (
-        not (D >= 4096 and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33)
-        and grad_mask is not None
-    ):
-        tiling = _product_tiling(
-            B * H, G * Q, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+            **options,
         )
         call.launch(
             _scaled_dot_product_attention_grad_mask,
             tiling,
             (q, k, mask, sinks, mass, peak, grad_total_sum, grad_weight_product, grad_mask),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            PRECISE=precise_2,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-    if (
-        D >= 4096
-        and B * H * ((G * Q + 127) // 128) * ((K + 127) // 128) < 33
-        and grad_mask is not None
-    ):
-        tiling = _product_tiling(
-            B * H,
-            G * Q,
-            K,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces_3,
-        )
-        call.launch(
-            _scaled_dot_product_attention_vjp_logit_product_pieces,
-            tiling,
-            (q, k, logit_product_pieces),
-            pieces=pieces_3,
-            width_3=width_3,
-            PRECISION="ieee",
-            enable_fp_fusion=False,
-        )
-        tiling = _tall_tiling(B * H * G * Q * K, pieces_3)
-        call.launch(
-            _scaled_dot_product_attention_grad_mask_join,
-            tiling,
-            (
-                mask,
-                sinks,
-                mass,
-                peak,
-                grad_total_sum,
-                grad_weight_product,
-                logit_product_pieces,
-                grad_mask,
-            ),
-            CAUSAL=causal,
-            USE_WINDOW=window > 0,
-            PRECISE=True,
-            enable_fp_fusion=False,
+            PRECISE=call.is_precise("M", "T"),
+            **options,
         )
     if grad_sinks is not None:
         tiling = _loop_tiling(H * G, strips * tiles, accumulators=1)
@@ -4744,7 +2883,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             tiling,
             (grad_sinks_sum_partial, grad_sinks),
             tiles=tiles,
-            enable_fp_fusion=False,
+            **options,
         )
     return grad_q, grad_k, grad_v, call.unstretch("mask", grad_mask), grad_sinks
 
@@ -4825,6 +2964,413 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
     return (tangent_out,)
 
 
+def _forward_bool(call, save, q, k, v, mask, sinks):
+    out = call.empty("out")
+    call = call.laid_out({"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks})
+    B = call.size["B"]
+    H = call.size["H"]
+    K = call.size["K"]
+    G = call.size["G"]
+    Q = call.size["Q"]
+    width = (B * H * K * (G * Q) // 16777216 + 1) * 256
+    pieces = (G * Q + width - 1) // width
+    is_split = G * Q >= 1024 and B * H * K <= 16384
+    mass = call.scratch(B * H * G * Q) if save else None
+    peak = call.scratch(B * H * G * Q) if save else None
+    E = call.size["E"]
+    out_product = call.scratch(B * H * G * Q * E) if save else None
+    is_seen_sum = call.scratch(B * H * K) if mask is not None else None
+    is_seen_sum_pieces = call.scratch(B * H * K * pieces) if is_split else None
+    causal = call.params["causal"]
+    window = call.params["window"]
+    precise = call.is_precise("M", "T")
+    D = call.size["D"]
+    options = {"CAUSAL": causal, "USE_WINDOW": window > 0, "enable_fp_fusion": False}
+    if not is_split and (is_seen_sum is not None or mask is not None):
+        tiling = _tall_tiling(B * H * K, G * Q)
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_is_seen_sum,
+            tiling,
+            (mask, is_seen_sum, None),
+            **options,
+        )
+    if is_split:
+        tiling = _pieces_tiling(B * H * K, G * Q, pieces, width, tall=True)
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_is_seen_sum,
+            tiling,
+            (mask, None, is_seen_sum_pieces),
+            SPLITS=True,
+            **options,
+        )
+    if is_split and (is_seen_sum is not None or mask is not None):
+        tiling = _tall_tiling(B * H * K, pieces)
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_join,
+            tiling,
+            (is_seen_sum_pieces, is_seen_sum),
+            **options,
+        )
+    tiling = _product_tiling(
+        B * H * G, Q, E, call.operand_dtype("T"), held=(1, 1), loads=(1, 1, 1, 1), features=D
+    )
+    call.launch(
+        _scaled_dot_product_attention_bool_forward_out,
+        tiling,
+        (q, k, v, mask, sinks, is_seen_sum, out, mass, peak, out_product),
+        PRECISE=precise,
+        PRECISION="ieee",
+        **options,
+    )
+    return out, mass, peak, out_product, is_seen_sum
+
+
+def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_seen_sum, grad_out):
+    if grad_out is None:
+        return None, None, None, None, None
+    grad_q = call.empty("q") if "q" in wanted else None
+    grad_k = call.empty("k") if "k" in wanted else None
+    grad_v = call.empty("v") if "v" in wanted else None
+    grad_sinks = call.empty("sinks") if "sinks" in wanted and sinks is not None else None
+    if grad_q is None and grad_k is None and grad_v is None and grad_sinks is None:
+        return None, None, None, None, None
+    call = call.laid_out(
+        {"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks, "grad_out": grad_out}
+    )
+    B = call.size["B"]
+    Q = call.size["Q"]
+    E = call.size["E"]
+    H = call.size["H"]
+    G = call.size["G"]
+    strips = _strips(B * Q, E, H * G, call.device, whole_rows=True)
+    tiles = 1 if E <= 8192 else (E + 2047) // 2048
+    K = call.size["K"]
+    width = (B * H * G * Q * K // 1048576 + 1) * 1024
+    pieces = (K + width - 1) // width
+    is_split = K >= 65536 and B * H * G * Q <= 127
+    grad_sinks_sum_partial = (
+        call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
+    )
+    grad_total_sum = call.scratch(B * H * G * Q)
+    grad_k_sum = call.scratch(B * H * G * Q) if grad_k is not None and mask is not None else None
+    grad_k_sum_pieces = (
+        call.scratch(B * H * G * Q * pieces) if is_split and grad_k_sum is not None else None
+    )
+    precise = call.is_precise("T")
+    causal = call.params["causal"]
+    window = call.params["window"]
+    D = call.size["D"]
+    options = {
+        "enable_fp_fusion": False,
+        "CAUSAL": causal,
+        "USE_WINDOW": window > 0,
+        "PRECISION": "ieee",
+    }
+    if E <= 8192:
+        tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
+        call.launch(
+            _scaled_dot_product_attention_grad_sinks_sum_partial,
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
+            strips=strips,
+            kept_rows=H * G,
+            tiles=tiles,
+            PRECISE=precise,
+            **options,
+        )
+    if E > 8192:
+        ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
+        tiling = _loop_tiling(
+            B * H * G * Q, E, accumulators=1, items=16 if precise else 32, ragged=ragged
+        )
+        call.launch(
+            _scaled_dot_product_attention_vjp_statistics,
+            tiling,
+            (sinks, grad_out, mass, peak, out_product, grad_total_sum),
+            PRECISE=precise,
+            **options,
+        )
+    if E > 8192 and grad_sinks is not None:
+        tiling = _pointwise_tiling(B * Q, E, strips * H * G)
+        call.launch(
+            _scaled_dot_product_attention_vjp_wide,
+            tiling,
+            (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
+            strips=strips,
+            kept_rows=H * G,
+            tiles=tiles,
+            PRECISE=True,
+            **options,
+        )
+    if grad_sinks is not None:
+        tiling = _loop_tiling(H * G, strips * tiles, accumulators=1)
+        call.launch(
+            _scaled_dot_product_attention_vjp_finish,
+            tiling,
+            (grad_sinks_sum_partial, grad_sinks),
+            tiles=tiles,
+            **options,
+        )
+    if K <= 8192 and grad_k is not None and mask is not None:
+        tiling = _row_tiling(B * H * G * Q, K)
+        call.launch(
+            _scaled_dot_product_attention_bool_grad_k_sum, tiling, (mask, grad_k_sum), **options
+        )
+    if K > 8192 and not is_split and grad_k is not None and mask is not None:
+        ragged = call.is_ragged(B * H * G * Q, K, mask)
+        tiling = _loop_tiling(
+            B * H * G * Q,
+            K,
+            accumulators=1,
+            items=16 if call.is_precise("M") else 32,
+            ragged=ragged,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_grad_k_sum_wide,
+            tiling,
+            (mask, grad_k_sum, None),
+            **options,
+        )
+    if is_split and grad_k_sum is not None:
+        tiling = _pieces_tiling(B * H * G * Q, K, pieces, width)
+        call.launch(
+            _scaled_dot_product_attention_bool_grad_k_sum_wide,
+            tiling,
+            (mask, grad_k_sum, grad_k_sum_pieces),
+            SPLITS=True,
+            **options,
+        )
+    if is_split and grad_k is not None and mask is not None:
+        ragged = call.is_ragged(B * H * G * Q, pieces, grad_k_sum_pieces)
+        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1, ragged=ragged)
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_join,
+            tiling,
+            (grad_k_sum_pieces, grad_k_sum),
+            **options,
+        )
+    if grad_q is not None:
+        tiling = _product_tiling(
+            B * H * G,
+            Q,
+            D,
+            call.operand_dtype("T"),
+            held=(1, 2),
+            loads=(1, 1, 2, 2),
+            features=max(E, D),
+            stats=True,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_grad_q,
+            tiling,
+            (q, k, v, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_total_sum, grad_q),
+            PRECISE=call.is_precise("M", "T"),
+            **options,
+        )
+    if grad_k is not None:
+        tiling = _product_tiling(
+            B * H,
+            K,
+            D,
+            call.operand_dtype("T"),
+            held=(1, 2),
+            loads=(1, 1, 2, 2),
+            features=max(E, D),
+            stats=True,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_grad_k,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                sinks,
+                grad_out,
+                mass,
+                peak,
+                is_seen_sum,
+                grad_total_sum,
+                grad_k_sum,
+                grad_k,
+            ),
+            PRECISE=call.is_precise("M", "S", "T"),
+            **options,
+        )
+    if grad_v is not None:
+        tiling = _product_tiling(
+            B * H,
+            K,
+            E,
+            call.operand_dtype("T"),
+            held=(1, 1),
+            loads=(1, 1, 1, 1),
+            features=D,
+            stats=True,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_grad_v,
+            tiling,
+            (q, k, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_v),
+            PRECISE=call.is_precise("M", "S", "T"),
+            **options,
+        )
+    return grad_q, grad_k, grad_v, None, grad_sinks
+
+
+def _jvp_bool(
+    call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_mask, tangent_sinks
+):
+    if tangent_q is None and tangent_k is None and tangent_v is None and tangent_sinks is None:
+        return (None,)
+    tangent_out = (
+        call.empty("out")
+        if tangent_q is not None
+        or tangent_k is not None
+        or tangent_v is not None
+        or (sinks is not None and tangent_sinks is not None)
+        else None
+    )
+    call = call.laid_out(
+        {
+            "q": q,
+            "k": k,
+            "v": v,
+            "mask": mask,
+            "sinks": sinks,
+            "tangent_q": tangent_q,
+            "tangent_k": tangent_k,
+            "tangent_v": tangent_v,
+            "tangent_sinks": tangent_sinks,
+        }
+    )
+    B = call.size["B"]
+    H = call.size["H"]
+    G = call.size["G"]
+    Q = call.size["Q"]
+    K = call.size["K"]
+    width = (B * H * G * Q * K // 1048576 + 1) * 1024
+    pieces = (K + width - 1) // width
+    width_2 = (B * H * K * (G * Q) // 16777216 + 1) * 256
+    pieces_2 = (G * Q + width_2 - 1) // width_2
+    is_split = K >= 65536 and B * H * G * Q <= 127
+    is_split_2 = G * Q >= 1024 and B * H * K <= 16384
+    tangent_out_sum = (
+        call.scratch(B * H * G * Q) if tangent_out is not None and mask is not None else None
+    )
+    tangent_out_sum_pieces = (
+        call.scratch(B * H * G * Q * pieces) if is_split and tangent_out_sum is not None else None
+    )
+    tangent_out_sum_2 = (
+        call.scratch(B * H * K) if tangent_out is not None and mask is not None else None
+    )
+    tangent_out_sum_pieces_2 = (
+        call.scratch(B * H * K * pieces_2) if is_split_2 and tangent_out_sum_2 is not None else None
+    )
+    causal = call.params["causal"]
+    window = call.params["window"]
+    precise = call.is_precise("M")
+    E = call.size["E"]
+    D = call.size["D"]
+    options = {"CAUSAL": causal, "USE_WINDOW": window > 0, "enable_fp_fusion": False}
+    if K <= 8192 and tangent_out is not None and mask is not None:
+        tiling = _row_tiling(B * H * G * Q, K)
+        call.launch(
+            _scaled_dot_product_attention_bool_tangent_out_sum,
+            tiling,
+            (mask, tangent_out_sum),
+            **options,
+        )
+    if K > 8192 and not is_split and tangent_out is not None and mask is not None:
+        ragged = call.is_ragged(B * H * G * Q, K, mask)
+        tiling = _loop_tiling(
+            B * H * G * Q, K, accumulators=1, items=16 if precise else 32, ragged=ragged
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_wide,
+            tiling,
+            (mask, tangent_out_sum, None),
+            **options,
+        )
+    if is_split and tangent_out_sum is not None:
+        tiling = _pieces_tiling(B * H * G * Q, K, pieces, width)
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_wide,
+            tiling,
+            (mask, tangent_out_sum, tangent_out_sum_pieces),
+            SPLITS=True,
+            **options,
+        )
+    if is_split and tangent_out is not None and mask is not None:
+        ragged = call.is_ragged(B * H * G * Q, pieces, tangent_out_sum_pieces)
+        tiling = _loop_tiling(B * H * G * Q, pieces, accumulators=1, ragged=ragged)
+        call.launch(
+            _scaled_dot_product_attention_bool_tangent_out_sum_join,
+            tiling,
+            (tangent_out_sum_pieces, tangent_out_sum),
+            **options,
+        )
+    if not is_split_2 and tangent_out is not None and mask is not None:
+        tiling = _tall_tiling(B * H * K, G * Q)
+        call.launch(
+            _scaled_dot_product_attention_bool_tangent_out_sum_2,
+            tiling,
+            (mask, tangent_out_sum_2, None),
+            **options,
+        )
+    if is_split_2 and tangent_out_sum_2 is not None:
+        tiling = _pieces_tiling(B * H * K, G * Q, pieces_2, width_2, tall=True)
+        call.launch(
+            _scaled_dot_product_attention_bool_tangent_out_sum_2,
+            tiling,
+            (mask, tangent_out_sum_2, tangent_out_sum_pieces_2),
+            SPLITS=True,
+            **options,
+        )
+    if is_split_2 and tangent_out is not None and mask is not None:
+        tiling = _tall_tiling(B * H * K, pieces_2)
+        call.launch(
+            _scaled_dot_product_attention_bool_tangent_out_sum_2_join,
+            tiling,
+            (tangent_out_sum_pieces_2, tangent_out_sum_2),
+            **options,
+        )
+    if tangent_out is not None:
+        tiling = _product_tiling(
+            B * H * G,
+            Q,
+            E,
+            call.operand_dtype("T"),
+            held=(3, 3),
+            loads=(1, 3, 2, 2),
+            features=D,
+            stats=True,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_tangent_out,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                sinks,
+                tangent_q,
+                tangent_k,
+                tangent_v,
+                tangent_sinks,
+                tangent_out_sum,
+                tangent_out_sum_2,
+                tangent_out,
+            ),
+            PRECISE=call.is_precise("M", "T"),
+            PRECISION="ieee",
+            **options,
+        )
+    return (tangent_out,)
+
+
 def _declare():
     return _Op(
         "scaled_dot_product_attention",
@@ -4843,6 +3389,17 @@ def _declare():
             "S": (torch.float16, torch.bfloat16, torch.float32, torch.float64),
         },
         overloads={
+            ("float", "float", "float"): _Overload(
+                _forward,
+                _vjp,
+                _jvp,
+                statistics={
+                    "mass": ("real", "B", "H", "G", "Q"),
+                    "peak": ("real", "B", "H", "G", "Q"),
+                    "out_product": ("real", "B", "H", "G", "Q", "E"),
+                },
+                saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product"),
+            ),
             ("float", "bool", "float"): _Overload(
                 _forward_bool,
                 _vjp_bool,
@@ -4865,17 +3422,6 @@ def _declare():
                     "is_seen_sum",
                 ),
                 constant=("mask",),
-            ),
-            ("float", "float", "float"): _Overload(
-                _forward,
-                _vjp,
-                _jvp,
-                statistics={
-                    "mass": ("real", "B", "H", "G", "Q"),
-                    "peak": ("real", "B", "H", "G", "Q"),
-                    "out_product": ("real", "B", "H", "G", "Q", "E"),
-                },
-                saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product"),
             ),
         },
         params={"scale": "float", "causal": "bool", "window": "int"},

@@ -26,16 +26,17 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _dtype_named,
-    _first_column,
+    _find_corner,
     _load,
     _narrowed,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -70,13 +71,9 @@ def _scaled_downcast_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -104,7 +101,7 @@ def _forward(call, save, x, s):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_scaled_downcast_forward, tiling, (x, s, y), RAGGED=ragged)
+    call.launch(_scaled_downcast_forward, tiling, (x, s, y))
     return (y,)
 
 

@@ -37,6 +37,7 @@ from ._runtime import (
     _Call,
     _count,
     _define_group,
+    _find_corner,
     _integers,
     _load_pair,
     _number,
@@ -113,32 +114,6 @@ def scatter_jvp(
 
 
 @triton.jit
-def _scatter_int_forward(
-    x_ptr,
-    y_scatter_ptr,
-    y_ptr,
-    x_strides,
-    A_axes,
-    rows,
-    A,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    x_offset = _offset(col, A_axes, x_strides[0])
-    x = tl.load(x_ptr + x_offset, col_inside)
-    y_scatter = tl.load(y_scatter_ptr + col, col_inside).to(T)
-
-    y = x + y_scatter
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
 def _scatter_forward(
     x_ptr,
     y_scatter_ptr,
@@ -152,9 +127,9 @@ def _scatter_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     x_offset = _offset(col, A_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
@@ -177,9 +152,9 @@ def _scatter_grad_x(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
@@ -217,9 +192,9 @@ def _scatter_grad_u(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     idx_row = _offset(row, batch_axes, idx_strides[0])
@@ -273,6 +248,32 @@ def _scatter_grad_u(
 
 
 @triton.jit
+def _scatter_int_forward(
+    x_ptr,
+    y_scatter_ptr,
+    y_ptr,
+    x_strides,
+    A_axes,
+    rows,
+    A,
+    T: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    x_offset = _offset(col, A_axes, x_strides[0])
+    x = tl.load(x_ptr + x_offset, col_inside)
+    y_scatter = tl.load(y_scatter_ptr + col, col_inside).to(T)
+
+    y = x + y_scatter
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
 def _scatter_complex_forward(
     x_ptr,
     y_real_scatter_ptr,
@@ -287,9 +288,9 @@ def _scatter_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     x_offset = _offset(col, A_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
@@ -316,9 +317,9 @@ def _scatter_complex_grad_x(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_inside)
@@ -358,9 +359,9 @@ def _scatter_complex_grad_u(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     idx_row = _offset(row, batch_axes, idx_strides[0])
@@ -417,86 +418,6 @@ def _scatter_complex_grad_u(
 
 
 @triton.jit
-def _scatter_int_forward_scatter(
-    idx_ptr,
-    u_ptr,
-    y_scatter_ptr,
-    idx_strides,
-    u_strides,
-    batch_axes,
-    V_axes,
-    W_axes,
-    rows,
-    W,
-    R: tl.constexpr,
-    from_scatter_dims_to_operand_dims,
-    component,
-    V,
-    from_a_shape,
-    is_mapped,
-    e_pitch,
-    e_shape,
-    a_pitch,
-    a_shape,
-    I_2: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < W
-
-    u_row = _offset(row, batch_axes, u_strides[0])
-    u_offset = _offset(col, W_axes, u_strides[1])
-    inside = row_inside & col_inside
-    u = tl.load(u_ptr + u_row + u_offset, inside).to(tl.int64)
-    idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
-        idx_test = tl.cast(component[r], tl.int64) >= 0
-        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
-        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
-        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
-        has_top_bit = idx_taken_masked_cast < 0
-        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
-        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
-        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start = clamp_out * is_mapped[r]
-        within = col // e_pitch[r] % e_shape[r]
-        offset = start + within
-        a += offset * a_pitch[r]
-
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
-        idx_test = tl.cast(component[r], tl.int64) >= 0
-        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
-        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
-        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
-        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
-        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
-        has_top_bit = idx_taken_masked_cast < 0
-        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
-        is_huge = has_top_bit & is_natural
-        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
-        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
-        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start = clamp_out * is_mapped[r]
-        within = col // e_pitch[r] % e_shape[r]
-        offset = start + within
-        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
-
-    tl.atomic_add(y_scatter_ptr + a, u, inside & a_inside, sem="relaxed")
-
-
-@triton.jit
 def _scatter_forward_scatter(
     idx_ptr,
     u_ptr,
@@ -524,9 +445,9 @@ def _scatter_forward_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     u_row = _offset(row, batch_axes, u_strides[0])
@@ -605,18 +526,16 @@ def _scatter_jvp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, W_axes, tangent_u_strides[1])
     inside = row_inside & col_inside
-    if tangent_u_ptr is not None:
-        tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, inside).to(COMPUTE)
-    else:
-        tangent_u = 0.0
+    tangent_u = 0.0
+    tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, inside).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
@@ -682,20 +601,99 @@ def _scatter_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
+    tangent_x = 0.0
     if tangent_x_ptr is not None:
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_x = 0.0
     tangent_y_scatter = tl.load(tangent_y_scatter_ptr + col, col_inside) if HAS_TANGENT_U else 0.0
 
     tangent_y = tl.cast(tangent_x, COMPUTE) + tangent_y_scatter
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
+
+
+@triton.jit
+def _scatter_int_forward_scatter(
+    idx_ptr,
+    u_ptr,
+    y_scatter_ptr,
+    idx_strides,
+    u_strides,
+    batch_axes,
+    V_axes,
+    W_axes,
+    rows,
+    W,
+    R: tl.constexpr,
+    from_scatter_dims_to_operand_dims,
+    component,
+    V,
+    from_a_shape,
+    is_mapped,
+    e_pitch,
+    e_shape,
+    a_pitch,
+    a_shape,
+    I_2: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < W
+
+    u_row = _offset(row, batch_axes, u_strides[0])
+    u_offset = _offset(col, W_axes, u_strides[1])
+    inside = row_inside & col_inside
+    u = tl.load(u_ptr + u_row + u_offset, inside).to(tl.int64)
+    idx_row = _offset(row, batch_axes, idx_strides[0])
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        offset = start + within
+        a += offset * a_pitch[r]
+
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        idx_base = _offset(tl.cast(component[r], tl.int64), V_axes, idx_strides[1])
+        idx_test = tl.cast(component[r], tl.int64) >= 0
+        idx_mask = idx_test & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_base, idx_mask)
+        has_top_bit_test = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        idx_taken_masked = tl.where(has_top_bit_test, idx_taken, 0)
+        idx_taken_masked_cast = idx_taken_masked.to(tl.int64)
+        has_top_bit = idx_taken_masked_cast < 0
+        is_natural = idx_taken_masked >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised_maximum = tl.maximum(idx_taken_masked_cast, 0)
+        raised = tl.where(is_huge, idx_taken_masked_cast, raised_maximum)
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        offset = start + within
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    tl.atomic_add(y_scatter_ptr + a, u, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -726,9 +724,9 @@ def _scatter_complex_forward_y_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     u_row = _offset(row, batch_axes, u_strides[0])
@@ -808,9 +806,9 @@ def _scatter_complex_forward_y_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     u_row = _offset(row, batch_axes, u_strides[0])
@@ -890,17 +888,16 @@ def _scatter_complex_tangent_y_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, W_axes, tangent_u_strides[1])
     inside = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
-    tangent_u_real = tangent_u[0].to(COMPUTE)
-    tangent_u_real_2 = tangent_u_real if tangent_u_ptr is not None else 0.0
+    tangent_u_real = tangent_u[0].to(COMPUTE) if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
@@ -945,7 +942,7 @@ def _scatter_complex_tangent_y_real_scatter(
     tangent_y_real_scatter_mask = inside & a_inside
     tl.atomic_add(
         tangent_y_real_scatter_ptr + a,
-        tl.cast(tangent_u_real_2, COMPUTE),
+        tl.cast(tangent_u_real, COMPUTE),
         tangent_y_real_scatter_mask,
         sem="relaxed",
     )
@@ -979,17 +976,16 @@ def _scatter_complex_tangent_y_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, W, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
 
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, W_axes, tangent_u_strides[1])
     inside = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
-    tangent_u_imag = tangent_u[1].to(COMPUTE)
-    tangent_u_imag_2 = tangent_u_imag if tangent_u_ptr is not None else 0.0
+    tangent_u_imag = tangent_u[1].to(COMPUTE) if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
@@ -1034,7 +1030,7 @@ def _scatter_complex_tangent_y_imag_scatter(
     tangent_y_imag_scatter_mask = inside & a_inside
     tl.atomic_add(
         tangent_y_imag_scatter_ptr + a,
-        tl.cast(tangent_u_imag_2, COMPUTE),
+        tl.cast(tangent_u_imag, COMPUTE),
         tangent_y_imag_scatter_mask,
         sem="relaxed",
     )
@@ -1056,31 +1052,32 @@ def _scatter_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+    tangent_y_real_scatter = 0.0
     if HAS_TANGENT_U:
         tangent_y_real_scatter = tl.load(tangent_y_real_scatter_ptr + col, col_inside)
-    else:
-        tangent_y_real_scatter = 0.0
+    tangent_y_imag_scatter = 0.0
     if HAS_TANGENT_U:
         tangent_y_imag_scatter = tl.load(tangent_y_imag_scatter_ptr + col, col_inside)
-    else:
-        tangent_y_imag_scatter = 0.0
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
         tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
 
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
-    tangent_y_real = tl.cast(tangent_x_real_masked, COMPUTE) + tangent_y_real_scatter
+    tangent_y_real = tangent_y_real_scatter
+    if tangent_x_ptr is not None:
+        tangent_y_real += tangent_x_real
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(tangent_x_imag_masked, COMPUTE) + tangent_y_imag_scatter
-    _store_pair(tangent_y_ptr, col, (tangent_y_real, tangent_y_imag), row_inside & col_inside)
+    tangent_y_imag = tangent_y_imag_scatter
+    if tangent_x_ptr is not None:
+        tangent_y_imag += tangent_x_imag
+    tangent_y_pair = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
+    _store_pair(tangent_y_ptr, col, tangent_y_pair, row_inside & col_inside)
 
 
 def _prepare(
@@ -1189,68 +1186,6 @@ def _prepare(
     _arrange(call, "y", {"A": "R"}, {})
     call.forbid_stretch("u", "idx")
     return call
-
-
-def _forward_int(call, save, x, idx, u):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "u": u})
-    scatter_dims_to_operand_dims = call.params["scatter_dims_to_operand_dims"]
-    K = call.size["K"]
-    R = call.size["R"]
-    component = tuple(
-        sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
-        for r in range(R)
-    )
-    V = call.size["V"]
-    from_scatter_dims_to_operand_dims = tuple(
-        (
-            1
-            if sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
-            >= 0
-            and sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
-            < V
-            else 0
-        )
-        for r in range(R)
-    )
-    a_sizes = call.axes["A"]
-    e_sizes = call.axes["E"]
-    from_a_shape = tuple(a_sizes[r] - e_sizes[r] for r in range(R))
-    is_mapped = tuple(
-        (
-            1
-            if sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
-            >= 0
-            else 0
-        )
-        for r in range(R)
-    )
-    e_pitch = _pitch(call.axes["E"])
-    e_shape = e_sizes
-    a_pitch = _pitch(call.axes["A"])
-    a_shape = a_sizes
-    A = call.size["A"]
-    y_scatter = call.scratch(A, "int64", is_zeroed=True)
-    batch = call.size["..."]
-    W = call.size["W"]
-    tiling = _pointwise_tiling(batch, W)
-    call.launch(
-        _scatter_int_forward_scatter,
-        tiling,
-        (idx, u, y_scatter),
-        from_scatter_dims_to_operand_dims=from_scatter_dims_to_operand_dims,
-        component=component,
-        from_a_shape=from_a_shape,
-        is_mapped=is_mapped,
-        e_pitch=e_pitch,
-        e_shape=e_shape,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        I_2=call.tl_dtype["I"],
-    )
-    tiling = _pointwise_tiling(1, A)
-    call.launch(_scatter_int_forward, tiling, (x, y_scatter, y), T=call.tl_dtype["T"])
-    return (y,)
 
 
 def _forward(call, save, x, idx, u):
@@ -1456,6 +1391,68 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
     return (tangent_y,)
 
 
+def _forward_int(call, save, x, idx, u):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "u": u})
+    scatter_dims_to_operand_dims = call.params["scatter_dims_to_operand_dims"]
+    K = call.size["K"]
+    R = call.size["R"]
+    component = tuple(
+        sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
+        for r in range(R)
+    )
+    V = call.size["V"]
+    from_scatter_dims_to_operand_dims = tuple(
+        (
+            1
+            if sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
+            >= 0
+            and sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
+            < V
+            else 0
+        )
+        for r in range(R)
+    )
+    a_sizes = call.axes["A"]
+    e_sizes = call.axes["E"]
+    from_a_shape = tuple(a_sizes[r] - e_sizes[r] for r in range(R))
+    is_mapped = tuple(
+        (
+            1
+            if sum((k + 1 if scatter_dims_to_operand_dims[k] == r else 0) for k in range(K)) - 1
+            >= 0
+            else 0
+        )
+        for r in range(R)
+    )
+    e_pitch = _pitch(call.axes["E"])
+    e_shape = e_sizes
+    a_pitch = _pitch(call.axes["A"])
+    a_shape = a_sizes
+    A = call.size["A"]
+    y_scatter = call.scratch(A, "int64", is_zeroed=True)
+    batch = call.size["..."]
+    W = call.size["W"]
+    tiling = _pointwise_tiling(batch, W)
+    call.launch(
+        _scatter_int_forward_scatter,
+        tiling,
+        (idx, u, y_scatter),
+        from_scatter_dims_to_operand_dims=from_scatter_dims_to_operand_dims,
+        component=component,
+        from_a_shape=from_a_shape,
+        is_mapped=is_mapped,
+        e_pitch=e_pitch,
+        e_shape=e_shape,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        I_2=call.tl_dtype["I"],
+    )
+    tiling = _pointwise_tiling(1, A)
+    call.launch(_scatter_int_forward, tiling, (x, y_scatter, y), T=call.tl_dtype["T"])
+    return (y,)
+
+
 def _forward_complex(call, save, x, idx, u):
     y = call.empty("y")
     call = call.laid_out({"x": x, "idx": idx, "u": u})
@@ -1515,7 +1512,6 @@ def _forward_complex(call, save, x, idx, u):
         a_shape=a_shape,
         I_2=call.tl_dtype["I"],
     )
-    tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
         _scatter_complex_forward_y_imag_scatter,
         tiling,
@@ -1671,7 +1667,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             a_shape=a_shape,
             I_2=call.tl_dtype["I"],
         )
-        tiling = _pointwise_tiling(batch, W, items=4)
         call.launch(
             _scatter_complex_tangent_y_imag_scatter,
             tiling,
@@ -1736,8 +1731,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "u", "y")),
             ("float", "int"): _Overload(_forward, _vjp, _jvp, saved=("idx",), constant=("idx",)),
+            ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "u", "y")),
             ("complex", "int"): _Overload(
                 _forward_complex, _vjp_complex, _jvp_complex, saved=("idx",), constant=("idx",)
             ),

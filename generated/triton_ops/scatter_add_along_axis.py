@@ -28,7 +28,8 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _number,
@@ -37,9 +38,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -59,40 +60,6 @@ def scatter_add_along_axis_jvp(inputs, tangents, *, axis=-1):
 
 
 @triton.jit
-def _scatter_add_along_axis_int_forward(
-    x_ptr,
-    y_scatter_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    x_row = _offset(row, batch_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-    y_scatter = _load(y_scatter_ptr, row * N + col, inside, span).to(T)
-
-    y = x + y_scatter
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
 def _scatter_add_along_axis_forward(
     x_ptr,
     y_scatter_ptr,
@@ -108,13 +75,9 @@ def _scatter_add_along_axis_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -141,13 +104,9 @@ def _scatter_add_along_axis_grad_x(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -176,23 +135,19 @@ def _scatter_add_along_axis_grad_u(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
     grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
     grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
@@ -201,6 +156,36 @@ def _scatter_add_along_axis_grad_u(
 
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     _store(grad_u_ptr, grad_u_row + col * grad_u_strides[1], grad_u, inside, span)
+
+
+@triton.jit
+def _scatter_add_along_axis_int_forward(
+    x_ptr,
+    y_scatter_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    T: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    x_row = _offset(row, batch_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
+    y_scatter = _load(y_scatter_ptr, row * N + col, inside, span).to(T)
+
+    y = x + y_scatter
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -220,13 +205,9 @@ def _scatter_add_along_axis_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -257,9 +238,9 @@ def _scatter_add_along_axis_complex_grad_x(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -291,23 +272,19 @@ def _scatter_add_along_axis_complex_grad_u(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_y_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_y_maximum = tl.maximum(tl.where(grad_y_choice < 0, grad_y_choice + N, grad_y_choice), 0)
     grad_y_minimum = tl.minimum(grad_y_maximum, tl.cast(N, tl.int64) - 1)
     grad_y_mask = (grad_y_minimum >= 0) & (grad_y_minimum < N) & row_inside & col_inside
@@ -319,48 +296,6 @@ def _scatter_add_along_axis_complex_grad_u(
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     grad_u_offset = grad_u_row + col * grad_u_strides[1]
     _store_pair(grad_u_ptr, grad_u_offset, (grad_y_real, grad_y_imag), inside)
-
-
-@triton.jit
-def _scatter_add_along_axis_int_forward_scatter(
-    idx_ptr,
-    u_ptr,
-    y_scatter_ptr,
-    idx_strides,
-    u_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
-    span = (first_col, M) if RAGGED else None
-    u_row = _offset(row, batch_axes, u_strides[0])
-    inside = row_inside & col_inside
-    u = _load(u_ptr, u_row + col * u_strides[1], inside, span).to(tl.int64)
-    idx_row = _offset(row, batch_axes, idx_strides[0])
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    idx_2 = idx.to(tl.int64)
-
-    has_top_bit = idx_2 < 0
-    is_natural = idx >= tl.full((), 0, I_2)
-    is_huge = has_top_bit & is_natural
-    y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
-    y_scatter_choice_2 = tl.where(y_scatter_choice < 0, y_scatter_choice + N, y_scatter_choice)
-    y_scatter_minimum = tl.minimum(tl.maximum(y_scatter_choice_2, 0), tl.cast(N, tl.int64) - 1)
-    y_scatter_mask = inside & (y_scatter_minimum >= 0) & (y_scatter_minimum < N)
-    tl.atomic_add(y_scatter_ptr + row * N + y_scatter_minimum, u, y_scatter_mask, sem="relaxed")
 
 
 @triton.jit
@@ -381,25 +316,21 @@ def _scatter_add_along_axis_forward_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     inside = row_inside & col_inside
     u = _load(u_ptr, u_row + col * u_strides[1], inside, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     y_scatter_choice_2 = tl.where(y_scatter_choice < 0, y_scatter_choice + N, y_scatter_choice)
     y_scatter_minimum = tl.minimum(tl.maximum(y_scatter_choice_2, 0), tl.cast(N, tl.int64) - 1)
     y_scatter_mask = inside & (y_scatter_minimum >= 0) & (y_scatter_minimum < N)
@@ -424,29 +355,23 @@ def _scatter_add_along_axis_jvp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     inside = row_inside & col_inside
     tangent_u_offset = tangent_u_row + col * tangent_u_strides[1]
-    if tangent_u_ptr is not None:
-        tangent_u = _load(tangent_u_ptr, tangent_u_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_u = 0.0
+    tangent_u = 0.0
+    tangent_u = _load(tangent_u_ptr, tangent_u_offset, inside, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_y_scatter_test = tangent_y_scatter_choice < 0
     offset = tangent_y_scatter_choice + N
     tangent_y_scatter_choice_2 = tl.where(tangent_y_scatter_test, offset, tangent_y_scatter_choice)
@@ -481,31 +406,63 @@ def _scatter_add_along_axis_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
     if tangent_x_ptr is not None:
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
+    tangent_x = 0.0
     if tangent_x_ptr is not None:
         tangent_x = _load(tangent_x_ptr, tangent_x_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_x = 0.0
+    tangent_y_scatter = 0.0
     if HAS_TANGENT_U:
         tangent_y_scatter = _load(tangent_y_scatter_ptr, row * N + col, inside, span)
-    else:
-        tangent_y_scatter = 0.0
 
     tangent_y = tl.cast(tangent_x, COMPUTE) + tangent_y_scatter
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
+
+
+@triton.jit
+def _scatter_add_along_axis_int_forward_scatter(
+    idx_ptr,
+    u_ptr,
+    y_scatter_ptr,
+    idx_strides,
+    u_strides,
+    batch_axes,
+    rows,
+    M,
+    N,
+    I_2: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
+    u_row = _offset(row, batch_axes, u_strides[0])
+    inside = row_inside & col_inside
+    u = _load(u_ptr, u_row + col * u_strides[1], inside, span).to(tl.int64)
+    idx_row = _offset(row, batch_axes, idx_strides[0])
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
+    idx_for_has_top_bit = idx.to(tl.int64)
+
+    has_top_bit = idx_for_has_top_bit < 0
+    is_natural = idx >= tl.full((), 0, I_2)
+    is_huge = has_top_bit & is_natural
+    y_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
+    y_scatter_choice_2 = tl.where(y_scatter_choice < 0, y_scatter_choice + N, y_scatter_choice)
+    y_scatter_minimum = tl.minimum(tl.maximum(y_scatter_choice_2, 0), tl.cast(N, tl.int64) - 1)
+    y_scatter_mask = inside & (y_scatter_minimum >= 0) & (y_scatter_minimum < N)
+    tl.atomic_add(y_scatter_ptr + row * N + y_scatter_minimum, u, y_scatter_mask, sem="relaxed")
 
 
 @triton.jit
@@ -526,13 +483,9 @@ def _scatter_add_along_axis_complex_forward_y_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     inside = row_inside & col_inside
@@ -540,12 +493,12 @@ def _scatter_add_along_axis_complex_forward_y_real_scatter(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_real = u[0].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    y_real_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_real_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     y_real_scatter_choice_below_zero = y_real_scatter_choice < 0
     offset = y_real_scatter_choice + N
     y_real_scatter_choice_2 = tl.where(
@@ -578,13 +531,9 @@ def _scatter_add_along_axis_complex_forward_y_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     inside = row_inside & col_inside
@@ -592,12 +541,12 @@ def _scatter_add_along_axis_complex_forward_y_imag_scatter(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     u_imag = u[1].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    y_imag_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    y_imag_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     y_imag_scatter_choice_below_zero = y_imag_scatter_choice < 0
     offset = y_imag_scatter_choice + N
     y_imag_scatter_choice_2 = tl.where(
@@ -630,27 +579,22 @@ def _scatter_add_along_axis_complex_tangent_y_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     inside = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    tangent_u_real = tangent_u[0].to(COMPUTE)
-    tangent_u_real_2 = tangent_u_real if tangent_u_ptr is not None else 0.0
-    idx_2 = idx.to(tl.int64)
+    tangent_u_real = tangent_u[0].to(COMPUTE) if tangent_u_ptr is not None else 0.0
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_y_real_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_real_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_y_real_scatter_test = tangent_y_real_scatter_choice < 0
     offset = tangent_y_real_scatter_choice + N
     tangent_y_real_scatter_choice_2 = tl.where(
@@ -666,7 +610,7 @@ def _scatter_add_along_axis_complex_tangent_y_real_scatter(
     tangent_y_real_scatter_offset = row * N + tangent_y_real_scatter_minimum
     tl.atomic_add(
         tangent_y_real_scatter_ptr + tangent_y_real_scatter_offset,
-        tl.cast(tangent_u_real_2, COMPUTE),
+        tl.cast(tangent_u_real, COMPUTE),
         tangent_y_real_scatter_mask_2,
         sem="relaxed",
     )
@@ -690,27 +634,22 @@ def _scatter_add_along_axis_complex_tangent_y_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     inside = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    tangent_u_imag = tangent_u[1].to(COMPUTE)
-    tangent_u_imag_2 = tangent_u_imag if tangent_u_ptr is not None else 0.0
-    idx_2 = idx.to(tl.int64)
+    tangent_u_imag = tangent_u[1].to(COMPUTE) if tangent_u_ptr is not None else 0.0
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_y_imag_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_y_imag_scatter_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_y_imag_scatter_test = tangent_y_imag_scatter_choice < 0
     offset = tangent_y_imag_scatter_choice + N
     tangent_y_imag_scatter_choice_2 = tl.where(
@@ -726,7 +665,7 @@ def _scatter_add_along_axis_complex_tangent_y_imag_scatter(
     tangent_y_imag_scatter_offset = row * N + tangent_y_imag_scatter_minimum
     tl.atomic_add(
         tangent_y_imag_scatter_ptr + tangent_y_imag_scatter_offset,
-        tl.cast(tangent_u_imag_2, COMPUTE),
+        tl.cast(tangent_u_imag, COMPUTE),
         tangent_y_imag_scatter_mask_2,
         sem="relaxed",
     )
@@ -750,40 +689,36 @@ def _scatter_add_along_axis_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     if HAS_TANGENT_U:
         offset = row * N + col
     inside = row_inside & col_inside
+    tangent_y_real_scatter = 0.0
     if HAS_TANGENT_U:
         tangent_y_real_scatter = _load(tangent_y_real_scatter_ptr, offset, inside, span)
-    else:
-        tangent_y_real_scatter = 0.0
+    tangent_y_imag_scatter = 0.0
     if HAS_TANGENT_U:
         tangent_y_imag_scatter = _load(tangent_y_imag_scatter_ptr, offset, inside, span)
-    else:
-        tangent_y_imag_scatter = 0.0
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
         tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], inside)
 
     if tangent_x_ptr is not None:
         tangent_x_real = tangent_x[0].to(COMPUTE)
-    tangent_x_real_masked = tangent_x_real if tangent_x_ptr is not None else 0.0
-    tangent_y_real = tl.cast(tangent_x_real_masked, COMPUTE) + tangent_y_real_scatter
+    tangent_y_real = tangent_y_real_scatter
+    if tangent_x_ptr is not None:
+        tangent_y_real += tangent_x_real
     if tangent_x_ptr is not None:
         tangent_x_imag = tangent_x[1].to(COMPUTE)
-    tangent_x_imag_masked = tangent_x_imag if tangent_x_ptr is not None else 0.0
-    tangent_y_imag = tl.cast(tangent_x_imag_masked, COMPUTE) + tangent_y_imag_scatter
+    tangent_y_imag = tangent_y_imag_scatter
+    if tangent_x_ptr is not None:
+        tangent_y_imag += tangent_x_imag
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    tangent_y_offset = tangent_y_row + col * tangent_y_strides[1]
-    _store_pair(tangent_y_ptr, tangent_y_offset, (tangent_y_real, tangent_y_imag), inside)
+    tangent_y_pair = (tl.cast(tangent_y_real, COMPUTE), tl.cast(tangent_y_imag, COMPUTE))
+    _store_pair(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y_pair, inside)
 
 
 def _prepare(op, inputs, axis):
@@ -804,34 +739,6 @@ def _prepare(op, inputs, axis):
     return call
 
 
-def _forward_int(call, save, x, idx, u):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    y_scatter = call.scratch(batch * N, "int64", is_zeroed=True)
-    M = call.size["M"]
-    ragged = call.is_ragged(batch, M, u, idx)
-    tiling = _pointwise_tiling(batch, M, ragged=ragged)
-    call.launch(
-        _scatter_add_along_axis_int_forward_scatter,
-        tiling,
-        (idx, u, y_scatter),
-        I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
-    )
-    ragged = call.is_ragged(batch, N, x, y_scatter, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _scatter_add_along_axis_int_forward,
-        tiling,
-        (x, y_scatter, y),
-        T=call.tl_dtype["T"],
-        RAGGED=ragged,
-    )
-    return (y,)
-
-
 def _forward(call, save, x, idx, u):
     y = call.empty("y")
     call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
@@ -843,17 +750,13 @@ def _forward(call, save, x, idx, u):
     ragged = call.is_ragged(batch, M, u, idx)
     tiling = _pointwise_tiling(batch, M, ragged=ragged)
     call.launch(
-        _scatter_add_along_axis_forward_scatter,
-        tiling,
-        (idx, u, y_scatter),
-        I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
+        _scatter_add_along_axis_forward_scatter, tiling, (idx, u, y_scatter), I_2=call.tl_dtype["I"]
     )
     ragged = call.is_ragged(batch, N, x, y_scatter, y)
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_scatter_add_along_axis_forward, tiling, (x, y_scatter, y), RAGGED=ragged)
+    call.launch(_scatter_add_along_axis_forward, tiling, (x, y_scatter, y))
     return (y,)
 
 
@@ -869,24 +772,23 @@ def _vjp(call, wanted, idx, grad_y):
     N = call.size["N"]
     precise = call.is_precise("T")
     M = call.size["M"]
-    precise_2 = call.is_precise("I", "T")
     if grad_x is not None:
         ragged = call.is_ragged(batch, N, grad_y, grad_x)
         tiling = _pointwise_tiling(
             batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(_scatter_add_along_axis_grad_x, tiling, (grad_y, grad_x), RAGGED=ragged)
+        call.launch(_scatter_add_along_axis_grad_x, tiling, (grad_y, grad_x))
     if grad_u is not None:
         ragged = call.is_ragged(batch, M, idx, grad_u)
         tiling = _pointwise_tiling(
-            batch, M, items=16 if precise_2 else 32, ragged=ragged, tall=call.is_crossed
+            batch,
+            M,
+            items=16 if call.is_precise("I", "T") else 32,
+            ragged=ragged,
+            tall=call.is_crossed,
         )
         call.launch(
-            _scatter_add_along_axis_grad_u,
-            tiling,
-            (idx, grad_y, grad_u),
-            I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
+            _scatter_add_along_axis_grad_u, tiling, (idx, grad_y, grad_u), I_2=call.tl_dtype["I"]
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
 
@@ -911,7 +813,6 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             tiling,
             (idx, tangent_u, tangent_y_scatter),
             I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
         )
     ragged = call.is_ragged(batch, N, tangent_x, tangent_y_scatter, tangent_y)
     tiling = _pointwise_tiling(
@@ -922,9 +823,31 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         tiling,
         (tangent_x, tangent_y_scatter, tangent_y),
         HAS_TANGENT_U=tangent_u is not None,
-        RAGGED=ragged,
     )
     return (tangent_y,)
+
+
+def _forward_int(call, save, x, idx, u):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "u": u, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    y_scatter = call.scratch(batch * N, "int64", is_zeroed=True)
+    M = call.size["M"]
+    ragged = call.is_ragged(batch, M, u, idx)
+    tiling = _pointwise_tiling(batch, M, ragged=ragged)
+    call.launch(
+        _scatter_add_along_axis_int_forward_scatter,
+        tiling,
+        (idx, u, y_scatter),
+        I_2=call.tl_dtype["I"],
+    )
+    ragged = call.is_ragged(batch, N, x, y_scatter, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(
+        _scatter_add_along_axis_int_forward, tiling, (x, y_scatter, y), T=call.tl_dtype["T"]
+    )
+    return (y,)
 
 
 def _forward_complex(call, save, x, idx, u):
@@ -943,7 +866,6 @@ def _forward_complex(call, save, x, idx, u):
         tiling,
         (idx, call.do(_parts, u), y_real_scatter),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, M, idx)
     tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
@@ -952,7 +874,6 @@ def _forward_complex(call, save, x, idx, u):
         tiling,
         (idx, call.do(_parts, u), y_imag_scatter),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, y_real_scatter, y_imag_scatter)
     tiling = _pointwise_tiling(
@@ -962,7 +883,6 @@ def _forward_complex(call, save, x, idx, u):
         _scatter_add_along_axis_complex_forward,
         tiling,
         (call.do(_parts, x), y_real_scatter, y_imag_scatter, call.do(_parts, y)),
-        RAGGED=ragged,
     )
     return (y,)
 
@@ -993,7 +913,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
             tiling,
             (idx, call.do(_parts, grad_y), call.do(_parts, grad_u)),
             I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
 
@@ -1023,7 +942,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             tiling,
             (idx, call.do(_parts, tangent_u), tangent_y_real_scatter),
             I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
         )
         ragged = call.is_ragged(batch, M, idx)
         tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
@@ -1032,7 +950,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             tiling,
             (idx, call.do(_parts, tangent_u), tangent_y_imag_scatter),
             I_2=call.tl_dtype["I"],
-            RAGGED=ragged,
         )
     ragged = call.is_ragged(batch, N, tangent_y_real_scatter, tangent_y_imag_scatter)
     tiling = _pointwise_tiling(
@@ -1048,7 +965,6 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             call.do(_parts, tangent_y),
         ),
         HAS_TANGENT_U=tangent_u is not None,
-        RAGGED=ragged,
     )
     return (tangent_y,)
 
@@ -1088,8 +1004,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "u", "y")),
             ("float", "int"): _Overload(_forward, _vjp, _jvp, saved=("idx",), constant=("idx",)),
+            ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "u", "y")),
             ("complex", "int"): _Overload(
                 _forward_complex, _vjp_complex, _jvp_complex, saved=("idx",), constant=("idx",)
             ),

@@ -21,7 +21,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ._runtime import _arrange, _Call, _number, _Op, _Overload, _pointwise_tiling
+from ._runtime import _arrange, _Call, _find_corner, _number, _Op, _Overload, _pointwise_tiling
 
 
 def shape_of(x, axis):
@@ -40,41 +40,11 @@ def shape_of_jvp(inputs, tangents, *, axis):
 
 
 @triton.jit
-def _shape_of_bool_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl.constexpr):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
-
-
-@triton.jit
-def _shape_of_int_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl.constexpr):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
-
-
-@triton.jit
 def _shape_of_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl.constexpr):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
-
-
-@triton.jit
-def _shape_of_complex_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl.constexpr):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
 
@@ -87,21 +57,21 @@ def _prepare(op, inputs, axis):
     return call
 
 
+def _forward(call, save, x):
+    y = call.empty("y")
+    tiling = _pointwise_tiling(1, 1)
+    call.launch(_shape_of_forward, tiling, (y,))
+    return (y,)
+
+
 def _forward_bool(call, save, x):
     y = call.empty("y")
     tiling = _pointwise_tiling(1, 1)
-    call.launch(_shape_of_bool_forward, tiling, (y,))
+    call.launch(_shape_of_forward, tiling, (y,))
     return (y,)
 
 
 def _forward_int(call, save, x):
-    y = call.empty("y")
-    tiling = _pointwise_tiling(1, 1)
-    call.launch(_shape_of_int_forward, tiling, (y,))
-    return (y,)
-
-
-def _forward(call, save, x):
     y = call.empty("y")
     tiling = _pointwise_tiling(1, 1)
     call.launch(_shape_of_forward, tiling, (y,))
@@ -111,7 +81,7 @@ def _forward(call, save, x):
 def _forward_complex(call, save, x):
     y = call.empty("y")
     tiling = _pointwise_tiling(1, 1)
-    call.launch(_shape_of_complex_forward, tiling, (y,))
+    call.launch(_shape_of_forward, tiling, (y,))
     return (y,)
 
 
@@ -141,9 +111,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, constant=("y",)),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, constant=("y",)),
             ("complex",): _Overload(_forward_complex, constant=("y",)),
         },
         params={"axis": "int"},

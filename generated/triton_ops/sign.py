@@ -23,7 +23,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -31,9 +32,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -53,35 +54,6 @@ def sign_jvp(inputs, tangents):
 
 
 @triton.jit
-def _sign_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    x_row = _offset(row, outer_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
-
-    y = _sign(x)
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _sign_forward(
     x_ptr,
     y_ptr,
@@ -95,17 +67,38 @@ def _sign_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
+
+    y = _sign(x)
+    _store(y_ptr, row * cols + col, y, inside, span)
+
+
+@triton.jit
+def _sign_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    x_row = _offset(row, outer_axes, x_strides[0])
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + col * x_strides[1], inside, span)
 
     y = _sign(x)
     _store(y_ptr, row * cols + col, y, inside, span)
@@ -124,9 +117,9 @@ def _sign_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -159,9 +152,9 @@ def _sign_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -243,9 +236,9 @@ def _sign_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -287,17 +280,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, x, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_sign_int_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x}, peel=True)
@@ -308,7 +290,18 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_sign_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_sign_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, x, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_sign_int_forward, tiling, (x, y))
     return (y,)
 
 
@@ -381,8 +374,8 @@ def _declare():
             ),
         },
         overloads={
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(_forward),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex, saved=("x",)),
         },
         independent=("...",),

@@ -28,6 +28,7 @@ from ._runtime import (
     _Call,
     _count,
     _define_group,
+    _find_corner,
     _integers,
     _load_pair,
     _offset,
@@ -63,6 +64,101 @@ def __getattr__(name):
 
 
 @triton.jit
+def _slice_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    A_axes,
+    rows,
+    B,
+    R: tl.constexpr,
+    start_entries,
+    b_pitch,
+    b_shape,
+    step_entries,
+    a_pitch,
+    a_shape,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
+
+    x_offset = _offset(a, A_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
+    y = tl.where(a_inside, x_taken, 0.0)
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _slice_vjp(
+    grad_y_ptr,
+    grad_x_ptr,
+    grad_y_strides,
+    B_axes,
+    rows,
+    A,
+    R: tl.constexpr,
+    a_pitch,
+    a_shape,
+    start_entries,
+    step_entries,
+    b_pitch,
+    b_shape,
+    STEP_CONDITION: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not STEP_CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b += source * b_pitch[r]
+
+    grad_y_offset = _offset(b, B_axes, grad_y_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not STEP_CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
+    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
+    grad_x_2 = tl.where(b_inside, grad_x, 0.0)
+    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
+
+
+@triton.jit
 def _slice_bool_forward(
     x_ptr,
     y_ptr,
@@ -81,9 +177,9 @@ def _slice_bool_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -121,9 +217,9 @@ def _slice_int_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -140,101 +236,6 @@ def _slice_int_forward(
     x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _slice_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    A_axes,
-    rows,
-    B,
-    R: tl.constexpr,
-    start_entries,
-    b_pitch,
-    b_shape,
-    step_entries,
-    a_pitch,
-    a_shape,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += offset * a_pitch[r]
-
-    x_offset = _offset(a, A_axes, x_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
-
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
-    y = tl.where(a_inside, x_taken, 0.0)
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _slice_vjp(
-    grad_y_ptr,
-    grad_x_ptr,
-    grad_y_strides,
-    B_axes,
-    rows,
-    A,
-    R: tl.constexpr,
-    a_pitch,
-    a_shape,
-    start_entries,
-    step_entries,
-    b_pitch,
-    b_shape,
-    CONDITION: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-
-    b = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(
-                distance, tl.cast(step_entries[r], tl.int64)
-            )
-            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        b += source * b_pitch[r]
-
-    grad_y_offset = _offset(b, B_axes, grad_y_strides[0])
-    b_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(
-                distance, tl.cast(step_entries[r], tl.int64)
-            )
-            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-
-    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
-    grad_x_2 = tl.where(b_inside, grad_x, 0.0)
-    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
 
 @triton.jit
@@ -257,9 +258,9 @@ def _slice_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -296,38 +297,38 @@ def _slice_complex_vjp(
     step_entries,
     b_pitch,
     b_shape,
-    CONDITION: tl.constexpr,
+    STEP_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     grad_y_offset = _offset(b, B_axes, grad_y_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
@@ -376,9 +377,9 @@ def _slice_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -418,9 +419,9 @@ def _slice_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -488,64 +489,6 @@ def _prepare(op, inputs, start, step, len_2):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    b_pitch = _pitch(call.axes["B"])
-    b_sizes = call.axes["B"]
-    b_shape = b_sizes
-    step = call.params["step"]
-    step_entries = step
-    start = call.params["start"]
-    start_entries = start
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(
-        _slice_bool_forward,
-        tiling,
-        (x, y),
-        start_entries=start_entries,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        step_entries=step_entries,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    b_pitch = _pitch(call.axes["B"])
-    b_sizes = call.axes["B"]
-    b_shape = b_sizes
-    step = call.params["step"]
-    step_entries = step
-    start = call.params["start"]
-    start_entries = start
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    B = call.size["B"]
-    tiling = _pointwise_tiling(1, B)
-    call.launch(
-        _slice_int_forward,
-        tiling,
-        (x, y),
-        start_entries=start_entries,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        step_entries=step_entries,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-    )
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x})
@@ -607,7 +550,7 @@ def _vjp(call, wanted, grad_y):
         step_entries=step_entries,
         b_pitch=b_pitch,
         b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
     )
     return (grad_x,)
 
@@ -642,6 +585,64 @@ def _jvp(call, x, tangent_x):
         a_shape=a_shape,
     )
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    b_pitch = _pitch(call.axes["B"])
+    b_sizes = call.axes["B"]
+    b_shape = b_sizes
+    step = call.params["step"]
+    step_entries = step
+    start = call.params["start"]
+    start_entries = start
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(
+        _slice_bool_forward,
+        tiling,
+        (x, y),
+        start_entries=start_entries,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        step_entries=step_entries,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+    )
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    b_pitch = _pitch(call.axes["B"])
+    b_sizes = call.axes["B"]
+    b_shape = b_sizes
+    step = call.params["step"]
+    step_entries = step
+    start = call.params["start"]
+    start_entries = start
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    B = call.size["B"]
+    tiling = _pointwise_tiling(1, B)
+    call.launch(
+        _slice_int_forward,
+        tiling,
+        (x, y),
+        start_entries=start_entries,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        step_entries=step_entries,
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+    )
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -703,7 +704,7 @@ def _vjp_complex(call, wanted, grad_y):
         step_entries=step_entries,
         b_pitch=b_pitch,
         b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
     )
     return (grad_x,)
 
@@ -765,9 +766,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"start": "ints", "step": "ints", "len": "ints"},

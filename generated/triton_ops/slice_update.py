@@ -31,6 +31,7 @@ from ._runtime import (
     _arrange,
     _Call,
     _count,
+    _find_corner,
     _integers,
     _load_pair,
     _offset,
@@ -59,6 +60,148 @@ def slice_update_jvp(inputs, tangents, *, start, step, len=None):
 
 
 @triton.jit
+def _slice_update_forward(
+    x_ptr,
+    u_ptr,
+    y_ptr,
+    x_strides,
+    u_strides,
+    B_axes,
+    A_axes,
+    rows,
+    A,
+    R: tl.constexpr,
+    a_pitch,
+    a_shape,
+    start_entries,
+    step_entries,
+    b_pitch,
+    b_shape,
+    STEP_CONDITION: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not STEP_CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, B_axes, u_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not STEP_CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
+    u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
+    x_offset = _offset(col, A_axes, x_strides[0])
+    x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
+    y = tl.where(b_inside, u_taken, x)
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
+
+
+@triton.jit
+def _slice_update_grad_x(
+    grad_y_ptr,
+    grad_x_ptr,
+    grad_y_strides,
+    A_axes,
+    rows,
+    A,
+    R: tl.constexpr,
+    a_pitch,
+    a_shape,
+    start_entries,
+    step_entries,
+    b_shape,
+    STEP_CONDITION: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+
+    grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
+    grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
+    total_test = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not STEP_CONDITION:
+            source_floor_divide = _integer_floor_divide(
+                distance, tl.cast(step_entries[r], tl.int64)
+            )
+            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
+        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
+
+    grad_x_2 = tl.where(total_test, 0.0, grad_x)
+    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
+
+
+@triton.jit
+def _slice_update_grad_u(
+    grad_y_ptr,
+    grad_u_ptr,
+    grad_y_strides,
+    A_axes,
+    rows,
+    B,
+    R: tl.constexpr,
+    start_entries,
+    b_pitch,
+    b_shape,
+    step_entries,
+    a_pitch,
+    a_shape,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < B
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a += offset * a_pitch[r]
+
+    grad_y_offset = _offset(a, A_axes, grad_y_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
+        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
+
+    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
+    grad_u_2 = tl.where(a_inside, grad_u, 0.0)
+    tl.store(tl.broadcast_to(grad_u_ptr + col, (ROWS, COLS)), grad_u_2, row_inside & col_inside)
+
+
+@triton.jit
 def _slice_update_bool_forward(
     x_ptr,
     u_ptr,
@@ -76,37 +219,37 @@ def _slice_update_bool_forward(
     step_entries,
     b_pitch,
     b_shape,
-    CONDITION: tl.constexpr,
+    STEP_CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     u_offset = _offset(b, B_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
@@ -134,37 +277,37 @@ def _slice_update_int_forward(
     step_entries,
     b_pitch,
     b_shape,
-    CONDITION: tl.constexpr,
+    STEP_CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     u_offset = _offset(b, B_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
@@ -172,148 +315,6 @@ def _slice_update_int_forward(
     x = tl.load(x_ptr + x_offset, col_inside)
     y = tl.where(b_inside, u_taken, x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _slice_update_forward(
-    x_ptr,
-    u_ptr,
-    y_ptr,
-    x_strides,
-    u_strides,
-    B_axes,
-    A_axes,
-    rows,
-    A,
-    R: tl.constexpr,
-    a_pitch,
-    a_shape,
-    start_entries,
-    step_entries,
-    b_pitch,
-    b_shape,
-    CONDITION: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-
-    b = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(
-                distance, tl.cast(step_entries[r], tl.int64)
-            )
-            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        b += source * b_pitch[r]
-
-    u_offset = _offset(b, B_axes, u_strides[0])
-    b_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(
-                distance, tl.cast(step_entries[r], tl.int64)
-            )
-            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-
-    u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
-    x_offset = _offset(col, A_axes, x_strides[0])
-    x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
-    y = tl.where(b_inside, u_taken, x)
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _slice_update_grad_x(
-    grad_y_ptr,
-    grad_x_ptr,
-    grad_y_strides,
-    A_axes,
-    rows,
-    A,
-    R: tl.constexpr,
-    a_pitch,
-    a_shape,
-    start_entries,
-    step_entries,
-    b_shape,
-    CONDITION: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-
-    grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
-    grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-    total_test = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
-            source_floor_divide = _integer_floor_divide(
-                distance, tl.cast(step_entries[r], tl.int64)
-            )
-            source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
-        total_test = total_test & ((source >= 0) & (source < b_shape[r]))
-
-    grad_x_2 = tl.where(total_test, 0.0, grad_x)
-    tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
-
-
-@triton.jit
-def _slice_update_grad_u(
-    grad_y_ptr,
-    grad_u_ptr,
-    grad_y_strides,
-    A_axes,
-    rows,
-    B,
-    R: tl.constexpr,
-    start_entries,
-    b_pitch,
-    b_shape,
-    step_entries,
-    a_pitch,
-    a_shape,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < B
-
-    a = tl.zeros((), tl.int64)
-    for r in tl.static_range(R):
-        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a += offset * a_pitch[r]
-
-    grad_y_offset = _offset(a, A_axes, grad_y_strides[0])
-    a_inside = tl.full((), True, tl.int1)
-    for r in tl.static_range(R):
-        offset = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
-        a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
-
-    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
-    grad_u_2 = tl.where(a_inside, grad_u, 0.0)
-    tl.store(tl.broadcast_to(grad_u_ptr + col, (ROWS, COLS)), grad_u_2, row_inside & col_inside)
 
 
 @triton.jit
@@ -334,38 +335,38 @@ def _slice_update_complex_forward(
     step_entries,
     b_pitch,
     b_shape,
-    CONDITION: tl.constexpr,
+    STEP_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b += source * b_pitch[r]
 
     u_offset = _offset(b, B_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     u = _load_pair(u_ptr, u_offset, b_inside & col_inside)
@@ -394,15 +395,15 @@ def _slice_update_complex_grad_x(
     start_entries,
     step_entries,
     b_shape,
-    CONDITION: tl.constexpr,
+    STEP_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
@@ -410,12 +411,12 @@ def _slice_update_complex_grad_x(
     total_test = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         total_test = total_test & ((source >= 0) & (source < b_shape[r]))
 
     grad_y_real = grad_y[0].to(COMPUTE)
@@ -445,9 +446,9 @@ def _slice_update_complex_grad_u(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, B, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
 
     a = tl.zeros((), tl.int64)
@@ -505,27 +506,27 @@ def _slice_update_jvp(
     step_entries,
     b_pitch,
     b_shape,
-    CONDITION: tl.constexpr,
+    STEP_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-            if not CONDITION:
+            if not STEP_CONDITION:
                 source_floor_divide = _integer_floor_divide(
                     distance, tl.cast(step_entries[r], tl.int64)
                 )
                 source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-            source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+            source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
             b += source * b_pitch[r]
 
     if tangent_u_ptr is not None:
@@ -533,26 +534,24 @@ def _slice_update_jvp(
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     if tangent_u_ptr is not None:
         tangent_u_mask = b_inside & col_inside
+    tangent_u_taken = 0.0
     if tangent_u_ptr is not None:
         tangent_u_taken = tl.load(tangent_u_ptr + tangent_u_offset, tangent_u_mask).to(COMPUTE)
-    else:
-        tangent_u_taken = 0.0
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
+    tangent_x = 0.0
     if tangent_x_ptr is not None:
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
-    else:
-        tangent_x = 0.0
     tangent_y = tl.where(b_inside, tangent_u_taken, tangent_x)
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
@@ -575,27 +574,27 @@ def _slice_update_complex_jvp(
     step_entries,
     b_pitch,
     b_shape,
-    CONDITION: tl.constexpr,
+    STEP_CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
 
     b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-            if not CONDITION:
+            if not STEP_CONDITION:
                 source_floor_divide = _integer_floor_divide(
                     distance, tl.cast(step_entries[r], tl.int64)
                 )
                 source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-            source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+            source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
             b += source * b_pitch[r]
 
     if tangent_u_ptr is not None:
@@ -603,12 +602,12 @@ def _slice_update_complex_jvp(
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
-        if not CONDITION:
+        if not STEP_CONDITION:
             source_floor_divide = _integer_floor_divide(
                 distance, tl.cast(step_entries[r], tl.int64)
             )
             source_test = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
-        source = distance if CONDITION else tl.where(source_test, source_floor_divide, -1)
+        source = distance if STEP_CONDITION else tl.where(source_test, source_floor_divide, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
 
     if tangent_u_ptr is not None:
@@ -684,68 +683,6 @@ def _prepare(op, inputs, start, step, len_2):
     return call
 
 
-def _forward_bool(call, save, x, u):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "u": u})
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    start = call.params["start"]
-    start_entries = start
-    step = call.params["step"]
-    step_entries = step
-    b_pitch = _pitch(call.axes["B"])
-    b_sizes = call.axes["B"]
-    b_shape = b_sizes
-    R = call.size["R"]
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(
-        _slice_update_bool_forward,
-        tiling,
-        (x, u, y),
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        start_entries=start_entries,
-        step_entries=step_entries,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x, u):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "u": u})
-    a_pitch = _pitch(call.axes["A"])
-    a_sizes = call.axes["A"]
-    a_shape = a_sizes
-    start = call.params["start"]
-    start_entries = start
-    step = call.params["step"]
-    step_entries = step
-    b_pitch = _pitch(call.axes["B"])
-    b_sizes = call.axes["B"]
-    b_shape = b_sizes
-    R = call.size["R"]
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(
-        _slice_update_int_forward,
-        tiling,
-        (x, u, y),
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        start_entries=start_entries,
-        step_entries=step_entries,
-        b_pitch=b_pitch,
-        b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
-    )
-    return (y,)
-
-
 def _forward(call, save, x, u):
     y = call.empty("y")
     call = call.laid_out({"x": x, "u": u})
@@ -773,7 +710,7 @@ def _forward(call, save, x, u):
         step_entries=step_entries,
         b_pitch=b_pitch,
         b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
     )
     return (y,)
 
@@ -811,7 +748,7 @@ def _vjp(call, wanted, grad_y):
             start_entries=start_entries,
             step_entries=step_entries,
             b_shape=b_shape,
-            CONDITION=all(step[r] == 1 for r in range(R)),
+            STEP_CONDITION=all(step[r] == 1 for r in range(R)),
         )
     if grad_u is not None:
         tiling = _pointwise_tiling(1, B, items=16 if precise else 32)
@@ -858,9 +795,71 @@ def _jvp(call, x, u, tangent_x, tangent_u):
         step_entries=step_entries,
         b_pitch=b_pitch,
         b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
     )
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x, u):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "u": u})
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    start = call.params["start"]
+    start_entries = start
+    step = call.params["step"]
+    step_entries = step
+    b_pitch = _pitch(call.axes["B"])
+    b_sizes = call.axes["B"]
+    b_shape = b_sizes
+    R = call.size["R"]
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(
+        _slice_update_bool_forward,
+        tiling,
+        (x, u, y),
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        start_entries=start_entries,
+        step_entries=step_entries,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
+    )
+    return (y,)
+
+
+def _forward_int(call, save, x, u):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "u": u})
+    a_pitch = _pitch(call.axes["A"])
+    a_sizes = call.axes["A"]
+    a_shape = a_sizes
+    start = call.params["start"]
+    start_entries = start
+    step = call.params["step"]
+    step_entries = step
+    b_pitch = _pitch(call.axes["B"])
+    b_sizes = call.axes["B"]
+    b_shape = b_sizes
+    R = call.size["R"]
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(
+        _slice_update_int_forward,
+        tiling,
+        (x, u, y),
+        a_pitch=a_pitch,
+        a_shape=a_shape,
+        start_entries=start_entries,
+        step_entries=step_entries,
+        b_pitch=b_pitch,
+        b_shape=b_shape,
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
+    )
+    return (y,)
 
 
 def _forward_complex(call, save, x, u):
@@ -889,7 +888,7 @@ def _forward_complex(call, save, x, u):
         step_entries=step_entries,
         b_pitch=b_pitch,
         b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
     )
     return (y,)
 
@@ -926,7 +925,7 @@ def _vjp_complex(call, wanted, grad_y):
             start_entries=start_entries,
             step_entries=step_entries,
             b_shape=b_shape,
-            CONDITION=all(step[r] == 1 for r in range(R)),
+            STEP_CONDITION=all(step[r] == 1 for r in range(R)),
         )
     if grad_u is not None:
         tiling = _pointwise_tiling(1, B, items=4)
@@ -972,7 +971,7 @@ def _jvp_complex(call, x, u, tangent_x, tangent_u):
         step_entries=step_entries,
         b_pitch=b_pitch,
         b_shape=b_shape,
-        CONDITION=all(step[r] == 1 for r in range(R)),
+        STEP_CONDITION=all(step[r] == 1 for r in range(R)),
     )
     return (tangent_y,)
 
@@ -1003,9 +1002,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "u", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "u", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"start": "ints", "step": "ints", "len": "ints"},

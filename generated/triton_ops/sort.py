@@ -27,17 +27,18 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _count_before,
-    _first_column,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _sort_tile,
     _sort_tiling,
     _store,
-    _within,
 )
 
 
@@ -57,76 +58,6 @@ def sort_jvp(inputs, tangents, *, axis=-1):
 
 
 @triton.jit
-def _sort_bool_forward(
-    x_ptr,
-    order_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    inside = row_inside & col_inside
-    order = _load(order_ptr, row * N + col, inside, span)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
-    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
-def _sort_int_forward(
-    x_ptr,
-    order_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    inside = row_inside & col_inside
-    order = _load(order_ptr, row * N + col, inside, span)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
-    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
 def _sort_forward(
     x_ptr,
     order_2_ptr,
@@ -143,13 +74,9 @@ def _sort_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     offset = row * N + col
     inside = row_inside & col_inside
@@ -179,13 +106,9 @@ def _sort_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     inside = row_inside & col_inside
     grad_x = _load(grad_x_2_ptr, row * N + col, inside, span)
@@ -195,143 +118,34 @@ def _sort_vjp(
 
 
 @triton.jit
-def _sort_bool_forward_sort(
+def _sort_bool_forward(
     x_ptr,
     order_ptr,
-    order_keys_ptr,
+    y_ptr,
     x_strides,
+    y_strides,
     batch_axes,
     rows,
     N,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    inside = row_inside & col_inside
+    order = _load(order_ptr, row * N + col, inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
+    x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
 
-    one_masked = tl.where(x, 1, 0)
-    keys = tl.where(col_inside, one_masked, tl.full((), tl.int64.get_int_max_value(), tl.int64))
-    keys, order = _sort_tile(keys, col)
-    offset = row * N + col
-    if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + offset, keys, inside)
-    tl.store(order_ptr + offset, order, inside)
-
-
-@triton.jit
-def _sort_bool_forward_merge(
-    order_ptr,
-    order_keys_ptr,
-    order_merged_keys_ptr,
-    order_merged_ptr,
-    rows,
-    N,
-    run,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    row_offset = row * N
-    offset = row_offset + col
-    inside = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + offset, inside)
-    order = tl.load(order_ptr + offset, inside)
-
-    within_pair = col % (tl.cast(run, tl.int64) + run)
-    is_second = within_pair >= run
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run)
-    other_length = tl.minimum(run, N - other_start)
-    other_length_masked = tl.where(inside, other_length, 0)
-    before_offset = row_offset + other_start
-    before = _count_before(
-        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
-    )
-    place = tl.where(is_second, col - run, col) + before
-    order_merged_keys_offset = row_offset + place
-    order_merged_keys_mask = inside & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
-    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
-
-
-@triton.jit
-def _sort_int_forward_sort(
-    x_ptr,
-    order_ptr,
-    order_keys_ptr,
-    x_strides,
-    batch_axes,
-    rows,
-    N,
-    T: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    x_row = _offset(row, batch_axes, x_strides[0])
-    inside = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
-
-    keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
-    keys, order = _sort_tile(keys, col)
-    offset = row * N + col
-    if order_keys_ptr is not None:
-        tl.store(order_keys_ptr + offset, keys, inside)
-    tl.store(order_ptr + offset, order, inside)
-
-
-@triton.jit
-def _sort_int_forward_merge(
-    order_ptr,
-    order_keys_ptr,
-    order_merged_keys_ptr,
-    order_merged_ptr,
-    rows,
-    N,
-    run,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < N
-    row_offset = row * N
-    offset = row_offset + col
-    inside = row_inside & col_inside
-    order_keys = tl.load(order_keys_ptr + offset, inside)
-    order = tl.load(order_ptr + offset, inside)
-
-    within_pair = col % (tl.cast(run, tl.int64) + run)
-    is_second = within_pair >= run
-    pair_start = col - within_pair
-    other_start = tl.where(is_second, pair_start, pair_start + run)
-    other_length = tl.minimum(run, N - other_start)
-    other_length_masked = tl.where(inside, other_length, 0)
-    before_offset = row_offset + other_start
-    before = _count_before(
-        order_keys_ptr + before_offset, other_length_masked, order_keys, is_second, run
-    )
-    place = tl.where(is_second, col - run, col) + before
-    order_merged_keys_offset = row_offset + place
-    order_merged_keys_mask = inside & (place >= 0) & (place < N)
-    tl.store(order_merged_keys_ptr + order_merged_keys_offset, order_keys, order_merged_keys_mask)
-    tl.store(order_merged_ptr + order_merged_keys_offset, order, order_merged_keys_mask)
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -348,9 +162,9 @@ def _sort_forward_sort(
     COLS: tl.constexpr,
 ):
     """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -377,9 +191,9 @@ def _sort_forward_merge(
     COLS: tl.constexpr,
 ):
     """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     row_offset = row * N
     offset = row_offset + col
@@ -419,13 +233,9 @@ def _sort_vjp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -441,38 +251,71 @@ def _sort_vjp_scatter(
 
 
 @triton.jit
-def _sort_jvp_sort(
-    x_ptr,
+def _sort_jvp(
+    tangent_x_ptr,
     order_2_ptr,
+    tangent_y_ptr,
+    tangent_x_strides,
+    tangent_y_strides,
+    batch_axes,
+    rows,
+    N,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    inside = row_inside & col_inside
+    order = _load(order_2_ptr, row * N + col, inside, span)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    tangent_x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
+    tangent_x_minimum = tl.minimum(tangent_x_maximum, tl.cast(N, tl.int64) - 1)
+    tangent_x_mask = (tangent_x_minimum >= 0) & (tangent_x_minimum < N) & row_inside & col_inside
+    tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_strides[1]
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
+
+    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
+    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
+
+
+@triton.jit
+def _sort_bool_forward_sort(
+    x_ptr,
+    order_ptr,
     order_keys_ptr,
     x_strides,
     batch_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """Each program sorts one tile."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
-    x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
-    keys = tl.where(col_inside, x, float("nan"))
+    one_masked = tl.where(x, 1, 0)
+    keys = tl.where(col_inside, one_masked, tl.full((), tl.int64.get_int_max_value(), tl.int64))
     keys, order = _sort_tile(keys, col)
     offset = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + offset, keys, inside)
-    tl.store(order_2_ptr + offset, order, inside)
+    tl.store(order_ptr + offset, order, inside)
 
 
 @triton.jit
-def _sort_jvp_merge(
-    order_2_ptr,
+def _sort_bool_forward_merge(
+    order_ptr,
     order_keys_ptr,
     order_merged_keys_ptr,
     order_merged_ptr,
@@ -483,15 +326,15 @@ def _sort_jvp_merge(
     COLS: tl.constexpr,
 ):
     """Merges sorted runs in pairs. The host repeats it until one run is left."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     row_offset = row * N
     offset = row_offset + col
     inside = row_inside & col_inside
     order_keys = tl.load(order_keys_ptr + offset, inside)
-    order = tl.load(order_2_ptr + offset, inside)
+    order = tl.load(order_ptr + offset, inside)
 
     within_pair = col % (tl.cast(run, tl.int64) + run)
     is_second = within_pair >= run
@@ -511,40 +354,33 @@ def _sort_jvp_merge(
 
 
 @triton.jit
-def _sort_jvp(
-    tangent_x_ptr,
-    order_2_ptr,
-    tangent_y_ptr,
-    tangent_x_strides,
-    tangent_y_strides,
+def _sort_int_forward_sort(
+    x_ptr,
+    order_ptr,
+    order_keys_ptr,
+    x_strides,
     batch_axes,
     rows,
     N,
-    COMPUTE: tl.constexpr,
-    RAGGED: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
+    """Each program sorts one tile."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
     row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
     col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
+    row_inside, col_inside = row < rows, col < N
+    x_row = _offset(row, batch_axes, x_strides[0])
     inside = row_inside & col_inside
-    order = _load(order_2_ptr, row * N + col, inside, span)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    tangent_x_maximum = tl.maximum(tl.where(order < 0, order + N, order), 0)
-    tangent_x_minimum = tl.minimum(tangent_x_maximum, tl.cast(N, tl.int64) - 1)
-    tangent_x_mask = (tangent_x_minimum >= 0) & (tangent_x_minimum < N) & row_inside & col_inside
-    tangent_x_offset = tangent_x_row + tangent_x_minimum * tangent_x_strides[1]
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, tangent_x_mask).to(COMPUTE)
+    x = tl.load(x_ptr + x_row + col * x_strides[1], inside)
 
-    tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, inside, span)
+    keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
+    keys, order = _sort_tile(keys, col)
+    offset = row * N + col
+    if order_keys_ptr is not None:
+        tl.store(order_keys_ptr + offset, keys, inside)
+    tl.store(order_ptr + offset, order, inside)
 
 
 def _prepare(op, inputs, axis):
@@ -552,66 +388,6 @@ def _prepare(op, inputs, axis):
     call.place(call.shapes, False, ("axis", "N", axis, False))
     call.read_shapes()
     return call
-
-
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    order = call.scratch(batch * N, "int64")
-    order_keys = call.scratch(batch * N, "int64") if N > 2048 else None
-    order_merged_keys = call.scratch(batch * N, "int64") if N > 2048 else None
-    order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
-    tiling = _sort_tiling(batch, N)
-    call.launch(_sort_bool_forward_sort, tiling, (x, order, order_keys))
-    if N > 2048:
-        tiling = _pointwise_tiling(batch, N)
-        run = 2048
-        while run < N:
-            call.launch(
-                _sort_bool_forward_merge,
-                tiling,
-                (order, order_keys, order_merged_keys, order_merged),
-                run=run,
-            )
-            order_keys, order_merged_keys = order_merged_keys, order_keys
-            order, order_merged = order_merged, order
-            run *= 2
-    ragged = call.is_ragged(batch, N, order, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_sort_bool_forward, tiling, (x, order, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    N = call.size["N"]
-    order = call.scratch(batch * N, "int64")
-    order_keys = call.scratch(batch * N, "T") if N > 2048 else None
-    order_merged_keys = call.scratch(batch * N, "T") if N > 2048 else None
-    order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
-    tiling = _sort_tiling(batch, N)
-    call.launch(_sort_int_forward_sort, tiling, (x, order, order_keys), T=call.tl_dtype["T"])
-    if N > 2048:
-        tiling = _pointwise_tiling(batch, N)
-        run = 2048
-        while run < N:
-            call.launch(
-                _sort_int_forward_merge,
-                tiling,
-                (order, order_keys, order_merged_keys, order_merged),
-                run=run,
-            )
-            order_keys, order_merged_keys = order_merged_keys, order_keys
-            order, order_merged = order_merged, order
-            run *= 2
-    ragged = call.is_ragged(batch, N, order, y)
-    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_sort_int_forward, tiling, (x, order, y), RAGGED=ragged)
-    return (y,)
 
 
 def _forward(call, save, x):
@@ -644,7 +420,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_sort_forward, tiling, (x, order_2, y, order), RAGGED=ragged)
+    call.launch(_sort_forward, tiling, (x, order_2, y, order))
     return y, order
 
 
@@ -661,12 +437,12 @@ def _vjp(call, wanted, x, order, grad_y):
     precise = call.is_precise("T")
     ragged = call.is_ragged(batch, N, grad_y, order)
     tiling = _pointwise_tiling(batch, N, ragged=ragged)
-    call.launch(_sort_vjp_scatter, tiling, (grad_y, order, grad_x_2), RAGGED=ragged)
+    call.launch(_sort_vjp_scatter, tiling, (grad_y, order, grad_x_2))
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_sort_vjp, tiling, (grad_x_2, grad_x), RAGGED=ragged)
+    call.launch(_sort_vjp, tiling, (grad_x_2, grad_x))
     return (grad_x,)
 
 
@@ -683,13 +459,13 @@ def _jvp(call, x, tangent_x):
     order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
     precise = call.is_precise("T")
     tiling = _sort_tiling(batch, N)
-    call.launch(_sort_jvp_sort, tiling, (x, order_2, order_keys))
+    call.launch(_sort_forward_sort, tiling, (x, order_2, order_keys))
     if N > 2048:
         tiling = _pointwise_tiling(batch, N)
         run = 2048
         while run < N:
             call.launch(
-                _sort_jvp_merge,
+                _sort_forward_merge,
                 tiling,
                 (order_2, order_keys, order_merged_keys, order_merged),
                 run=run,
@@ -701,8 +477,68 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_sort_jvp, tiling, (tangent_x, order_2, tangent_y), RAGGED=ragged)
+    call.launch(_sort_jvp, tiling, (tangent_x, order_2, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    order = call.scratch(batch * N, "int64")
+    order_keys = call.scratch(batch * N, "int64") if N > 2048 else None
+    order_merged_keys = call.scratch(batch * N, "int64") if N > 2048 else None
+    order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
+    tiling = _sort_tiling(batch, N)
+    call.launch(_sort_bool_forward_sort, tiling, (x, order, order_keys))
+    if N > 2048:
+        tiling = _pointwise_tiling(batch, N)
+        run = 2048
+        while run < N:
+            call.launch(
+                _sort_bool_forward_merge,
+                tiling,
+                (order, order_keys, order_merged_keys, order_merged),
+                run=run,
+            )
+            order_keys, order_merged_keys = order_merged_keys, order_keys
+            order, order_merged = order_merged, order
+            run *= 2
+    ragged = call.is_ragged(batch, N, order, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_sort_bool_forward, tiling, (x, order, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    N = call.size["N"]
+    order = call.scratch(batch * N, "int64")
+    order_keys = call.scratch(batch * N, "T") if N > 2048 else None
+    order_merged_keys = call.scratch(batch * N, "T") if N > 2048 else None
+    order_merged = call.scratch(batch * N, "int64") if N > 2048 else None
+    tiling = _sort_tiling(batch, N)
+    call.launch(_sort_int_forward_sort, tiling, (x, order, order_keys), T=call.tl_dtype["T"])
+    if N > 2048:
+        tiling = _pointwise_tiling(batch, N)
+        run = 2048
+        while run < N:
+            call.launch(
+                _sort_bool_forward_merge,
+                tiling,
+                (order, order_keys, order_merged_keys, order_merged),
+                run=run,
+            )
+            order_keys, order_merged_keys = order_merged_keys, order_keys
+            order, order_merged = order_merged, order
+            run *= 2
+    ragged = call.is_ragged(batch, N, order, y)
+    tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_sort_bool_forward, tiling, (x, order, y))
+    return (y,)
 
 
 def _declare():
@@ -729,8 +565,6 @@ def _declare():
             ),
         },
         overloads={
-            ("bool",): _Overload(_forward_bool, constant=("x", "y")),
-            ("int",): _Overload(_forward_int, constant=("x", "y")),
             ("float",): _Overload(
                 _forward,
                 _vjp,
@@ -738,6 +572,8 @@ def _declare():
                 statistics={"order": ("int64", "...", "N")},
                 saved=("x", "order"),
             ),
+            ("bool",): _Overload(_forward_bool, constant=("x", "y")),
+            ("int",): _Overload(_forward_int, constant=("x", "y")),
         },
         params={"axis": "axis"},
         chosen={"axis": "N"},

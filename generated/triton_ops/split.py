@@ -24,16 +24,17 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load_pair,
     _offset,
     _Op,
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -53,42 +54,6 @@ def split_jvp(inputs, tangents):
 
 
 @triton.jit
-def _split_bool_forward(
-    x_ptr, a_ptr, b_ptr, x_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    x_offset = _offset(col, batch_axes, x_strides[0])
-    a = tl.load(x_ptr + x_offset, col_inside)
-    b = tl.load(x_ptr + x_strides[1] + x_offset, col_inside)
-
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, inside)
-    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, inside)
-
-
-@triton.jit
-def _split_int_forward(
-    x_ptr, a_ptr, b_ptr, x_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < cols
-    x_offset = _offset(col, batch_axes, x_strides[0])
-    a = tl.load(x_ptr + x_offset, col_inside)
-    b = tl.load(x_ptr + x_strides[1] + x_offset, col_inside)
-
-    inside = row_inside & col_inside
-    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, inside)
-    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, inside)
-
-
-@triton.jit
 def _split_forward(
     x_ptr,
     a_ptr,
@@ -102,9 +67,9 @@ def _split_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_offset = _offset(col, batch_axes, x_strides[0])
     a = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
@@ -131,13 +96,9 @@ def _split_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     if grad_b_ptr is not None:
         grad_b_row = _offset(row, batch_axes, grad_b_strides[0])
@@ -146,10 +107,30 @@ def _split_vjp(
         grad_a_row = _offset(row, batch_axes, grad_a_strides[0])
         grad_a = tl.load(grad_a_ptr + grad_a_row, row_inside).to(COMPUTE)
 
-    grad_x_choice = tl.where(col == 1, grad_b, 0.0) if grad_b_ptr is not None else 0.0
-    grad_x_choice_2 = tl.where(col == 0, grad_a, 0.0) if grad_a_ptr is not None else 0.0
-    grad_x = tl.cast(grad_x_choice, COMPUTE) + grad_x_choice_2
+    grad_x = 0.0
+    if grad_b_ptr is not None:
+        grad_x = tl.where(col == 1, grad_b, 0.0)
+    if grad_a_ptr is not None:
+        grad_x += tl.where(col == 0, grad_a, 0.0)
     _store(grad_x_ptr, row * 2 + col, grad_x, row_inside & col_inside, span)
+
+
+@triton.jit
+def _split_bool_forward(
+    x_ptr, a_ptr, b_ptr, x_strides, batch_axes, rows, cols, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < cols
+    x_offset = _offset(col, batch_axes, x_strides[0])
+    a = tl.load(x_ptr + x_offset, col_inside)
+    b = tl.load(x_ptr + x_strides[1] + x_offset, col_inside)
+
+    inside = row_inside & col_inside
+    tl.store(tl.broadcast_to(a_ptr + col, (ROWS, COLS)), a, inside)
+    tl.store(tl.broadcast_to(b_ptr + col, (ROWS, COLS)), b, inside)
 
 
 @triton.jit
@@ -166,9 +147,9 @@ def _split_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_offset = _offset(col, batch_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
@@ -178,9 +159,9 @@ def _split_complex_forward(
     x_imag = x[1].to(COMPUTE)
     inside = row_inside & col_inside
     _store_pair(a_ptr, col, (x_real, x_imag), inside)
-    x_real_2 = x_2[0].to(COMPUTE)
-    x_imag_2 = x_2[1].to(COMPUTE)
-    _store_pair(b_ptr, col, (x_real_2, x_imag_2), inside)
+    x_real_for_b = x_2[0].to(COMPUTE)
+    x_imag_for_b = x_2[1].to(COMPUTE)
+    _store_pair(b_ptr, col, (x_real_for_b, x_imag_for_b), inside)
 
 
 @triton.jit
@@ -198,9 +179,9 @@ def _split_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     if grad_b_ptr is not None:
         grad_b_row = _offset(row, batch_axes, grad_b_strides[0])
@@ -219,13 +200,18 @@ def _split_complex_vjp(
         col_is_one = col == 1
     if grad_a_ptr is not None:
         col_is_zero = col == 0
-    grad_x_real_choice = tl.where(col_is_zero, grad_a_real, 0.0) if grad_a_ptr is not None else 0.0
-    grad_x_real_choice_2 = tl.where(col_is_one, grad_b_real, 0.0) if grad_b_ptr is not None else 0.0
-    grad_x_real = tl.cast(grad_x_real_choice_2, COMPUTE) + grad_x_real_choice
-    grad_x_imag_choice = tl.where(col_is_zero, grad_a_imag, 0.0) if grad_a_ptr is not None else 0.0
-    grad_x_imag_choice_2 = tl.where(col_is_one, grad_b_imag, 0.0) if grad_b_ptr is not None else 0.0
-    grad_x_imag = tl.cast(grad_x_imag_choice_2, COMPUTE) + grad_x_imag_choice
-    _store_pair(grad_x_ptr, row * 2 + col, (grad_x_real, grad_x_imag), row_inside & col_inside)
+    grad_x_real = 0.0
+    if grad_b_ptr is not None:
+        grad_x_real = tl.where(col_is_one, grad_b_real, 0.0)
+    if grad_a_ptr is not None:
+        grad_x_real += tl.where(col_is_zero, grad_a_real, 0.0)
+    grad_x_imag = 0.0
+    if grad_b_ptr is not None:
+        grad_x_imag = tl.where(col_is_one, grad_b_imag, 0.0)
+    if grad_a_ptr is not None:
+        grad_x_imag += tl.where(col_is_zero, grad_a_imag, 0.0)
+    grad_x_pair = (tl.cast(grad_x_real, COMPUTE), tl.cast(grad_x_imag, COMPUTE))
+    _store_pair(grad_x_ptr, row * 2 + col, grad_x_pair, row_inside & col_inside)
 
 
 @triton.jit
@@ -242,9 +228,9 @@ def _split_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_offset = _offset(col, batch_axes, tangent_x_strides[0])
     tangent_a = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
@@ -270,9 +256,9 @@ def _split_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_offset = _offset(col, batch_axes, tangent_x_strides[0])
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
@@ -293,26 +279,6 @@ def _prepare(op, inputs):
     call.define("P", 2)
     call.views = (("a", "x", {"P": (0, 0, "")}), ("b", "x", {"P": (1, 0, "")}))
     return call
-
-
-def _forward_bool(call, save, x):
-    a = call.empty("a")
-    b = call.empty("b")
-    call = call.laid_out({"x": x})
-    batch = call.size["..."]
-    tiling = _pointwise_tiling(1, batch)
-    call.launch(_split_bool_forward, tiling, (x, a, b))
-    return a, b
-
-
-def _forward_int(call, save, x):
-    a = call.empty("a")
-    b = call.empty("b")
-    call = call.laid_out({"x": x})
-    batch = call.size["..."]
-    tiling = _pointwise_tiling(1, batch)
-    call.launch(_split_int_forward, tiling, (x, a, b))
-    return a, b
 
 
 def _forward(call, save, x):
@@ -336,7 +302,7 @@ def _vjp(call, wanted, grad_a, grad_b):
     batch = call.size["..."]
     ragged = call.is_ragged(batch, 2, grad_x)
     tiling = _pointwise_tiling(batch, 2, ragged=ragged, tall=call.is_crossed)
-    call.launch(_split_vjp, tiling, (grad_a, grad_b, grad_x), RAGGED=ragged)
+    call.launch(_split_vjp, tiling, (grad_a, grad_b, grad_x))
     return (grad_x,)
 
 
@@ -351,6 +317,26 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(1, batch, items=16 if precise else 32)
     call.launch(_split_jvp, tiling, (tangent_x, tangent_a, tangent_b))
     return tangent_a, tangent_b
+
+
+def _forward_bool(call, save, x):
+    a = call.empty("a")
+    b = call.empty("b")
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    tiling = _pointwise_tiling(1, batch)
+    call.launch(_split_bool_forward, tiling, (x, a, b))
+    return a, b
+
+
+def _forward_int(call, save, x):
+    a = call.empty("a")
+    b = call.empty("b")
+    call = call.laid_out({"x": x})
+    batch = call.size["..."]
+    tiling = _pointwise_tiling(1, batch)
+    call.launch(_split_bool_forward, tiling, (x, a, b))
+    return a, b
 
 
 def _forward_complex(call, save, x):
@@ -424,9 +410,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "a", "b")),
             ("int",): _Overload(_forward_int, constant=("x", "a", "b")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         independent=("...",),

@@ -21,7 +21,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -29,9 +30,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -64,13 +65,9 @@ def _sqrt_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -96,13 +93,9 @@ def _sqrt_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -128,9 +121,9 @@ def _sqrt_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -150,11 +143,11 @@ def _sqrt_complex_forward(
     size_test = _isinf(size_term) | _isinf(size_term_2)
     size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
     size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
-    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
-    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
-    y_real = tl.where(is_right, larger_2, smaller)
-    across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
+    larger_for_smaller = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_for_smaller)
+    smaller = tl.where(larger_for_smaller == 0.0, 0.0, smaller_choice)
+    y_real = tl.where(is_right, larger_for_smaller, smaller)
+    across = _copysign(tl.where(is_right, smaller, larger_for_smaller), x_imag)
     _store_pair(y_ptr, row * cols + col, (y_real, across), inside)
 
 
@@ -173,9 +166,9 @@ def _sqrt_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -197,23 +190,23 @@ def _sqrt_complex_vjp(
     size_test = _isinf(size_term) | _isinf(size_term_2)
     size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
     size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
-    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
-    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
-    y_real = tl.where(is_right, larger_2, smaller)
+    larger_for_smaller = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_for_smaller)
+    smaller = tl.where(larger_for_smaller == 0.0, 0.0, smaller_choice)
+    y_real = tl.where(is_right, larger_for_smaller, smaller)
     is_wide_term = y_real * 2.0
-    across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
+    across = _copysign(tl.where(is_right, smaller, larger_for_smaller), x_imag)
     is_wide_negative = -(across * 2.0)
     is_wide = tl.abs(is_wide_term) >= tl.abs(is_wide_negative)
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    larger_3 = tl.where(is_wide, is_wide_term, is_wide_negative)
-    smaller_2 = tl.where(is_wide, is_wide_negative, is_wide_term)
-    ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    along_term = grad_y_imag * ratio_2
-    along_term_2 = grad_y_real * ratio_2
+    larger_for_ratio = tl.where(is_wide, is_wide_term, is_wide_negative)
+    smaller_for_ratio = tl.where(is_wide, is_wide_negative, is_wide_term)
+    ratio_for_along = tl.where(larger_for_ratio == 0.0, 0.0, smaller_for_ratio / larger_for_ratio)
+    along_term = grad_y_imag * ratio_for_along
+    along_term_2 = grad_y_real * ratio_for_along
     along = tl.where(is_wide, grad_y_real + along_term, along_term_2 + grad_y_imag)
-    norm = larger_3 + smaller_2 * ratio_2
+    norm = larger_for_ratio + smaller_for_ratio * ratio_for_along
     grad_x_real = along / norm
     across_2 = tl.where(is_wide, grad_y_imag - along_term_2, along_term - grad_y_real)
     grad_x_imag = across_2 / norm
@@ -259,13 +252,9 @@ def _sqrt_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -294,9 +283,9 @@ def _sqrt_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -318,23 +307,23 @@ def _sqrt_complex_jvp(
     size_test = _isinf(size_term) | _isinf(size_term_2)
     size_choice = tl.where(size_test, float("inf"), larger * _sqrt(1.0 + ratio * ratio))
     size = 2.0 * _sqrt(tl.abs(0.125 * x_real) + size_choice)
-    larger_2 = tl.where(x_imag_isinf, float("inf"), size)
-    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_2)
-    smaller = tl.where(larger_2 == 0.0, 0.0, smaller_choice)
-    y_real = tl.where(is_right, larger_2, smaller)
+    larger_for_smaller = tl.where(x_imag_isinf, float("inf"), size)
+    smaller_choice = tl.where(x_imag_isinf, float("inf"), 0.5 * tl.abs(x_imag) / larger_for_smaller)
+    smaller = tl.where(larger_for_smaller == 0.0, 0.0, smaller_choice)
+    y_real = tl.where(is_right, larger_for_smaller, smaller)
     is_wide_term = y_real * 2.0
-    across = _copysign(tl.where(is_right, smaller, larger_2), x_imag)
+    across = _copysign(tl.where(is_right, smaller, larger_for_smaller), x_imag)
     is_wide_term_2 = across * 2.0
     is_wide = tl.abs(is_wide_term) >= tl.abs(is_wide_term_2)
     tangent_x_real = tangent_x[0].to(COMPUTE)
     tangent_x_imag = tangent_x[1].to(COMPUTE)
-    larger_3 = tl.where(is_wide, is_wide_term, is_wide_term_2)
-    smaller_2 = tl.where(is_wide, is_wide_term_2, is_wide_term)
-    ratio_2 = tl.where(larger_3 == 0.0, 0.0, smaller_2 / larger_3)
-    along_term = tangent_x_imag * ratio_2
-    along_term_2 = tangent_x_real * ratio_2
+    larger_for_ratio = tl.where(is_wide, is_wide_term, is_wide_term_2)
+    smaller_for_ratio = tl.where(is_wide, is_wide_term_2, is_wide_term)
+    ratio_for_along = tl.where(larger_for_ratio == 0.0, 0.0, smaller_for_ratio / larger_for_ratio)
+    along_term = tangent_x_imag * ratio_for_along
+    along_term_2 = tangent_x_real * ratio_for_along
     along = tl.where(is_wide, tangent_x_real + along_term, along_term_2 + tangent_x_imag)
-    norm = larger_3 + smaller_2 * ratio_2
+    norm = larger_for_ratio + smaller_for_ratio * ratio_for_along
     tangent_y_real = along / norm
     across_2 = tl.where(is_wide, tangent_x_imag - along_term_2, along_term - tangent_x_real)
     tangent_y_imag = across_2 / norm
@@ -357,7 +346,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_sqrt_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_sqrt_forward, tiling, (x, y))
     return (y,)
 
 
@@ -375,7 +364,7 @@ def _vjp(call, wanted, x, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_sqrt_vjp, tiling, (x, grad_y, grad_x), RAGGED=ragged)
+    call.launch(_sqrt_vjp, tiling, (x, grad_y, grad_x))
     return (grad_x,)
 
 
@@ -391,7 +380,7 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_sqrt_jvp, tiling, (x, tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_sqrt_jvp, tiling, (x, tangent_x, tangent_y))
     return (tangent_y,)
 
 

@@ -20,7 +20,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -28,9 +29,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -50,72 +51,6 @@ def subtract_jvp(inputs, tangents):
 
 
 @triton.jit
-def _subtract_bool_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = a ^ b
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
-def _subtract_int_forward(
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    a_row = _offset(row, outer_axes, a_strides[0])
-    inside = row_inside & col_inside
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = a - b
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
 def _subtract_forward(
     a_ptr,
     b_ptr,
@@ -131,13 +66,9 @@ def _subtract_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -164,13 +95,9 @@ def _subtract_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -182,6 +109,64 @@ def _subtract_vjp(
     if grad_b_ptr is not None:
         grad_b = -grad_a
         _store(grad_b_ptr, offset, grad_b, inside, span)
+
+
+@triton.jit
+def _subtract_bool_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    a_row = _offset(row, outer_axes, a_strides[0])
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
+
+    y = a ^ b
+    _store(y_ptr, row * cols + col, y, inside, span)
+
+
+@triton.jit
+def _subtract_int_forward(
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    a_row = _offset(row, outer_axes, a_strides[0])
+    inside = row_inside & col_inside
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
+
+    y = a - b
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -199,9 +184,9 @@ def _subtract_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     a_row = _offset(row, outer_axes, a_strides[0])
     inside = row_inside & col_inside
@@ -232,9 +217,9 @@ def _subtract_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -267,30 +252,24 @@ def _subtract_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
     inside = row_inside & col_inside
     if tangent_a_ptr is not None:
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
+    tangent_a = 0.0
     if tangent_a_ptr is not None:
         tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_a = 0.0
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
+    tangent_b = 0.0
     if tangent_b_ptr is not None:
         tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_b = 0.0
 
     tangent_y = tl.cast(tangent_a, COMPUTE) - tangent_b
     _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
@@ -311,9 +290,9 @@ def _subtract_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
@@ -347,28 +326,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_bool(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_subtract_bool_forward, tiling, (a, b, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_subtract_int_forward, tiling, (a, b, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, a, b):
     y = call.empty("y")
     call = call.laid_out({"a": a, "b": b}, peel=True)
@@ -379,7 +336,7 @@ def _forward(call, save, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_subtract_forward, tiling, (a, b, y), RAGGED=ragged)
+    call.launch(_subtract_forward, tiling, (a, b, y))
     return (y,)
 
 
@@ -398,7 +355,7 @@ def _vjp(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_subtract_vjp, tiling, (grad_y, grad_a, grad_b), RAGGED=ragged)
+    call.launch(_subtract_vjp, tiling, (grad_y, grad_a, grad_b))
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
 
@@ -414,8 +371,30 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_subtract_jvp, tiling, (tangent_a, tangent_b, tangent_y), RAGGED=ragged)
+    call.launch(_subtract_jvp, tiling, (tangent_a, tangent_b, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_subtract_bool_forward, tiling, (a, b, y))
+    return (y,)
+
+
+def _forward_int(call, save, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_subtract_int_forward, tiling, (a, b, y))
+    return (y,)
 
 
 def _forward_complex(call, save, a, b):
@@ -493,9 +472,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("a", "b", "y")),
             ("int",): _Overload(_forward_int, constant=("a", "b", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         independent=("...",),

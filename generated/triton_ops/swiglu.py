@@ -22,14 +22,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -65,13 +66,9 @@ def _swiglu_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     gate_row = _offset(row, outer_axes, gate_strides[0])
     inside = row_inside & col_inside
@@ -103,13 +100,9 @@ def _swiglu_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -189,13 +182,9 @@ def _swiglu_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     gate_row = _offset(row, outer_axes, gate_strides[0])
     inside = row_inside & col_inside
@@ -211,11 +200,11 @@ def _swiglu_jvp(
         tangent_up_offset = tangent_up_row + col * tangent_up_strides[1]
         tangent_up = _load(tangent_up_ptr, tangent_up_offset, inside, span).to(COMPUTE)
 
+    tangent_y = 0.0
     if tangent_gate_ptr is not None:
-        tangent_y_term = tangent_gate * _silu_slope(gate, PRECISE) * up
-    tangent_y_choice = _silu(gate, PRECISE) * tangent_up if tangent_up_ptr is not None else 0.0
-    tangent_y_term_masked = tangent_y_term if tangent_gate_ptr is not None else 0.0
-    tangent_y = tl.cast(tangent_y_term_masked, COMPUTE) + tangent_y_choice
+        tangent_y = tangent_gate * _silu_slope(gate, PRECISE) * up
+    if tangent_up_ptr is not None:
+        tangent_y += _silu(gate, PRECISE) * tangent_up
     _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
 
 
@@ -235,7 +224,7 @@ def _forward(call, save, gate, up):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_swiglu_forward, tiling, (gate, up, y), RAGGED=ragged, PRECISE=precise)
+    call.launch(_swiglu_forward, tiling, (gate, up, y), PRECISE=precise)
     return (y,)
 
 
@@ -254,9 +243,7 @@ def _vjp(call, wanted, gate, up, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _swiglu_vjp, tiling, (gate, up, grad_y, grad_gate, grad_up), RAGGED=ragged, PRECISE=precise
-    )
+    call.launch(_swiglu_vjp, tiling, (gate, up, grad_y, grad_gate, grad_up), PRECISE=precise)
     return call.unstretch("gate", grad_gate), call.unstretch("up", grad_up)
 
 
@@ -275,11 +262,7 @@ def _jvp(call, gate, up, tangent_gate, tangent_up):
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
     call.launch(
-        _swiglu_jvp,
-        tiling,
-        (gate, up, tangent_gate, tangent_up, tangent_y),
-        RAGGED=ragged,
-        PRECISE=precise,
+        _swiglu_jvp, tiling, (gate, up, tangent_gate, tangent_up, tangent_y), PRECISE=precise
     )
     return (tangent_y,)
 

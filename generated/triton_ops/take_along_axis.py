@@ -27,7 +27,8 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _number,
@@ -36,9 +37,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -55,94 +56,6 @@ def take_along_axis_vjp(inputs, cotangents, *, axis=-1, wrt=None):
 def take_along_axis_jvp(inputs, tangents, *, axis=-1):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents, axis)
-
-
-@triton.jit
-def _take_along_axis_bool_forward(
-    x_ptr,
-    idx_ptr,
-    y_ptr,
-    x_strides,
-    idx_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
-    span = (first_col, M) if RAGGED else None
-    idx_row = _offset(row, batch_axes, idx_strides[0])
-    inside = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
-    is_natural = idx >= tl.full((), 0, I_2)
-    is_huge = has_top_bit & is_natural
-    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
-    x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
-    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
-    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
-
-
-@triton.jit
-def _take_along_axis_int_forward(
-    x_ptr,
-    idx_ptr,
-    y_ptr,
-    x_strides,
-    idx_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    M,
-    N,
-    I_2: tl.constexpr,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
-    span = (first_col, M) if RAGGED else None
-    idx_row = _offset(row, batch_axes, idx_strides[0])
-    inside = row_inside & col_inside
-    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
-    is_natural = idx >= tl.full((), 0, I_2)
-    is_huge = has_top_bit & is_natural
-    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
-    x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
-    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
-    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
-    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
-
-    y_row = _offset(row, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -164,23 +77,19 @@ def _take_along_axis_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    x_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
     x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
     x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
@@ -203,19 +112,55 @@ def _take_along_axis_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     inside = row_inside & col_inside
     grad_x = _load(grad_x_2_ptr, row * N + col, inside, span)
 
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, inside, span)
+
+
+@triton.jit
+def _take_along_axis_bool_forward(
+    x_ptr,
+    idx_ptr,
+    y_ptr,
+    x_strides,
+    idx_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    M,
+    N,
+    I_2: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
+    idx_row = _offset(row, batch_axes, idx_strides[0])
+    inside = row_inside & col_inside
+    idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
+    is_natural = idx >= tl.full((), 0, I_2)
+    is_huge = has_top_bit & is_natural
+    x_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
+    x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
+    x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
+    x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
+    y = tl.load(x_ptr + x_row + x_minimum * x_strides[1], x_mask)
+
+    y_row = _offset(row, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + col * y_strides[1], y, inside, span)
 
 
 @triton.jit
@@ -237,23 +182,19 @@ def _take_along_axis_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     x_row = _offset(row, batch_axes, x_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    x_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     x_maximum = tl.maximum(tl.where(x_choice < 0, x_choice + N, x_choice), 0)
     x_minimum = tl.minimum(x_maximum, tl.cast(N, tl.int64) - 1)
     x_mask = (x_minimum >= 0) & (x_minimum < N) & row_inside & col_inside
@@ -279,13 +220,9 @@ def _take_along_axis_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     offset = row * N + col
     inside = row_inside & col_inside
@@ -315,25 +252,21 @@ def _take_along_axis_vjp_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], inside, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_x_2_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_2_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_x_2_choice_2 = tl.where(grad_x_2_choice < 0, grad_x_2_choice + N, grad_x_2_choice)
     grad_x_2_minimum = tl.minimum(tl.maximum(grad_x_2_choice_2, 0), tl.cast(N, tl.int64) - 1)
     grad_x_2_mask = inside & (grad_x_2_minimum >= 0) & (grad_x_2_minimum < N)
@@ -359,23 +292,19 @@ def _take_along_axis_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_x_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_x_choice_2 = tl.where(tangent_x_choice < 0, tangent_x_choice + N, tangent_x_choice)
     tangent_x_minimum = tl.minimum(tl.maximum(tangent_x_choice_2, 0), tl.cast(N, tl.int64) - 1)
     tangent_x_mask = (tangent_x_minimum >= 0) & (tangent_x_minimum < N) & row_inside & col_inside
@@ -404,13 +333,9 @@ def _take_along_axis_complex_grad_x_real_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -418,12 +343,12 @@ def _take_along_axis_complex_grad_x_real_scatter(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_real = grad_y[0].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_x_real_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_real_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_x_real_choice_below_zero = grad_x_real_choice < 0
     offset = grad_x_real_choice + N
     grad_x_real_choice_2 = tl.where(grad_x_real_choice_below_zero, offset, grad_x_real_choice)
@@ -454,13 +379,9 @@ def _take_along_axis_complex_grad_x_imag_scatter(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -468,12 +389,12 @@ def _take_along_axis_complex_grad_x_imag_scatter(
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     grad_y_imag = grad_y[1].to(COMPUTE)
-    idx_2 = idx.to(tl.int64)
+    idx_for_has_top_bit = idx.to(tl.int64)
 
-    has_top_bit = idx_2 < 0
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    grad_x_imag_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    grad_x_imag_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     grad_x_imag_choice_below_zero = grad_x_imag_choice < 0
     offset = grad_x_imag_choice + N
     grad_x_imag_choice_2 = tl.where(grad_x_imag_choice_below_zero, offset, grad_x_imag_choice)
@@ -505,23 +426,19 @@ def _take_along_axis_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, M, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, M, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, M, COLS, RAGGED)
     span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     inside = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    idx_2 = idx.to(tl.int64)
-    has_top_bit = idx_2 < 0
+    idx_for_has_top_bit = idx.to(tl.int64)
+    has_top_bit = idx_for_has_top_bit < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
-    tangent_x_choice = tl.where(is_huge, 9223372036854775807, idx_2)
+    tangent_x_choice = tl.where(is_huge, 9223372036854775807, idx_for_has_top_bit)
     tangent_x_choice_2 = tl.where(tangent_x_choice < 0, tangent_x_choice + N, tangent_x_choice)
     tangent_x_minimum = tl.minimum(tl.maximum(tangent_x_choice_2, 0), tl.cast(N, tl.int64) - 1)
     tangent_x_mask = (tangent_x_minimum >= 0) & (tangent_x_minimum < N) & row_inside & col_inside
@@ -551,32 +468,6 @@ def _prepare(op, inputs, axis):
     return call
 
 
-def _forward_bool(call, save, x, idx):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    ragged = call.is_ragged(batch, M, idx, y)
-    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _take_along_axis_bool_forward, tiling, (x, idx, y), I_2=call.tl_dtype["I"], RAGGED=ragged
-    )
-    return (y,)
-
-
-def _forward_int(call, save, x, idx):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "idx": idx, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    ragged = call.is_ragged(batch, M, idx, y)
-    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
-    call.launch(
-        _take_along_axis_int_forward, tiling, (x, idx, y), I_2=call.tl_dtype["I"], RAGGED=ragged
-    )
-    return (y,)
-
-
 def _forward(call, save, x, idx):
     y = call.empty("y")
     call = call.laid_out({"x": x, "idx": idx, "y": y})
@@ -587,9 +478,7 @@ def _forward(call, save, x, idx):
     tiling = _pointwise_tiling(
         batch, M, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _take_along_axis_forward, tiling, (x, idx, y), I_2=call.tl_dtype["I"], RAGGED=ragged
-    )
+    call.launch(_take_along_axis_forward, tiling, (x, idx, y), I_2=call.tl_dtype["I"])
     return (y,)
 
 
@@ -608,17 +497,13 @@ def _vjp(call, wanted, idx, grad_y):
     ragged = call.is_ragged(batch, M, grad_y, idx)
     tiling = _pointwise_tiling(batch, M, ragged=ragged)
     call.launch(
-        _take_along_axis_vjp_scatter,
-        tiling,
-        (idx, grad_y, grad_x_2),
-        I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
+        _take_along_axis_vjp_scatter, tiling, (idx, grad_y, grad_x_2), I_2=call.tl_dtype["I"]
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_take_along_axis_vjp, tiling, (grad_x_2, grad_x), RAGGED=ragged)
+    call.launch(_take_along_axis_vjp, tiling, (grad_x_2, grad_x))
     return grad_x, None
 
 
@@ -634,14 +519,30 @@ def _jvp(call, x, idx, tangent_x, tangent_idx):
     tiling = _pointwise_tiling(
         batch, M, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(
-        _take_along_axis_jvp,
-        tiling,
-        (idx, tangent_x, tangent_y),
-        I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
-    )
+    call.launch(_take_along_axis_jvp, tiling, (idx, tangent_x, tangent_y), I_2=call.tl_dtype["I"])
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x, idx):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    ragged = call.is_ragged(batch, M, idx, y)
+    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
+    call.launch(_take_along_axis_bool_forward, tiling, (x, idx, y), I_2=call.tl_dtype["I"])
+    return (y,)
+
+
+def _forward_int(call, save, x, idx):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "idx": idx, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    ragged = call.is_ragged(batch, M, idx, y)
+    tiling = _pointwise_tiling(batch, M, ragged=ragged, tall=call.is_crossed)
+    call.launch(_take_along_axis_bool_forward, tiling, (x, idx, y), I_2=call.tl_dtype["I"])
+    return (y,)
 
 
 def _forward_complex(call, save, x, idx):
@@ -656,7 +557,6 @@ def _forward_complex(call, save, x, idx):
         tiling,
         (call.do(_parts, x), idx, call.do(_parts, y)),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     return (y,)
 
@@ -681,7 +581,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         tiling,
         (idx, call.do(_parts, grad_y), grad_x_real),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, M, idx)
     tiling = _pointwise_tiling(batch, M, items=4, ragged=ragged)
@@ -690,17 +589,13 @@ def _vjp_complex(call, wanted, idx, grad_y):
         tiling,
         (idx, call.do(_parts, grad_y), grad_x_imag),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     ragged = call.is_ragged(batch, N, grad_x_real, grad_x_imag)
     tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
     call.launch(
-        _take_along_axis_complex_vjp,
-        tiling,
-        (grad_x_real, grad_x_imag, call.do(_parts, grad_x)),
-        RAGGED=ragged,
+        _take_along_axis_complex_vjp, tiling, (grad_x_real, grad_x_imag, call.do(_parts, grad_x))
     )
     return grad_x, None
 
@@ -719,7 +614,6 @@ def _jvp_complex(call, x, idx, tangent_x, tangent_idx):
         tiling,
         (idx, call.do(_parts, tangent_x), call.do(_parts, tangent_y)),
         I_2=call.tl_dtype["I"],
-        RAGGED=ragged,
     )
     return (tangent_y,)
 
@@ -760,9 +654,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float", "int"): _Overload(_forward, _vjp, _jvp, saved=("idx",), constant=("idx",)),
             ("bool", "int"): _Overload(_forward_bool, constant=("x", "idx", "y")),
             ("int", "int"): _Overload(_forward_int, constant=("x", "idx", "y")),
-            ("float", "int"): _Overload(_forward, _vjp, _jvp, saved=("idx",), constant=("idx",)),
             ("complex", "int"): _Overload(
                 _forward_complex, _vjp_complex, _jvp_complex, saved=("idx",), constant=("idx",)
             ),

@@ -19,7 +19,8 @@ from triton.language.extra import libdevice
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -27,9 +28,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -62,13 +63,9 @@ def _tanh_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -95,13 +92,9 @@ def _tanh_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -128,9 +121,9 @@ def _tanh_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -166,9 +159,9 @@ def _tanh_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     inside = row_inside & col_inside
@@ -187,11 +180,11 @@ def _tanh_complex_vjp(
     is_wide_sum = 1.0 + half * tl.cos(is_wide_term) * half
     across = tl.where(is_wide_term == 0.0, is_wide_term, half * tl.sin(is_wide_term) * half)
     is_wide = tl.abs(is_wide_sum) >= tl.abs(across)
-    half_2 = _exp(0.5 * falling_real, PRECISE)
-    along_term = half_2 * tl.cos(falling_imag) * half_2 * 2.0
-    across_term = half_2 * tl.sin(falling_imag) * half_2
-    across_2 = tl.where(falling_imag == 0.0, falling_imag, across_term)
-    along_term_2 = across_2 * 2.0
+    half_for_along = _exp(0.5 * falling_real, PRECISE)
+    along_term = half_for_along * tl.cos(falling_imag) * half_for_along * 2.0
+    across_term = half_for_along * tl.sin(falling_imag) * half_for_along
+    across_for_along = tl.where(falling_imag == 0.0, falling_imag, across_term)
+    along_term_2 = across_for_along * 2.0
     larger = tl.where(is_wide, is_wide_sum, across)
     smaller = tl.where(is_wide, across, is_wide_sum)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
@@ -200,8 +193,8 @@ def _tanh_complex_vjp(
     along = tl.where(is_wide, along_term + along_term_3, along_term_4 + along_term_2)
     norm = larger + smaller * ratio
     grad_x_real_ratio = along / norm
-    across_3 = tl.where(is_wide, along_term_2 - along_term_4, along_term_3 - along_term)
-    grad_x_real_ratio_2 = across_3 / norm
+    across_2 = tl.where(is_wide, along_term_2 - along_term_4, along_term_3 - along_term)
+    grad_x_real_ratio_2 = across_2 / norm
     grad_x_real_difference = grad_x_real_ratio - grad_x_real_ratio_2
     grad_x_real_term = grad_x_real_difference * (grad_x_real_ratio + grad_x_real_ratio_2)
     grad_y_imag = grad_y[1].to(COMPUTE)
@@ -315,13 +308,9 @@ def _tanh_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -351,9 +340,9 @@ def _tanh_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     inside = row_inside & col_inside
@@ -372,11 +361,11 @@ def _tanh_complex_jvp(
     is_wide_sum = 1.0 + half * tl.cos(is_wide_term) * half
     across = tl.where(is_wide_term == 0.0, is_wide_term, half * tl.sin(is_wide_term) * half)
     is_wide = tl.abs(is_wide_sum) >= tl.abs(across)
-    half_2 = _exp(0.5 * falling_real, PRECISE)
-    along_term = half_2 * tl.cos(falling_imag) * half_2 * 2.0
-    across_term = half_2 * tl.sin(falling_imag) * half_2
-    across_2 = tl.where(falling_imag == 0.0, falling_imag, across_term)
-    along_term_2 = across_2 * 2.0
+    half_for_along = _exp(0.5 * falling_real, PRECISE)
+    along_term = half_for_along * tl.cos(falling_imag) * half_for_along * 2.0
+    across_term = half_for_along * tl.sin(falling_imag) * half_for_along
+    across_for_along = tl.where(falling_imag == 0.0, falling_imag, across_term)
+    along_term_2 = across_for_along * 2.0
     larger = tl.where(is_wide, is_wide_sum, across)
     smaller = tl.where(is_wide, across, is_wide_sum)
     ratio = tl.where(larger == 0.0, 0.0, smaller / larger)
@@ -385,8 +374,8 @@ def _tanh_complex_jvp(
     along = tl.where(is_wide, along_term + along_term_3, along_term_4 + along_term_2)
     norm = larger + smaller * ratio
     tangent_y_real_ratio = along / norm
-    across_3 = tl.where(is_wide, along_term_2 - along_term_4, along_term_3 - along_term)
-    tangent_y_real_ratio_2 = across_3 / norm
+    across_2 = tl.where(is_wide, along_term_2 - along_term_4, along_term_3 - along_term)
+    tangent_y_real_ratio_2 = across_2 / norm
     tangent_y_real_difference = tangent_y_real_ratio - tangent_y_real_ratio_2
     tangent_y_real_sum = tangent_y_real_ratio + tangent_y_real_ratio_2
     tangent_y_real_term = tangent_y_real_difference * tangent_y_real_sum
@@ -413,7 +402,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_tanh_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_tanh_forward, tiling, (x, y))
     return (y,)
 
 
@@ -431,7 +420,7 @@ def _vjp(call, wanted, x, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_tanh_vjp, tiling, (x, grad_y, grad_x), RAGGED=ragged, PRECISE=precise)
+    call.launch(_tanh_vjp, tiling, (x, grad_y, grad_x), PRECISE=precise)
     return (grad_x,)
 
 
@@ -447,7 +436,7 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_tanh_jvp, tiling, (x, tangent_x, tangent_y), RAGGED=ragged, PRECISE=precise)
+    call.launch(_tanh_jvp, tiling, (x, tangent_x, tangent_y), PRECISE=precise)
     return (tangent_y,)
 
 

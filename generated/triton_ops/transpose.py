@@ -25,6 +25,7 @@ from ._runtime import (
     _arrange,
     _Call,
     _count,
+    _find_corner,
     _integers,
     _load_pair,
     _offset,
@@ -52,36 +53,6 @@ def transpose_jvp(inputs, tangents, *, perm):
 
 
 @triton.jit
-def _transpose_bool_forward(
-    x_ptr, y_ptr, x_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    x_offset = _offset(col, A_axes, x_strides[0])
-    y = tl.load(x_ptr + x_offset, col_inside)
-
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
-def _transpose_int_forward(
-    x_ptr, y_ptr, x_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
-    row_inside, col_inside = row < rows, col < A
-    x_offset = _offset(col, A_axes, x_strides[0])
-    y = tl.load(x_ptr + x_offset, col_inside)
-
-    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
-
-
-@triton.jit
 def _transpose_forward(
     x_ptr,
     y_ptr,
@@ -94,9 +65,9 @@ def _transpose_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     x_offset = _offset(col, A_axes, x_strides[0])
     y = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
@@ -118,9 +89,9 @@ def _transpose_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
@@ -128,6 +99,21 @@ def _transpose_vjp(
     grad_x_offset = _offset(col, A_axes, grad_x_strides[0])
     inside = row_inside & col_inside
     tl.store(tl.broadcast_to(grad_x_ptr + grad_x_offset, (ROWS, COLS)), grad_x, inside)
+
+
+@triton.jit
+def _transpose_bool_forward(
+    x_ptr, y_ptr, x_strides, A_axes, rows, A, ROWS: tl.constexpr, COLS: tl.constexpr
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
+    row_inside, col_inside = row < rows, col < A
+    x_offset = _offset(col, A_axes, x_strides[0])
+    y = tl.load(x_ptr + x_offset, col_inside)
+
+    tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
 
 @triton.jit
@@ -143,9 +129,9 @@ def _transpose_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     x_offset = _offset(col, A_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
@@ -169,9 +155,9 @@ def _transpose_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     grad_y_offset = _offset(col, A_axes, grad_y_strides[0])
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_inside)
@@ -195,9 +181,9 @@ def _transpose_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
     tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
@@ -218,9 +204,9 @@ def _transpose_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, A, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
     tangent_x_offset = _offset(col, A_axes, tangent_x_strides[0])
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
@@ -239,24 +225,6 @@ def _prepare(op, inputs, perm):
     _arrange(call, "y", {"A": "R"}, {})
     call.views = (("y", "x", {}),)
     return call
-
-
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(_transpose_bool_forward, tiling, (x, y))
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x})
-    A = call.size["A"]
-    tiling = _pointwise_tiling(1, A)
-    call.launch(_transpose_int_forward, tiling, (x, y))
-    return (y,)
 
 
 def _forward(call, save, x):
@@ -293,6 +261,24 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
     call.launch(_transpose_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(_transpose_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x})
+    A = call.size["A"]
+    tiling = _pointwise_tiling(1, A)
+    call.launch(_transpose_bool_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -356,9 +342,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"perm": "ints"},

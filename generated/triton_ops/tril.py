@@ -25,8 +25,9 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _Call,
+    _columns,
     _count,
-    _first_column,
+    _find_corner,
     _integers,
     _load,
     _load_pair,
@@ -37,9 +38,9 @@ from ._runtime import (
     _parts,
     _pick,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -59,77 +60,6 @@ def tril_jvp(inputs, tangents, *, k=0, axes=(-2, -1)):
 
 
 @triton.jit(do_not_specialize=["k"])
-def _tril_bool_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    k: tl.int64,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], inside, span)
-
-    y = tl.where(col - m <= k, tl.where(x, 1, 0), 0)
-    y_row = _offset(batch, batch_axes, y_strides[0])
-    y_offset = y_row + m * y_strides[1] + col * y_strides[2]
-    _store(y_ptr, y_offset, tl.cast(y, tl.int64) != 0, inside, span)
-
-
-@triton.jit(do_not_specialize=["k"])
-def _tril_int_forward(
-    x_ptr,
-    y_ptr,
-    x_strides,
-    y_strides,
-    batch_axes,
-    rows,
-    N,
-    M,
-    k: tl.int64,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
-    span = (first_col, N) if RAGGED else None
-    batch = row // M
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    m = row % M
-    inside = row_inside & col_inside
-    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], inside, span)
-
-    y = tl.where(col - m <= k, x, 0)
-    y_row = _offset(batch, batch_axes, y_strides[0])
-    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, inside, span)
-
-
-@triton.jit(do_not_specialize=["k"])
 def _tril_forward(
     x_ptr,
     y_ptr,
@@ -146,13 +76,9 @@ def _tril_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
@@ -183,13 +109,9 @@ def _tril_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -202,6 +124,69 @@ def _tril_vjp(
     grad_x_row = _offset(batch, batch_axes, grad_x_strides[0])
     grad_x_offset = grad_x_row + m * grad_x_strides[1] + col * grad_x_strides[2]
     _store(grad_x_ptr, grad_x_offset, grad_x, inside, span)
+
+
+@triton.jit(do_not_specialize=["k"])
+def _tril_bool_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    k: tl.int64,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], inside, span)
+
+    y = tl.where(col - m <= k, tl.where(x, 1, 0), 0)
+    y_row = _offset(batch, batch_axes, y_strides[0])
+    y_offset = y_row + m * y_strides[1] + col * y_strides[2]
+    _store(y_ptr, y_offset, tl.cast(y, tl.int64) != 0, inside, span)
+
+
+@triton.jit(do_not_specialize=["k"])
+def _tril_int_forward(
+    x_ptr,
+    y_ptr,
+    x_strides,
+    y_strides,
+    batch_axes,
+    rows,
+    N,
+    M,
+    k: tl.int64,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    batch = row // M
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    m = row % M
+    inside = row_inside & col_inside
+    x = _load(x_ptr, x_row + m * x_strides[1] + col * x_strides[2], inside, span)
+
+    y = tl.where(col - m <= k, x, 0)
+    y_row = _offset(batch, batch_axes, y_strides[0])
+    _store(y_ptr, y_row + m * y_strides[1] + col * y_strides[2], y, inside, span)
 
 
 @triton.jit(do_not_specialize=["k"])
@@ -220,9 +205,9 @@ def _tril_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     batch = row // M
     x_row = _offset(batch, batch_axes, x_strides[0])
@@ -255,9 +240,9 @@ def _tril_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
@@ -293,13 +278,9 @@ def _tril_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, N, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
@@ -330,9 +311,9 @@ def _tril_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    first_row, first_col = _find_corner(rows, N, ROWS, COLS)
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < N
     batch = row // M
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
@@ -362,30 +343,6 @@ def _prepare(op, inputs, k, axes):
     return call
 
 
-def _forward_bool(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    ragged = call.is_ragged(batch * M, N, x, y)
-    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_tril_bool_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, x):
-    y = call.empty("y")
-    call = call.laid_out({"x": x, "y": y})
-    batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    ragged = call.is_ragged(batch * M, N, x, y)
-    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
-    call.launch(_tril_int_forward, tiling, (x, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, x):
     y = call.empty("y")
     call = call.laid_out({"x": x, "y": y})
@@ -397,7 +354,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_tril_forward, tiling, (x, y), RAGGED=ragged)
+    call.launch(_tril_forward, tiling, (x, y))
     return (y,)
 
 
@@ -416,7 +373,7 @@ def _vjp(call, wanted, grad_y):
     tiling = _pointwise_tiling(
         batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_tril_vjp, tiling, (grad_y, grad_x), RAGGED=ragged)
+    call.launch(_tril_vjp, tiling, (grad_y, grad_x))
     return (grad_x,)
 
 
@@ -433,8 +390,32 @@ def _jvp(call, x, tangent_x):
     tiling = _pointwise_tiling(
         batch * M, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_tril_jvp, tiling, (tangent_x, tangent_y), RAGGED=ragged)
+    call.launch(_tril_jvp, tiling, (tangent_x, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    ragged = call.is_ragged(batch * M, N, x, y)
+    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_tril_bool_forward, tiling, (x, y))
+    return (y,)
+
+
+def _forward_int(call, save, x):
+    y = call.empty("y")
+    call = call.laid_out({"x": x, "y": y})
+    batch = call.size["..."]
+    M = call.size["M"]
+    N = call.size["N"]
+    ragged = call.is_ragged(batch * M, N, x, y)
+    tiling = _pointwise_tiling(batch * M, N, ragged=ragged, tall=call.is_crossed)
+    call.launch(_tril_int_forward, tiling, (x, y))
+    return (y,)
 
 
 def _forward_complex(call, save, x):
@@ -502,9 +483,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp),
             ("bool",): _Overload(_forward_bool, constant=("x", "y")),
             ("int",): _Overload(_forward_int, constant=("x", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp),
             ("complex",): _Overload(_forward_complex, _vjp_complex, _jvp_complex),
         },
         params={"k": "int", "axes": "ints"},

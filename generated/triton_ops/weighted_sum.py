@@ -23,6 +23,7 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
+    _columns,
     _first_column,
     _load,
     _loop_tiling,
@@ -31,9 +32,9 @@ from ._runtime import (
     _Overload,
     _pieces_tiling,
     _row_tiling,
+    _rows,
     _store,
     _tall_tiling,
-    _within,
 )
 
 
@@ -52,35 +53,43 @@ def weighted_sum_jvp(inputs, tangents):
     return _OP.jvp(inputs, tangents)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _weighted_sum_forward(
     x_ptr,
     w_ptr,
     y_ptr,
+    y_pieces_ptr,
     x_strides,
     w_strides,
     batch_axes,
     rows,
     K,
+    pieces,
+    width,
     D,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     batch = row // D
     x_row = _offset(batch, batch_axes, x_strides[0])
     d = row % D
     w_row = _offset(batch, batch_axes, w_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         x_offset = x_row + d * x_strides[2] + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
@@ -89,7 +98,10 @@ def _weighted_sum_forward(
         first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_ptr + row, y, row_inside)
+    if SPLITS:
+        tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
+    else:
+        tl.store(y_ptr + row, y, row_inside)
 
 
 @triton.jit
@@ -136,65 +148,18 @@ def _weighted_sum_vjp(
         tl.store(grad_w_ptr + row, grad_w, row_inside)
 
 
-@triton.jit(do_not_specialize=["pieces"])
-def _weighted_sum_forward_pieces(
-    x_ptr,
-    w_ptr,
-    y_pieces_ptr,
-    x_strides,
-    w_strides,
-    batch_axes,
-    rows,
-    K,
-    pieces,
-    width,
-    D,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    batch = row // D
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    d = row % D
-    w_row = _offset(batch, batch_axes, w_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        x_offset = x_row + d * x_strides[2] + col * x_strides[1]
-        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        w = tl.load(w_ptr + w_row + col * w_strides[1], inside).to(COMPUTE)
-        lane_y += tl.where(col_inside, x * w, 0.0)
-        first_col += COLS
-
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
-
-
 @triton.jit
 def _weighted_sum_forward_join(
     y_pieces_ptr, y_ptr, rows, cols, COMPUTE: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         y_pieces = tl.load(y_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
         first_col += COLS
@@ -203,232 +168,94 @@ def _weighted_sum_forward_join(
     tl.store(y_ptr + row, y, row_inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pieces"])
 def _weighted_sum_vjp_wide(
     x_ptr,
     w_ptr,
     grad_y_ptr,
+    grad_w_pieces_ptr,
     grad_x_ptr,
     grad_w_ptr,
+    grad_w_piece_ptr,
     x_strides,
     w_strides,
     grad_y_strides,
     batch_axes,
     rows,
     D,
+    pieces,
+    width,
     K,
+    JOINS: tl.constexpr,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    With JOINS, each program joins all pieces' results, then writes its own piece.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
+    piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
+    if grad_w_ptr is not None:
+        row_offset = row * pieces
+    if JOINS and grad_w_ptr is not None:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col, col_inside = _columns(first_col, pieces, COLS)
+            inside = row_inside & col_inside
+            grad_w_pieces = tl.load(grad_w_pieces_ptr + row_offset + col, inside)
+            lane_grad_w += tl.where(col_inside, grad_w_pieces, 0.0)
+            first_col += COLS
+
+    start = piece * width if SPLITS or JOINS else 0
+    end = tl.minimum((piece + 1) * width, D) if SPLITS or JOINS else D
     batch = row // K
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     k = row % K
-    if grad_x_ptr is not None:
+    if not SPLITS and grad_x_ptr is not None:
         w_row = _offset(batch, batch_axes, w_strides[0])
         w = tl.load(w_ptr + w_row + k * w_strides[1], row_inside).to(COMPUTE)
-    if grad_w_ptr is not None:
+    if not JOINS and grad_w_ptr is not None:
         x_row = _offset(batch, batch_axes, x_strides[0])
-    first_col = _first_column(first_row, D, RAGGED)
-    while first_col < D:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, D, COLS, RAGGED)
-        span = (first_col, D) if RAGGED else None
+    first_col = start + _first_column(first_row, D, RAGGED)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS, RAGGED)
+        span = (first_col, end) if RAGGED else None
         inside = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        if grad_w_ptr is not None:
+        if not JOINS and grad_w_ptr is not None:
             x_offset = x_row + k * x_strides[1] + col * x_strides[2]
             x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
-        if grad_x_ptr is not None:
+        if not SPLITS and grad_x_ptr is not None:
             grad_x = grad_y * w
             _store(grad_x_ptr, row * D + col, grad_x, inside, span)
-        if grad_w_ptr is not None:
+        if not JOINS and grad_w_ptr is not None:
             lane_grad_w += tl.where(col_inside, grad_y * x, 0.0)
         first_col += COLS
 
     if grad_w_ptr is not None:
         grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
-        tl.store(grad_w_ptr + row, grad_w, row_inside)
+    if SPLITS and grad_w_ptr is not None:
+        tl.store(grad_w_piece_ptr + row_offset + piece, grad_w, row_inside)
+    if not SPLITS and grad_w_ptr is not None:
+        tl.store(grad_w_ptr + row, grad_w, row_inside & (piece == 0) if JOINS else row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _weighted_sum_vjp_pieces(
-    x_ptr,
-    grad_y_ptr,
-    grad_w_pieces_ptr,
-    x_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    D,
-    pieces,
-    width,
-    K,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, D)
-    batch = row // K
-    grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    k = row % K
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
-        inside = row_inside & col_inside
-        grad_y_offset = grad_y_row + col * grad_y_strides[1]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-        x_offset = x_row + k * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-        lane_grad_w += tl.where(col_inside, grad_y * x, 0.0)
-        first_col += COLS
-
-    grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
-    tl.store(grad_w_pieces_ptr + row * pieces + piece, grad_w, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _weighted_sum_vjp_join(
-    w_ptr,
-    grad_y_ptr,
-    grad_w_pieces_ptr,
-    grad_x_ptr,
-    grad_w_ptr,
-    w_strides,
-    grad_y_strides,
-    batch_axes,
-    rows,
-    D,
-    pieces,
-    width,
-    K,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Few long rows: each program joins all pieces' results, then writes its own piece."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    piece = tl.program_id(1).to(tl.int64)
-
-    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    if grad_w_ptr is not None:
-        first_col = tl.zeros((), tl.int64)
-        while first_col < pieces:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, pieces, COLS)
-            inside = row_inside & col_inside
-            grad_w_pieces = tl.load(grad_w_pieces_ptr + row * pieces + col, inside)
-            lane_grad_w += tl.where(col_inside, grad_w_pieces, 0.0)
-            first_col += COLS
-
-    if grad_x_ptr is not None:
-        piece_start = piece * width
-        piece_end = tl.minimum(piece_start + width, D)
-        batch = row // K
-        grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
-        w_row = _offset(batch, batch_axes, w_strides[0])
-        k = row % K
-        w = tl.load(w_ptr + w_row + k * w_strides[1], row_inside).to(COMPUTE)
-        first_col = piece_start
-        while first_col < piece_end:
-            col = first_col + tl.arange(0, COLS)[None, :]
-            col_inside = _within(first_col, piece_end, COLS)
-            inside = row_inside & col_inside
-            grad_y_offset = grad_y_row + col * grad_y_strides[1]
-            grad_y = tl.load(grad_y_ptr + grad_y_offset, inside).to(COMPUTE)
-            grad_x = grad_y * w
-            tl.store(grad_x_ptr + row * D + col, grad_x, inside)
-            first_col += COLS
-
-    if grad_w_ptr is not None:
-        grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
-        tl.store(grad_w_ptr + row, grad_w, row_inside & (piece == 0))
-
-
-@triton.jit
 def _weighted_sum_jvp(
     x_ptr,
     w_ptr,
     tangent_x_ptr,
     tangent_w_ptr,
     tangent_y_ptr,
-    x_strides,
-    w_strides,
-    tangent_x_strides,
-    tangent_w_strides,
-    batch_axes,
-    rows,
-    K,
-    D,
-    COMPUTE: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    batch = row // D
-    if tangent_x_ptr is not None:
-        tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
-    d = row % D
-    if tangent_x_ptr is not None:
-        w_row = _offset(batch, batch_axes, w_strides[0])
-    if tangent_w_ptr is not None:
-        x_row = _offset(batch, batch_axes, x_strides[0])
-        tangent_w_row = _offset(batch, batch_axes, tangent_w_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, K, COLS)
-        inside = row_inside & col_inside
-        if tangent_x_ptr is not None:
-            tangent_x_offset = tangent_x_row + d * tangent_x_strides[2] + col * tangent_x_strides[1]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, inside).to(COMPUTE)
-            w = tl.load(w_ptr + w_row + col * w_strides[1], inside).to(COMPUTE)
-        if tangent_w_ptr is not None:
-            x_offset = x_row + d * x_strides[2] + col * x_strides[1]
-            x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
-            tangent_w_offset = tangent_w_row + col * tangent_w_strides[1]
-            tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
-        tangent_y_choice = tangent_x * w if tangent_x_ptr is not None else 0.0
-        tangent_y_choice_2 = x * tangent_w if tangent_w_ptr is not None else 0.0
-        tangent_y_sum = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
-        lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
-        first_col += COLS
-
-    tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
-
-
-@triton.jit(do_not_specialize=["pieces"])
-def _weighted_sum_jvp_pieces(
-    x_ptr,
-    w_ptr,
-    tangent_x_ptr,
-    tangent_w_ptr,
     tangent_y_pieces_ptr,
     x_strides,
     w_strides,
@@ -440,19 +267,22 @@ def _weighted_sum_jvp_pieces(
     pieces,
     width,
     D,
+    SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
+    """Rows of any width, a tile at a time.
+
+    With SPLITS, each program reduces one piece of a row.
+    """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, K) if SPLITS else K
     batch = row // D
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
@@ -462,10 +292,9 @@ def _weighted_sum_jvp_pieces(
     if tangent_w_ptr is not None:
         x_row = _offset(batch, batch_axes, x_strides[0])
         tangent_w_row = _offset(batch, batch_axes, tangent_w_strides[0])
-    first_col = piece_start
-    while first_col < piece_end:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, piece_end, COLS)
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
         inside = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + d * tangent_x_strides[2] + col * tangent_x_strides[1]
@@ -476,14 +305,19 @@ def _weighted_sum_jvp_pieces(
             x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
             tangent_w_offset = tangent_w_row + col * tangent_w_strides[1]
             tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, inside).to(COMPUTE)
-        tangent_y_choice = tangent_x * w if tangent_x_ptr is not None else 0.0
-        tangent_y_choice_2 = x * tangent_w if tangent_w_ptr is not None else 0.0
-        tangent_y_sum = tl.cast(tangent_y_choice, COMPUTE) + tangent_y_choice_2
+        tangent_y_sum = 0.0
+        if tangent_x_ptr is not None:
+            tangent_y_sum = tangent_x * w
+        if tangent_w_ptr is not None:
+            tangent_y_sum += x * tangent_w
         lane_tangent_y += tl.where(col_inside, tangent_y_sum, 0.0)
         first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
-    tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    if SPLITS:
+        tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
+    else:
+        tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
 @triton.jit
@@ -498,14 +332,12 @@ def _weighted_sum_jvp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
+    row, row_inside = _rows(first_row, rows, ROWS)
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = tl.zeros((), tl.int64)
     while first_col < cols:
-        col = first_col + tl.arange(0, COLS)[None, :]
-        col_inside = _within(first_col, cols, COLS)
+        col, col_inside = _columns(first_col, cols, COLS)
         inside = row_inside & col_inside
         tangent_y_pieces = tl.load(tangent_y_pieces_ptr + row * cols + col, inside)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
@@ -529,15 +361,14 @@ def _forward(call, save, x, w):
     K = call.size["K"]
     width = (batch * D * K // 16777216 + 1) * 256
     pieces = (K + width - 1) // width
-    y_pieces = call.scratch(batch * D * pieces) if K >= 1024 and batch * D <= 16384 else None
-    if not (K >= 1024 and batch * D <= 16384):
+    is_split = K >= 1024 and batch * D <= 16384
+    y_pieces = call.scratch(batch * D * pieces) if is_split else None
+    if not is_split:
         tiling = _tall_tiling(batch * D, K)
-        call.launch(_weighted_sum_forward, tiling, (x, w, y))
-    if K >= 1024 and batch * D <= 16384:
+        call.launch(_weighted_sum_forward, tiling, (x, w, y, None))
+    if is_split:
         tiling = _pieces_tiling(batch * D, K, pieces, width, tall=True)
-        call.launch(
-            _weighted_sum_forward_pieces, tiling, (x, w, y_pieces), pieces=pieces, width=width
-        )
+        call.launch(_weighted_sum_forward, tiling, (x, w, None, y_pieces), SPLITS=True)
         tiling = _tall_tiling(batch * D, pieces)
         call.launch(_weighted_sum_forward_join, tiling, (y_pieces, y))
     return (y,)
@@ -556,32 +387,33 @@ def _vjp(call, wanted, x, w, grad_y):
     D = call.size["D"]
     width = (batch * K * D // 1048576 + 1) * 1024
     pieces = (D + width - 1) // width
-    grad_w_pieces = (
-        call.scratch(batch * K * pieces)
-        if D >= 65536 and batch * K <= 127 and grad_w is not None
-        else None
-    )
+    is_split = D >= 65536 and batch * K <= 127
+    grad_w_pieces = call.scratch(batch * K * pieces) if is_split and grad_w is not None else None
     precise = call.is_precise("T")
     if D <= 8192:
         tiling = _row_tiling(batch * K, D, items=16 if precise else 32)
         call.launch(_weighted_sum_vjp, tiling, (x, w, grad_y, grad_x, grad_w))
-    if D > 8192 and not (D >= 65536 and batch * K <= 127):
+    if D > 8192 and not is_split:
         ragged = call.is_ragged(batch * K, D, x, grad_x)
-        tiling = _loop_tiling(batch * K, D, accumulators=1, items=16 if precise else 32)
-        call.launch(_weighted_sum_vjp_wide, tiling, (x, w, grad_y, grad_x, grad_w), RAGGED=ragged)
-    if D >= 65536 and batch * K <= 127 and grad_w is not None:
-        tiling = _pieces_tiling(batch * K, D, pieces, width)
-        call.launch(
-            _weighted_sum_vjp_pieces, tiling, (x, grad_y, grad_w_pieces), pieces=pieces, width=width
+        tiling = _loop_tiling(
+            batch * K, D, accumulators=1, items=16 if precise else 32, ragged=ragged
         )
-    if D >= 65536 and batch * K <= 127:
+        call.launch(_weighted_sum_vjp_wide, tiling, (x, w, grad_y, None, grad_x, grad_w, None))
+    if is_split and grad_w is not None:
         tiling = _pieces_tiling(batch * K, D, pieces, width)
         call.launch(
-            _weighted_sum_vjp_join,
+            _weighted_sum_vjp_wide,
             tiling,
-            (w, grad_y, grad_w_pieces, grad_x, grad_w),
-            pieces=pieces,
-            width=width,
+            (x, None, grad_y, None, None, grad_w, grad_w_pieces),
+            SPLITS=True,
+        )
+    if is_split:
+        tiling = _pieces_tiling(batch * K, D, pieces, width)
+        call.launch(
+            _weighted_sum_vjp_wide,
+            tiling,
+            (None, w, grad_y, grad_w_pieces, grad_x, grad_w, None),
+            JOINS=True,
         )
     return call.unstretch("x", grad_x), call.unstretch("w", grad_w)
 
@@ -596,20 +428,18 @@ def _jvp(call, x, w, tangent_x, tangent_w):
     K = call.size["K"]
     width = (batch * D * K // 16777216 + 1) * 256
     pieces = (K + width - 1) // width
-    tangent_y_pieces = (
-        call.scratch(batch * D * pieces) if K >= 1024 and batch * D <= 16384 else None
-    )
-    if not (K >= 1024 and batch * D <= 16384):
+    is_split = K >= 1024 and batch * D <= 16384
+    tangent_y_pieces = call.scratch(batch * D * pieces) if is_split else None
+    if not is_split:
         tiling = _tall_tiling(batch * D, K)
-        call.launch(_weighted_sum_jvp, tiling, (x, w, tangent_x, tangent_w, tangent_y))
-    if K >= 1024 and batch * D <= 16384:
+        call.launch(_weighted_sum_jvp, tiling, (x, w, tangent_x, tangent_w, tangent_y, None))
+    if is_split:
         tiling = _pieces_tiling(batch * D, K, pieces, width, tall=True)
         call.launch(
-            _weighted_sum_jvp_pieces,
+            _weighted_sum_jvp,
             tiling,
-            (x, w, tangent_x, tangent_w, tangent_y_pieces),
-            pieces=pieces,
-            width=width,
+            (x, w, tangent_x, tangent_w, None, tangent_y_pieces),
+            SPLITS=True,
         )
         tiling = _tall_tiling(batch * D, pieces)
         call.launch(_weighted_sum_jvp_join, tiling, (tangent_y_pieces, tangent_y))

@@ -24,7 +24,8 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _load_pair,
     _offset,
@@ -32,9 +33,9 @@ from ._runtime import (
     _Overload,
     _parts,
     _pointwise_tiling,
+    _rows,
     _store,
     _store_pair,
-    _within,
 )
 
 
@@ -51,80 +52,6 @@ def where_vjp(inputs, cotangents, *, wrt=None):
 def where_jvp(inputs, tangents):
     """One tangent per output, or None. A tangent of None marks an input as inactive."""
     return _OP.jvp(inputs, tangents)
-
-
-@triton.jit
-def _where_bool_forward(
-    c_ptr,
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    c_strides,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    c_row = _offset(row, outer_axes, c_strides[0])
-    inside = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
-    a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = (c & a) | (~c & b)
-    _store(y_ptr, row * cols + col, y, inside, span)
-
-
-@triton.jit
-def _where_int_forward(
-    c_ptr,
-    a_ptr,
-    b_ptr,
-    y_ptr,
-    c_strides,
-    a_strides,
-    b_strides,
-    outer_axes,
-    rows,
-    cols,
-    RAGGED: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
-    span = (first_col, cols) if RAGGED else None
-    c_row = _offset(row, outer_axes, c_strides[0])
-    inside = row_inside & col_inside
-    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
-    a_row = _offset(row, outer_axes, a_strides[0])
-    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
-    b_row = _offset(row, outer_axes, b_strides[0])
-    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
-
-    y = tl.where(c, a, b)
-    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -145,13 +72,9 @@ def _where_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
     inside = row_inside & col_inside
@@ -182,13 +105,9 @@ def _where_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
     inside = row_inside & col_inside
@@ -203,6 +122,72 @@ def _where_vjp(
     if grad_b_ptr is not None:
         grad_b = tl.where(c, 0.0, grad_y)
         _store(grad_b_ptr, offset, grad_b, inside, span)
+
+
+@triton.jit
+def _where_bool_forward(
+    c_ptr,
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    c_strides,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    c_row = _offset(row, outer_axes, c_strides[0])
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
+    a_row = _offset(row, outer_axes, a_strides[0])
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
+
+    y = (c & a) | (~c & b)
+    _store(y_ptr, row * cols + col, y, inside, span)
+
+
+@triton.jit
+def _where_int_forward(
+    c_ptr,
+    a_ptr,
+    b_ptr,
+    y_ptr,
+    c_strides,
+    a_strides,
+    b_strides,
+    outer_axes,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program."""
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
+    c_row = _offset(row, outer_axes, c_strides[0])
+    inside = row_inside & col_inside
+    c = _load(c_ptr, c_row + col * c_strides[1], inside, span)
+    a_row = _offset(row, outer_axes, a_strides[0])
+    a = _load(a_ptr, a_row + col * a_strides[1], inside, span)
+    b_row = _offset(row, outer_axes, b_strides[0])
+    b = _load(b_ptr, b_row + col * b_strides[1], inside, span)
+
+    y = tl.where(c, a, b)
+    _store(y_ptr, row * cols + col, y, inside, span)
 
 
 @triton.jit
@@ -223,13 +208,9 @@ def _where_complex_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
     inside = row_inside & col_inside
@@ -265,13 +246,9 @@ def _where_complex_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
     inside = row_inside & col_inside
@@ -310,13 +287,9 @@ def _where_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
     inside = row_inside & col_inside
@@ -324,17 +297,15 @@ def _where_jvp(
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
         tangent_a_offset = tangent_a_row + col * tangent_a_strides[1]
+    tangent_a = 0.0
     if tangent_a_ptr is not None:
         tangent_a = _load(tangent_a_ptr, tangent_a_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_a = 0.0
     if tangent_b_ptr is not None:
         tangent_b_row = _offset(row, outer_axes, tangent_b_strides[0])
         tangent_b_offset = tangent_b_row + col * tangent_b_strides[1]
+    tangent_b = 0.0
     if tangent_b_ptr is not None:
         tangent_b = _load(tangent_b_ptr, tangent_b_offset, inside, span).to(COMPUTE)
-    else:
-        tangent_b = 0.0
 
     tangent_y = tl.where(c, tangent_a, tangent_b)
     _store(tangent_y_ptr, row * cols + col, tangent_y, inside, span)
@@ -358,13 +329,9 @@ def _where_complex_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     c_row = _offset(row, outer_axes, c_strides[0])
     inside = row_inside & col_inside
@@ -400,28 +367,6 @@ def _prepare(op, inputs):
     return call
 
 
-def _forward_bool(call, save, c, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"c": c, "a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, c, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_where_bool_forward, tiling, (c, a, b, y), RAGGED=ragged)
-    return (y,)
-
-
-def _forward_int(call, save, c, a, b):
-    y = call.empty("y")
-    call = call.laid_out({"c": c, "a": a, "b": b}, peel=True)
-    outer = call.size["outer"]
-    inner = call.size["inner"]
-    ragged = call.is_ragged(outer, inner, c, a, b, y)
-    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
-    call.launch(_where_int_forward, tiling, (c, a, b, y), RAGGED=ragged)
-    return (y,)
-
-
 def _forward(call, save, c, a, b):
     y = call.empty("y")
     call = call.laid_out({"c": c, "a": a, "b": b}, peel=True)
@@ -432,7 +377,7 @@ def _forward(call, save, c, a, b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_where_forward, tiling, (c, a, b, y), RAGGED=ragged)
+    call.launch(_where_forward, tiling, (c, a, b, y))
     return (y,)
 
 
@@ -451,7 +396,7 @@ def _vjp(call, wanted, c, grad_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_where_vjp, tiling, (c, grad_y, grad_a, grad_b), RAGGED=ragged)
+    call.launch(_where_vjp, tiling, (c, grad_y, grad_a, grad_b))
     return None, call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
 
@@ -467,8 +412,30 @@ def _jvp(call, c, a, b, tangent_c, tangent_a, tangent_b):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_where_jvp, tiling, (c, tangent_a, tangent_b, tangent_y), RAGGED=ragged)
+    call.launch(_where_jvp, tiling, (c, tangent_a, tangent_b, tangent_y))
     return (tangent_y,)
+
+
+def _forward_bool(call, save, c, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"c": c, "a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, c, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_where_bool_forward, tiling, (c, a, b, y))
+    return (y,)
+
+
+def _forward_int(call, save, c, a, b):
+    y = call.empty("y")
+    call = call.laid_out({"c": c, "a": a, "b": b}, peel=True)
+    outer = call.size["outer"]
+    inner = call.size["inner"]
+    ragged = call.is_ragged(outer, inner, c, a, b, y)
+    tiling = _pointwise_tiling(outer, inner, ragged=ragged, tall=call.is_crossed)
+    call.launch(_where_int_forward, tiling, (c, a, b, y))
+    return (y,)
 
 
 def _forward_complex(call, save, c, a, b):
@@ -482,7 +449,6 @@ def _forward_complex(call, save, c, a, b):
         _where_complex_forward,
         tiling,
         (c, call.do(_parts, a), call.do(_parts, b), call.do(_parts, y)),
-        RAGGED=ragged,
     )
     return (y,)
 
@@ -503,7 +469,6 @@ def _vjp_complex(call, wanted, c, grad_y):
         _where_complex_vjp,
         tiling,
         (c, call.do(_parts, grad_y), call.do(_parts, grad_a), call.do(_parts, grad_b)),
-        RAGGED=ragged,
     )
     return None, call.unstretch("a", grad_a), call.unstretch("b", grad_b)
 
@@ -521,7 +486,6 @@ def _jvp_complex(call, c, a, b, tangent_c, tangent_a, tangent_b):
         _where_complex_jvp,
         tiling,
         (c, call.do(_parts, tangent_a), call.do(_parts, tangent_b), call.do(_parts, tangent_y)),
-        RAGGED=ragged,
     )
     return (tangent_y,)
 
@@ -552,9 +516,9 @@ def _declare():
             ),
         },
         overloads={
+            ("float",): _Overload(_forward, _vjp, _jvp, saved=("c",), constant=("c",)),
             ("bool",): _Overload(_forward_bool, constant=("c", "a", "b", "y")),
             ("int",): _Overload(_forward_int, constant=("c", "a", "b", "y")),
-            ("float",): _Overload(_forward, _vjp, _jvp, saved=("c",), constant=("c",)),
             ("complex",): _Overload(
                 _forward_complex, _vjp_complex, _jvp_complex, saved=("c",), constant=("c",)
             ),

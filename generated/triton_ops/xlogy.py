@@ -25,14 +25,15 @@ import triton.language as tl
 
 from ._runtime import (
     _Call,
-    _first_column,
+    _columns,
+    _find_corner,
     _load,
     _offset,
     _Op,
     _Overload,
     _pointwise_tiling,
+    _rows,
     _store,
-    _within,
 )
 
 
@@ -67,13 +68,9 @@ def _xlogy_forward(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -104,13 +101,9 @@ def _xlogy_vjp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -156,13 +149,9 @@ def _xlogy_jvp(
     COLS: tl.constexpr,
 ):
     """One tile per program."""
-    program, blocks = tl.program_id(0), (rows - 1) // ROWS + 1
-    first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
-    row = first_row + tl.arange(0, ROWS)[:, None]
-    row_inside = row < rows
-    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = _within(first_col, cols, COLS, RAGGED)
+    first_row, first_col = _find_corner(rows, cols, ROWS, COLS, RAGGED)
+    row, row_inside = _rows(first_row, rows, ROWS)
+    col, col_inside = _columns(first_col, cols, COLS, RAGGED)
     span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     inside = row_inside & col_inside
@@ -179,9 +168,11 @@ def _xlogy_jvp(
         tangent_y = _load(tangent_y_ptr, tangent_y_offset, inside, span).to(COMPUTE)
 
     flat = (x == 0.0) & (y <= 0.0)
-    tangent_out_choice = tangent_x * tl.log(y) if tangent_x_ptr is not None else 0.0
-    tangent_out_choice_2 = tangent_y * (x / y) if tangent_y_ptr is not None else 0.0
-    tangent_out = tl.cast(tangent_out_choice, COMPUTE) + tangent_out_choice_2
+    tangent_out = 0.0
+    if tangent_x_ptr is not None:
+        tangent_out = tangent_x * tl.log(y)
+    if tangent_y_ptr is not None:
+        tangent_out += tangent_y * (x / y)
     tangent_out_2 = tl.where(flat, 0.0, tangent_out)
     _store(tangent_out_ptr, row * cols + col, tangent_out_2, inside, span)
 
@@ -202,7 +193,7 @@ def _forward(call, save, x, y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_xlogy_forward, tiling, (x, y, out), RAGGED=ragged)
+    call.launch(_xlogy_forward, tiling, (x, y, out))
     return (out,)
 
 
@@ -221,7 +212,7 @@ def _vjp(call, wanted, x, y, grad_out):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_xlogy_vjp, tiling, (x, y, grad_out, grad_x, grad_y), RAGGED=ragged)
+    call.launch(_xlogy_vjp, tiling, (x, y, grad_out, grad_x, grad_y))
     return call.unstretch("x", grad_x), call.unstretch("y", grad_y)
 
 
@@ -239,7 +230,7 @@ def _jvp(call, x, y, tangent_x, tangent_y):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_xlogy_jvp, tiling, (x, y, tangent_x, tangent_y, tangent_out), RAGGED=ragged)
+    call.launch(_xlogy_jvp, tiling, (x, y, tangent_x, tangent_y, tangent_out))
     return (tangent_out,)
 
 
