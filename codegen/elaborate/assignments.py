@@ -53,7 +53,7 @@ def read_assignments(scope: Scope, formula: Formula, faults: Faults) -> dict[str
 def _values(reader: Reader, assignment: Assignment) -> list[Value]:
     tree = assignment.value.tree
     if isinstance(tree, ast.Call):
-        values = reader.scope.context.call(reader, tree)
+        values = reader.call(tree)
     elif isinstance(tree, ast.Tuple) and len(assignment.targets) > 1:
         values = [reader.number(part) for part in tree.elts]
     else:

@@ -15,12 +15,13 @@ from nuvecgen.codegen.elaborate.scope import Scope, Value, pushed
 from nuvecgen.codegen.graph.function import Rules
 from nuvecgen.codegen.graph.node import make
 from nuvecgen.codegen.spec import limits
+from nuvecgen.codegen.spec.formula import Expression
 
 
-def read_call(reader: Reader, call: ast.Call) -> list[Value]:
-    context, caller = reader.scope.context, reader.scope.spec
+def read_call(outer: Scope, expression: Expression, call: ast.Call) -> list[Value]:
+    reader, context, caller = Reader(outer, expression), outer.context, outer.spec
     if not isinstance(call.func, ast.Name):
-        raise reader.error(call, hints.for_method(reader.scope, call, function_names(reader.scope)))
+        raise reader.error(call, hints.for_method(outer, call, function_names(outer)))
     name = call.func.id
     if name in JOINING:
         return read_scan(reader, call)
@@ -30,7 +31,7 @@ def read_call(reader: Reader, call: ast.Call) -> list[Value]:
     if callee is None and name == caller.name:
         raise reader.error(call, f"`{name}` cannot call itself, and no built-in has that name.")
     if callee is None:
-        raise reader.error(call, hints.for_function(name, function_names(reader.scope)))
+        raise reader.error(call, hints.for_function(name, function_names(outer)))
 
     if callee.joined:
         hint = "Join values with `concat(U, L=a, S=b)`."
@@ -47,15 +48,15 @@ def read_call(reader: Reader, call: ast.Call) -> list[Value]:
 
     chain = [context.top, *context.callers]
     # Two primitives may each be the other's derivative, so inside a rule theirs are read later.
-    is_deferred = callee.native is not None and reader.scope.is_rule
+    is_deferred = callee.native is not None and outer.is_rule
     if not is_deferred and any(callee.path == spec.path for spec in chain):
         cycle = " -> ".join(spec.name for spec in (*chain, callee))
         raise reader.error(call, f"These ops call each other: {cycle}.")
-    limits.CALL_DEPTH.check(len(chain), reader.expression.locate(call))
+    limits.CALL_DEPTH.check(len(chain), expression.locate(call))
 
-    inner = Scope(callee, context, is_rule=reader.scope.is_rule)
+    inner = Scope(callee, context, is_rule=outer.is_rule)
     scope = CallSite(reader, call, arguments, inner).bind()
-    if not reader.scope.is_rule:
+    if not outer.is_rule:
         context.callees[callee] = None
     with pushed(context.callers, callee):
         host.read_requirements(scope)

@@ -102,15 +102,18 @@ class Reader:
             case ast.IfExp():
                 return self._choice(tree)
             case ast.Subscript(value=ast.Call() as call, slice=ast.Constant(value=int(at))):
-                results = self.scope.context.call(self, call)
+                results = self.call(call)
                 if len(results) > max(at, 1):
                     return results[at]
             case ast.Call():
-                results = self.scope.context.call(self, tree)
+                results = self.call(tree)
                 if len(results) != 1:
                     raise self.error(tree, f"This gives {len(results)} values. Name each of them.")
                 return results[0]
         raise self.error(tree, hints.for_syntax(self.scope, tree))
+
+    def call(self, tree: ast.Call) -> list[Value]:
+        return self.scope.context.call(self.scope, self.expression, tree)
 
     def undefined(self, tree: ast.Name) -> SpecError:
         return self.error(tree, hints.for_name(self.scope, tree.id, self.expression.before(tree)))

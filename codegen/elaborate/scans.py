@@ -203,7 +203,7 @@ def _applied(reader: Reader, tree: ast.expr, arguments: list[Value]) -> list[Val
     values = reader.scope.values | dict(zip(names, arguments, strict=True))
     inner = replace(reader, scope=replace(reader.scope, values=values))
     if isinstance(body, ast.Call):
-        return inner.scope.context.call(inner, body)
+        return inner.call(body)
     return [inner.number(part) for part in _listed(body)]
 
 

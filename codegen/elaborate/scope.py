@@ -6,17 +6,15 @@ import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from nuvecgen.codegen.graph import build, lists
 from nuvecgen.codegen.graph.dtypes import Type, computed_as, kind_of, narrowed_to, variable_in
 from nuvecgen.codegen.graph.function import Advice, Requirement, Tensor
 from nuvecgen.codegen.graph.node import Names, Node
+from nuvecgen.codegen.spec.formula import Expression
 from nuvecgen.codegen.spec.library import Library
 from nuvecgen.codegen.spec.model import Spec
-
-if TYPE_CHECKING:
-    from nuvecgen.codegen.elaborate.expressions import Reader
 
 _Item = TypeVar("_Item")
 
@@ -79,8 +77,9 @@ class Context:
 
     top: Spec
     library: Library
-    call: Callable[[Reader, ast.Call], list[Value]]
+    call: Callable[[Scope, Expression, ast.Call], list[Value]]
     steady: Callable[[Context, Node], Node]
+    """An expression needs these two, and they read expressions in turn, so they are handed in."""
     names: Names = field(default_factory=dict)
     sizes: dict[str, Node] = field(default_factory=dict)
     defaults: dict[Node, Node] = field(default_factory=dict)
