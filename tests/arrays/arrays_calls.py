@@ -117,7 +117,3 @@ def each_call(*quick):
     marks = {name: () if name in quick else pytest.mark.exhaustive for name in CALLS}
     params = [pytest.param(CALLS[name], marks=mark, id=name) for name, mark in marks.items()]
     return pytest.mark.parametrize("call", params)
-
-
-def as_tuple(results):
-    return tuple(results) if isinstance(results, tuple | list) else (results,)

@@ -1,28 +1,18 @@
 """Calls of the reductions, scans, shape ops and indexing ops, each with JAX's version of it."""
 
-from dataclasses import dataclass, field
-
 import jax.numpy as jnp
 import numpy as np
-from arrays_harness import draw, floats, integers
+from harness.arrays import draw, floats, integers
+from harness.case import Case
+from harness.jax_oracle import Jax
 from jax import lax
-
-
-@dataclass
-class Case:
-    op: str
-    inputs: tuple
-    reference: object
-    params: dict = field(default_factory=dict)
-    constant: tuple = ()
-
 
 CASES = []
 
 
 def case(op, inputs, reference, constant=(), **params):
     inputs = inputs if isinstance(inputs, tuple) else (inputs,)
-    CASES.append(Case(op, inputs, reference, params, constant))
+    CASES.append(Case(op, inputs, Jax(reference), params, constant=constant))
 
 
 def with_nan(x):

@@ -1,10 +1,13 @@
 """The derivative file of each of these ops is a spec, whose own rules agree with JAX."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from arrays_cases import CASES
-from arrays_harness import assert_matches, op_of
+from harness.checks import assert_right
+from harness.ops import op_of
+from harness.parameters import matrix
 
 import nuvecgen
 from nuvecgen.codegen.compiler import generate
@@ -15,14 +18,12 @@ NAMES = list(dict.fromkeys(case.op for case in CASES))
 QUICK = ("cumprod", "gather", "put_along_axis", "sort")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.exhaustive] * (n not in QUICK)) for n in NAMES]
-)
+@pytest.mark.parametrize("name", matrix(NAMES, quick=lambda name: name in QUICK))
 def test_a_rebuilt_op_matches_jax(name):
-    op = op_of(PACKAGED / f"{name}.yaml", "numpy")
-    assert op.interface == op_of(name, "numpy").interface
+    file = PACKAGED / f"{name}.yaml"
+    assert op_of(file, "numpy").interface == op_of(name, "numpy").interface
     for case in [case for case in CASES if case.op == name][: 1 if name in QUICK else None]:
-        assert_matches(op, case.reference, case.inputs, case.constant, **case.params)
+        assert_right(replace(case, op=file), "numpy")
 
 
 def test_examples_are_kept():

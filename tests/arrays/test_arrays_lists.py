@@ -5,8 +5,14 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from arrays_harness import TARGETS, assert_close, assert_matches, floats, op_of
 from click.testing import CliRunner
+from harness.arrays import floats
+from harness.bounds import assert_close, by_largest
+from harness.case import Case
+from harness.checks import assert_right
+from harness.jax_oracle import Jax
+from harness.ops import TARGETS, op_of
+from harness.parameters import matrix
 
 from nuvecgen.cli import main
 from nuvecgen.codegen import load
@@ -16,7 +22,7 @@ SPECS = Path(__file__).parent / "specs"
 WIDTHS = (5, 1, 40)
 INPUTS = ([floats(2, 3, n) for n in WIDTHS], [floats(n) for n in WIDTHS], floats(3))
 
-each_target = pytest.mark.parametrize("target", TARGETS)
+each_target = pytest.mark.parametrize("target", matrix(TARGETS))
 
 
 def normalized_join(xs, gates, gain):
@@ -27,20 +33,21 @@ def normalized_join(xs, gates, gain):
 
 @each_target
 def test_two_lists_two_outputs_and_a_shared_input(target):
-    assert_matches(op_of(SPECS / "normalized_join.yaml", target), normalized_join, INPUTS)
+    assert_right(Case(SPECS / "normalized_join.yaml", INPUTS, Jax(normalized_join)), target)
 
 
 @each_target
 def test_members_can_lack_the_joined_dimension(target):
     xs = [floats(3, 70, seed=seed) for seed in range(3)]
-    assert_matches(op_of(SPECS / "pile.yaml", target), lambda xs: jnp.sin(jnp.stack(xs, -1)), (xs,))
+    oracle = Jax(lambda xs: jnp.sin(jnp.stack(xs, -1)))
+    assert_right(Case(SPECS / "pile.yaml", (xs,), oracle), target)
 
 
 @each_target
 def test_a_member_with_no_tangent_gives_zeros(target):
     op, xs = op_of(SPECS / "pile.yaml", target), [floats(4), floats(4, seed=1)]
     (tangent,) = op.jvp((xs,), ([None, xs[0]],))
-    assert_close(tangent, np.stack([0 * xs[0], np.cos(xs[1]) * xs[0]], -1))
+    assert_close(tangent, np.stack([0 * xs[0], np.cos(xs[1]) * xs[0]], -1), by_largest)
     assert op.jvp((xs,), (None,)) == op.jvp((xs,), ([None, None],)) == (None,)
     assert op.vjp((xs,), (None,)) == op.vjp((xs,), (tangent,), wrt=[]) == (None,)
 
@@ -83,7 +90,8 @@ def test_concatenate_moves_each_byte_once():
 @each_target
 def test_an_op_with_no_input(target):
     op = op_of(SPECS / "sinusoids.yaml", target)
-    assert_matches(op, lambda: jnp.sin(jnp.arange(9) * 0.5), (), length=9, dtype="float16")
+    oracle, params = Jax(lambda: jnp.sin(jnp.arange(9) * 0.5)), {"length": 9, "dtype": "float16"}
+    assert_right(Case(SPECS / "sinusoids.yaml", (), oracle, params), target)
     assert op.vjp((), (floats(9),), length=9) == ()
     assert op.jvp((), (), length=9) == (None,)
 

@@ -5,7 +5,13 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from arrays_harness import TARGETS, assert_close, assert_matches, draw, floats, op_of
+from harness.arrays import draw, floats
+from harness.bounds import assert_close, by_largest
+from harness.case import Case
+from harness.checks import assert_right
+from harness.jax_oracle import Jax
+from harness.ops import TARGETS, op_of
+from harness.parameters import matrix
 
 from nuvecgen.codegen import load
 from nuvecgen.codegen.errors import SpecError
@@ -23,7 +29,7 @@ forward: |
   z = {z}
 """
 
-each_target = pytest.mark.parametrize("target", TARGETS)
+each_target = pytest.mark.parametrize("target", matrix(TARGETS))
 
 
 def momentum_step(weight, velocity, slope):
@@ -39,12 +45,10 @@ def pair(tmp_path, target, y, z, b="B, N", dtype="float32"):
 @each_target
 def test_values_and_derivatives_are_the_formulas(target):
     inputs = tuple(floats(3, 50, seed=seed) for seed in range(3))
-    assert_matches(op_of(SPECS / "momentum_step.yaml", target), momentum_step, inputs)
-    assert_matches(
-        op_of(SPECS / "cache_update.yaml", target),
-        lambda cache, slots, keys: cache.at[:, slots].set(jnp.tanh(keys)),
-        (floats(2, 7, 4), SLOTS, floats(2, 2, 4)),
-    )
+    assert_right(Case(SPECS / "momentum_step.yaml", inputs, Jax(momentum_step)), target)
+    inputs = (floats(2, 7, 4), SLOTS, floats(2, 2, 4))
+    oracle = Jax(lambda cache, slots, keys: cache.at[:, slots].set(jnp.tanh(keys)))
+    assert_right(Case(SPECS / "cache_update.yaml", inputs, oracle), target)
 
 
 @each_target
@@ -57,8 +61,8 @@ def test_strided_inputs_change_and_their_neighbours_do_not(target):
     found = op_of(SPECS / "momentum_step.yaml", target)(weight, velocity, slope)
     assert found[0] is weight
     assert found[1] is velocity
-    assert_close(memory, expected)
-    assert_close(found[2], change)
+    assert_close(memory, expected, by_largest)
+    assert_close(found[2], change, by_largest)
 
 
 @each_target
@@ -66,7 +70,7 @@ def test_an_input_that_shares_memory_is_read_first(target):
     weight, velocity = floats(70, 70), floats(70, 70, seed=1)
     expected = momentum_step(weight, velocity, weight.T)
     op_of(SPECS / "momentum_step.yaml", target)(weight, velocity, weight.T)
-    assert_close(weight, expected[0])
+    assert_close(weight, expected[0], by_largest)
 
 
 @each_target
@@ -140,8 +144,8 @@ def test_every_output_is_made_from_the_old_values(tmp_path, name, target):
         a, b = floats(*sizes.values()), floats(*map(sizes.get, dims.split(", ")), seed=1)
         expected = reference(a.astype(float), b.astype(float))
         op(a, b)
-        assert_close(a, expected[0])
-        assert_close(b, expected[1])
+        assert_close(a, expected[0], by_largest)
+        assert_close(b, expected[1], by_largest)
 
 
 @each_target
@@ -150,8 +154,8 @@ def test_complex_parts_are_read_before_they_are_replaced(tmp_path, target):
     a, b = draw((3, 40), "complex64"), draw((3, 40), "complex64", seed=1)
     expected = a.imag + 1j * a.real, a * b
     op(a, b)
-    assert_close(a, expected[0])
-    assert_close(b, expected[1])
+    assert_close(a, expected[0], by_largest)
+    assert_close(b, expected[1], by_largest)
 
 
 @pytest.mark.parametrize(
@@ -214,7 +218,7 @@ def test_no_thread_reads_what_another_replaces(tmp_path, name, target):
         g, k = (np.array(floats(*shape, seed=at)) for at, shape in enumerate(shapes))
         expected = reference(g.astype(float), k.astype(float))
         op(g, k)
-        assert_close(g, expected)
+        assert_close(g, expected, by_largest)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
-from catalogue_harness import Torch, opinfo_calls
+from catalogue_opinfo import opinfo_cases
+from harness.torch_oracle import Torch
 
 EVERY_KIND = ("float32", "bfloat16", "float64", "complex64", "int64", "int8", "bool")
 REAL = ("float32", "bfloat16", "float64", "int64", "int8", "bool")
@@ -30,12 +31,12 @@ class Entry:
     def __str__(self):
         return f"{self.op}-{self.name}"
 
-    def calls(self, dtype):
-        def finished(call):
-            own = call.reference.function
-            return replace(call, reference=Torch(lambda *xs: self.finish(own(*xs), **call.params)))
+    def cases(self, dtype):
+        def finished(case):
+            own = case.oracle.function
+            return replace(case, oracle=Torch(lambda *xs: self.finish(own(*xs), **case.params)))
 
-        return list(map(finished, opinfo_calls(self.name, dtype, self.adapt, edit=self.edit)))
+        return map(finished, opinfo_cases(self.op, self.name, dtype, self.adapt, edit=self.edit))
 
 
 def _without(*names):

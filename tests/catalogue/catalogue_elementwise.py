@@ -5,17 +5,17 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import torch
-from catalogue_harness import Jax, Torch, positional
+from catalogue_opinfo import positional
+from harness.jax_oracle import Jax
+from harness.ops import in_families
+from harness.torch_oracle import Torch
 from jax import lax
+from registry_oracles import ORACLES
 
 from nuvecgen.codegen.graph.dtypes import kind_of
-from nuvecgen.codegen.spec.library import builtin, builtin_names
+from nuvecgen.codegen.spec.library import builtin
 
-NAMES = [
-    name
-    for name in builtin_names()
-    if builtin(name).path.parent.name in ("elementwise", "comparison", "conversion")
-]
+NAMES = in_families("elementwise", "comparison", "conversion")
 
 _SAME_NAME = """
     abs add atan2 bitwise_and bitwise_or bitwise_xor ceil clamp copysign cos erf erfc erfinv exp
@@ -50,15 +50,9 @@ def _with_slope(function, slope):
     return Jax(wrapped)
 
 
-def _skipping_nan(choose):
-    return Torch(lambda a, b: torch.where(b.isnan(), a, torch.where(a.isnan(), b, choose(a, b))))
-
-
 # The derivatives of these entries are missing, give a tie to one side, or cancel even in float64.
 DERIVATIVES = {
-    "floor_divide": Torch(lambda a, b: torch.floor_divide(a.detach(), b.detach())),
-    "fmax": _skipping_nan(torch.maximum),
-    "fmin": _skipping_nan(torch.minimum),
+    **{name: Torch(ORACLES[name]) for name in ("floor_divide", "fmax", "fmin")},
     "sigmoid": _with_slope(lax.logistic, lambda x: 0.25 / jnp.cosh(x / 2) ** 2),
     "tanh": _with_slope(jnp.tanh, lambda x: 1 / jnp.cosh(x) ** 2),
 }

@@ -4,7 +4,8 @@ from math import inf, nan
 
 import numpy as np
 import pytest
-from catalogue_harness import cases, op_of
+from harness.ops import op_of
+from harness.parameters import on_kernel_targets
 from numpy.testing import assert_allclose, assert_array_equal
 
 # An op, its input, a cotangent and the gradient, and a tangent and the result's.
@@ -58,7 +59,7 @@ def is_quick(*row):
     return row[0].startswith(("max", "prod"))
 
 
-@pytest.mark.parametrize(("fault", "target"), cases(DERIVATIVES, is_quick))
+@pytest.mark.parametrize(("fault", "target"), on_kernel_targets(DERIVATIVES, is_quick))
 def test_derivatives(fault, target):
     name, *arrays = DERIVATIVES[fault]
     x, cotangent, gradient, tangent, pushed = (np.array(a, np.float32) for a in arrays)
@@ -67,13 +68,13 @@ def test_derivatives(fault, target):
     assert_allclose(op.jvp([x], [tangent])[0], pushed, 1e-6)
 
 
-@pytest.mark.parametrize(("fault", "target"), cases(VALUES, is_quick))
+@pytest.mark.parametrize(("fault", "target"), on_kernel_targets(VALUES, is_quick))
 def test_values(fault, target):
     name, dtype, x, expected = VALUES[fault]
     assert_array_equal(op_of(name, target)(np.array(x, dtype)), expected)
 
 
-@pytest.mark.parametrize(("name", "target"), cases(["embed_diag"]))
+@pytest.mark.parametrize(("name", "target"), on_kernel_targets(["embed_diag"]))
 def test_a_diagonal_whose_new_axis_comes_first(name, target):
     x = np.arange(6, dtype=np.float32).reshape(2, 3)
     seed = np.arange(18, dtype=np.float32).reshape(3, 2, 3)
@@ -82,7 +83,7 @@ def test_a_diagonal_whose_new_axis_comes_first(name, target):
     assert_array_equal(op.vjp([x], [seed], a=1, b=0)[0], np.einsum("jij->ij", seed))
 
 
-@pytest.mark.parametrize(("name", "target"), cases(["extract_diag"]))
+@pytest.mark.parametrize(("name", "target"), on_kernel_targets(["extract_diag"]))
 def test_a_diagonal_takes_the_place_of_the_later_axis(name, target):
     x = np.arange(24, dtype=np.float32).reshape(3, 2, 4)
     seed = 1 + np.arange(6, dtype=np.float32).reshape(2, 3)

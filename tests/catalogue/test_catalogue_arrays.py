@@ -2,7 +2,8 @@
 
 import pytest
 from catalogue_arrays import ENTRIES
-from catalogue_harness import assert_agrees, cases
+from harness.checks import assert_right
+from harness.parameters import on_kernel_targets
 
 BY_NAME = {str(entry): entry for entry in ENTRIES}
 QUICK = {
@@ -14,8 +15,10 @@ QUICK = {
 ROWS = [(name, dtype) for name, entry in BY_NAME.items() for dtype in entry.dtypes]
 
 
-@pytest.mark.parametrize(("name", "dtype", "target"), cases(ROWS, lambda *row: row in QUICK))
+@pytest.mark.parametrize(
+    ("name", "dtype", "target"), on_kernel_targets(ROWS, lambda *row: row in QUICK)
+)
 def test_opinfo_samples(name, dtype, target):
     entry = BY_NAME[name]
-    for call in entry.calls(dtype):
-        assert_agrees(entry.op, target, call, derivatives=entry.derivatives)
+    for case in entry.cases(dtype):
+        assert_right(case, target, derivatives=entry.derivatives)

@@ -9,7 +9,13 @@ import numpy as np
 import pytest
 import torch
 from catalogue_elementwise import notable
-from catalogue_harness import Call, Jax, assert_agrees, cases, dtypes_of, is_inexact, op_of
+from harness.arrays import is_inexact
+from harness.case import Case
+from harness.checks import assert_right
+from harness.jax_oracle import Jax
+from harness.ops import KERNEL_TARGETS, dtypes_of, op_of
+from harness.parameters import matrix, on_kernel_targets
+from harness.standards import BY_MEDIAN
 from numpy.testing import assert_array_equal
 
 from nuvecgen.codegen.graph.dtypes import EIGHT_BIT_FLOATS, FLOATS, kind_of
@@ -63,7 +69,7 @@ def jax_convert(x, dtype):
         return np.asarray(jax.numpy.asarray(x.real if is_narrowed else x).astype(dtype))
 
 
-@pytest.mark.parametrize(("source", "dtype", "target"), cases(PAIRS, is_quick))
+@pytest.mark.parametrize(("source", "dtype", "target"), on_kernel_targets(PAIRS, is_quick))
 def test_convert_matches_jax_between_all_dtypes(source, dtype, target):
     x = notable(source)
     if is_inexact(x):
@@ -75,14 +81,16 @@ def test_convert_matches_jax_between_all_dtypes(source, dtype, target):
 
 @pytest.mark.parametrize(
     ("source", "dtype", "target"),
-    cases([pair for pair in PAIRS if all("float" in d or "complex" in d for d in pair)], is_quick),
+    on_kernel_targets(
+        [pair for pair in PAIRS if all("float" in d or "complex" in d for d in pair)], is_quick
+    ),
 )
 def test_convert_passes_derivatives_between_floats(source, dtype, target):
     x = np.linspace(-2, 2, 9).astype(source)
     is_narrowed = kind_of(source) == "complex" and kind_of(dtype) != "complex"
     wide = "complex128" if kind_of(dtype) == "complex" else "float64"
     reference = Jax(lambda x: (x.real if is_narrowed else x).astype(wide))
-    assert_agrees("convert", target, Call([x], {"dtype": dtype}, reference))
+    assert_right(Case("convert", [x], reference, {"dtype": dtype}, BY_MEDIAN), target)
 
 
 def _rounded(x, dtype, rounding):
@@ -106,7 +114,7 @@ def _rounded(x, dtype, rounding):
 @pytest.mark.parametrize("rounding", ["nearest_even", "toward_zero"])
 @pytest.mark.parametrize(
     ("source", "dtype", "target"),
-    cases(itertools.product((*EIGHT_BIT_FLOATS, *FLOATS), NARROW), is_quick),
+    on_kernel_targets(itertools.product((*EIGHT_BIT_FLOATS, *FLOATS), NARROW), is_quick),
 )
 def test_convert_rounds_once_at_and_around_every_tie(source, dtype, target, rounding):
     x = patterns(source)
@@ -120,7 +128,7 @@ def test_convert_rounds_once_at_and_around_every_tie(source, dtype, target, roun
 
 @pytest.mark.parametrize(
     ("source", "dtype", "target"),
-    cases(itertools.product(("int32", "int64", "uint64"), FLOATS[1:]), is_quick),
+    on_kernel_targets(itertools.product(("int32", "int64", "uint64"), FLOATS[1:]), is_quick),
 )
 def test_an_integer_rounds_toward_zero_too(source, dtype, target):
     def truncated(n):
@@ -132,7 +140,7 @@ def test_an_integer_rounds_toward_zero_too(source, dtype, target):
     assert_same_values(found, np.array(list(map(truncated, x.tolist()))).astype(dtype))
 
 
-@pytest.mark.parametrize(("source", "target"), cases(EIGHT_BIT_FLOATS))
+@pytest.mark.parametrize(("source", "target"), on_kernel_targets(EIGHT_BIT_FLOATS))
 def test_every_8_bit_float_widens_exactly_from_any_layout(source, target):
     x = patterns(source).reshape(16, 16)
     for view in (x, x.T, x[1:, 1:]):
@@ -142,7 +150,7 @@ def test_every_8_bit_float_widens_exactly_from_any_layout(source, target):
 
 @pytest.mark.parametrize(
     ("source", "dtype", "target"),
-    cases(
+    on_kernel_targets(
         [
             pair
             for pair in itertools.product(dtypes_of("bitcast"), repeat=2)
@@ -158,7 +166,7 @@ def test_bitcast_keeps_every_bit_of_a_nan_too(source, dtype, target):
     assert op.vjp((x,), (y,), dtype=dtype) == op.jvp((x,), (x,), dtype=dtype) == (None,)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_bitcast_refuses_another_width(target):
     with pytest.raises(TypeError, match=r"float32 cannot be read as \S*int16: their widths differ"):
         op_of("bitcast", target)(np.float32([1]), "int16")
@@ -166,7 +174,7 @@ def test_bitcast_refuses_another_width(target):
 
 @pytest.mark.parametrize(
     ("source", "dtype", "target"),
-    cases(
+    on_kernel_targets(
         itertools.product(FLOATS, dtypes_of("scaled_downcast", "U")),
         lambda *pair: pair[:2] == ("float32", "float8_e4m3fn"),
     ),

@@ -3,7 +3,7 @@
 import pytest
 from catalogue_costs import assert_memory_bound, compiling
 from catalogue_elementwise import NAMES
-from catalogue_harness import dtypes_of
+from harness.ops import dtypes_of
 
 
 def test_a_sample_of_ops_moves_the_minimum():

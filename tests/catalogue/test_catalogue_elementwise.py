@@ -1,22 +1,19 @@
 """Every elementwise op, in every dtype, against PyTorch's OpInfo samples or JAX."""
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from catalogue_elementwise import DERIVATIVES, ENTRIES, EXACT, INEXACT, NAMES, adapter, combinations
-from catalogue_harness import (
-    Call,
-    Jax,
-    assert_agrees,
-    assert_transposes,
-    cases,
-    derivatives_of,
-    dtypes_of,
-    op_of,
-    opinfo_calls,
-)
+from catalogue_opinfo import opinfo_cases
+from harness.case import Case
+from harness.checks import assert_matches, assert_right, assert_transposes
+from harness.jax_oracle import Jax
+from harness.ops import KERNEL_TARGETS, dtypes_of, op_of
+from harness.parameters import matrix, on_kernel_targets
+from harness.standards import BY_MEDIAN
 
 from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.run.triton_op import to_tensor
@@ -62,30 +59,32 @@ def _is_in_pytorch(name, dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype", "target"), cases([o for o in OVERLOADS if _is_in_pytorch(*o)], is_quick)
+    ("name", "dtype", "target"),
+    on_kernel_targets([o for o in OVERLOADS if _is_in_pytorch(*o)], is_quick),
 )
 def test_opinfo_samples(name, dtype, target):
-    for call in opinfo_calls(ENTRIES[name], dtype, adapter(name)):
-        assert_agrees(name, target, call, derivatives=name not in DERIVATIVES)
+    for case in opinfo_cases(name, ENTRIES[name], dtype, adapter(name)):
+        assert_right(case, target, derivatives=name not in DERIVATIVES)
         if name in DERIVATIVES:
-            assert_agrees(name, target, Call(call.inputs, {}, DERIVATIVES[name]))
+            assert_right(replace(case, oracle=DERIVATIVES[name]), target)
 
 
-@pytest.mark.parametrize(("name", "dtype", "target"), cases(WHOLE, is_quick))
+@pytest.mark.parametrize(("name", "dtype", "target"), on_kernel_targets(WHOLE, is_quick))
 def test_integers_and_bools_are_exact_at_their_edges(name, dtype, target):
     inputs = combinations(*input_dtypes(name, dtype))
-    assert_agrees(name, target, Call(inputs, {}, Jax(EXACT[name])))
+    assert_right(Case(name, inputs, Jax(EXACT[name]), standard=BY_MEDIAN), target)
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype", "target"), cases([o for o in FRACTIONAL if o[0] in INEXACT], is_quick)
+    ("name", "dtype", "target"),
+    on_kernel_targets([o for o in FRACTIONAL if o[0] in INEXACT], is_quick),
 )
 def test_floats_with_no_opinfo_entry_match_jax(name, dtype, target):
     random = np.random.default_rng(0)
     shapes = zip(input_dtypes(name, dtype), [(5, 9), (9,), (5, 1)], strict=False)
     # Quarters, so that some are halves.
     inputs = [(random.choice([*range(-12, 0), *range(1, 13)], s) / 4).astype(d) for d, s in shapes]
-    assert_agrees(name, target, Call(inputs, {}, Jax(INEXACT[name])))
+    assert_right(Case(name, inputs, Jax(INEXACT[name]), standard=BY_MEDIAN), target)
 
 
 KINKED = ("abs", "clamp", "copysign", "fmax", "fmin", "maximum", "minimum", "rem", "sign", "where")
@@ -93,7 +92,7 @@ KINKED = ("abs", "clamp", "copysign", "fmax", "fmin", "maximum", "minimum", "rem
 
 @pytest.mark.parametrize(
     ("name", "dtype", "target"),
-    cases(
+    on_kernel_targets(
         [(n, d) for n, d in FRACTIONAL if n in KINKED and d in ("float32", "complex64")], is_quick
     ),
 )
@@ -105,12 +104,13 @@ def test_both_modes_are_transposes_at_ties_and_kinks(name, dtype, target):
     y = op(*inputs)
     cotangents = [random.uniform(1, 2, y.shape).astype(y.dtype)]
     tangents = [None if d == "bool" else random.uniform(1, 2, y.shape).astype(d) for d in dtypes]
-    gradients, pushed = derivatives_of(op, Call(inputs, {}, None), cotangents, tangents)
-    assert all(np.isfinite(x).all() for x in (*gradients, *pushed) if x is not None)
-    assert_transposes(cotangents, pushed, gradients, tangents)
+    case = Case(name, inputs, cotangents=cotangents, tangents=tangents)
+    found = case.run(target)
+    assert all(np.isfinite(x).all() for x in found.values() if x is not None)
+    assert_transposes(found, case)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_where_between_two_numbers_takes_their_kind(target):
     op, c = op_of("where", target), np.array([True, False])
     for a, b, dtype in ((1, 0, "int64"), (1, 0.5, "float32"), (2j, 1.0, "complex64")):
@@ -145,7 +145,7 @@ def _predicate(name, a, b):
 
 @pytest.mark.parametrize(
     ("dtype", "target"),
-    cases(dtypes_of("compare"), lambda dtype, _: dtype in ("int8", "float32")),
+    on_kernel_targets(dtypes_of("compare"), lambda dtype, _: dtype in ("int8", "float32")),
 )
 def test_compare_under_every_predicate(dtype, target):
     a, b = combinations(dtype, dtype)
@@ -154,20 +154,12 @@ def test_compare_under_every_predicate(dtype, target):
         np.testing.assert_array_equal(found, _predicate(name, a, b), name, strict=True)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 @pytest.mark.parametrize("fault", ["value", "vjp", "jvp"])
 def test_the_harness_notices_a_slight_fault(fault, target):
-    (call,) = [c for c in opinfo_calls("exp", "float32") if c.inputs[0].size > 1][:1]
-
-    class Faulty:
-        def __call__(self, inputs):
-            return [y * (1 + 1e-5 * (fault == "value")) for y in call.reference(inputs)]
-
-        def vjp(self, *arguments):
-            return [g * (1 + 1e-5 * (fault == "vjp")) for g in call.reference.vjp(*arguments)]
-
-        def jvp(self, *arguments):
-            return [t * (1 + 1e-5 * (fault == "jvp")) for t in call.reference.jvp(*arguments)]
-
-    with pytest.raises(AssertionError, match=f"(?i)^{fault} of exp"):
-        assert_agrees("exp", target, Call(call.inputs, {}, Faulty()))
+    key = {"value": "y", "vjp": "grad_x", "jvp": "tangent_y"}[fault]
+    case = next(c for c in opinfo_cases("exp", "exp", "float32") if c.inputs[0].size > 1)
+    case = case.seeded(case.outputs(target))
+    found = case.run(target)
+    with pytest.raises(AssertionError, match=f"^{key} of exp.* times the tolerance"):
+        assert_matches(found | {key: found[key] * np.float32(1 + 1e-5)}, case)

@@ -4,7 +4,8 @@ from math import exp, inf, nan
 
 import numpy as np
 import pytest
-from catalogue_harness import cases, op_of
+from harness.ops import KERNEL_TARGETS, op_of
+from harness.parameters import matrix, on_kernel_targets
 from numpy.testing import assert_allclose, assert_array_equal
 
 # An op, a dtype, its inputs, a seed, and the seed times each partial derivative.
@@ -66,7 +67,8 @@ def arrays(values, dtype):
 
 
 @pytest.mark.parametrize(
-    ("case", "dtype", "target"), cases([(case, row[1]) for case, row in PARTIALS.items()], is_quick)
+    ("case", "dtype", "target"),
+    on_kernel_targets([(case, row[1]) for case, row in PARTIALS.items()], is_quick),
 )
 def test_partial_derivatives_in_both_modes(case, dtype, target):
     name, _, inputs, seed, partials = PARTIALS[case]
@@ -78,13 +80,13 @@ def test_partial_derivatives_in_both_modes(case, dtype, target):
             assert_allclose([gradients[at], tangent], wanted, rtol=tolerance)
 
 
-@pytest.mark.parametrize(("case", "target"), cases(VALUES, is_quick))
+@pytest.mark.parametrize(("case", "target"), on_kernel_targets(VALUES, is_quick))
 def test_values(case, target):
     name, dtype, inputs, params, wanted = VALUES[case]
     assert_array_equal(op_of(name, target)(*arrays(inputs, dtype), *params).astype(float), wanted)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_a_complex_product_conjugates_in_its_vjp_alone(target):
     op, (a, b, seed) = op_of("multiply", target), arrays([1, 3 + 4j, 1], "complex64")
     assert op.vjp((a, b), (seed,))[0] == 3 - 4j

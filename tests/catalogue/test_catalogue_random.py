@@ -6,7 +6,12 @@ import jax
 import numpy as np
 import pytest
 import torch
-from catalogue_harness import Call, Jax, assert_agrees, cases, dtypes_of, op_of
+from harness.case import Case
+from harness.checks import assert_right
+from harness.jax_oracle import Jax
+from harness.ops import KERNEL_TARGETS, dtypes_of, op_of
+from harness.parameters import matrix, on_kernel_targets
+from harness.standards import BY_MEDIAN
 from jax.extend.random import threefry_2x32
 from numpy.testing import assert_array_equal
 
@@ -14,7 +19,8 @@ from nuvecgen.codegen.run.triton_op import to_tensor
 
 
 @pytest.mark.parametrize(
-    ("dtype", "target"), cases(dtypes_of("threefry2x32"), lambda dtype, _: dtype == "uint64")
+    ("dtype", "target"),
+    on_kernel_targets(dtypes_of("threefry2x32"), lambda dtype, _: dtype == "uint64"),
 )
 def test_threefry_is_jaxs(dtype, target):
     def packed(high, low):
@@ -26,7 +32,7 @@ def test_threefry_is_jaxs(dtype, target):
         assert_array_equal(op_of("threefry2x32", target)(packed(*key), packed(*counters)), wanted)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_random_bits_gives_the_check_values(target):
     op, zeros = op_of("random_bits", target), np.uint32([0, 0])
     assert op(zeros, (2,)).tolist() == [0x375F238F, 0xCDDB151D]
@@ -35,7 +41,7 @@ def test_random_bits_gives_the_check_values(target):
 
 
 @pytest.mark.parametrize(
-    ("width", "target"), cases([1, 2, 4], lambda *values: values == (2, "metal"))
+    ("width", "target"), on_kernel_targets([1, 2, 4], lambda *values: values == (2, "metal"))
 )
 def test_random_bits_is_jaxs_for_each_key(width, target):
     keys = np.random.default_rng(0).integers(2**32, size=(2, 2, 3), dtype=np.uint32)
@@ -47,7 +53,7 @@ def test_random_bits_is_jaxs_for_each_key(width, target):
         assert_array_equal(op(keys, shape, width), wanted, strict=True)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_random_bits_refuses_bad_arguments(target):
     op, key = op_of("random_bits", target), np.uint32([0, 1])
     with pytest.raises(ValueError, match=r"`width` must be one of \[1, 2, 4\], not 8"):
@@ -68,15 +74,17 @@ def jax_dropout(p, seed):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "target"), cases(dtypes_of("dropout"), lambda dtype, _: dtype == "bfloat16")
+    ("dtype", "target"),
+    on_kernel_targets(dtypes_of("dropout"), lambda dtype, _: dtype == "bfloat16"),
 )
 def test_dropout_has_jaxs_mask_in_any_layout_and_in_its_derivatives(dtype, target):
     x = np.random.default_rng(0).normal(size=(3, 4, 700)).astype(dtype)
     for view, p, seed in ((x, 0.25, 1), (x.transpose(2, 0, 1)[::3], 0.5, -(2**40))):
-        assert_agrees("dropout", target, Call([view], {"p": p, "seed": seed}, jax_dropout(p, seed)))
+        params = {"p": p, "seed": seed}
+        assert_right(Case("dropout", [view], jax_dropout(p, seed), params, BY_MEDIAN), target)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_dropout_at_the_ends_of_p(target):
     op, x = op_of("dropout", target), np.float32([1, -2, np.inf, np.nan])
     assert_array_equal(op(x, 0, 5), x)
@@ -87,7 +95,7 @@ def test_dropout_at_the_ends_of_p(target):
             op(x, p, 5)
 
 
-@pytest.mark.parametrize("target", cases([()]))
+@pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_a_seed_has_64_bits(target):
     op, x = op_of("dropout", target), np.ones(200, np.float32)
     assert (op(x, 0.5, 2**63 - 1) != op(x, 0.5, 2**32 - 1)).any()

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from arrays_calls import CALLS, as_tuple, drawn, each_call
+from arrays_calls import CALLS, drawn, each_call
+from harness.arrays import as_tuple
 from hosts_frameworks import Mps
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from registry_cases import assert_close
+from harness.bounds import assert_close
 
 IDS = np.int64([[2, 0, 2], [1, 1, 3]])
 

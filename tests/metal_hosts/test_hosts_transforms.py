@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from harness.bounds import assert_close
 from hosts_frameworks import Mlx
-from registry_cases import assert_close
 
 CENTRED = """
 op: centred

@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from registry_cases import as_tuple, assert_close, assert_matches, is_float, named, sample
-from registry_ops import BUILTINS, matrix
+from harness.arrays import as_tuple, is_inexact
+from harness.bounds import assert_close
+from harness.checks import assert_matches
+from harness.parameters import matrix
+from registry_cases import sample
+from registry_ops import BUILTINS
 
 LOOKUP = """
 op: lookup
@@ -20,23 +24,23 @@ forward: y = take(table, V=ids)
 
 
 def by_functions(host, module, case):
-    forward, vjp, jvp = (getattr(module, case.name + suffix) for suffix in ("", "_vjp", "_jvp"))
+    forward, vjp, jvp = (getattr(module, case.op + suffix) for suffix in ("", "_vjp", "_jvp"))
     inputs = host.arrays(case.inputs)
     results = (
         as_tuple(forward(*inputs, **case.params)),
         vjp(inputs, host.arrays(case.cotangents), **case.params),
         jvp(inputs, host.arrays(case.tangents), **case.params),
     )
-    return named(case.name, *map(host.numpys, results))
+    return case.named(*map(host.numpys, results))
 
 
 def by_transforms(host, module, case):
     inputs = host.arrays(case.inputs)
-    active = [at for at, x in enumerate(case.inputs) if isinstance(x, np.ndarray) and is_float(x)]
+    active = [at for at, x in enumerate(case.inputs) if is_inexact(x)]
 
     def function(*leaves):
         given = dict(enumerate(inputs)) | dict(zip(active, leaves, strict=True))
-        return as_tuple(getattr(module, case.name)(*given.values(), **case.params))
+        return as_tuple(getattr(module, case.op)(*given.values(), **case.params))
 
     primals, tangents = ([own[at] for at in active] for own in (inputs, case.tangents))
     gradients = host.vjp(function, primals, host.arrays(case.cotangents))
@@ -45,7 +49,7 @@ def by_transforms(host, module, case):
         map(dict(zip(active, gradients, strict=True)).get, range(len(inputs))),
         host.jvp(function, primals, host.arrays(tangents)),
     )
-    return named(case.name, *map(host.numpys, results))
+    return case.named(*map(host.numpys, results))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +100,7 @@ def test_views_are_read_as_they_lie(host, op):
 def test_wrt_leaves_the_others_out(host, launcher):
     case = sample("add_rms_norm")
     arguments = host.arrays(case.inputs), host.arrays(case.cotangents)
-    *others, found = host.numpys(launcher(case.name).add_rms_norm_vjp(*arguments, wrt=["weight"]))
+    *others, found = host.numpys(launcher(case.op).add_rms_norm_vjp(*arguments, wrt=["weight"]))
     assert others == [None, None]
     assert_matches({"grad_weight": found}, case)
 

@@ -4,15 +4,16 @@ import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
-from arrays_cases import Case
-from arrays_harness import BFLOAT16, draw, floats, integers
+from harness.arrays import BFLOAT16, draw, floats, integers
+from harness.case import Case
+from harness.jax_oracle import Jax
 from jax import lax
 
 CASES = []
 
 
 def case(op, inputs, reference, constant=(), **params):
-    CASES.append(Case(op, inputs, reference, params, constant))
+    CASES.append(Case(op, inputs, Jax(reference), params, constant=constant))
 
 
 for left, right, dtype in [

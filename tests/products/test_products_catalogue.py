@@ -1,47 +1,32 @@
 """Every product and fused op against JAX in 64 bits, on each target: value, VJP and JVP."""
 
-from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from arrays_harness import assert_matches, op_of
+from harness.checks import assert_right
+from harness.ops import in_families, op_of
+from harness.parameters import matrix, on_all_targets
 from products_cases import CASES
 
 from nuvecgen.codegen.compiler import generate
-from nuvecgen.codegen.spec.library import builtin_names, find
+from nuvecgen.codegen.spec.library import find
 
 PACKAGED = Path(__file__).resolve().parents[2] / "generated" / "derivatives"
-FAMILIES = ("product", "quantization", "attention", "fused")
-NAMES = [name for name in builtin_names() if find(name).path.parent.name in FAMILIES]
+NAMES = in_families("product", "quantization", "attention", "fused")
 
 
-def calls():
-    """The first call of each op is quick, on both targets."""
-    seen = Counter()
-    for case in CASES:
-        seen[case.op] += 1
-        for target in ("numpy", "triton", "metal"):
-            is_quick = seen[case.op] == 1 and target != "numpy"
-            marks = [pytest.mark.triton] * (target == "triton")
-            marks += [pytest.mark.exhaustive] * (not is_quick)
-            yield pytest.param(case, target, marks=marks, id=f"{case.op}-{seen[case.op]}-{target}")
-
-
-@pytest.mark.parametrize(("case", "target"), list(calls()))
+@pytest.mark.parametrize(("case", "target"), on_all_targets(CASES))
 def test_value_and_derivatives(case, target):
-    op = op_of(case.op, target)
-    assert_matches(op, case.reference, case.inputs, case.constant, **case.params)
+    assert_right(case, target)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.exhaustive] * (n != "quantize")) for n in NAMES]
-)
+@pytest.mark.parametrize("name", matrix(NAMES, quick=lambda name: name == "quantize"))
 def test_the_derivative_file_is_the_same_op(name):
     file = PACKAGED / f"{name}.yaml"
-    op = op_of(file, "numpy")
-    assert op.interface == op_of(name, "numpy").interface
+    assert op_of(file, "numpy").interface == op_of(name, "numpy").interface
     for case in [case for case in CASES if case.op == name][:2]:
-        assert_matches(op, case.reference, case.inputs, case.constant, **case.params)
+        assert_right(replace(case, op=file), "numpy")
     assert generate(find(file)).keys() == generate(find(name)).keys()
 
 

@@ -3,7 +3,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from arrays_harness import TARGETS, assert_close, draw, floats, op_of
+from harness.arrays import draw, floats
+from harness.bounds import assert_close, by_largest
+from harness.ops import TARGETS, op_of
+from harness.parameters import matrix
 
 ATTENTION = "scaled_dot_product_attention"
 QKV = (floats(1, 4, 3, 8), floats(1, 2, 5, 8), floats(1, 2, 5, 8))
@@ -12,7 +15,7 @@ BYTES = {"a": draw((2, 32), "uint8"), "b": draw((32, 3), "uint8"), "acc": floats
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", matrix(TARGETS))
 @pytest.mark.parametrize("hidden", [False, -np.inf])
 def test_a_query_that_sees_nothing_gives_zeros_and_passes_no_gradient(target, hidden):
     mask = np.ones((3, 5), "float32" if hidden else "bool")
@@ -27,18 +30,18 @@ def test_a_query_that_sees_nothing_gives_zeros_and_passes_no_gradient(target, hi
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", matrix(TARGETS))
 def test_huge_scores_and_sinks_do_not_overflow(target):
     q, k, v = QKV
     sinks = np.array([-1e30, -np.inf, 1e30, 1e30], "float32")
     out = op_of(ATTENTION, target)(q, k, v, None, sinks, scale=1e6)
     best = (q[0, :2] @ k[0, 0].T).argmax(-1)
-    assert_close(out[0, :2], v[0, 0, best])
+    assert_close(out[0, :2], v[0, 0, best], by_largest)
     assert not out[0, 2:].any()
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", matrix(TARGETS))
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_every_scale_byte(target, dtype):
     scales = np.arange(256, dtype="uint8")[:, None]
@@ -52,13 +55,13 @@ def test_every_scale_byte(target, dtype):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", matrix(TARGETS))
 @pytest.mark.parametrize("dtype", ["float16", "float8_e4m3fn", "float8_e5m2"])
 def test_narrow_operands_add_up_in_a_wide_accumulator(target, dtype):
     a, b, acc = draw((19, 70), dtype), draw((70, 21), dtype), floats(19, 21)
     y = op_of("dot", target)(a, b, acc)
     assert y.dtype == "float32"
-    assert_close(y, a.astype(float) @ b.astype(float) + acc)
+    assert_close(y, a.astype(float) @ b.astype(float) + acc, by_largest)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,11 @@ from itertools import product
 import mlx.core as mx
 import numpy as np
 import pytest
-from arrays_harness import TARGETS, assert_close, floats, op_of
-from products_frameworks import from_mlx, to_mlx
+from harness.arrays import floats
+from harness.bounds import assert_close, by_largest
+from harness.mlx_oracle import Mlx
+from harness.ops import TARGETS, op_of
+from harness.parameters import matrix
 
 from nuvecgen.codegen.run import emulator, triton_cpu
 
@@ -29,7 +32,7 @@ def worst_errors(target):
     return emulator.approximate() if target == "metal" else contextlib.nullcontext()
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", matrix(TARGETS))
 @pytest.mark.parametrize(
     ("bits", "group", "dtype"),
     [
@@ -42,7 +45,7 @@ def test_codes_scales_and_biases_are_those_of_mlx(bits, group, dtype, target):
     with worst_errors(target):
         found = op_of("quantize", target)(w, group=group, bits=bits)
     with mx.stream(mx.cpu):
-        expected = [*map(from_mlx, mx.quantize(to_mlx(w), group, bits))]
+        expected = [*map(Mlx.to_numpy, mx.quantize(Mlx.from_numpy(w), group, bits))]
     assert [x.dtype.name for x in found] == ["uint32", dtype, dtype]
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours.astype(float), theirs.astype(float), strict=True)
@@ -63,9 +66,9 @@ def test_the_bit_stream_of_a_ramp(bits, words, scale, bias):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", matrix(TARGETS))
 @pytest.mark.parametrize("bits", BITS)
 def test_what_mlx_packed_unpacks_as_in_mlx(bits, target):
     packed = mx.quantize(mx.array(floats(7, 192)), 64, bits)
-    found = op_of("dequantize", target)(*map(from_mlx, packed), bits=bits)
-    assert_close(found, mx.dequantize(*packed, 64, bits))
+    found = op_of("dequantize", target)(*map(Mlx.to_numpy, packed), bits=bits)
+    assert_close(found, mx.dequantize(*packed, 64, bits), by_largest)

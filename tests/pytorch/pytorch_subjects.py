@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import torch
 from arrays_cases import CASES
-from registry_cases import as_tuple, sample
-from registry_ops import FLOAT_OPS, dtypes_of, op_of, spec_of
+from harness.arrays import as_tuple
+from harness.ops import dtypes_of, op_of, spec_of
+from registry_cases import sample
+from registry_ops import FLOAT_OPS
 from registry_oracles import ORACLES
 from torch.utils._pytree import tree_leaves
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from arrays_calls import CALLS, SPECS, as_tuple, each_call
+from arrays_calls import CALLS, SPECS, each_call
+from harness.arrays import as_tuple
 from pytorch_subjects import Subject, assert_same, gradients, is_inexact, random
 from torch.autograd import forward_ad, gradgradcheck
 

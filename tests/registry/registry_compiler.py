@@ -11,8 +11,9 @@ import sys
 import traceback
 
 import torch
-from registry_cases import as_tuple, sample
-from registry_ops import spec_of
+from harness.arrays import as_tuple
+from harness.ops import spec_of
+from registry_cases import sample
 
 from nuvecgen.codegen.compiler import generate
 from nuvecgen.codegen.run.triton_cpu import compile_only, import_text
@@ -23,7 +24,7 @@ class Compiler:
         environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
         self._process = subprocess.Popen(
             [sys.executable, __file__],
-            env=environment,
+            env=environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -53,7 +54,7 @@ def _meta_case(name, dtype, rows, width):
 
 
 def _call(module, case, params, derivatives):
-    op = spec_of(case.name).name
+    op = spec_of(case.op).name
     inputs = [t.detach().requires_grad_(derivatives and t.is_floating_point()) for t in case.inputs]
     outputs = as_tuple(getattr(module, op)(*inputs, **params))
     if outputs[0].requires_grad:

@@ -5,29 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from registry_cases import (
-    as_tuple,
-    assert_close,
-    assert_identical,
-    assert_matches,
-    assert_right,
-    is_float,
-    run,
-    sample,
-)
-from registry_ops import (
-    DIFFERENTIABLE,
-    FLOAT_OPS,
-    FLOATS,
-    LOSSES,
-    NORMS,
-    POINTWISE,
-    TARGETS,
-    is_representative,
-    matrix,
-    op_of,
-    spec_of,
-)
+from harness.arrays import FLOATS, as_tuple, is_inexact
+from harness.bounds import assert_close, by_element
+from harness.checks import assert_identical, assert_matches, assert_right
+from harness.ops import TARGETS, op_of, spec_of
+from harness.parameters import matrix
+from registry_cases import sample
+from registry_ops import DIFFERENTIABLE, FLOAT_OPS, LOSSES, NORMS, POINTWISE, is_representative
 
 SEVERAL_POINTWISE_INPUTS = [name for name in POINTWISE if len(spec_of(name).inputs) > 1]
 AXIS_OPS = ("log_softmax", "logsumexp", "softmax")
@@ -200,17 +184,17 @@ def test_with_nothing_active_every_derivative_is_none(name, target):
 
 @pytest.mark.parametrize("target", matrix(TARGETS))
 def test_no_grad_inputs_and_class_ids_take_no_derivative(target):
-    rotated = run(sample("rotate_halves.yaml"), target)
+    rotated = sample("rotate_halves.yaml").run(target)
     assert rotated["grad_cosine"] is None
     assert rotated["grad_sine"] is None
-    assert run(sample("cross_entropy"), target)["grad_target"] is None
+    assert sample("cross_entropy").run(target)["grad_target"] is None
 
 
 @pytest.mark.parametrize("target", matrix(TARGETS))
 def test_the_jvp_of_a_number_to_an_active_power(target):
     b = np.array([3], np.float32)
     (tangent,) = op_of("pow", target).jvp((2, b), (None, np.ones_like(b)))
-    assert_close(tangent, [8 * np.log(2)], relative=True)
+    assert_close(tangent, [8 * np.log(2)], by_element)
 
 
 @pytest.mark.parametrize(("name", "target"), matrix(SEVERAL_POINTWISE_INPUTS, TARGETS))
@@ -253,7 +237,7 @@ def test_class_ids_broadcast_over_rows(name, target):
 def test_a_python_number_stands_for_a_tensor_of_its_neighbours_dtype(name, target, dtype):
     op, case = op_of(name, target), sample(name, dtype)
     for position, array in enumerate(case.inputs):
-        number = 1.1 if is_float(array) else 3
+        number = 1.1 if is_inexact(array) else 3
         found = as_tuple(op(*case.with_input(position, number).inputs))
         as_array = case.with_input(position, np.full_like(array, number))
         assert_matches(dict(zip(op.outputs, found, strict=True)), as_array)
@@ -262,7 +246,7 @@ def test_a_python_number_stands_for_a_tensor_of_its_neighbours_dtype(name, targe
 @pytest.mark.parametrize(("target", "number"), matrix(TARGETS, [1.5, 2, True]))
 def test_derivatives_pass_beside_a_python_number(target, number):
     case = sample("multiply")
-    found = run(case.with_input(1, number), target)
+    found = case.with_input(1, number).run(target)
     as_array = case.with_input(1, None).with_input(1, np.full_like(case.inputs[1], number))
     assert_matches({key: found[key] for key in ("y", "grad_a", "tangent_y")}, as_array)
 

@@ -4,17 +4,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from registry_cases import as_tuple, assert_matches, is_float, sample
-from registry_ops import (
-    DIFFERENTIABLE,
-    FLOAT_OPS,
-    NORMS,
-    REPRESENTATIVES,
-    is_representative,
-    matrix,
-    op_of,
-    spec_of,
-)
+from harness.arrays import as_tuple, is_inexact
+from harness.checks import assert_matches
+from harness.ops import op_of, spec_of
+from harness.parameters import matrix
+from registry_cases import sample
+from registry_ops import DIFFERENTIABLE, FLOAT_OPS, NORMS, REPRESENTATIVES, is_representative
 from torch.autograd import forward_ad
 
 from nuvecgen.codegen.run.triton_cpu import device
@@ -29,12 +24,12 @@ class Subject:
     """An op as a function of the inputs that take a derivative, with a case as tensors."""
 
     def __init__(self, case):
-        self.case, self.spec, self.tensors = case, spec_of(case.name), case.map(to_tensor)
-        self.function = getattr(op_of(case.name, "triton").module, self.spec.name)
+        self.case, self.spec, self.tensors = case, spec_of(case.op), case.map(to_tensor)
+        self.function = getattr(op_of(case.op, "triton").module, self.spec.name)
         self.active = [
             at
             for at, tensor in enumerate(self.spec.inputs)
-            if is_float(case.inputs[at]) and tensor.name not in self.spec.no_grad
+            if is_inexact(case.inputs[at]) and tensor.name not in self.spec.no_grad
         ]
         self.primals = tuple(self.tensors.inputs[at] for at in self.active)
         self.tangents = tuple(self.tensors.tangents[at] for at in self.active)
@@ -178,7 +173,7 @@ def _reverse_over_forward(op):
 
 def _through_the_vjp_function(op):
     inputs = [t.clone().requires_grad_(t.is_floating_point()) for t in op.tensors.inputs]
-    vjp = getattr(op_of(op.case.name, "triton").module, f"{op.spec.name}_vjp")
+    vjp = getattr(op_of(op.case.op, "triton").module, f"{op.spec.name}_vjp")
     (inputs[0].sum() + vjp(inputs, op.cotangents)[0].sum()).backward()
 
 

@@ -3,20 +3,11 @@
 from collections import Counter
 
 import pytest
+from harness.arrays import FLOATS
+from harness.ops import dtypes_of, spec_of
+from harness.parameters import matrix
 from registry_compiler import Compiler
-from registry_ops import (
-    BUILTINS,
-    COMPOSITES,
-    DIFFERENTIABLE,
-    FLOAT_OPS,
-    FLOATS,
-    FUSED,
-    NORMS,
-    ROW_OPS,
-    dtypes_of,
-    matrix,
-    spec_of,
-)
+from registry_ops import BUILTINS, COMPOSITES, DIFFERENTIABLE, FLOAT_OPS, FUSED, NORMS, ROW_OPS
 
 pytestmark = pytest.mark.triton
 

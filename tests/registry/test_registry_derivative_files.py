@@ -1,13 +1,15 @@
 """Each `derivatives/<op>.yaml` is a spec that builds, and gives the values that the op gives."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from registry_cases import as_tuple, assert_matches, named, sample
-from registry_ops import BUILTINS, FLOAT_OPS, SPECS, op_of, spec_of, usual_dtype
+from harness.checks import assert_right
+from harness.ops import SPECS, op_of, spec_of
+from registry_cases import sample
+from registry_ops import BUILTINS, FLOAT_OPS, usual_dtype
 
 import nuvecgen
-from nuvecgen.codegen import load
 from nuvecgen.codegen.compiler import generate
 from nuvecgen.codegen.spec.library import read
 
@@ -29,15 +31,10 @@ def file(name, tmp_path):
 
 @pytest.mark.parametrize("name", [*BUILTINS, *SPECS])
 def test_a_rebuilt_op_matches_pytorch(name, file):
-    op = load(file, "numpy")
     dtype = "float64" if "float64" in spec_of(name).dtypes["T"] else usual_dtype(name)
-    assert op.interface == op_of(name, "numpy").interface
+    assert op_of(file, "numpy").interface == op_of(name, "numpy").interface
     for params in ({}, *([PARAMS[name]] if name in PARAMS else [])):
-        case = sample(name, dtype, width=11, **params)
-        outputs = as_tuple(op(*case.inputs, **params))
-        gradients = op.vjp(case.inputs, case.cotangents, **params)
-        tangents = op.jvp(case.inputs, case.tangents, **params)
-        assert_matches(named(name, outputs, gradients, tangents), case)
+        assert_right(replace(sample(name, dtype, width=11, **params), op=file), "numpy")
 
 
 @pytest.mark.parametrize("name", [*BUILTINS, *SPECS])

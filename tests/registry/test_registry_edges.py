@@ -1,24 +1,21 @@
 """Ties, singular points, non-finite values, overflow and cancellation in pointwise ops."""
 
 import math
+from functools import partial
 from math import inf, nan
 
 import mpmath
 import numpy as np
 import pytest
 import torch
-from registry_cases import Case, as_tuple, assert_close, assert_matches, run, sample
-from registry_ops import (
-    ACTIVATIONS,
-    DIFFERENTIABLE,
-    FLOAT_OPS,
-    FLOATS,
-    POINTWISE,
-    TARGETS,
-    matrix,
-    op_of,
-    spec_of,
-)
+from harness.arrays import FLOATS, as_tuple
+from harness.bounds import assert_close, by_element
+from harness.case import Case
+from harness.checks import assert_right
+from harness.ops import TARGETS, op_of, spec_of
+from harness.parameters import matrix
+from registry_cases import sample
+from registry_ops import ACTIVATIONS, DIFFERENTIABLE, FLOAT_OPS, POINTWISE
 from registry_oracles import ORACLES
 
 from nuvecgen.codegen import load
@@ -79,6 +76,11 @@ def _arrays(values, dtype="float32"):
     return tuple(np.array([value], dtype) for value in values)
 
 
+def _with_slopes(name, x, target):
+    ones = (np.ones_like(x),)
+    return Case(name, (x,), cotangents=ones, tangents=ones).run(target)
+
+
 def _is_quick_dtype(name, target, dtype):
     return target != "metal" or dtype == "float32" or (name, dtype) == ("sigmoid", "float16")
 
@@ -91,14 +93,14 @@ def _assert_partials(op, inputs, partials, seed=1):
         (tangent,) = op.jvp(inputs, [seed if at == position else None for at in range(len(inputs))])
         for mode, found in (("VJP", gradients[position]), ("JVP", tangent)):
             found = np.zeros_like(seed) if found is None else found
-            assert_close(found, [wanted], f"{mode} for {op.inputs[position]}", relative=True)
+            assert_close(found, [wanted], by_element, f"{mode} for {op.inputs[position]}")
 
 
 @pytest.mark.parametrize(("row", "target"), matrix(CONVENTIONS, TARGETS))
 def test_conventions(row, target):
     name, point, value, partials = row
     op, inputs = op_of(name, target), _arrays(point)
-    assert_close(op(*inputs), [value], "value", relative=True)
+    assert_close(op(*inputs), [value], by_element, "value")
     _assert_partials(op, inputs, partials)
 
 
@@ -141,7 +143,7 @@ def test_the_derivative_of_log_divides_by_a_subnormal(target):
 def test_powi_at_zero(target):
     inputs = np.zeros(3, np.float32), np.arange(3)
     ones = np.ones(3, np.float32)
-    found = run(Case("powi", inputs, (ones,), (ones, None), {}), target)
+    found = Case("powi", inputs, cotangents=(ones,), tangents=(ones, None)).run(target)
     np.testing.assert_array_equal(found["y"], [1, 0, 0])
     np.testing.assert_array_equal(found["grad_a"], [0, 1, 0])
     np.testing.assert_array_equal(found["tangent_y"], [0, 1, 0])
@@ -188,7 +190,7 @@ def test_values_at_zeros_infinities_and_nan(name, target):
         inputs[1] = np.resize(np.arange(-3, 4), inputs[0].shape)
     wanted = as_tuple(ORACLES[name](*(torch.from_numpy(array).double() for array in inputs)))
     for found, value in zip(as_tuple(op(*inputs)), wanted, strict=True):
-        assert_close(found, value.numpy(), name, relative=True)
+        assert_close(found, value.numpy(), by_element, name)
 
 
 @pytest.mark.parametrize(
@@ -200,10 +202,10 @@ def test_values_at_zeros_infinities_and_nan(name, target):
 def test_activations_take_their_limits(name, target, dtype):
     largest = torch.finfo(getattr(torch, dtype)).max
     x = np.array([-inf, -largest, -1000, 1000, largest, inf], dtype)
-    found = run(Case(name, (x,), (np.ones_like(x),), (np.ones_like(x),), {}), target)
-    assert_close(found["y"], [0, 0, 0, 1000, largest, inf], "y", relative=True)
-    assert_close(found["grad_x"], [0, 0, 0, 1, 1, 1], "grad_x", relative=True)
-    assert_close(found["tangent_y"], [0, 0, 0, 1, 1, 1], "tangent_y", relative=True)
+    found = _with_slopes(name, x, target)
+    assert_close(found["y"], [0, 0, 0, 1000, largest, inf], by_element, "y")
+    assert_close(found["grad_x"], [0, 0, 0, 1, 1, 1], by_element, "grad_x")
+    assert_close(found["tangent_y"], [0, 0, 0, 1, 1, 1], by_element, "tangent_y")
 
 
 @pytest.mark.parametrize(
@@ -214,7 +216,7 @@ def test_large_arguments_give_no_nan(name, target):
     """A derived formula may overflow on the way, and Metal's fast functions fail out here."""
     case = sample(name, batch=(), width=10)
     x = np.array([10.5, 45, 89, 125, 1e4], np.float32)
-    found = run(case.with_input(0, np.concatenate([x, -x])), target)
+    found = case.with_input(0, np.concatenate([x, -x])).run(target)
     assert [key for key, v in found.items() if v is not None and np.isnan(v).any()] == []
 
 
@@ -248,20 +250,20 @@ def test_tails_keep_their_relative_accuracy(name, target, dtype):
         exact = [mpmath.mpf(float(point)) for point in x]
         values = [float(function(point)) for point in exact]
         slopes = [float(mpmath.diff(function, point)) for point in exact]
-    found = run(Case(name, (x,), (np.ones_like(x),), (np.ones_like(x),), {}), target)
+    found = _with_slopes(name, x, target)
     # In float64, gelu rounds x / sqrt(2), so it is off by what that change of x explains.
     is_argument_rounded = (name, dtype) == ("gelu", "float64")
     shift = np.abs(x * np.array(slopes)) if is_argument_rounded else 0
-    assert_close(found["y"], values, "y", relative=True, rounded_once=True, conditioning=shift)
-    assert_close(found["grad_x"], slopes, "grad_x", relative=True)
-    assert_close(found["tangent_y"], slopes, "tangent_y", relative=True)
+    assert_close(found["y"], values, partial(by_element, rounded_once=True), "y", shift)
+    assert_close(found["grad_x"], slopes, by_element, "grad_x")
+    assert_close(found["tangent_y"], slopes, by_element, "tangent_y")
 
 
 @pytest.mark.parametrize(("name", "target"), matrix(["cos", "sin", "sincos"], TARGETS))
 def test_large_angles(name, target):
     case = sample(name)
     case = case.with_input(0, case.inputs[0] * np.float32(1e5))
-    assert_matches(run(case, target), case)
+    assert_right(case, target)
 
 
 @pytest.mark.parametrize("target", matrix(TARGETS))

@@ -5,19 +5,12 @@ import contextlib
 import numpy as np
 import pytest
 import torch
-from registry_cases import assert_matches, run, sample, substituted
-from registry_ops import (
-    DIFFERENTIABLE,
-    FUSED,
-    LOSSES,
-    REPRESENTATIVES,
-    ROW_OPS,
-    TARGETS,
-    dtypes_of,
-    matrix,
-    op_of,
-    spec_of,
-)
+from harness.arrays import substituted
+from harness.checks import assert_matches
+from harness.ops import TARGETS, dtypes_of, op_of, spec_of
+from harness.parameters import matrix
+from registry_cases import sample
+from registry_ops import DIFFERENTIABLE, FUSED, LOSSES, REPRESENTATIVES, ROW_OPS
 from torch._subclasses.fake_tensor import FakeTensorMode
 from triton.runtime.jit import KernelInterface
 
@@ -207,6 +200,6 @@ def test_kernels_launch_on_the_device_of_their_tensors(name, monkeypatch):
     second = torch.device("cuda", 1)
     if torch.cuda.device_count() > 1:
         case = sample(name)
-        assert_matches(run(case.map(lambda array: to_tensor(array).to(second)), "triton"), case)
+        assert_matches(case.map(lambda array: to_tensor(array).to(second)).run("triton"), case)
     else:
         assert set(_devices_of_launches(name, second, monkeypatch)) == {second}

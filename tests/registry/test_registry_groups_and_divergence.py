@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from registry_cases import assert_close, assert_right, sample
-from registry_ops import KERNEL_TARGETS, TARGETS, matrix, op_of
+from harness.bounds import assert_close, by_element
+from harness.checks import assert_right
+from harness.ops import KERNEL_TARGETS, TARGETS, op_of
+from harness.parameters import matrix
+from registry_cases import sample
 
 
 @pytest.mark.parametrize(
@@ -46,7 +49,7 @@ def test_kl_div_takes_a_target_of_logarithms(target, width):
 def test_a_class_of_probability_zero_adds_nothing_to_kl_div(target):
     op = op_of("kl_div", target)
     inputs = np.log(np.float32([0.25, 0.5, 0.25])), np.float32([0, 1, 0])
-    assert_close(op(*inputs), np.log(2), relative=True)
+    assert_close(op(*inputs), np.log(2), by_element)
     of_log_probs, of_target = op.vjp(inputs, (np.float32(1),))
     np.testing.assert_array_equal(of_log_probs, [0, -1, 0])
     assert np.isfinite(of_target).all()

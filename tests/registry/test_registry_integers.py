@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
-from registry_ops import BUILTINS, FLOATS, TARGETS, dtypes_of, matrix, op_of
+from harness.arrays import FLOATS
+from harness.ops import TARGETS, dtypes_of, op_of
+from harness.parameters import matrix
+from registry_ops import BUILTINS
 
 
 def _truncated_rem(a, b):

@@ -6,20 +6,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from registry_cases import as_tuple, assert_right, sample
+from harness.arrays import FLOATS, as_tuple
+from harness.checks import assert_right
+from harness.ops import KERNEL_TARGETS, op_of, spec_of
+from harness.parameters import matrix
+from registry_cases import sample
 from registry_ops import (
     DIFFERENTIABLE,
     FLOAT_OPS,
-    FLOATS,
     FUSED,
-    KERNEL_TARGETS,
     NORMS,
     POINTWISE,
     ROW_OPS,
     is_representative,
-    matrix,
-    op_of,
-    spec_of,
 )
 
 from nuvecgen.codegen.run.triton_cpu import record_launches
@@ -27,11 +26,11 @@ from nuvecgen.codegen.run.triton_op import to_tensor
 
 
 def _triton_launches(case):
-    op = op_of(case.name, "triton")
+    op = op_of(case.op, "triton")
     inputs = [v if v is None else to_tensor(v) for v in case.inputs]
     leaves = [t.requires_grad_() for t in inputs if t is not None and t.is_floating_point()]
     with record_launches() as forward:
-        outputs = as_tuple(getattr(op.module, spec_of(case.name).name)(*inputs))
+        outputs = as_tuple(getattr(op.module, spec_of(case.op).name)(*inputs))
     with record_launches() as backward:
         torch.autograd.grad(outputs, leaves, [*map(to_tensor, case.cotangents)], allow_unused=True)
     with record_launches() as tangent:
@@ -40,7 +39,7 @@ def _triton_launches(case):
 
 
 def _metal_launches(case):
-    op = op_of(case.name, "metal")
+    op = op_of(case.op, "metal")
     op(*case.inputs)
     forward = op.launches
     # This also runs the forward kernels, for the values that they save.

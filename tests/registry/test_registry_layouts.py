@@ -7,17 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from registry_cases import assert_matches, assert_right, run, sample
-from registry_ops import (
-    FLOAT_OPS,
-    FUSED,
-    KERNEL_TARGETS,
-    NORMS,
-    ROW_OPS,
-    TARGETS,
-    is_representative,
-    matrix,
-)
+from harness.checks import assert_matches, assert_right
+from harness.ops import KERNEL_TARGETS, TARGETS
+from harness.parameters import matrix
+from registry_cases import sample
+from registry_ops import FLOAT_OPS, FUSED, NORMS, ROW_OPS, is_representative
 
 from nuvecgen.codegen import load
 from nuvecgen.codegen.run.triton_cpu import device
@@ -62,7 +56,7 @@ def _laid_out(array, layout, target):
 )
 def test_strided_inputs_and_seeds(name, target, layout):
     case = sample(name, batch=(2, 3), width=48)
-    assert_matches(run(case.map(lambda array: _laid_out(array, layout, target)), target), case)
+    assert_matches(case.map(lambda array: _laid_out(array, layout, target)).run(target), case)
 
 
 @pytest.mark.parametrize(
@@ -76,14 +70,14 @@ def test_strided_inputs_and_seeds(name, target, layout):
 )
 def test_strided_wide_rows(name, target, layout):
     case = sample(name, batch=(2,), width=8208)
-    assert_matches(run(case.map(lambda array: _laid_out(array, layout, target)), target), case)
+    assert_matches(case.map(lambda array: _laid_out(array, layout, target)).run(target), case)
 
 
 @pytest.mark.parametrize(("name", "target"), matrix(FUSED, KERNEL_TARGETS))
 def test_each_argument_may_have_a_layout_of_its_own(name, target):
     case, layouts = sample(name, batch=(2, 3), width=48), [*LAYOUTS] * 2
     mixed = case.map(lambda array: _laid_out(array, layouts.pop(), target))
-    assert_matches(run(mixed, target), case)
+    assert_matches(mixed.run(target), case)
 
 
 @pytest.mark.parametrize(("name", "target"), matrix(FUSED, KERNEL_TARGETS))
@@ -148,7 +142,7 @@ def _spread(case, axis, memory):
 )
 def test_offsets_past_32_bits(name, target, axis, vast_memory):
     case = sample(name, "float16" if name in FLOAT_OPS else "int16", batch=(5,))
-    assert_matches(run(_spread(case, axis, vast_memory(target)), target), case)
+    assert_matches(_spread(case, axis, vast_memory(target)).run(target), case)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +156,7 @@ def test_offsets_past_32_bits(name, target, axis, vast_memory):
 )
 def test_offsets_past_32_bits_in_wide_rows(name, target, axis, vast_memory):
     case = sample(name, "float16", batch=(5,), width=8193)
-    assert_matches(run(_spread(case, axis, vast_memory(target)), target), case)
+    assert_matches(_spread(case, axis, vast_memory(target)).run(target), case)
 
 
 @pytest.mark.parametrize(("name", "target", "batch"), matrix(FUSED, TARGETS, [(0,), (2, 0, 3)]))
@@ -175,7 +169,7 @@ def test_no_rows(name, target, batch):
 )
 def test_rows_of_no_elements(name, target):
     case = sample(name, width=0)
-    found = run(case, target)
+    found = case.run(target)
     if name == "logsumexp":
         np.testing.assert_array_equal(found.pop("y"), [-np.inf] * 3)
         assert found.pop("tangent_y").shape == (3,)
@@ -187,7 +181,7 @@ def test_rows_of_no_elements(name, target):
 
 @pytest.mark.parametrize(("name", "target", "width"), matrix(NORMS, TARGETS, [37, 8193]))
 def test_a_weight_gradient_over_no_rows_is_zero(name, target, width):
-    found = run(sample(name, batch=(0,), width=width), target)
+    found = sample(name, batch=(0,), width=width).run(target)
     np.testing.assert_array_equal(found["grad_weight"], np.zeros(width, np.float32), strict=True)
 
 
@@ -213,7 +207,7 @@ def test_reductions_of_nothing(row, target, tmp_path):
 def _assert_untouched_and_unshared(case, target):
     passed = case.map(np.copy)
     passed = passed.map(to_tensor) if target == "triton" else passed
-    results = [value for value in run(passed, target).values() if value is not None]
+    results = [value for value in passed.run(target).values() if value is not None]
     after = passed.map(to_array) if target == "triton" else passed
     assert [array.tobytes() for array in after.arrays] == [array.tobytes() for array in case.arrays]
     assert not any(np.shares_memory(a, b) for a in results for b in after.arrays)

@@ -4,26 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from registry_cases import (
-    assert_close,
-    assert_identical,
-    assert_matches,
-    assert_right,
-    expected,
-    run,
-    sample,
-)
-from registry_ops import (
-    BUILTINS,
-    FLOATS,
-    KERNEL_TARGETS,
-    LOSSES,
-    NORMS,
-    ROW_OPS,
-    TARGETS,
-    matrix,
-    op_of,
-)
+from harness.arrays import FLOATS
+from harness.bounds import assert_close, by_element, rounded_once
+from harness.checks import assert_identical, assert_matches, assert_right
+from harness.ops import KERNEL_TARGETS, TARGETS, op_of
+from harness.parameters import matrix
+from registry_cases import sample
+from registry_ops import BUILTINS, LOSSES, NORMS, ROW_OPS
 
 # One width for the kernel that holds a whole row, and one for the kernel that loops.
 WIDTHS = (37, 8193)
@@ -50,7 +37,7 @@ def test_rows_wider_than_a_block(name, target, width, dtype):
 @pytest.mark.parametrize("target", matrix(TARGETS))
 def test_layer_norm_of_three_numbers(target):
     y = op_of("layer_norm", target)(np.array([1, 2, 3], np.float32), eps=0)
-    assert_close(y, [-(1.5**0.5), 0, 1.5**0.5], relative=True)
+    assert_close(y, [-(1.5**0.5), 0, 1.5**0.5], by_element)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +72,7 @@ def test_masked_classes_have_no_weight_and_no_gradient(name, target, width):
         case.inputs[1][:] = width - 2
     if name == "log_softmax":
         case.cotangents[0][:, :-9] = 0
-    found = run(case, target)
+    found = case.run(target)
     assert_matches(found, case)
     assert not found["grad_logits" if name in LOSSES else "grad_x"][:, :-9].any()
 
@@ -107,7 +94,7 @@ def test_an_ignored_row_gives_zeros_whatever_it_holds(name, target, width, fille
     ids[1] = -100
     spoiled = logits.copy()
     spoiled[1] = filler
-    found = run(case.with_input(0, spoiled), target)
+    found = case.with_input(0, spoiled).run(target)
     assert_matches(found, case)
     assert not any(found[key][1].any() for key in ("loss", "grad_logits", "tangent_loss"))
 
@@ -151,7 +138,7 @@ def test_large_logits_do_not_overflow(name, target, width):
 @pytest.mark.parametrize("target", matrix(TARGETS))
 def test_float16_logits_have_float32_statistics(target):
     loss = op_of("cross_entropy", target)(np.full((1, 2), 1000, np.float16), np.array([0]))
-    assert_close(loss, [np.log(2)], relative=True)
+    assert_close(loss, [np.log(2)], by_element)
 
 
 @pytest.mark.parametrize(("name", "target"), matrix(NORMS, TARGETS))
@@ -185,13 +172,13 @@ def test_parameter_gradients_are_summed_in_float32_and_rounded_once(name, target
         dict(zip(op.inputs, op.vjp(case.inputs, case.cotangents), strict=True)) for _ in range(2)
     )
     assert_identical(first, again)
-    wanted = expected(replace(case, tangents=(None,) * len(op.inputs)))
+    wanted = replace(case, tangents=(None,) * len(op.inputs)).expected()
     for key in {"weight", "bias"} & first.keys():
-        assert_close(first[key], wanted[f"grad_{key}"], key, rounded_once=True)
+        assert_close(first[key], wanted[f"grad_{key}"], rounded_once, key)
 
 
 @pytest.mark.parametrize(("target", "dtype"), matrix(TARGETS, FLOATS[:2]))
 def test_a_broadcast_gradient_is_summed_in_float32_and_rounded_once(target, dtype):
     case = sample("multiply", dtype, batch=(32_768,), width=3, shapes={"b": (3,)})
     _, found = op_of("multiply", target).vjp(case.inputs, case.cotangents, wrt=["b"])
-    assert_close(found, expected(case)["grad_b"], rounded_once=True)
+    assert_close(found, case.expected()["grad_b"], rounded_once)

@@ -9,8 +9,10 @@ import sys
 
 import numpy as np
 import pytest
-from registry_cases import assert_matches, sample
-from registry_ops import ACTIVATIONS, BUILTINS, ROW_OPS, op_of, spec_of
+from harness.checks import assert_matches
+from harness.ops import op_of, spec_of
+from registry_cases import sample
+from registry_ops import ACTIVATIONS, BUILTINS, ROW_OPS
 
 from nuvecgen.codegen import load
 
@@ -78,7 +80,7 @@ def _run_in(project, script, requests, **environment):
 @pytest.fixture(scope="module", params=[37, pytest.param(8193, marks=pytest.mark.exhaustive)])
 def stock_results(project, request):
     cases = [sample(name, width=request.param) for name in TRYABLE]
-    requests = [(case.name, case.inputs, case.cotangents) for case in cases]
+    requests = [(case.op, case.inputs, case.cotangents) for case in cases]
     results = pickle.loads(_run_in(project, TRAIN, requests, TRITON_INTERPRET="1"))
     return dict(zip(TRYABLE, zip(cases, results, strict=True), strict=True))
 

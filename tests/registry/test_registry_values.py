@@ -1,28 +1,19 @@
 """Every op against float64 PyTorch, in value, VJP and JVP."""
 
 import pytest
-from registry_cases import (
-    as_tuple,
-    assert_identical,
-    assert_matches,
-    assert_right,
-    expected,
-    run,
-    sample,
-)
+from harness.arrays import FLOATS
+from harness.checks import assert_identical, assert_matches, assert_right
+from harness.ops import KERNEL_TARGETS, SPECS
+from harness.parameters import matrix
+from registry_cases import sample
 from registry_ops import (
     BUILTINS,
     COMPOSITES,
     DIFFERENTIABLE,
     FLOAT_OPS,
-    FLOATS,
-    KERNEL_TARGETS,
     POINTWISE,
     ROW_OPS,
-    SPECS,
     is_representative,
-    matrix,
-    op_of,
 )
 from registry_oracles import ORACLES
 
@@ -40,7 +31,7 @@ def test_every_op_has_an_oracle():
 )
 def test_the_tolerance_rejects_float32_results_that_are_slightly_off(name):
     case = sample(name)
-    for key, exact in expected(case).items():
+    for key, exact in case.expected().items():
         if exact is not None:
             assert_matches({key: exact.astype("float32")}, case)
             with pytest.raises(AssertionError, match="times the tolerance"):
@@ -63,8 +54,8 @@ def test_kernels_match_pytorch(name, target, dtype):
 
 @pytest.mark.parametrize(("name", "dtype"), matrix(FLOAT_OPS, FLOATS[:2]))
 def test_16_bit_metal_values_match_pytorch(name, dtype):
-    op, case = op_of(name, "metal"), sample(name, dtype)
-    assert_matches(dict(zip(op.outputs, as_tuple(op(*case.inputs)), strict=True)), case)
+    case = sample(name, dtype)
+    assert_matches(case.named(case.outputs("metal")), case)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +94,7 @@ def test_pointwise_ops_end_anywhere_in_a_tile(name, target, shape):
 @pytest.mark.parametrize(("name", "target"), matrix(POINTWISE, KERNEL_TARGETS))
 def test_pointwise_ops_take_tensors_with_no_axes(name, target):
     case = sample(name, batch=())
-    whole, alone = run(case, target), run(case.map(lambda array: array[0, ...]), target)
+    whole, alone = case.run(target), case.map(lambda array: array[0, ...]).run(target)
     assert_matches(whole, case)
     assert_identical(alone, {key: v if v is None else v[0, ...] for key, v in whole.items()})
 

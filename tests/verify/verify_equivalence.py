@@ -13,7 +13,7 @@ from operator import attrgetter
 
 import numpy as np
 from arrays_cases import CASES
-from arrays_harness import draw, is_inexact, widened
+from harness.arrays import draw, is_inexact, map_arrays, widened
 from mpmath import mp
 
 from nuvecgen.codegen.derive.programs import derive
@@ -85,7 +85,7 @@ def compare_on_cases(original, mutant):
     """An op that moves elements has no grid, so the calls of tests/arrays stand for one."""
     ops = [reference(original), reference(mutant)]
     for case in (case for case in CASES if case.op == original.name):
-        inputs = list(map(widened, case.inputs))
+        inputs = map_arrays(widened, case.inputs)
         value = ops[0](*inputs, **case.params)
         if is_inexact(value):
             seed = draw(value.shape, value.dtype, 1)

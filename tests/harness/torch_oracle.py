@@ -1,0 +1,28 @@
+"""PyTorch in 64 bits."""
+
+import torch
+from torch.autograd import forward_ad
+
+from harness.arrays import widened
+from harness.oracle import Oracle
+
+
+class Torch(Oracle):
+    @staticmethod
+    def from_numpy(array):
+        return torch.from_numpy(widened(array))
+
+    @staticmethod
+    def to_numpy(tensor):
+        return tensor.numpy(force=True)
+
+    def differentiate(self, function, point, cotangents, tangents):
+        with forward_ad.dual_level():
+            pairs = zip(point, tangents, strict=True)
+            duals = [x if t is None else forward_ad.make_dual(x.clone(), t) for x, t in pairs]
+            pushed = [forward_ad.unpack_dual(y).tangent for y in function(*duals)]
+        outputs = function(*(x.requires_grad_() for x in point))
+        for y, cotangent in zip(outputs, cotangents, strict=True):
+            if y.requires_grad and cotangent is not None:
+                y.backward(cotangent.to(y.dtype), retain_graph=True)
+        return outputs, [x.grad for x in point], pushed
