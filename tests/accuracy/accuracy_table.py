@@ -17,15 +17,15 @@ _HEAD = "| Op | Triton | Triton, injected | Metal | Metal, injected |\n|---|---|
 _TABLE = re.compile(re.escape(_HEAD) + r"((?:\|.*\n)*)")
 
 
-def stated_bounds():
+def stated_errors():
     """The figures under injection, for the value and the derivatives, by op and target."""
-    bounds = {}
+    errors = {}
     for row in _TABLE.search(_PAGE.read_text(encoding="utf-8"))[1].splitlines():
         names, *cells = row.strip("|").split("|")
         for name in re.findall(r"\w+", names):
             for target, cell in zip(TARGETS, cells[1::2], strict=True):
-                bounds[name, target] = tuple(map(float, cell.split("/")))
-    return bounds
+                errors[name, target] = tuple(map(float, cell.split("/")))
+    return errors
 
 
 def _cells(name):

@@ -5,10 +5,11 @@ import functools
 import numpy as np
 import pytest
 from accuracy_arithmetic import FLOAT64, MPMATH
+from accuracy_bounds import injected_bounds
 from accuracy_oracles import ORACLES
 from accuracy_points import DTYPES, points_of
 from accuracy_sweep import sweep
-from accuracy_table import ERROR_SEEDS, stated_bounds
+from accuracy_table import ERROR_SEEDS, stated_errors
 from accuracy_truth import LIMIT, Truth
 
 from nuvecgen.codegen.run.triton_cpu import device
@@ -33,7 +34,7 @@ def _truth(name, dtype, thinning):
 def _assert_accurate(truth, target, error_seeds):
     if truth.dtype == np.float32:
         usual = (LIMIT, LIMIT)
-        injected = np.maximum(stated_bounds()[truth.name, target], LIMIT)
+        injected = injected_bounds(truth.name, target)
     else:
         usual = injected = (NARROW_LIMIT, NARROW_LIMIT)
     if target == "triton" and device().type != "cpu":
@@ -69,4 +70,9 @@ def test_some_16_bit_points(name, dtype, target):
 
 
 def test_every_op_has_a_stated_bound():
-    assert {name for name, _ in stated_bounds()} == ORACLES.keys()
+    assert {name for name, _ in stated_errors()} == ORACLES.keys()
+
+
+def test_the_page_states_the_bounds_that_are_held():
+    for key, errors in stated_errors().items():
+        assert tuple(max(error, LIMIT) for error in errors) == injected_bounds(*key), key
