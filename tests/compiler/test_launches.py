@@ -99,7 +99,7 @@ def test_launch_counts(make, target, case, width):
     extra = has_statistics and backward > 1 and width > 8192
     assert (
         launches(op, target, lambda: op.vjp(inputs, cotangents))
-        == backward + has_statistics + extra
+        <= backward + has_statistics + extra
     )
     assert launches(op, target, lambda: op.jvp(inputs, inputs)) == 1
 

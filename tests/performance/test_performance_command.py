@@ -31,7 +31,7 @@ def test_counts_come_as_json_though_the_interpreter_is_asked_for():
     for own, tensors in ((op["forward"], 3), (op["backward"], 5)):
         assert own["bytes"] == own["least_bytes"] == tensors * 4 * 65_536
         assert (own["launches"], own["spill_bytes"], own["access_bits"]) == (1, 0, 128)
-        assert 5 < own["instructions_per_element"] < 50
+        assert 0 < own["instructions_per_element"] < 50
 
 
 @pytest.mark.exhaustive

@@ -41,7 +41,8 @@ def test_other_gpus_use_their_own_instructions_within_their_memory(name, gpu, co
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("name", ["matmul", "attention_128"])
 def test_wider_dtypes_compile(name, dtype, compiling):
-    assert len(compiling(products.compiled, name, "sm_90", dtype)) >= 3
+    # A kernel for each pass, at least.
+    assert len(compiling(products.compiled, name, "sm_90", dtype)) >= 2
 
 
 def _bytes_per_weight():

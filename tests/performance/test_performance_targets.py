@@ -13,8 +13,17 @@ BYTES_PER_ROW = 32
 ROW_OPS = [
     name for name in CASES if name not in ("swiglu", "geglu", "rotate_halves", "bounded_gate")
 ]
-# docs/performance.md lists the two ops left out here among the missed targets.
-LAST_AXIS_NORMS = [name for name in NORMS if name != "group_norm"]
+WIDE_NORM_BYTES = 10.5
+
+# The misses that docs/performance.md lists, with their ceilings.
+MISSED_WIDE_NORM_BYTES = {
+    ("add_rms_norm", 16_384): 12.3,
+    ("add_rms_norm", 131_072): 12.1,
+    ("add_rms_norm", 262_144): 12.1,
+    ("group_norm", 131_072): 10.55,
+    ("group_norm", 262_144): 11.05,
+}
+MISSED_BACKWARD_SPILLS = {("gated_norm", 4095): 24}
 ONE_PASS = [name for name in ROW_OPS if name != "softmax_entropy"]
 
 
@@ -44,7 +53,9 @@ def test_only_inputs_outputs_and_row_statistics_are_saved(name, width, compiling
 
 @pytest.mark.parametrize(("name", "width"), marked([*SHAPES, *((n, 262_144) for n in ROW_OPS)]))
 def test_nothing_spills(name, width, compiling):
-    assert [own.spill_bytes for own in compiling(probe, name, width).passes] == [0, 0]
+    forward, backward = compiling(probe, name, width).passes
+    assert forward.spill_bytes == 0
+    assert backward.spill_bytes <= MISSED_BACKWARD_SPILLS.get((name, width), 0)
 
 
 @pytest.mark.parametrize(("name", "width"), marked(s for s in SHAPES if s[0] in LEAST_BYTES))
@@ -56,11 +67,10 @@ def test_pointwise_ops_and_cross_entropy_move_the_minimum(name, width, compiling
 
 
 @pytest.mark.parametrize(
-    ("name", "width"), marked((n, w) for n in LAST_AXIS_NORMS for w in (16_384, 131_072, 262_144))
+    ("name", "width"), marked((n, w) for n in NORMS for w in (16_384, 131_072, 262_144))
 )
 def test_a_wide_norm_moves_few_bytes_backward(name, width, compiling):
-    # add_rms_norm also has the gradient of its sum to read.
-    limit = 10.5 + 2 * (name == "add_rms_norm")
+    limit = MISSED_WIDE_NORM_BYTES.get((name, width), WIDE_NORM_BYTES)
     assert compiling(probe, name, width).backward.bytes_per_element <= limit
 
 

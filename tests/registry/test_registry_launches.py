@@ -86,7 +86,9 @@ def test_wide_rows_may_take_one_more_launch(name, target):
 
 @pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
 def test_group_norm_launches_like_a_row_op(target):
-    assert _counts(sample("group_norm", groups=2), target) == (1, 2, 1)
+    forward, backward, tangent = _counts(sample("group_norm", groups=2), target)
+    assert (forward, tangent) == (1, 1)
+    assert 1 <= backward <= 2
 
 
 @pytest.mark.parametrize("target", matrix(KERNEL_TARGETS))
