@@ -1,4 +1,4 @@
 """Holds an op against an outside oracle, in value, VJP and JVP.
 
-For example, `assert_right(Case("reduce_sum", (x,), Jax(jnp.sum)), "metal")`.
+For example, `assert_right(Case("tanh", (x,), Jax(jnp.tanh)), "metal")`.
 """
