@@ -1,5 +1,7 @@
 """Inputs that are lists, and ops with no tensor input, through specs from outside the registry."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -116,7 +118,12 @@ def test_a_bad_spec_is_refused(tmp_path, old, new, message):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("command", ["check", "explain", "report", "bench"])
 def test_the_commands_take_these_specs(tmp_path, command):
-    for spec in (*map(str, sorted(SPECS.glob("*.yaml"))), "concatenate", "full", "constant"):
+    specs = (*map(str, sorted(SPECS.glob("*.yaml"))), "concatenate", "full", "constant")
+    if command == "bench":
+        # It turns Triton's interpreter off, which only a new process can do.
+        subprocess.run([sys.executable, "-m", "nuvecgen.cli", command, *specs], check=True)
+        return
+    for spec in specs:
         options = ["-o", str(tmp_path / Path(spec).stem)] if command == "report" else []
         result = CliRunner().invoke(main, [command, spec, *options])
         assert result.exit_code == 0, (spec, result.output, result.exception)
