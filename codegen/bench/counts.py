@@ -86,7 +86,7 @@ class _TorchOps(TorchDispatchMode):
 @contextmanager
 def counting() -> Iterator[Counts]:
     """Kernels are compiled and not run, so the tensors that they write hold no values."""
-    # An op that noticed the mode would take its road for tracers, and not the eager one.
+    # An op that noticed the mode would take its code path for tracers, and not the eager one.
     unnoticed = Patches()
     unnoticed.set_attr(torch._C, "_len_torch_dispatch_stack", lambda: 0)
     with unnoticed, compile_only(TARGET) as launches, _TorchOps(counts := Counts(launches)):

@@ -78,6 +78,6 @@ def _is_plain(operands: Sequence[Any]) -> bool:
                 return False
         elif isinstance(x, torch.Tensor):
             return False
-    if _PRIVATE.count_dispatch_modes() or _PRIVATE.is_jit_tracing():
+    if _PRIVATE.has_dispatch_modes() or _PRIVATE.is_jit_tracing():
         return False
     return not _PRIVATE.is_dispatching(torch.DispatchKey.PreDispatch)

@@ -116,7 +116,7 @@ def test_no_product_has_the_register_hazard(name, params, sizes, dtype, compile_
 
 def test_every_builtin_with_a_product_is_searched_for_the_hazard():
     files = (SPECS.parents[1] / "generated" / "triton_ops").glob("*.py")
-    with_products = {file.stem for file in files if "tl.dot(" in file.read_text()}
+    with_products = {file.stem for file in files if "= _dot(" in file.read_text()}
     assert with_products == {name for name, *_ in PRODUCTS if not name.endswith(".yaml")}
 
 

@@ -72,7 +72,7 @@ def test_a_page_has_formulas_checks_plots_and_both_targets(run):
     assert sum(own.get("role") == "img" for _, own in document.tags) == 3
     for text in ("jvp proved", "triton passed", "metal passed", "Metal kernels, run in the CPU"):
         assert text in document.words
-    files = generate(builtin("silu"))
+    files = generate(builtin("silu"), runtime="shared")
     for text in (files["triton_ops/silu.py"], files["metal_ops/silu.metal"]):
         assert text in document.text
     for kernel in ("def _silu_vjp(", "inline void vjp("):

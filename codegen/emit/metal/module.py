@@ -38,12 +38,15 @@ def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
     distinct: dict[tuple[object, ...], KernelText] = {}
     instances, overloads = [], []
     for plans in compiled.overloads:
+        # Overloads often have a kernel in common. But a complex one is instantiated for `float`
+        # too, and an instance can have only one name.
+        pairs = tuple(kind == "complex" for kind in plans.overload.kinds.values())
         own: dict[str, list[KernelText]] = {}
         for plan in plans.all:
             printed = _kernels(compiled, plans, plan, primitives, helper_names)
-            # Overloads often have a kernel in common.
             own[plan.mode] = [
-                replace(k, name=distinct.setdefault(k.content, k).name) for k in printed
+                replace(kernel, name=distinct.setdefault((pairs, *kernel.content), kernel).name)
+                for kernel in printed
             ]
         instances.append(_instances(compiled, plans, list(chain(*own.values()))))
         overloads.append(
