@@ -98,6 +98,33 @@ inline void forward(
   }
 }
 
+// One tile per team.
+template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void complex_forward(
+    Ints ints,
+    Floats floats,
+    device long* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long cols = ints[3];
+  const long N = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long tile = index_quotient(team.index, rows);
+  const bool row_inside = tile < tiles;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < cols;
+    if (row_inside && col_inside) y_ptr[0] = N;
+  }
+}
+
 // A host that writes its own entry points defines this, and takes the rest as a header.
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
@@ -109,6 +136,16 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void complex_forward_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device long* y_ptr [[buffer(2)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  complex_forward<ITEMS, T>(ints, floats, y_ptr, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -143,7 +180,7 @@ INSTANTIATE_INT("_uint64", ulong)
 #undef INSTANTIATE_INT
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)
 #undef INSTANTIATE_COMPLEX

@@ -587,7 +587,6 @@ class _PrivateTorch:
         self.is_view = self._find("Tensor._is_view")
         self.is_zero_tensor = self._find("Tensor._is_zerotensor")
 
-        self.count_dispatch_modes = self._find("_C._len_torch_dispatch_stack")
         self.is_dispatching = self._find("_C._dispatch_tls_is_dispatch_key_included")
         self.is_jit_tracing = self._find("_C._is_tracing")
         self.below_autograd = self._find("_C._AutoDispatchBelowAutograd")
@@ -613,6 +612,13 @@ class _PrivateTorch:
         except AttributeError:
             self._lacks("autograd.forward_ad._current_level")
         return level >= 0
+
+    def has_dispatch_modes(self) -> bool:
+        try:
+            count: int = self.torch._C._len_torch_dispatch_stack()
+        except AttributeError:
+            self._lacks("_C._len_torch_dispatch_stack")
+        return count > 0
 
     def _find(self, path: str) -> Any:
         """A name that is missing fails only the calls that need it."""
@@ -700,7 +706,7 @@ def _is_plain(operands: Sequence[Any]) -> bool:
                 return False
         elif isinstance(x, torch.Tensor):
             return False
-    if _PRIVATE.count_dispatch_modes() or _PRIVATE.is_jit_tracing():
+    if _PRIVATE.has_dispatch_modes() or _PRIVATE.is_jit_tracing():
         return False
     return not _PRIVATE.is_dispatching(torch.DispatchKey.PreDispatch)
 
