@@ -91,13 +91,13 @@ def generate(
             held = _within(held, _HELD[target])
         if not held.overloads or not _named_dtypes(signature, programs) <= {*_HELD[target]}:
             continue
-        stem, primitives = f"{target}_ops/{spec.name}", native.with_registry(natives)
+        stem, helpers = f"{target}_ops/{spec.name}", native.helpers_for(natives, target)
         if target == "triton":
-            module = triton.print_module(held, primitives)
+            module = triton.print_module(held, helpers)
             native.check_helpers(natives, target, module)
             files[f"{stem}.py"] = module if runtime == "shared" else inlined(module)
         else:
-            files[f"{stem}.metal"], files[f"{stem}.json"] = metal.print_files(held, primitives)
+            files[f"{stem}.metal"], files[f"{stem}.json"] = metal.print_files(held, helpers)
             native.check_helpers(natives, target, files[f"{stem}.metal"])
             files[f"{stem}.py"] = print_launcher(held)
     if files:

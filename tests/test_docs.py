@@ -50,7 +50,7 @@ def test_the_architecture_page_shows_real_output(tmp_path, monkeypatch):
     run(["nuvecgen", "build", "energy.yaml"])
     files = (path.read_text(encoding="utf-8") for path in Path("generated").glob("*/energy.*"))
     made = "\n".join([stages(Path("energy.yaml")), *files])
-    assert len(outputs) == 7
+    assert len(outputs) == 8
     assert [block for block in outputs if block not in made] == []
 
 

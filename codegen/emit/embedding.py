@@ -40,7 +40,7 @@ def embed(module: str, docstring: str, *, defers_annotations: bool) -> str:
             sources[name] = source
 
     visit(module)
-    names = Counter(own.name for source in sources.values() for own in source.definitions)
+    names = Counter(name for source in sources.values() for name in source.names)
     if clashes := [name for name, count in names.items() if count > 1]:
         raise ValueError(f"These modules share a namespace, and two define {', '.join(clashes)}.")
     imports = (own for source in sources.values() for own in source.imports)

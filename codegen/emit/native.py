@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -14,9 +13,9 @@ from nuvecgen.codegen.emit.triton.linking import exported
 from nuvecgen.codegen.errors import SpecError
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
-from nuvecgen.codegen.graph.primitive import NATIVE, Primitives
+from nuvecgen.codegen.graph.primitive import NATIVE
 from nuvecgen.codegen.graph.program import Program, Programs
-from nuvecgen.codegen.spec.library import PRIMITIVES
+from nuvecgen.codegen.spec.library import registry_helpers
 from nuvecgen.codegen.spec.model import Spec
 
 
@@ -60,10 +59,10 @@ def as_formulas(roots: Sequence[Node], names: Names, target: str = "") -> dict[N
     return rewrite(roots, rule, names)
 
 
-def with_registry(natives: Sequence[Spec]) -> Primitives:
-    """The primitives whose helpers a file may draw on."""
-    own = {f"{NATIVE} {at}": s.native.primitive for at, s in enumerate(natives) if s.native}
-    return ChainMap(own, PRIMITIVES) if own else PRIMITIVES  # type: ignore[arg-type]
+def helpers_for(natives: Sequence[Spec], target: str) -> str:
+    """All that a file's kernels may draw on."""
+    own = (spec.native.primitive.helpers.get(target, "") for spec in natives if spec.native)
+    return "\n\n".join([registry_helpers(target), *own])
 
 
 def check_helpers(natives: Sequence[Spec], target: str, file: str) -> None:

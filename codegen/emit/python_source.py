@@ -36,6 +36,10 @@ class Source:
         self.head = "\n".join(self.lines[:start]).strip()
         self.body = "\n".join(self.lines[end:]).strip()
 
+    @property
+    def names(self) -> list[str]:
+        return [*filter(None, map(_defined, self.tree.body))]
+
     @cached_property
     def definitions(self) -> list[Snippet]:
         """Each with the comment above it, and a constant with the docstring below it."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,13 +16,15 @@ from nuvecgen.codegen.graph.dtypes import EIGHT_BIT_FLOATS, LIST, PARTS
 from nuvecgen.codegen.graph.node import Node, walk
 from nuvecgen.codegen.host.groups import _pitch
 from nuvecgen.codegen.run.native import by_mpmath, formula_at
-from nuvecgen.codegen.spec.library import PRIMITIVES
+from nuvecgen.codegen.spec.library import PRIMITIVES, registry_helpers
 
 Array = NDArray[Any]
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(getattr(ml_dtypes, name, name))
+    # It takes half a second to import, and most builds need only NumPy's own dtypes.
+    owner = np if hasattr(np, name) else importlib.import_module("ml_dtypes")
+    return np.dtype(getattr(owner, name, name))
 
 
 def stored_as(value: Array, dtype: np.dtype[Any]) -> Array:
@@ -56,10 +58,7 @@ def _same_bits(value: Array, source: np.dtype[Any], target: np.dtype[Any]) -> Ar
 def _helpers() -> dict[str, Any]:
     namespace: dict[str, Any] = {"np": np, "math": math}
     # The text is the registry's own, and never a user's.
-    exec(
-        "\n".join(primitive.helpers.get("numpy", "") for primitive in PRIMITIVES.values()),
-        namespace,
-    )
+    exec(registry_helpers("numpy"), namespace)
     return namespace
 
 

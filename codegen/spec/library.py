@@ -60,6 +60,13 @@ class _RegistryPrimitives(Mapping[str, Primitive]):
 PRIMITIVES = _RegistryPrimitives()
 
 
+@cache
+def registry_helpers(target: str) -> str:
+    """Those of every primitive, since one may call another's. Most files have none to parse."""
+    names = (name for name, path in _registry_paths().items() if b"helpers:" in path.read_bytes())
+    return "\n\n".join(PRIMITIVES[name].helpers.get(target, "") for name in names)
+
+
 def read(path: Path) -> Spec:
     return read_despite_faults(path).checked()
 

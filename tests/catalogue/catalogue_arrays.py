@@ -6,6 +6,7 @@ leaves it out, as it does where PyTorch gives a scalar an axis.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from catalogue_opinfo import opinfo_cases
@@ -27,13 +28,15 @@ class Entry:
     """From PyTorch's result to ours."""
     edit: Callable | None = None
     derivatives: bool = True
+    oracle: Callable | None = None
+    """In place of PyTorch's own op, where that is less exact than a test of float64 needs."""
 
     def __str__(self):
         return f"{self.op}-{self.name}"
 
     def cases(self, dtype):
         def finished(case):
-            own = case.oracle.function
+            own = partial(self.oracle, **case.params) if self.oracle else case.oracle.function
             return replace(case, oracle=Torch(lambda *xs: self.finish(own(*xs), **case.params)))
 
         return map(finished, opinfo_cases(self.op, self.name, dtype, self.adapt, edit=self.edit))
@@ -60,6 +63,15 @@ def _position(x, dim=None, keepdim=False):
 
 def _along(x, dim=-1, stable=None):
     return ([x], {"axis": dim}) if x.ndim else None
+
+
+def _logcumsumexp(x, axis):
+    """PyTorch's takes its weights from the result, which has lost their digits where x is large."""
+    x = x.movedim(axis, -1)
+    is_later = torch.ones(x.shape[-1], x.shape[-1], dtype=torch.bool).triu(1)
+    peak = x.detach().cummax(-1).values
+    weights = (x[..., None, :] - peak[..., None]).masked_fill(is_later, -torch.inf).exp()
+    return (peak + weights.sum(-1).log()).movedim(-1, axis)
 
 
 def _ascending(x, dim=-1, descending=False, stable=None):
@@ -258,7 +270,7 @@ ENTRIES = [
     Entry("cumprod", "cumprod", _along, NUMBERS, edit=_without("dtype")),
     Entry("cummax", "cummax", _along, REAL, _values),
     Entry("cummin", "cummin", _along, REAL, _values),
-    Entry("logcumsumexp", "logcumsumexp", _along, REAL[:3]),
+    Entry("logcumsumexp", "logcumsumexp", _along, REAL[:3], oracle=_logcumsumexp),
     Entry("sort", "sort", _along, REAL, _values, _ascending),
     Entry("argsort", "argsort", _along, REAL, edit=_ascending),
     Entry("contiguous", "clone", lambda x, **options: ([x], {})),

@@ -25,6 +25,10 @@ def assert_memory_bound(names, *options):
     assert len(report["ops"]) == len(names)
     for op in report["ops"]:
         for figures in filter(None, (op["forward"], op["backward"])):
+            if not figures["least_bytes"]:
+                # A gradient that is zero everywhere takes no kernel of ours.
+                assert (figures["launches"], figures["torch_ops"]) == (0, ["zero_"]), op
+                continue
             assert figures["bytes"] <= 1.1 * figures["least_bytes"], op
             assert (figures["launches"], figures["spill_bytes"]) == (1, 0), op
             assert figures["access_bits"] == 128, op

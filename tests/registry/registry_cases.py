@@ -12,7 +12,7 @@ from harness.ops import spec_of
 from harness.standards import BY_MEAN, effect_of_inputs, size_of_terms
 from harness.torch_oracle import Torch
 from registry_ops import is_pointwise, usual_dtype
-from registry_oracles import ORACLES
+from registry_oracles import ORACLES, softmax_storing, wide_log_softmax, wide_softmax
 
 from nuvecgen.codegen.graph.dtypes import variable_in
 
@@ -48,7 +48,7 @@ def sample(name, dtype=None, batch=(3,), width=37, *, types=None, shapes=None, *
 
     def draw(tensor, domain=None, normal=(0, 1.5)):
         own, shape = np.dtype(_dtype_of(tensor, types)), shape_of(tensor)
-        if tensor.dtype == "I":
+        if tensor.dtype == "I" and not domain:
             return np.asarray(random.integers(0, max(width, 1), shape), own)
         if "float" not in own.name:
             return np.asarray(random.integers(*map(int, domain or (-100, 100)), shape), own)
@@ -66,3 +66,14 @@ def sample(name, dtype=None, batch=(3,), width=37, *, types=None, shapes=None, *
     oracle = Torch(partial(ORACLES[name], **params, **rounding))
     standard = _FOR_ATTENTION if name == "capped_attention.yaml" else BY_MEAN
     return Case(name, inputs, oracle, params, standard, cotangents=cotangents, tangents=tangents)
+
+
+def rows(name, target, dtype, batch, width):
+    """A sample of a row op, with an oracle that stays exact at any width and in any dtype."""
+    case = sample(name, dtype, batch, width)
+    if name == "softmax" and np.dtype(dtype).itemsize == 2:
+        stored = Torch.from_numpy(case.outputs(target)[0])
+        return replace(case, oracle=Torch(partial(softmax_storing, stored)))
+    wide = {"softmax": wide_softmax, "log_softmax": wide_log_softmax}
+    is_long = name in wide and dtype == "float64" and width > 8192
+    return replace(case, oracle=Torch(wide[name])) if is_long else case

@@ -70,6 +70,27 @@ def _add_rms_norm(x, residual, weight=None, eps=1e-6, *, stored_as):
     return h, _rms_norm(h, weight, eps)
 
 
+def wide_log_softmax(x):
+    """PyTorch's fused one sums a long float64 row less exactly than its `sum` does."""
+    shifted = x - x.detach().amax(-1, keepdim=True)
+    return shifted - shifted.exp().sum(-1, keepdim=True).log()
+
+
+def wide_softmax(x):
+    weights = (x - x.detach().amax(-1, keepdim=True)).exp()
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def softmax_storing(stored, x):
+    """With the backward pass that PyTorch runs in 16 bits, which reads the rounded output."""
+    y = torch.softmax(x, -1)
+    if y.requires_grad:
+        seeds = []
+        y.register_hook(seeds.append)
+        x.register_hook(lambda _: torch._softmax_backward_data(seeds[-1], stored, -1, y.dtype))
+    return y
+
+
 def _cross_entropy(logits, target, ignore_index=-100, label_smoothing=0, softcap=0, z_loss=0):
     z = softcap * torch.tanh(logits / softcap) if softcap > 0 else logits
     target = target.expand(z.shape[:-1])

@@ -9,7 +9,7 @@ from harness.bounds import assert_close, by_element, rounded_once
 from harness.checks import assert_identical, assert_matches, assert_right
 from harness.ops import KERNEL_TARGETS, TARGETS, op_of
 from harness.parameters import matrix
-from registry_cases import sample
+from registry_cases import rows, sample
 from registry_ops import BUILTINS, LOSSES, NORMS, ROW_OPS
 
 # One width for the kernel that holds a whole row, and one for the kernel that loops.
@@ -31,7 +31,7 @@ def _is_quick_width(name, target, width, dtype):
     matrix(ROW_OPS, KERNEL_TARGETS, [8193, 65_537, 262_144], FLOATS, quick=_is_quick_width),
 )
 def test_rows_wider_than_a_block(name, target, width, dtype):
-    assert_right(sample(name, dtype, batch=(2,), width=width), target)
+    assert_right(rows(name, target, dtype, (2,), width), target)
 
 
 @pytest.mark.parametrize("target", matrix(TARGETS))

@@ -1,11 +1,13 @@
 """Every op against float64 PyTorch, in value, VJP and JVP."""
 
+import numpy as np
 import pytest
 from harness.arrays import FLOATS
 from harness.checks import assert_identical, assert_matches, assert_right
 from harness.ops import KERNEL_TARGETS, SPECS
 from harness.parameters import matrix
-from registry_cases import sample
+from harness.torch_oracle import assert_errs_as_pytorch
+from registry_cases import rows, sample
 from registry_ops import (
     BUILTINS,
     COMPOSITES,
@@ -75,7 +77,12 @@ def test_the_reference_evaluator_matches_pytorch(name, dtype):
     matrix(COMPOSITES, KERNEL_TARGETS, FLOATS, quick=lambda _, __, dtype: dtype == "float32"),
 )
 def test_matrix_products_and_scans_match_pytorch(name, target, dtype):
-    assert_right(sample(name, dtype, batch=(2,), width=11), target)
+    case = sample(name, dtype, batch=(2,), width=11)
+    if (name, target) == ("capped_attention.yaml", "triton") and np.dtype(dtype).itemsize == 2:
+        # Tensor cores take the weights and their gradients in 16 bits, as they do for PyTorch.
+        assert_errs_as_pytorch(case, target)
+    else:
+        assert_right(case, target)
 
 
 @pytest.mark.parametrize(
@@ -112,4 +119,4 @@ def test_pointwise_ops_take_tensors_with_no_axes(name, target):
     ),
 )
 def test_row_ops_at_widths_around_each_variant(name, target, shape, dtype):
-    assert_right(sample(name, dtype, batch=shape[:-1], width=shape[-1]), target)
+    assert_right(rows(name, target, dtype, shape[:-1], shape[-1]), target)

@@ -17,12 +17,12 @@ from nuvecgen.codegen.errors import SpecError
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import BATCH
-from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.host.interpreter import MANIFEST_VERSION
 from nuvecgen.codegen.kernel.function import Launch
 from nuvecgen.codegen.kernel.lower import for_threads
 from nuvecgen.codegen.schedule.plan import Doubling, Plan, Plans
+from nuvecgen.codegen.spec.library import PRIMITIVES
 
 _LANGUAGE_VERSION = "3.1"
 
@@ -31,9 +31,9 @@ _ABSENT = Buffer("_absent", REAL.name, (), when=build.FALSE)
 """For a slot that only the kernel's other launches use."""
 
 
-def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
+def print_files(compiled: Compiled, written_helpers: str) -> tuple[str, str]:
     """The `.metal` file and its manifest."""
-    op, pool = compiled.signature.name, _helpers(primitives)
+    op, pool = compiled.signature.name, _helpers(written_helpers)
     helper_names = {snippet.name for snippet in pool}
     distinct: dict[tuple[object, ...], KernelText] = {}
     instances, overloads = [], []
@@ -43,7 +43,7 @@ def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
         pairs = tuple(kind == "complex" for kind in plans.overload.kinds.values())
         own: dict[str, list[KernelText]] = {}
         for plan in plans.all:
-            printed = _kernels(compiled, plans, plan, primitives, helper_names)
+            printed = _kernels(compiled, plans, plan, helper_names)
             own[plan.mode] = [
                 replace(kernel, name=distinct.setdefault((pairs, *kernel.content), kernel).name)
                 for kernel in printed
@@ -122,14 +122,12 @@ def _comment(line: str) -> str:
     return f"// {line} ." if line.endswith(("\\", "??/")) else f"// {line}".rstrip()
 
 
-def _kernels(
-    compiled: Compiled, plans: Plans, plan: Plan, primitives: Primitives, helpers: set[str]
-) -> list[KernelText]:
+def _kernels(compiled: Compiled, plans: Plans, plan: Plan, helpers: set[str]) -> list[KernelText]:
     names = kernel_names(compiled.suffix(plans).removeprefix("_"), plan)
     variables = list(compiled.signature.dtypes)
-    lowered = (for_threads(plan, stages, primitives) for stages in plan.kernels)
+    lowered = (for_threads(plan, stages, PRIMITIVES) for stages in plan.kernels)
     return [
-        print_kernel(name, kernel, variables, primitives, helpers)
+        print_kernel(name, kernel, variables, PRIMITIVES, helpers)
         for name, kernel in zip(names, lowered, strict=True)
     ]
 
@@ -153,13 +151,12 @@ def _instances(compiled: Compiled, plans: Plans, kernels: list[KernelText]) -> J
     }
 
 
-def _helpers(primitives: Primitives) -> list[snippets.Snippet]:
+def _helpers(written: str) -> list[snippets.Snippet]:
     texts = [text.render("metal/helpers.metal.jinja", threads=geometry.THREADS)]
     texts += [
         text.render(f"metal/{name}.metal.jinja") for name in ("scatters", "collectives", "tiles")
     ]
-    texts += [primitive.helpers.get("metal", "") for primitive in primitives.values()]
-    return snippets.metal_snippets("\n\n".join(texts))
+    return snippets.metal_snippets("\n\n".join([*texts, written]))
 
 
 def _plan(compiled: Compiled, plan: Plan, kernels: list[KernelText]) -> Json:

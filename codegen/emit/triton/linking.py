@@ -58,7 +58,7 @@ def inlined(module: str, runtime: str | None = None) -> str:
     copied = snippets.used(shared.definitions, wanted)
     mentions = {name for snippet in copied for name in snippet.mentions}
     imports = [each for each in shared.imports if each.name in mentions]
-    taken = [each.name for each in own.definitions]
+    taken = own.names
     names = _apart([each.name for each in copied] + [each.name for each in imports], taken)
     last = own.definitions[-1].text
     kept = (each for each in own.imports if each.module != _NEIGHBOUR)

@@ -19,19 +19,19 @@ from nuvecgen.codegen.emit.triton.syntax import COMPUTE, Floats
 from nuvecgen.codegen.emit.wrapping import wrap_python
 from nuvecgen.codegen.graph.dtypes import EIGHT_BIT_FLOATS
 from nuvecgen.codegen.graph.function import Tensor
-from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.kernel.lower import for_tiles
 from nuvecgen.codegen.schedule.plan import Plan
+from nuvecgen.codegen.spec.library import PRIMITIVES
 
 
-def print_module(compiled: Compiled, primitives: Primitives) -> str:
+def print_module(compiled: Compiled, written_helpers: str) -> str:
     documented, compiled = compiled, _with_device(compiled)
     signature = compiled.signature
     distinct: dict[tuple[str, ...], KernelText] = {}
     host = [print_prepare(signature)]
     for plans in compiled.overloads:
         for plan in (plan for plan in plans.all if plan.outputs):
-            own = _kernels(compiled, f"_{signature.name}{compiled.suffix(plans)}", plan, primitives)
+            own = _kernels(compiled, f"_{signature.name}{compiled.suffix(plans)}", plan)
             # Overloads often have a kernel in common.
             own = [replace(k, name=distinct.setdefault(k.content, k).name) for k in own]
             name = launcher_name(compiled, plans, plan)
@@ -43,7 +43,7 @@ def print_module(compiled: Compiled, primitives: Primitives) -> str:
     rare = [kernel for kernel in kernels if not _is_usual(kernel)]
     parts = [*(kernel.text for kernel in (*usual, *rare)), *("\n".join(f) + "\n" for f in host)]
     code = Source(wrap_python("\n\n".join(parts)))
-    helpers = _helpers(kernels, code, primitives)
+    helpers = _helpers(kernels, code, written_helpers)
     definitions = [*code.definitions[: len(usual)], *helpers, *code.definitions[len(usual) :]]
 
     mentions = {name for own in definitions for name in own.mentions}
@@ -70,9 +70,7 @@ def _with_device(compiled: Compiled) -> Compiled:
     return replace(compiled, signature=replace(signature, inputs=inputs))
 
 
-def _kernels(
-    compiled: Compiled, prefix: str, plan: Plan, primitives: Primitives
-) -> list[KernelText]:
+def _kernels(compiled: Compiled, prefix: str, plan: Plan) -> list[KernelText]:
     signature = compiled.signature
     named = (*signature.dtypes, *(t.dtype for t in (*signature.inputs, *signature.outputs)))
     dtypes = {dtype for name in named for dtype in signature.choices(name)}
@@ -80,7 +78,7 @@ def _kernels(
     eight_bit = (v for v, own in signature.dtypes.items() if {*own} & {*EIGHT_BIT_FLOATS})
     floats = Floats(compute, tuple(eight_bit))
     return [
-        print_kernel(name, for_tiles(plan, stages, primitives), primitives, floats)
+        print_kernel(name, for_tiles(plan, stages, PRIMITIVES), PRIMITIVES, floats)
         for name, stages in zip(kernel_names(prefix, plan), plan.kernels, strict=True)
     ]
 
@@ -90,8 +88,7 @@ def _is_usual(kernel: KernelText) -> bool:
     return kernel.kernel.plan.mode in ("forward", "vjp") and kernel.kernel.stage.is_usual
 
 
-def _helpers(kernels: Sequence[KernelText], code: Source, primitives: Primitives) -> list[Snippet]:
+def _helpers(kernels: Sequence[KernelText], code: Source, written: str) -> list[Snippet]:
     combiners = {name: own for kernel in kernels for name, own in kernel.combiners.items()}
-    written = "\n".join(primitive.helpers.get("triton", "") for primitive in primitives.values())
     joins = wrap_python(text.render("triton/combiners.py.jinja", combiners=combiners))
     return snippets.used([*python_snippets(written), *python_snippets(joins)], code.mentions)
