@@ -1119,7 +1119,9 @@ def _loop_tiling(
         return _tall_tiling(rows, cols)
     # Each accumulator takes a register per element, so with many a thread gets fewer elements.
     items = _items(cols, items) // (1 if accumulators < 3 else 2)
-    return _tiling(rows, cols, 1, 4096 if items > 8 else 2048, items=items) | {"RAGGED": ragged}
+    # A ragged row's first and last tiles go without vectors, so they should be small.
+    tile_cols = 4096 if items > 8 and not ragged else 2048
+    return _tiling(rows, cols, 1, tile_cols, items=items) | {"RAGGED": ragged}
 
 
 def _vector_tiling(rows: int, cols: int, ragged: bool = False) -> _Tiling:
