@@ -14,6 +14,7 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL
 from nuvecgen.codegen.graph.node import Names, Node, make, walk
 from nuvecgen.codegen.kernel.function import Kernel, Launch
+from nuvecgen.codegen.kernel.settling import given_that
 from nuvecgen.codegen.kernel.tree import (
     Block,
     Collective,
@@ -42,8 +43,10 @@ _Row = dict[int, tuple[Statement, Node]]
 
 def merged(kernels: Sequence[Kernel]) -> Kernel:
     first, *others = kernels
+    names = {node: name for own in reversed(kernels) for node, name in own.names.items()}
+    settled = [given_that(_safely_settled(own, kernels), own.body, names) for own in kernels]
     if not others:
-        return first
+        return replace(first, body=settled[0], names=names)
     flags = [make("flag", (), BOOL, name=FLAGS[own.stage.role]) for own in others]
     read = {buffer.name for own in kernels for buffer in own.inputs}
     # Metal tells what a kernel reads from what it writes, so a buffer that is both has two names.
@@ -53,8 +56,7 @@ def merged(kernels: Sequence[Kernel]) -> Kernel:
     }
     scratch = (replace(passed[name], name=alias) for name, alias in aliases.items())
 
-    names = {node: name for own in reversed(kernels) for node, name in own.names.items()}
-    bodies = {at: _storing_to(aliases, own.body) for at, own in enumerate(kernels)}
+    bodies = {at: _storing_to(aliases, body) for at, body in enumerate(settled)}
     if _is_read_early(_aligned(bodies)):
         bodies = {at: _with_own_variables(body, at, names) for at, body in bodies.items()}
     originals = {alias: name for name, alias in aliases.items()}
@@ -68,6 +70,15 @@ def merged(kernels: Sequence[Kernel]) -> Kernel:
             for at, own in enumerate(kernels)
         ),
     )
+
+
+def _safely_settled(kernel: Kernel, kernels: Sequence[Kernel]) -> list[Node]:
+    """A load that launches share is guarded only by the conditions that all of them state."""
+    return [
+        term
+        for term in kernel.settled
+        if all(term in own.settled or {*walk([term])}.isdisjoint(own.nodes) for own in kernels)
+    ]
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

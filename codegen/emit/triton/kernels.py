@@ -45,7 +45,8 @@ class KernelText:
     dtypes: dict[str, str]
     """The constexpr parameters that hold dtypes, and the type variable of each."""
     combiners: dict[str, Spelled]
-    constexprs: tuple[str, ...]
+    by_name: tuple[str, ...]
+    """Its scalar parameters, which a launch fills by name."""
     kernel: Kernel
     content: tuple[str, ...]
     """All of its text but the name."""
@@ -77,7 +78,7 @@ def print_kernel(name: str, kernel: Kernel, primitives: Primitives, floats: Floa
         flags,
         dtypes,
         printer.combiners,
-        constexprs=constexprs,
+        by_name=(*arguments.extents, *arguments.bound.values(), *constexprs),
         kernel=kernel,
         content=(decorator, *parameters, *body),
     )

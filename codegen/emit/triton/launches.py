@@ -54,11 +54,13 @@ def launch_all(
 
 
 def _common(launches: Sequence[_Printed]) -> dict[str, str]:
-    """The constexprs and options that mean the same to all kernels, if those are worth naming."""
-    counts = Counter(pair for launch in launches for pair in launch.keywords.items())
+    """The arguments and options that mean the same to all kernels, if those are worth naming."""
+    # A launch that is repeated has a size of its own.
+    steady = (launch for launch in launches if not launch.stage.doubling)
+    counts = Counter(pair for launch in steady for pair in launch.keywords.items())
 
     def is_common(name: str, value: str) -> bool:
-        takers = (own for own in launches if name in (*own.text.constexprs, "enable_fp_fusion"))
+        takers = (own for own in launches if name in (*own.text.by_name, "enable_fp_fusion"))
         return counts[name, value] == len([*takers]) > 1
 
     common = dict(pair for pair in counts if is_common(*pair))
@@ -89,7 +91,7 @@ def _launch(
         shape = (function.code(kernel.extents[name]).text for name in ("rows", "cols"))
         tensors = (function.variable(buffer.name) for buffer in bulk)
         lines.append(f"ragged = call.is_ragged({', '.join([*shape, *tensors])})")
-    if "PRECISE" in text.constexprs:
+    if "PRECISE" in text.by_name:
         keywords["PRECISE"] = _is_precise(function, kernel)
     if stage.contraction:
         keywords["PRECISION"] = function.code(kernel.plan.precision).text
