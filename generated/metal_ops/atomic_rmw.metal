@@ -1166,12 +1166,11 @@ inline void tangent_y_scatter(
   const long rows = ints[2];
   const long M = ints[3];
   const long A = ints[4];
-  const bool has_tangent_v = ints[5];
-  const bool has_mask = ints[6];
-  const Ints M_axes = ints + ints[7];
-  const Ints tangent_v_m_strides = ints + ints[8];
-  const Ints mask_m_strides = ints + ints[9];
-  const Ints idx_m_strides = ints + ints[10];
+  const bool has_mask = ints[5];
+  const Ints M_axes = ints + ints[6];
+  const Ints tangent_v_m_strides = ints + ints[7];
+  const Ints mask_m_strides = ints + ints[8];
+  const Ints idx_m_strides = ints + ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1212,10 +1211,8 @@ inline void tangent_y_scatter(
     const bool mask = has_mask ? (mask_is_packed && mask_packed) || mask_mask_2 : true;
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const float tangent_y_scatter_choice = tangent_v_is_packed ? tangent_v_packed :
-        tangent_v_scattered;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_add(tangent_y_scatter_ptr +
-        place, has_tangent_v ? tangent_y_scatter_choice : 0.0f);
+        place, tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered);
   }
 }
 
@@ -1417,12 +1414,11 @@ inline void tangent_y_scatter_3_scatter(
   const long A = ints[4];
   const bool has_tangent_y_put = ints[5];
   const bool has_mask = ints[6];
-  const bool has_tangent_v = ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints v_m_strides = ints + ints[9];
-  const Ints mask_m_strides = ints + ints[10];
-  const Ints idx_m_strides = ints + ints[11];
-  const Ints tangent_v_m_strides = ints + ints[12];
+  const Ints M_axes = ints + ints[7];
+  const Ints v_m_strides = ints + ints[8];
+  const Ints mask_m_strides = ints + ints[9];
+  const Ints idx_m_strides = ints + ints[10];
+  const Ints tangent_v_m_strides = ints + ints[11];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1479,10 +1475,9 @@ inline void tangent_y_scatter_3_scatter(
     const float v = v_is_packed ? v_packed : v_scattered;
     const float tangent_y_scatter_3_choice = tangent_v_is_packed ? tangent_v_packed :
         tangent_v_scattered;
-    const float tangent_y_scatter_3_masked = has_tangent_v ? tangent_y_scatter_3_choice : 0.0f;
     if (row_inside && col_inside && place_at_least_zero &&
         place_below_A) scatter_add(tangent_y_scatter_3_ptr + place, v == tangent_y_put_taken ?
-        tangent_y_scatter_3_masked : 0.0f);
+        tangent_y_scatter_3_choice : 0.0f);
   }
 }
 
@@ -1686,12 +1681,11 @@ inline void tangent_y_scatter_5_scatter(
   const long A = ints[4];
   const bool has_tangent_y_put_2 = ints[5];
   const bool has_mask = ints[6];
-  const bool has_tangent_v = ints[7];
-  const Ints M_axes = ints + ints[8];
-  const Ints v_m_strides = ints + ints[9];
-  const Ints mask_m_strides = ints + ints[10];
-  const Ints idx_m_strides = ints + ints[11];
-  const Ints tangent_v_m_strides = ints + ints[12];
+  const Ints M_axes = ints + ints[7];
+  const Ints v_m_strides = ints + ints[8];
+  const Ints mask_m_strides = ints + ints[9];
+  const Ints idx_m_strides = ints + ints[10];
+  const Ints tangent_v_m_strides = ints + ints[11];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1748,10 +1742,9 @@ inline void tangent_y_scatter_5_scatter(
     const float v = v_is_packed ? v_packed : v_scattered;
     const float tangent_y_scatter_5_choice = tangent_v_is_packed ? tangent_v_packed :
         tangent_v_scattered;
-    const float tangent_y_scatter_5_masked = has_tangent_v ? tangent_y_scatter_5_choice : 0.0f;
     if (row_inside && col_inside && place_at_least_zero &&
         place_below_A) scatter_add(tangent_y_scatter_5_ptr + place, v == -tangent_y_put_2_taken ?
-        tangent_y_scatter_5_masked : 0.0f);
+        tangent_y_scatter_5_choice : 0.0f);
   }
 }
 

@@ -2177,12 +2177,11 @@ inline void bool_forward_is_seen_sum(
   const bool has_mask = ints[11];
   const bool causal = ints[12];
   const bool use_window = ints[13];
-  const bool has_is_seen_sum = ints[14];
-  const long mask_g_stride = ints[15];
-  const long mask_q_stride = ints[16];
-  const long mask_b_stride = ints[17];
-  const long mask_h_stride = ints[18];
-  const long mask_k_stride = ints[19];
+  const long mask_g_stride = ints[14];
+  const long mask_q_stride = ints[15];
+  const long mask_b_stride = ints[16];
+  const long mask_h_stride = ints[17];
+  const long mask_k_stride = ints[18];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
@@ -2190,6 +2189,8 @@ inline void bool_forward_is_seen_sum(
   const bool row_inside = piece < pieces;
 
   float lane_is_seen_sum = 0.0f;
+  const long start = splits ? piece * width : 0;
+  const long end = splits ? min((piece + 1) * width, cols) : cols;
   const bool mask_is_packed_test = has_mask ? mask_g_stride == Q || G == 1 : false;
   const bool mask_is_packed_test_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
   const bool mask_is_packed = has_mask ? mask_is_packed_test && mask_is_packed_test_2 : false;
@@ -2197,82 +2198,45 @@ inline void bool_forward_is_seen_sum(
   const long b = has_mask ? index_quotient(b_quotient, H) : 0;
   const long h = has_mask ? index_remainder(b_quotient, H) : 0;
   const long k = index_remainder(row, K);
-  const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
+  const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
+      false;
   const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
   const long lead = K - Q;
   const long reach = use_window ? min(window, K) : 0;
-  if (splits) {
-    const long start = piece * width;
-    const long end = min((piece + 1) * width, cols);
-    const bool mask_mask = has_mask ? row_inside && mask_is_packed_test && mask_is_packed_test_2 :
-        false;
-    for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, end);
-      bool mask_items[ITEMS];
-      if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < end;
-        const bool mask_packed = has_mask ? mask_items[i] : false;
-        const long g = has_mask ? index_quotient(col, Q) : 0;
-        const long q = index_remainder(col, Q);
-        const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
-        const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
-        const bool mask_scattered = has_mask ?
-            (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) : false;
-        const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
-        const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) ||
-            is_allowed_mask : false;
-        const bool is_allowed = has_mask ? is_allowed_test : true;
-        const long position = q + lead;
-        const bool is_past = causal ? k <= position : true;
-        const bool is_near = use_window ? k > position - reach : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float is_seen_sum_choice = col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-        lane_is_seen_sum += is_seen_sum_choice;
-      }
+  for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, end);
+    const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
+    bool mask_items[ITEMS];
+    if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < end;
+      const bool mask_packed = has_mask ? mask_items[i] : false;
+      const long g = has_mask ? index_quotient(col, Q) : 0;
+      const long q = index_remainder(col, Q);
+      const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_mask_2 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
+      const bool mask_scattered = has_mask ? (mask_mask_2 ? bool(mask_ptr[mask_offset]) : false) :
+          false;
+      const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
+      const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) || is_allowed_mask :
+          false;
+      const bool is_allowed = has_mask ? is_allowed_test : true;
+      const long position = q + lead;
+      const bool is_past = causal ? k <= position : true;
+      const bool is_near = use_window ? k > position - reach : true;
+      const bool is_visible = is_allowed && is_past && is_near;
+      lane_is_seen_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
   }
 
+  const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
   const bool is_seen_sum_pieces_mask = row_inside && team.lane == 0;
   if (splits) {
-    const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
     if (is_seen_sum_pieces_mask) is_seen_sum_pieces_ptr[row * pieces + piece] = is_seen_sum;
-  }
-  float lane_is_seen_sum_2 = 0.0f;
-  if (!splits && has_is_seen_sum) {
-    const bool mask_mask_2 = has_mask ? row_inside && mask_is_packed_test &&
-        mask_is_packed_test_2 : false;
-    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
-      const Span span = find_span(team, first_col, cols);
-      bool mask_items[ITEMS];
-      if (has_mask) load_items(mask_items, mask_ptr, mask_row, 1, span, mask_mask_2);
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const long col = column(span, i);
-        const bool col_inside = col < cols;
-        const bool mask_packed = has_mask ? mask_items[i] : false;
-        const long g = has_mask ? index_quotient(col, Q) : 0;
-        const long q = index_remainder(col, Q);
-        const long mask_offset = has_mask ? mask_row + g * mask_g_stride + q * mask_q_stride : 0;
-        const bool mask_mask_3 = has_mask ? row_inside && col_inside && not_mask_is_packed : false;
-        const bool mask_scattered = has_mask ?
-            (mask_mask_3 ? bool(mask_ptr[mask_offset]) : false) : false;
-        const bool is_allowed_mask = has_mask ? not_mask_is_packed && mask_scattered : false;
-        const bool is_allowed_test = has_mask ? (mask_is_packed && mask_packed) ||
-            is_allowed_mask : false;
-        const bool is_allowed = has_mask ? is_allowed_test : true;
-        const long position = q + lead;
-        const bool is_past = causal ? k <= position : true;
-        const bool is_near = use_window ? k > position - reach : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float is_seen_sum_choice = col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
-        lane_is_seen_sum_2 += is_seen_sum_choice;
-      }
-    }
-    const float is_seen_sum_2 = team_reduce<Sum>(lane_is_seen_sum_2, team, shared);
-    if (is_seen_sum_pieces_mask) is_seen_sum_ptr[row] = is_seen_sum_2;
+  } else {
+    if (is_seen_sum_pieces_mask) is_seen_sum_ptr[row] = is_seen_sum;
   }
 }
 
@@ -2563,14 +2527,13 @@ inline void bool_grad_k_sum(
   const long G = ints[4];
   const long H = ints[5];
   const long window = ints[6];
-  const bool has_mask = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const long mask_b_stride = ints[10];
-  const long mask_h_stride = ints[11];
-  const long mask_g_stride = ints[12];
-  const long mask_q_stride = ints[13];
-  const long mask_k_stride = ints[14];
+  const bool causal = ints[7];
+  const bool use_window = ints[8];
+  const long mask_b_stride = ints[9];
+  const long mask_h_stride = ints[10];
+  const long mask_g_stride = ints[11];
+  const long mask_q_stride = ints[12];
+  const long mask_k_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -2596,7 +2559,7 @@ inline void bool_grad_k_sum(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const bool is_allowed = has_mask ? mask_items[i] : true;
+    const bool is_allowed = mask_items[i];
     const bool is_past = causal ? col <= position : true;
     const bool is_near = use_window ? col > is_near_difference : true;
     const bool is_visible = is_allowed && is_past && is_near;
@@ -3356,14 +3319,13 @@ inline void bool_tangent_out_sum(
   const long G = ints[4];
   const long H = ints[5];
   const long window = ints[6];
-  const bool has_mask = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const long mask_b_stride = ints[10];
-  const long mask_h_stride = ints[11];
-  const long mask_g_stride = ints[12];
-  const long mask_q_stride = ints[13];
-  const long mask_k_stride = ints[14];
+  const bool causal = ints[7];
+  const bool use_window = ints[8];
+  const long mask_b_stride = ints[9];
+  const long mask_h_stride = ints[10];
+  const long mask_g_stride = ints[11];
+  const long mask_q_stride = ints[12];
+  const long mask_k_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -3389,7 +3351,7 @@ inline void bool_tangent_out_sum(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const bool is_allowed = has_mask ? mask_items[i] : true;
+    const bool is_allowed = mask_items[i];
     const bool is_past = causal ? col <= position : true;
     const bool is_near = use_window ? col > is_near_difference : true;
     const bool is_visible = is_allowed && is_past && is_near;

@@ -444,14 +444,13 @@ inline void jvp_scatter(
   const Ints e_shape = ints + ints[11];
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
-  const bool has_tangent_u = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints V_axes = ints + ints[16];
-  const Ints W_axes = ints + ints[17];
-  const Ints idx_batch_strides = ints + ints[18];
-  const Ints idx_v_strides = ints + ints[19];
-  const Ints tangent_u_batch_strides = ints + ints[20];
-  const Ints tangent_u_w_strides = ints + ints[21];
+  const Ints batch_axes = ints + ints[14];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints tangent_u_batch_strides = ints + ints[19];
+  const Ints tangent_u_w_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -499,10 +498,8 @@ inline void jvp_scatter(
       a += offset * a_pitch[1 + r];
       a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
     }
-    const float tangent_y_scatter_choice = tangent_u_is_packed ? tangent_u_packed :
-        tangent_u_scattered;
-    if (inside && a_inside) scatter_add(tangent_y_scatter_ptr + a, has_tangent_u ?
-        tangent_y_scatter_choice : 0.0f);
+    if (inside && a_inside) scatter_add(tangent_y_scatter_ptr + a, tangent_u_is_packed ?
+        tangent_u_packed : tangent_u_scattered);
   }
 }
 
@@ -1030,14 +1027,13 @@ inline void complex_tangent_y_real_scatter(
   const Ints e_shape = ints + ints[11];
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
-  const bool has_tangent_u = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints V_axes = ints + ints[16];
-  const Ints W_axes = ints + ints[17];
-  const Ints idx_batch_strides = ints + ints[18];
-  const Ints idx_v_strides = ints + ints[19];
-  const Ints tangent_u_batch_strides = ints + ints[20];
-  const Ints tangent_u_w_strides = ints + ints[21];
+  const Ints batch_axes = ints + ints[14];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints tangent_u_batch_strides = ints + ints[19];
+  const Ints tangent_u_w_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1054,8 +1050,7 @@ inline void complex_tangent_y_real_scatter(
     const long tangent_u_offset = strided_offset(col, W_axes, tangent_u_w_strides);
     const bool inside = row_inside && col_inside;
     const long tangent_u_offset_2 = (tangent_u_row + tangent_u_offset) * 2;
-    const float tangent_u_real = has_tangent_u ?
-        (inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+    const float tangent_u_real = inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
@@ -1107,14 +1102,13 @@ inline void complex_tangent_y_imag_scatter(
   const Ints e_shape = ints + ints[11];
   const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
-  const bool has_tangent_u = ints[14];
-  const Ints batch_axes = ints + ints[15];
-  const Ints V_axes = ints + ints[16];
-  const Ints W_axes = ints + ints[17];
-  const Ints idx_batch_strides = ints + ints[18];
-  const Ints idx_v_strides = ints + ints[19];
-  const Ints tangent_u_batch_strides = ints + ints[20];
-  const Ints tangent_u_w_strides = ints + ints[21];
+  const Ints batch_axes = ints + ints[14];
+  const Ints V_axes = ints + ints[15];
+  const Ints W_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints tangent_u_batch_strides = ints + ints[19];
+  const Ints tangent_u_w_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1131,8 +1125,7 @@ inline void complex_tangent_y_imag_scatter(
     const long tangent_u_offset = strided_offset(col, W_axes, tangent_u_w_strides);
     const bool inside = row_inside && col_inside;
     const long tangent_u_offset_2 = (tangent_u_row + tangent_u_offset) * 2 + 1;
-    const float tangent_u_imag = has_tangent_u ?
-        (inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
+    const float tangent_u_imag = inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f;
     long a = 0;
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {

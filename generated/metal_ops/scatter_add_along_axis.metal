@@ -386,12 +386,11 @@ inline void jvp_scatter(
   const long rows = ints[2];
   const long M = ints[3];
   const long N = ints[4];
-  const bool has_tangent_u = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints tangent_u_batch_strides = ints + ints[7];
-  const long tangent_u_m_stride = ints[8];
-  const Ints idx_batch_strides = ints + ints[9];
-  const long idx_m_stride = ints[10];
+  const Ints batch_axes = ints + ints[5];
+  const Ints tangent_u_batch_strides = ints + ints[6];
+  const long tangent_u_m_stride = ints[7];
+  const Ints idx_batch_strides = ints + ints[8];
+  const long idx_m_stride = ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -410,7 +409,7 @@ inline void jvp_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const float tangent_u = has_tangent_u ? tangent_u_items[i] : 0.0f;
+    const float tangent_u = tangent_u_items[i];
     const I idx = idx_items[i];
     const long idx_for_has_top_bit = long(idx);
     const bool has_top_bit = idx_for_has_top_bit < 0;
@@ -912,12 +911,11 @@ inline void complex_tangent_y_real_scatter(
   const long rows = ints[2];
   const long M = ints[3];
   const long N = ints[4];
-  const bool has_tangent_u = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints tangent_u_batch_strides = ints + ints[7];
-  const long tangent_u_m_stride = ints[8];
-  const Ints idx_batch_strides = ints + ints[9];
-  const long idx_m_stride = ints[10];
+  const Ints batch_axes = ints + ints[5];
+  const Ints tangent_u_batch_strides = ints + ints[6];
+  const long tangent_u_m_stride = ints[7];
+  const Ints idx_batch_strides = ints + ints[8];
+  const long idx_m_stride = ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -937,7 +935,7 @@ inline void complex_tangent_y_real_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const float tangent_u_real = has_tangent_u ? tangent_u_items[i] : 0.0f;
+    const float tangent_u_real = tangent_u_items[i];
     const I idx = idx_items[i];
     const long idx_for_has_top_bit = long(idx);
     const bool has_top_bit = idx_for_has_top_bit < 0;
@@ -974,12 +972,11 @@ inline void complex_tangent_y_imag_scatter(
   const long rows = ints[2];
   const long M = ints[3];
   const long N = ints[4];
-  const bool has_tangent_u = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints tangent_u_batch_strides = ints + ints[7];
-  const long tangent_u_m_stride = ints[8];
-  const Ints idx_batch_strides = ints + ints[9];
-  const long idx_m_stride = ints[10];
+  const Ints batch_axes = ints + ints[5];
+  const Ints tangent_u_batch_strides = ints + ints[6];
+  const long tangent_u_m_stride = ints[7];
+  const Ints idx_batch_strides = ints + ints[8];
+  const long idx_m_stride = ints[9];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -999,7 +996,7 @@ inline void complex_tangent_y_imag_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const float tangent_u_imag = has_tangent_u ? tangent_u_items[i] : 0.0f;
+    const float tangent_u_imag = tangent_u_items[i];
     const I idx = idx_items[i];
     const long idx_for_has_top_bit = long(idx);
     const bool has_top_bit = idx_for_has_top_bit < 0;

@@ -1560,6 +1560,7 @@ def _forward(call, save, a, b, c):
     product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if M <= 2 and K >= 256:
         tiling = _tall_tiling(batch * M * N, K)
         call.launch(_addmm_forward_vectors, tiling, (a, b, c, y))
@@ -1567,7 +1568,7 @@ def _forward(call, save, a, b, c):
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_addmm_forward, tiling, (a, b, c, y, None), batch=batch, PRECISION="ieee")
+        call.launch(_addmm_forward, tiling, (a, b, c, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -1580,12 +1581,7 @@ def _forward(call, save, a, b, c):
             width=width,
         )
         call.launch(
-            _addmm_forward,
-            tiling,
-            (a, b, None, None, product_pieces),
-            batch=batch,
-            SPLITS=True,
-            PRECISION="ieee",
+            _addmm_forward, tiling, (a, b, None, None, product_pieces), SPLITS=True, **options
         )
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(_addmm_forward_join, tiling, (c, product_pieces, y))
@@ -1618,11 +1614,12 @@ def _vjp(call, wanted, a, b, grad_y):
         call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
     precise = call.is_precise("T")
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_addmm_grad_a, tiling, (b, grad_y, grad_a, None), batch=batch, PRECISION="ieee")
+        call.launch(_addmm_grad_a, tiling, (b, grad_y, grad_a, None), **options)
     if is_split and grad_a is not None:
         tiling = _product_tiling(
             batch,
@@ -1638,9 +1635,8 @@ def _vjp(call, wanted, a, b, grad_y):
             _addmm_grad_a,
             tiling,
             (b, grad_y, grad_a, grad_a_product_pieces),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_addmm_grad_a_join, tiling, (grad_a_product_pieces, grad_a))
@@ -1648,7 +1644,7 @@ def _vjp(call, wanted, a, b, grad_y):
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_addmm_grad_b, tiling, (a, grad_y, grad_b, None), batch=batch, PRECISION="ieee")
+        call.launch(_addmm_grad_b, tiling, (a, grad_y, grad_b, None), **options)
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch,
@@ -1664,9 +1660,8 @@ def _vjp(call, wanted, a, b, grad_y):
             _addmm_grad_b,
             tiling,
             (a, grad_y, grad_b, grad_b_product_pieces),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(_addmm_grad_b_join, tiling, (grad_b_product_pieces, grad_b))
@@ -1699,6 +1694,7 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
     a_by_tangent_b_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
@@ -1707,8 +1703,7 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             _addmm_jvp,
             tiling,
             (a, b, tangent_a, tangent_b, tangent_c, tangent_y, None, None),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
@@ -1725,9 +1720,8 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             _addmm_jvp,
             tiling,
             (a, b, tangent_a, tangent_b, None, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
     if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -1763,6 +1757,7 @@ def _forward_complex(call, save, a, b, c):
     a_imag_by_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M * N, K)
         call.launch(
@@ -1787,8 +1782,7 @@ def _forward_complex(call, save, a, b, c):
                 None,
                 None,
             ),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
@@ -1814,9 +1808,8 @@ def _forward_complex(call, save, a, b, c):
                 a_real_by_b_imag_pieces,
                 a_imag_by_b_real_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
@@ -1877,6 +1870,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     grad_y_real_by_a_imag_pieces = (
         call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
@@ -1893,8 +1887,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split and grad_a is not None:
         tiling = _product_tiling(
@@ -1919,9 +1912,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_imag_by_b_real_pieces,
                 grad_y_real_by_b_imag_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
@@ -1951,8 +1943,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
@@ -1977,9 +1968,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_imag_by_a_real_pieces,
                 grad_y_real_by_a_imag_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
@@ -2039,6 +2029,7 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
     a_imag_by_tangent_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0)
@@ -2062,8 +2053,7 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
                 None,
                 None,
             ),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
@@ -2095,9 +2085,8 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
                 a_real_by_tangent_b_imag_pieces,
                 a_imag_by_tangent_b_real_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
     if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)

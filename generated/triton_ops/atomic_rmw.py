@@ -769,7 +769,6 @@ def _atomic_rmw_tangent_y_scatter(
     col = first_col + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < M
     tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
-    tangent_v = 0.0
     tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
     if mask_ptr is not None:
         mask_offset = _offset(col, M_axes, mask_strides[0])
@@ -783,7 +782,7 @@ def _atomic_rmw_tangent_y_scatter(
     tangent_y_scatter_mask = row_inside & col_inside & (place >= 0) & (place < A)
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_ptr + place, (ROWS, COLS)),
-        tl.cast(tangent_v, COMPUTE),
+        tangent_v,
         tangent_y_scatter_mask,
         sem="relaxed",
     )
@@ -942,14 +941,13 @@ def _atomic_rmw_tangent_y_scatter_3_scatter(
     if tangent_y_put_ptr is not None:
         tangent_y_put_taken = tl.load(tangent_y_put_ptr + place, tangent_y_put_mask)
     tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
-    tangent_v = 0.0
     tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
 
     tangent_y_scatter_3_mask = row_inside & col_inside & place_at_least_zero & place_below_A
     tangent_v_masked = tl.where(v == tangent_y_put_taken, tangent_v, 0.0)
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_3_ptr + place, (ROWS, COLS)),
-        tl.cast(tangent_v_masked, COMPUTE),
+        tangent_v_masked,
         tangent_y_scatter_3_mask,
         sem="relaxed",
     )
@@ -1114,14 +1112,13 @@ def _atomic_rmw_tangent_y_scatter_5_scatter(
     if tangent_y_put_2_ptr is not None:
         tangent_y_put_2_taken = tl.load(tangent_y_put_2_ptr + place, tangent_y_put_2_mask)
     tangent_v_offset = _offset(col, M_axes, tangent_v_strides[0])
-    tangent_v = 0.0
     tangent_v = tl.load(tangent_v_ptr + tangent_v_offset, col_inside).to(COMPUTE)
 
     tangent_v_masked = tl.where(v == -tl.cast(tangent_y_put_2_taken, COMPUTE), tangent_v, 0.0)
     tangent_y_scatter_5_mask = row_inside & col_inside & place_at_least_zero & place_below_A
     tl.atomic_add(
         tl.broadcast_to(tangent_y_scatter_5_ptr + place, (ROWS, COLS)),
-        tl.cast(tangent_v_masked, COMPUTE),
+        tangent_v_masked,
         tangent_y_scatter_5_mask,
         sem="relaxed",
     )

@@ -582,11 +582,10 @@ def _forward(call, save, x):
     total_pieces = call.scratch(batch * R * pieces) if is_split else None
     rows = call.params["rows"]
     precise = call.is_precise("T")
+    options = {"rows_2": rows, "PRECISE": precise}
     if L <= 8192:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(
-            _causal_softmax_forward, tiling, (x, y, peak, y_input), rows_2=rows, PRECISE=precise
-        )
+        call.launch(_causal_softmax_forward, tiling, (x, y, peak, y_input), **options)
     if L > 8192 and not is_split:
         ragged = call.is_ragged(batch * R, L, x, y)
         tiling = _loop_tiling(
@@ -596,8 +595,7 @@ def _forward(call, save, x):
             _causal_softmax_forward_wide,
             tiling,
             (x, None, None, y, peak, y_input, None, None),
-            rows_2=rows,
-            PRECISE=precise,
+            **options,
         )
     if is_split:
         tiling = _pieces_tiling(batch * R, L, pieces, width)
@@ -605,17 +603,15 @@ def _forward(call, save, x):
             _causal_softmax_forward_wide,
             tiling,
             (x, None, None, None, None, None, peak_pieces, total_pieces),
-            rows_2=rows,
             SPLITS=True,
-            PRECISE=precise,
+            **options,
         )
         call.launch(
             _causal_softmax_forward_wide,
             tiling,
             (x, peak_pieces, total_pieces, y, peak, y_input, None, None),
-            rows_2=rows,
             JOINS=True,
-            PRECISE=precise,
+            **options,
         )
     return y, peak, y_input
 
@@ -636,15 +632,10 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
     grad_x_sum_pieces = call.scratch(batch * R * pieces) if is_split else None
     rows = call.params["rows"]
     precise = call.is_precise("T")
+    options = {"rows_2": rows, "PRECISE": precise}
     if L <= 8192:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(
-            _causal_softmax_vjp,
-            tiling,
-            (x, grad_y, peak, y_input, grad_x),
-            rows_2=rows,
-            PRECISE=precise,
-        )
+        call.launch(_causal_softmax_vjp, tiling, (x, grad_y, peak, y_input, grad_x), **options)
     if L > 8192 and not is_split:
         ragged = call.is_ragged(batch * R, L, grad_y, x, grad_x)
         tiling = _loop_tiling(
@@ -654,8 +645,7 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             _causal_softmax_vjp_wide,
             tiling,
             (x, grad_y, peak, y_input, None, grad_x, None),
-            rows_2=rows,
-            PRECISE=precise,
+            **options,
         )
     if is_split:
         tiling = _pieces_tiling(batch * R, L, pieces, width)
@@ -663,17 +653,15 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             _causal_softmax_vjp_wide,
             tiling,
             (x, grad_y, peak, y_input, None, None, grad_x_sum_pieces),
-            rows_2=rows,
             SPLITS=True,
-            PRECISE=precise,
+            **options,
         )
         call.launch(
             _causal_softmax_vjp_wide,
             tiling,
             (x, grad_y, peak, y_input, grad_x_sum_pieces, grad_x, None),
-            rows_2=rows,
             JOINS=True,
-            PRECISE=precise,
+            **options,
         )
     return (grad_x,)
 
@@ -688,23 +676,16 @@ def _jvp(call, x, tangent_x):
     batch = call.size["..."]
     R = call.size["R"]
     L = call.size["L"]
+    options = {"rows_2": rows, "PRECISE": precise}
     if L <= 8192:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(
-            _causal_softmax_jvp, tiling, (x, tangent_x, tangent_y), rows_2=rows, PRECISE=precise
-        )
+        call.launch(_causal_softmax_jvp, tiling, (x, tangent_x, tangent_y), **options)
     if L > 8192:
         ragged = call.is_ragged(batch * R, L, x, tangent_x, tangent_y)
         tiling = _loop_tiling(
             batch * R, L, accumulators=2, items=16 if precise else 32, ragged=ragged
         )
-        call.launch(
-            _causal_softmax_jvp_wide,
-            tiling,
-            (x, tangent_x, tangent_y),
-            rows_2=rows,
-            PRECISE=precise,
-        )
+        call.launch(_causal_softmax_jvp_wide, tiling, (x, tangent_x, tangent_y), **options)
     return (tangent_y,)
 
 

@@ -993,6 +993,7 @@ def _forward(call, save, a, b, acc):
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     precision = call.params["precision"]
+    options = {"batch": batch, "PRECISION": precision}
     if M <= 2 and K >= 256:
         tiling = _tall_tiling(batch * M * N, K)
         call.launch(_dot_forward_vectors, tiling, (a, b, acc, y))
@@ -1000,7 +1001,7 @@ def _forward(call, save, a, b, acc):
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_dot_forward, tiling, (a, b, acc, y, None), batch=batch, PRECISION=precision)
+        call.launch(_dot_forward, tiling, (a, b, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -1013,12 +1014,7 @@ def _forward(call, save, a, b, acc):
             width=width,
         )
         call.launch(
-            _dot_forward,
-            tiling,
-            (a, b, None, None, product_pieces),
-            batch=batch,
-            SPLITS=True,
-            PRECISION=precision,
+            _dot_forward, tiling, (a, b, None, None, product_pieces), SPLITS=True, **options
         )
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(_dot_forward_join, tiling, (acc, product_pieces, y))
@@ -1052,13 +1048,12 @@ def _vjp(call, wanted, a, b, grad_y):
     )
     precision = call.params["precision"]
     precise = call.is_precise("A")
+    options = {"batch": batch, "PRECISION": precision}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("A", "T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(
-            _dot_grad_a, tiling, (b, grad_y, grad_a, None), batch=batch, PRECISION=precision
-        )
+        call.launch(_dot_grad_a, tiling, (b, grad_y, grad_a, None), **options)
     if is_split and grad_a is not None:
         tiling = _product_tiling(
             batch,
@@ -1070,23 +1065,14 @@ def _vjp(call, wanted, a, b, grad_y):
             pieces=pieces,
             width=width,
         )
-        call.launch(
-            _dot_grad_a,
-            tiling,
-            (b, grad_y, grad_a, grad_a_pieces),
-            batch=batch,
-            SPLITS=True,
-            PRECISION=precision,
-        )
+        call.launch(_dot_grad_a, tiling, (b, grad_y, grad_a, grad_a_pieces), SPLITS=True, **options)
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_dot_grad_a_join, tiling, (grad_a_pieces, grad_a))
     if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("T", "A"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(
-            _dot_grad_b, tiling, (a, grad_y, grad_b, None), batch=batch, PRECISION=precision
-        )
+        call.launch(_dot_grad_b, tiling, (a, grad_y, grad_b, None), **options)
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch,
@@ -1098,14 +1084,7 @@ def _vjp(call, wanted, a, b, grad_y):
             pieces=pieces_2,
             width=width_2,
         )
-        call.launch(
-            _dot_grad_b,
-            tiling,
-            (a, grad_y, grad_b, grad_b_pieces),
-            batch=batch,
-            SPLITS=True,
-            PRECISION=precision,
-        )
+        call.launch(_dot_grad_b, tiling, (a, grad_y, grad_b, grad_b_pieces), SPLITS=True, **options)
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(_dot_grad_b_join, tiling, (grad_b_pieces, grad_b))
     if grad_acc is not None:
@@ -1142,6 +1121,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
     precision = call.params["precision"]
+    options = {"batch": batch, "PRECISION": precision}
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
@@ -1150,8 +1130,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             _dot_jvp,
             tiling,
             (a, b, tangent_a, tangent_b, tangent_acc, tangent_y, None, None),
-            batch=batch,
-            PRECISION=precision,
+            **options,
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
@@ -1168,9 +1147,8 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             _dot_jvp,
             tiling,
             (a, b, tangent_a, tangent_b, None, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
-            batch=batch,
             SPLITS=True,
-            PRECISION=precision,
+            **options,
         )
     if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -1286,7 +1264,7 @@ def _forward_float_int(call, save, a, b, acc):
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     precision = call.params["precision"]
-    options = {"A": call.tl_dtype["A"], "PRECISION": precision}
+    options = {"A": call.tl_dtype["A"], "batch": batch, "PRECISION": precision}
     if M <= 2 and K >= 256:
         tiling = _tall_tiling(batch * M * N, K)
         call.launch(_dot_float_int_forward_vectors, tiling, (a, b, acc, y), **options)
@@ -1294,7 +1272,7 @@ def _forward_float_int(call, save, a, b, acc):
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_dot_float_int_forward, tiling, (a, b, acc, y, None), batch=batch, **options)
+        call.launch(_dot_float_int_forward, tiling, (a, b, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -1310,7 +1288,6 @@ def _forward_float_int(call, save, a, b, acc):
             _dot_float_int_forward,
             tiling,
             (a, b, None, None, product_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )

@@ -3187,7 +3187,12 @@ def _forward(call, save, a, sa, b, sb, acc):
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     fast_math = call.params["fast_math"]
-    options = {"FAST_MATH": fast_math, "RUN": math.gcd(_run_length(1, 32), 8), "PRECISION": "ieee"}
+    options = {
+        "FAST_MATH": fast_math,
+        "RUN": math.gcd(_run_length(1, 32), 8),
+        "batch": batch,
+        "PRECISION": "ieee",
+    }
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M * N, K)
         call.launch(_dot_scaled_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
@@ -3195,9 +3200,7 @@ def _forward(call, save, a, sa, b, sb, acc):
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("A", "B"), held=(1, 0), loads=(2, 2, 0, 0)
         )
-        call.launch(
-            _dot_scaled_forward, tiling, (a, sa, b, sb, acc, y, None), batch=batch, **options
-        )
+        call.launch(_dot_scaled_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -3213,7 +3216,6 @@ def _forward(call, save, a, sa, b, sb, acc):
             _dot_scaled_forward,
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -3255,14 +3257,12 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     precise = call.is_precise("A", "uint8")
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
-    options = {"FAST_MATH": fast_math, "PRECISION": "ieee"}
+    options = {"batch": batch, "FAST_MATH": fast_math, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, K, M, call.operand_dtype("B", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
         )
-        call.launch(
-            _dot_scaled_grad_left, tiling, (b, sb, grad_y, grad_left, None), batch=batch, **options
-        )
+        call.launch(_dot_scaled_grad_left, tiling, (b, sb, grad_y, grad_left, None), **options)
     if is_split and grad_left is not None:
         tiling = _product_tiling(
             batch,
@@ -3278,24 +3278,17 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             _dot_scaled_grad_left,
             tiling,
             (b, sb, grad_y, grad_left, grad_left_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
     if is_split and grad_a is not None:
         tiling = _tall_tiling(batch * K * M, pieces)
-        call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), batch=batch)
+        call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), **options)
     if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("A", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
         )
-        call.launch(
-            _dot_scaled_grad_right,
-            tiling,
-            (a, sa, grad_y, grad_right, None),
-            batch=batch,
-            **options,
-        )
+        call.launch(_dot_scaled_grad_right, tiling, (a, sa, grad_y, grad_right, None), **options)
     if is_split_2 and grad_right is not None:
         tiling = _product_tiling(
             batch,
@@ -3311,21 +3304,18 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             _dot_scaled_grad_right,
             tiling,
             (a, sa, grad_y, grad_right, grad_right_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
     if is_split_2 and grad_b is not None:
         tiling = _tall_tiling(batch * K * N, pieces_2)
-        call.launch(
-            _dot_scaled_grad_right_join, tiling, (grad_right_pieces, grad_right), batch=batch
-        )
+        call.launch(_dot_scaled_grad_right_join, tiling, (grad_right_pieces, grad_right), **options)
     if grad_a is not None:
         ragged = call.is_ragged(batch * Ma, Ka, grad_a)
         tiling = _pointwise_tiling(
             batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(_dot_scaled_grad_a, tiling, (sa, grad_left, grad_a), batch=batch, **options)
+        call.launch(_dot_scaled_grad_a, tiling, (sa, grad_left, grad_a), **options)
     if grad_b is not None:
         ragged = call.is_ragged(batch * Kb, Nb, grad_b)
         tiling = _pointwise_tiling(
@@ -3335,7 +3325,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             ragged=ragged,
             tall=call.is_crossed,
         )
-        call.launch(_dot_scaled_grad_b, tiling, (sb, grad_right, grad_b), batch=batch, **options)
+        call.launch(_dot_scaled_grad_b, tiling, (sb, grad_right, grad_b), **options)
     if grad_acc is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
         tiling = _pointwise_tiling(
@@ -3380,7 +3370,12 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
     tangent_y_product_pieces = call.scratch(pieces * batch * M * N) if is_split else None
     tangent_y_product_pieces_2 = call.scratch(pieces * batch * M * N) if is_split else None
     fast_math = call.params["fast_math"]
-    options = {"FAST_MATH": fast_math, "RUN": math.gcd(_run_length(1, 32), 8), "PRECISION": "ieee"}
+    options = {
+        "batch": batch,
+        "FAST_MATH": fast_math,
+        "RUN": math.gcd(_run_length(1, 32), 8),
+        "PRECISION": "ieee",
+    }
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("A", "B"), held=(2, 0), loads=(3, 3, 0, 0)
@@ -3389,7 +3384,6 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             _dot_scaled_jvp,
             tiling,
             (a, sa, b, sb, tangent_a, tangent_b, tangent_acc, tangent_y, None, None),
-            batch=batch,
             **options,
         )
     if is_split:
@@ -3418,7 +3412,6 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
                 tangent_y_product_pieces,
                 tangent_y_product_pieces_2,
             ),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -3463,6 +3456,7 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
         "B_FORMAT_IS_E4M3": b_format == "e4m3",
         "A": call.tl_dtype["A"],
         "B": call.tl_dtype["B"],
+        "batch": batch,
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
@@ -3470,13 +3464,7 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
         call.launch(_dot_scaled_int_int_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(batch, M, N, call.operand_dtype(), held=(1, 0), loads=(4, 4, 0, 0))
-        call.launch(
-            _dot_scaled_int_int_forward,
-            tiling,
-            (a, sa, b, sb, acc, y, None),
-            batch=batch,
-            **options,
-        )
+        call.launch(_dot_scaled_int_int_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -3492,7 +3480,6 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             _dot_scaled_int_int_forward,
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -3563,6 +3550,7 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
         "FAST_MATH": fast_math,
         "RUN_2": math.gcd(_run_length(1, 32), 8),
         "A": call.tl_dtype["A"],
+        "batch": batch,
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
@@ -3574,13 +3562,7 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
         )
-        call.launch(
-            _dot_scaled_int_float_forward,
-            tiling,
-            (a, sa, b, sb, acc, y, None),
-            batch=batch,
-            **options,
-        )
+        call.launch(_dot_scaled_int_float_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -3596,7 +3578,6 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             _dot_scaled_int_float_forward,
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -3630,25 +3611,24 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
     precise = call.is_precise("B", "uint8")
-    options = {
-        "A_FORMAT_IS_E2M1": a_format == "e2m1",
-        "A_K_PACK": a_k_pack,
-        "RUN": math.gcd(_run_length(1, 2), 8),
-        "A_FORMAT_IS_E4M3": a_format == "e4m3",
-        "FAST_MATH": fast_math,
-        "A": call.tl_dtype["A"],
-        "PRECISION": "ieee",
-    }
+    options = (
+        {
+            "batch": batch,
+            "A_FORMAT_IS_E2M1": a_format == "e2m1",
+            "A_K_PACK": a_k_pack,
+            "RUN": math.gcd(_run_length(1, 2), 8),
+            "A_FORMAT_IS_E4M3": a_format == "e4m3",
+            "FAST_MATH": fast_math,
+            "A": call.tl_dtype["A"],
+            "PRECISION": "ieee",
+        }
+    )
     if not is_split and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
         )
         call.launch(
-            _dot_scaled_int_float_grad_right,
-            tiling,
-            (a, sa, grad_y, grad_right, None),
-            batch=batch,
-            **options,
+            _dot_scaled_int_float_grad_right, tiling, (a, sa, grad_y, grad_right, None), **options
         )
     if is_split and grad_right is not None:
         tiling = _product_tiling(
@@ -3665,21 +3645,18 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             _dot_scaled_int_float_grad_right,
             tiling,
             (a, sa, grad_y, grad_right, grad_right_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
     if is_split and grad_b is not None:
         tiling = _tall_tiling(batch * K * N, pieces)
-        call.launch(
-            _dot_scaled_grad_right_join, tiling, (grad_right_pieces, grad_right), batch=batch
-        )
+        call.launch(_dot_scaled_grad_right_join, tiling, (grad_right_pieces, grad_right), **options)
     if grad_b is not None:
         ragged = call.is_ragged(batch * Kb, Nb, grad_b)
         tiling = _pointwise_tiling(
             batch * Kb, Nb, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(_dot_scaled_grad_b, tiling, (sb, grad_right, grad_b), batch=batch, **options)
+        call.launch(_dot_scaled_grad_b, tiling, (sb, grad_right, grad_b), **options)
     if grad_acc is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
         tiling = _pointwise_tiling(
@@ -3715,16 +3692,19 @@ def _jvp_int_float(
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
     fast_math = call.params["fast_math"]
-    options = {
-        "A_FORMAT_IS_E2M1": a_format == "e2m1",
-        "A_K_PACK": a_k_pack,
-        "RUN": math.gcd(_run_length(1, 2), 8),
-        "A_FORMAT_IS_E4M3": a_format == "e4m3",
-        "FAST_MATH": fast_math,
-        "RUN_2": math.gcd(_run_length(1, 32), 8),
-        "A": call.tl_dtype["A"],
-        "PRECISION": "ieee",
-    }
+    options = (
+        {
+            "batch": batch,
+            "A_FORMAT_IS_E2M1": a_format == "e2m1",
+            "A_K_PACK": a_k_pack,
+            "RUN": math.gcd(_run_length(1, 2), 8),
+            "A_FORMAT_IS_E4M3": a_format == "e4m3",
+            "FAST_MATH": fast_math,
+            "RUN_2": math.gcd(_run_length(1, 32), 8),
+            "A": call.tl_dtype["A"],
+            "PRECISION": "ieee",
+        }
+    )
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
@@ -3733,7 +3713,6 @@ def _jvp_int_float(
             _dot_scaled_int_float_jvp,
             tiling,
             (a, sa, sb, tangent_b, tangent_acc, tangent_y, None),
-            batch=batch,
             **options,
         )
     if is_split and tangent_b is not None:
@@ -3751,7 +3730,6 @@ def _jvp_int_float(
             _dot_scaled_int_float_jvp,
             tiling,
             (a, sa, sb, tangent_b, None, None, tangent_y_product_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -3788,6 +3766,7 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
         "B_FORMAT_IS_E4M3": b_format == "e4m3",
         "FAST_MATH": fast_math,
         "B": call.tl_dtype["B"],
+        "batch": batch,
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
@@ -3808,7 +3787,6 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             _dot_scaled_float_int_forward,
             tiling,
             (a, sa, b, sb, acc, y, None),
-            batch=batch,
             RUN=math.gcd(_run_length(1, 32), 8),
             RUN_2=math.gcd(_run_length(1, 2), 8),
             **options,
@@ -3828,7 +3806,6 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             _dot_scaled_float_int_forward,
             tiling,
             (a, sa, b, sb, None, None, y_product_pieces),
-            batch=batch,
             SPLITS=True,
             RUN=math.gcd(_run_length(1, 32), 8),
             RUN_2=math.gcd(_run_length(1, 2), 8),
@@ -3864,25 +3841,24 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
     Ma = call.size["Ma"]
     Ka = call.size["Ka"]
     precise = call.is_precise("A", "uint8")
-    options = {
-        "B_FORMAT_IS_E2M1": b_format == "e2m1",
-        "B_K_PACK": b_k_pack,
-        "RUN": math.gcd(_run_length(1, 2), 8),
-        "B_FORMAT_IS_E4M3": b_format == "e4m3",
-        "FAST_MATH": fast_math,
-        "B": call.tl_dtype["B"],
-        "PRECISION": "ieee",
-    }
+    options = (
+        {
+            "batch": batch,
+            "B_FORMAT_IS_E2M1": b_format == "e2m1",
+            "B_K_PACK": b_k_pack,
+            "RUN": math.gcd(_run_length(1, 2), 8),
+            "B_FORMAT_IS_E4M3": b_format == "e4m3",
+            "FAST_MATH": fast_math,
+            "B": call.tl_dtype["B"],
+            "PRECISION": "ieee",
+        }
+    )
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, K, M, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
         )
         call.launch(
-            _dot_scaled_float_int_grad_left,
-            tiling,
-            (b, sb, grad_y, grad_left, None),
-            batch=batch,
-            **options,
+            _dot_scaled_float_int_grad_left, tiling, (b, sb, grad_y, grad_left, None), **options
         )
     if is_split and grad_left is not None:
         tiling = _product_tiling(
@@ -3899,19 +3875,18 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             _dot_scaled_float_int_grad_left,
             tiling,
             (b, sb, grad_y, grad_left, grad_left_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
     if is_split and grad_a is not None:
         tiling = _tall_tiling(batch * K * M, pieces)
-        call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), batch=batch)
+        call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), **options)
     if grad_a is not None:
         ragged = call.is_ragged(batch * Ma, Ka, grad_a)
         tiling = _pointwise_tiling(
             batch * Ma, Ka, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
         )
-        call.launch(_dot_scaled_grad_a, tiling, (sa, grad_left, grad_a), batch=batch, **options)
+        call.launch(_dot_scaled_grad_a, tiling, (sa, grad_left, grad_a), **options)
     if grad_acc is not None:
         ragged = call.is_ragged(batch * M, N, grad_y, grad_acc)
         tiling = _pointwise_tiling(
@@ -3948,6 +3923,7 @@ def _jvp_float_int(
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
     options = {
+        "batch": batch,
         "FAST_MATH": fast_math,
         "RUN": math.gcd(_run_length(1, 32), 8),
         "B_FORMAT_IS_E2M1": b_format == "e2m1",
@@ -3965,7 +3941,6 @@ def _jvp_float_int(
             _dot_scaled_float_int_jvp,
             tiling,
             (sa, b, sb, tangent_a, tangent_acc, tangent_y, None),
-            batch=batch,
             **options,
         )
     if is_split and tangent_a is not None:
@@ -3983,7 +3958,6 @@ def _jvp_float_int(
             _dot_scaled_float_int_jvp,
             tiling,
             (sa, b, sb, tangent_a, None, None, tangent_y_product_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )

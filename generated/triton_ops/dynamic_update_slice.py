@@ -812,32 +812,25 @@ def _vjp(call, wanted, starts, grad_y):
     A = call.size["A"]
     precise = call.is_precise("T")
     B = call.size["B"]
+    options = {
+        "a_pitch": a_pitch,
+        "a_shape": a_shape,
+        "entries": entries,
+        "from_a_shape": from_a_shape,
+        "b_shape": b_shape,
+        "I_2": call.tl_dtype["I"],
+    }
     if grad_x is not None:
         tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-        call.launch(
-            _dynamic_update_slice_grad_x,
-            tiling,
-            (starts, grad_y, grad_x),
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            entries=entries,
-            from_a_shape=from_a_shape,
-            b_shape=b_shape,
-            I_2=call.tl_dtype["I"],
-        )
+        call.launch(_dynamic_update_slice_grad_x, tiling, (starts, grad_y, grad_x), **options)
     if grad_u is not None:
         tiling = _pointwise_tiling(1, B, items=16 if precise else 32)
         call.launch(
             _dynamic_update_slice_grad_u,
             tiling,
             (starts, grad_y, grad_u),
-            entries=entries,
-            from_a_shape=from_a_shape,
             b_pitch=b_pitch,
-            b_shape=b_shape,
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            I_2=call.tl_dtype["I"],
+            **options,
         )
     return grad_x, grad_u, None
 
@@ -985,18 +978,21 @@ def _vjp_complex(call, wanted, starts, grad_y):
     b_pitch = _pitch(call.axes["B"])
     A = call.size["A"]
     B = call.size["B"]
+    options = {
+        "a_pitch": a_pitch,
+        "a_shape": a_shape,
+        "entries": entries,
+        "from_a_shape": from_a_shape,
+        "b_shape": b_shape,
+        "I_2": call.tl_dtype["I"],
+    }
     if grad_x is not None:
         tiling = _pointwise_tiling(1, A, items=4)
         call.launch(
             _dynamic_update_slice_complex_grad_x,
             tiling,
             (starts, call.do(_parts, grad_y), call.do(_parts, grad_x)),
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            entries=entries,
-            from_a_shape=from_a_shape,
-            b_shape=b_shape,
-            I_2=call.tl_dtype["I"],
+            **options,
         )
     if grad_u is not None:
         tiling = _pointwise_tiling(1, B, items=4)
@@ -1004,13 +1000,8 @@ def _vjp_complex(call, wanted, starts, grad_y):
             _dynamic_update_slice_complex_grad_u,
             tiling,
             (starts, call.do(_parts, grad_y), call.do(_parts, grad_u)),
-            entries=entries,
-            from_a_shape=from_a_shape,
             b_pitch=b_pitch,
-            b_shape=b_shape,
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            I_2=call.tl_dtype["I"],
+            **options,
         )
     return grad_x, grad_u, None
 

@@ -1400,34 +1400,29 @@ def _vjp_complex(call, wanted, idx, grad_y):
     batch = call.size["..."]
     W = call.size["W"]
     precise = call.is_precise("T")
+    options = {
+        "from_start_index_map": from_start_index_map,
+        "component": component,
+        "from_a_shape": from_a_shape,
+        "is_mapped": is_mapped,
+        "e_pitch": e_pitch,
+        "e_shape": e_shape,
+        "a_shape": a_shape,
+        "a_pitch": a_pitch,
+        "I_2": call.tl_dtype["I"],
+    }
     tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
         _gather_dynamic_sizes_complex_grad_x_real_scatter,
         tiling,
         (idx, call.do(_parts, grad_y), grad_x_real),
-        from_start_index_map=from_start_index_map,
-        component=component,
-        from_a_shape=from_a_shape,
-        is_mapped=is_mapped,
-        e_pitch=e_pitch,
-        e_shape=e_shape,
-        a_shape=a_shape,
-        a_pitch=a_pitch,
-        I_2=call.tl_dtype["I"],
+        **options,
     )
     call.launch(
         _gather_dynamic_sizes_complex_grad_x_imag_scatter,
         tiling,
         (idx, call.do(_parts, grad_y), grad_x_imag),
-        from_start_index_map=from_start_index_map,
-        component=component,
-        from_a_shape=from_a_shape,
-        is_mapped=is_mapped,
-        e_pitch=e_pitch,
-        e_shape=e_shape,
-        a_shape=a_shape,
-        a_pitch=a_pitch,
-        I_2=call.tl_dtype["I"],
+        **options,
     )
     tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
     call.launch(

@@ -1121,15 +1121,14 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
     grad_rstd_pieces = call.scratch(B * G * pieces) if is_split and grad_rstd is not None else None
     batch = call.size["..."]
     precise = call.is_precise("T", "W")
+    options = {"strips": strips, "kept_rows": G, "batch": batch}
     if C * outer * inner <= 8192:
         tiling = _row_tiling(B, C * outer * inner, strips * G, items=16 if precise else 32)
         call.launch(
             _group_norm_vjp,
             tiling,
             (x, weight, grad_y, variance, center, grad_x, grad_weight_partial, grad_bias_partial),
-            strips=strips,
-            kept_rows=G,
-            batch=batch,
+            **options,
         )
     if C * outer * inner > 8192 and not is_split and grad_x is not None:
         tiling = _loop_tiling(B * G, C * outer * inner, accumulators=2, items=16 if precise else 32)
@@ -1181,9 +1180,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
                 grad_weight_partial,
                 grad_bias_partial,
             ),
-            strips=strips,
-            kept_rows=G,
-            batch=batch,
+            **options,
         )
     if grad_weight is not None or grad_bias is not None:
         tiling = _loop_tiling(G * C, strips * outer * inner, accumulators=2)

@@ -1243,6 +1243,7 @@ def _forward(call, save, a, b):
     y_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if M <= 2 and K >= 256:
         tiling = _tall_tiling(batch * M * N, K)
         call.launch(_matmul_forward_vectors, tiling, (a, b, y))
@@ -1250,7 +1251,7 @@ def _forward(call, save, a, b):
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(_matmul_forward, tiling, (a, b, y, None), batch=batch, PRECISION="ieee")
+        call.launch(_matmul_forward, tiling, (a, b, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -1262,14 +1263,7 @@ def _forward(call, save, a, b):
             pieces=pieces,
             width=width,
         )
-        call.launch(
-            _matmul_forward,
-            tiling,
-            (a, b, None, y_pieces),
-            batch=batch,
-            SPLITS=True,
-            PRECISION="ieee",
-        )
+        call.launch(_matmul_forward, tiling, (a, b, None, y_pieces), SPLITS=True, **options)
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(_matmul_forward_join, tiling, (y_pieces, y))
     return (y,)
@@ -1299,13 +1293,12 @@ def _vjp(call, wanted, a, b, grad_y):
     grad_b_pieces = (
         call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(
-            _matmul_grad_a, tiling, (b, grad_y, grad_a, None), batch=batch, PRECISION="ieee"
-        )
+        call.launch(_matmul_grad_a, tiling, (b, grad_y, grad_a, None), **options)
     if is_split and grad_a is not None:
         tiling = _product_tiling(
             batch,
@@ -1318,12 +1311,7 @@ def _vjp(call, wanted, a, b, grad_y):
             width=width,
         )
         call.launch(
-            _matmul_grad_a,
-            tiling,
-            (b, grad_y, grad_a, grad_a_pieces),
-            batch=batch,
-            SPLITS=True,
-            PRECISION="ieee",
+            _matmul_grad_a, tiling, (b, grad_y, grad_a, grad_a_pieces), SPLITS=True, **options
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_matmul_grad_a_join, tiling, (grad_a_pieces, grad_a))
@@ -1331,9 +1319,7 @@ def _vjp(call, wanted, a, b, grad_y):
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
-        call.launch(
-            _matmul_grad_b, tiling, (a, grad_y, grad_b, None), batch=batch, PRECISION="ieee"
-        )
+        call.launch(_matmul_grad_b, tiling, (a, grad_y, grad_b, None), **options)
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch,
@@ -1346,12 +1332,7 @@ def _vjp(call, wanted, a, b, grad_y):
             width=width_2,
         )
         call.launch(
-            _matmul_grad_b,
-            tiling,
-            (a, grad_y, grad_b, grad_b_pieces),
-            batch=batch,
-            SPLITS=True,
-            PRECISION="ieee",
+            _matmul_grad_b, tiling, (a, grad_y, grad_b, grad_b_pieces), SPLITS=True, **options
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(_matmul_grad_b_join, tiling, (grad_b_pieces, grad_b))
@@ -1376,16 +1357,13 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     a_by_tangent_b_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
         )
         call.launch(
-            _matmul_jvp,
-            tiling,
-            (a, b, tangent_a, tangent_b, tangent_y, None, None),
-            batch=batch,
-            PRECISION="ieee",
+            _matmul_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y, None, None), **options
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
@@ -1402,9 +1380,8 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             _matmul_jvp,
             tiling,
             (a, b, tangent_a, tangent_b, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
     if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -1440,6 +1417,7 @@ def _forward_complex(call, save, a, b):
     a_imag_by_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if M <= 2 and K >= 256:
         tiling = _vector_tiling(batch * M * N, K)
         call.launch(
@@ -1455,8 +1433,7 @@ def _forward_complex(call, save, a, b):
             _matmul_complex_forward,
             tiling,
             (call.do(_parts, a), call.do(_parts, b), call.do(_parts, y), None, None, None, None),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
@@ -1481,9 +1458,8 @@ def _forward_complex(call, save, a, b):
                 a_real_by_b_imag_pieces,
                 a_imag_by_b_real_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
@@ -1542,6 +1518,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     grad_y_real_by_a_imag_pieces = (
         call.scratch(pieces_2 * batch * K * N) if is_split_2 and grad_b is not None else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
@@ -1558,8 +1535,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split and grad_a is not None:
         tiling = _product_tiling(
@@ -1584,9 +1560,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_imag_by_b_real_pieces,
                 grad_y_real_by_b_imag_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(
@@ -1616,8 +1591,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
@@ -1642,9 +1616,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_imag_by_a_real_pieces,
                 grad_y_real_by_a_imag_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(
@@ -1697,6 +1670,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
     a_imag_by_tangent_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
+    options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0)
@@ -1719,8 +1693,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
                 None,
                 None,
             ),
-            batch=batch,
-            PRECISION="ieee",
+            **options,
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
@@ -1751,9 +1724,8 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
                 a_real_by_tangent_b_imag_pieces,
                 a_imag_by_tangent_b_real_pieces,
             ),
-            batch=batch,
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
     if is_split:
         tiling = _tall_tiling(batch * M * N, pieces)

@@ -1457,6 +1457,7 @@ def _forward(call, save, x, q, scales, biases):
         "BITS_DIVIDES": 32 % bits == 0,
         "RUN": math.gcd(_run_length(bits, 32), 8),
         "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+        "batch": batch,
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
@@ -1466,13 +1467,7 @@ def _forward(call, save, x, q, scales, biases):
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
         )
-        call.launch(
-            _quantized_matmul_forward,
-            tiling,
-            (x, q, scales, biases, y, None),
-            batch=batch,
-            **options,
-        )
+        call.launch(_quantized_matmul_forward, tiling, (x, q, scales, biases, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
@@ -1488,7 +1483,6 @@ def _forward(call, save, x, q, scales, biases):
             _quantized_matmul_forward,
             tiling,
             (x, q, scales, biases, None, y_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -1536,23 +1530,22 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     transpose = call.params["transpose"]
     bits = call.params["bits"]
     group = call.params["group"]
-    options = {
-        "TRANSPOSE": transpose,
-        "BITS_DIVIDES": 32 % bits == 0,
-        "RUN": math.gcd(_run_length(bits, 32), 8),
-        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-        "PRECISION": "ieee",
-    }
+    options = (
+        {
+            "batch": batch,
+            "TRANSPOSE": transpose,
+            "BITS_DIVIDES": 32 % bits == 0,
+            "RUN": math.gcd(_run_length(bits, 32), 8),
+            "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+            "PRECISION": "ieee",
+        }
+    )
     if not is_split and grad_x is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
         )
         call.launch(
-            _quantized_matmul_grad_x,
-            tiling,
-            (q, scales, biases, grad_y, grad_x, None),
-            batch=batch,
-            **options,
+            _quantized_matmul_grad_x, tiling, (q, scales, biases, grad_y, grad_x, None), **options
         )
     if is_split and grad_x is not None:
         tiling = _product_tiling(
@@ -1569,7 +1562,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             _quantized_matmul_grad_x,
             tiling,
             (q, scales, biases, grad_y, grad_x, grad_x_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -1580,11 +1572,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
         )
         call.launch(
-            _quantized_matmul_grad_weight,
-            tiling,
-            (x, grad_y, grad_weight, None),
-            batch=batch,
-            **options,
+            _quantized_matmul_grad_weight, tiling, (x, grad_y, grad_weight, None), **options
         )
     if is_split_2:
         tiling = _product_tiling(
@@ -1601,7 +1589,6 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             _quantized_matmul_grad_weight,
             tiling,
             (x, grad_y, None, grad_weight_pieces),
-            batch=batch,
             SPLITS=True,
             **options,
         )
@@ -1672,13 +1659,16 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
     tangent_y_product_pieces = call.scratch(pieces_2 * batch * M * N) if is_split_2 else None
     bits = call.params["bits"]
     group = call.params["group"]
-    options = {
-        "TRANSPOSE": transpose,
-        "BITS_DIVIDES": 32 % bits == 0,
-        "RUN": math.gcd(_run_length(bits, 32), 8),
-        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-        "PRECISION": "ieee",
-    }
+    options = (
+        {
+            "batch": batch,
+            "TRANSPOSE": transpose,
+            "BITS_DIVIDES": 32 % bits == 0,
+            "RUN": math.gcd(_run_length(bits, 32), 8),
+            "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+            "PRECISION": "ieee",
+        }
+    )
     if N <= 8192 and not transpose:
         tiling = _row_tiling(1, N)
         call.launch(_quantized_matmul_tangent_y_sum, tiling, (tangent_y_sum,))
@@ -1716,7 +1706,6 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
                 None,
                 None,
             ),
-            batch=batch,
             **options,
         )
     if is_split_2:
@@ -1746,7 +1735,6 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
                 weight_by_tangent_x_pieces,
                 tangent_y_product_pieces,
             ),
-            batch=batch,
             SPLITS=True,
             **options,
         )

@@ -890,6 +890,8 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_is_seen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = piece * width if SPLITS else 0
+    end = tl.minimum((piece + 1) * width, cols) if SPLITS else cols
     if mask_ptr is not None:
         b_quotient = row // K
         b = b_quotient // H
@@ -898,54 +900,28 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
     lead = tl.cast(K, tl.int64) - Q
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
-    if SPLITS:
-        start = piece * width
-        end = tl.minimum((piece + 1) * width, cols)
-        first_col = start
-        while first_col < end:
-            col, col_inside = _columns(first_col, end, COLS)
-            if mask_ptr is not None:
-                g = col // Q
-            q = col % Q
-            if mask_ptr is not None:
-                mask_offset = _at(mask_strides, (b, h, g, q, k))
-            is_allowed = tl.full((), True, tl.int1)
-            if mask_ptr is not None:
-                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-            position = q + lead
-            is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-            is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-            is_visible = is_allowed & is_past & is_near
-            is_seen_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-            lane_is_seen_sum += is_seen_sum_choice
-            first_col += COLS
+    first_col = tl.cast(start, tl.int64)
+    while first_col < end:
+        col, col_inside = _columns(first_col, end, COLS)
+        if mask_ptr is not None:
+            g = col // Q
+        q = col % Q
+        if mask_ptr is not None:
+            mask_offset = _at(mask_strides, (b, h, g, q, k))
+        is_allowed = tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
+        position = q + lead
+        is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
+        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_visible = is_allowed & is_past & is_near
+        lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
+        first_col += COLS
 
+    is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
     if SPLITS:
-        is_seen_sum = tl.sum(lane_is_seen_sum, 1, keep_dims=True)
         tl.store(is_seen_sum_pieces_ptr + row * pieces + piece, is_seen_sum, row_inside)
-    lane_is_seen_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    if not SPLITS and is_seen_sum_ptr is not None:
-        first_col = tl.zeros((), tl.int64)
-        while first_col < cols:
-            col, col_inside = _columns(first_col, cols, COLS)
-            if mask_ptr is not None:
-                g = col // Q
-            q = col % Q
-            if mask_ptr is not None:
-                mask_offset = _at(mask_strides, (b, h, g, q, k))
-            is_allowed = tl.full((), True, tl.int1)
-            if mask_ptr is not None:
-                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
-            position = q + lead
-            is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-            is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-            is_visible = is_allowed & is_past & is_near
-            is_seen_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
-            lane_is_seen_sum_2 += is_seen_sum_choice
-            first_col += COLS
-
-    if not SPLITS and is_seen_sum_ptr is not None:
-        is_seen_sum = tl.sum(lane_is_seen_sum_2, 1, keep_dims=True)
+    else:
         tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
 
 
@@ -1112,7 +1088,6 @@ def _scaled_dot_product_attention_bool_grad_k_sum(
     h = b_quotient_2 % H
     g = b_quotient % G
     q = row % Q
-    is_allowed = tl.full((), True, tl.int1)
     is_allowed = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), row_inside & col_inside)
 
     lead = tl.cast(K, tl.int64) - Q
@@ -2149,7 +2124,6 @@ def _scaled_dot_product_attention_bool_tangent_out_sum(
     h = b_quotient_2 % H
     g = b_quotient % G
     q = row % Q
-    is_allowed = tl.full((), True, tl.int1)
     is_allowed = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), row_inside & col_inside)
 
     lead = tl.cast(K, tl.int64) - Q
@@ -2765,6 +2739,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
     causal = call.params["causal"]
     D = call.size["D"]
     options = {
+        "strips": strips,
+        "kept_rows": H * G,
+        "tiles": tiles,
         "enable_fp_fusion": False,
         "USE_WINDOW": window > 0,
         "CAUSAL": causal,
@@ -2776,9 +2753,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             _scaled_dot_product_attention_grad_sinks_sum_partial,
             tiling,
             (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
-            strips=strips,
-            kept_rows=H * G,
-            tiles=tiles,
             PRECISE=precise,
             **options,
         )
@@ -2800,9 +2774,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             _scaled_dot_product_attention_vjp_wide,
             tiling,
             (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
-            strips=strips,
-            kept_rows=H * G,
-            tiles=tiles,
             PRECISE=True,
             **options,
         )
@@ -2882,7 +2853,6 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             _scaled_dot_product_attention_vjp_finish,
             tiling,
             (grad_sinks_sum_partial, grad_sinks),
-            tiles=tiles,
             **options,
         )
     return grad_q, grad_k, grad_v, call.unstretch("mask", grad_mask), grad_sinks
@@ -3061,6 +3031,9 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
     window = call.params["window"]
     D = call.size["D"]
     options = {
+        "strips": strips,
+        "kept_rows": H * G,
+        "tiles": tiles,
         "enable_fp_fusion": False,
         "CAUSAL": causal,
         "USE_WINDOW": window > 0,
@@ -3072,9 +3045,6 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
             _scaled_dot_product_attention_grad_sinks_sum_partial,
             tiling,
             (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
-            strips=strips,
-            kept_rows=H * G,
-            tiles=tiles,
             PRECISE=precise,
             **options,
         )
@@ -3096,9 +3066,6 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
             _scaled_dot_product_attention_vjp_wide,
             tiling,
             (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
-            strips=strips,
-            kept_rows=H * G,
-            tiles=tiles,
             PRECISE=True,
             **options,
         )
@@ -3108,7 +3075,6 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
             _scaled_dot_product_attention_vjp_finish,
             tiling,
             (grad_sinks_sum_partial, grad_sinks),
-            tiles=tiles,
             **options,
         )
     if K <= 8192 and grad_k is not None and mask is not None:

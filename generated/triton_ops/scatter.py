@@ -534,7 +534,6 @@ def _scatter_jvp_scatter(
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, W_axes, tangent_u_strides[1])
     inside = row_inside & col_inside
-    tangent_u = 0.0
     tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, inside).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
@@ -577,13 +576,7 @@ def _scatter_jvp_scatter(
         offset = start + within
         a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    tangent_y_scatter_mask = inside & a_inside
-    tl.atomic_add(
-        tangent_y_scatter_ptr + a,
-        tl.cast(tangent_u, COMPUTE),
-        tangent_y_scatter_mask,
-        sem="relaxed",
-    )
+    tl.atomic_add(tangent_y_scatter_ptr + a, tangent_u, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -897,7 +890,7 @@ def _scatter_complex_tangent_y_real_scatter(
     tangent_u_offset = _offset(col, W_axes, tangent_u_strides[1])
     inside = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
-    tangent_u_real = tangent_u[0].to(COMPUTE) if tangent_u_ptr is not None else 0.0
+    tangent_u_real = tangent_u[0].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
@@ -939,13 +932,7 @@ def _scatter_complex_tangent_y_real_scatter(
         offset = start + within
         a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    tangent_y_real_scatter_mask = inside & a_inside
-    tl.atomic_add(
-        tangent_y_real_scatter_ptr + a,
-        tl.cast(tangent_u_real, COMPUTE),
-        tangent_y_real_scatter_mask,
-        sem="relaxed",
-    )
+    tl.atomic_add(tangent_y_real_scatter_ptr + a, tangent_u_real, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -985,7 +972,7 @@ def _scatter_complex_tangent_y_imag_scatter(
     tangent_u_offset = _offset(col, W_axes, tangent_u_strides[1])
     inside = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, inside)
-    tangent_u_imag = tangent_u[1].to(COMPUTE) if tangent_u_ptr is not None else 0.0
+    tangent_u_imag = tangent_u[1].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
@@ -1027,13 +1014,7 @@ def _scatter_complex_tangent_y_imag_scatter(
         offset = start + within
         a_inside = a_inside & ((offset >= 0) & (offset < a_shape[r]))
 
-    tangent_y_imag_scatter_mask = inside & a_inside
-    tl.atomic_add(
-        tangent_y_imag_scatter_ptr + a,
-        tl.cast(tangent_u_imag, COMPUTE),
-        tangent_y_imag_scatter_mask,
-        sem="relaxed",
-    )
+    tl.atomic_add(tangent_y_imag_scatter_ptr + a, tangent_u_imag, inside & a_inside, sem="relaxed")
 
 
 @triton.jit
@@ -1497,34 +1478,29 @@ def _forward_complex(call, save, x, idx, u):
     batch = call.size["..."]
     W = call.size["W"]
     precise = call.is_precise("T")
+    options = {
+        "from_scatter_dims_to_operand_dims": from_scatter_dims_to_operand_dims,
+        "component": component,
+        "from_a_shape": from_a_shape,
+        "is_mapped": is_mapped,
+        "e_pitch": e_pitch,
+        "e_shape": e_shape,
+        "a_pitch": a_pitch,
+        "a_shape": a_shape,
+        "I_2": call.tl_dtype["I"],
+    }
     tiling = _pointwise_tiling(batch, W, items=4)
     call.launch(
         _scatter_complex_forward_y_real_scatter,
         tiling,
         (idx, call.do(_parts, u), y_real_scatter),
-        from_scatter_dims_to_operand_dims=from_scatter_dims_to_operand_dims,
-        component=component,
-        from_a_shape=from_a_shape,
-        is_mapped=is_mapped,
-        e_pitch=e_pitch,
-        e_shape=e_shape,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        I_2=call.tl_dtype["I"],
+        **options,
     )
     call.launch(
         _scatter_complex_forward_y_imag_scatter,
         tiling,
         (idx, call.do(_parts, u), y_imag_scatter),
-        from_scatter_dims_to_operand_dims=from_scatter_dims_to_operand_dims,
-        component=component,
-        from_a_shape=from_a_shape,
-        is_mapped=is_mapped,
-        e_pitch=e_pitch,
-        e_shape=e_shape,
-        a_pitch=a_pitch,
-        a_shape=a_shape,
-        I_2=call.tl_dtype["I"],
+        **options,
     )
     tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
     call.launch(
@@ -1651,35 +1627,30 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
     batch = call.size["..."]
     W = call.size["W"]
     precise = call.is_precise("T")
+    options = {
+        "from_scatter_dims_to_operand_dims": from_scatter_dims_to_operand_dims,
+        "component": component,
+        "from_a_shape": from_a_shape,
+        "is_mapped": is_mapped,
+        "e_pitch": e_pitch,
+        "e_shape": e_shape,
+        "a_pitch": a_pitch,
+        "a_shape": a_shape,
+        "I_2": call.tl_dtype["I"],
+    }
     if tangent_u is not None:
         tiling = _pointwise_tiling(batch, W, items=4)
         call.launch(
             _scatter_complex_tangent_y_real_scatter,
             tiling,
             (idx, call.do(_parts, tangent_u), tangent_y_real_scatter),
-            from_scatter_dims_to_operand_dims=from_scatter_dims_to_operand_dims,
-            component=component,
-            from_a_shape=from_a_shape,
-            is_mapped=is_mapped,
-            e_pitch=e_pitch,
-            e_shape=e_shape,
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            I_2=call.tl_dtype["I"],
+            **options,
         )
         call.launch(
             _scatter_complex_tangent_y_imag_scatter,
             tiling,
             (idx, call.do(_parts, tangent_u), tangent_y_imag_scatter),
-            from_scatter_dims_to_operand_dims=from_scatter_dims_to_operand_dims,
-            component=component,
-            from_a_shape=from_a_shape,
-            is_mapped=is_mapped,
-            e_pitch=e_pitch,
-            e_shape=e_shape,
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            I_2=call.tl_dtype["I"],
+            **options,
         )
     tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
     call.launch(

@@ -362,7 +362,6 @@ def _scatter_add_along_axis_jvp_scatter(
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     inside = row_inside & col_inside
     tangent_u_offset = tangent_u_row + col * tangent_u_strides[1]
-    tangent_u = 0.0
     tangent_u = _load(tangent_u_ptr, tangent_u_offset, inside, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
@@ -383,7 +382,7 @@ def _scatter_add_along_axis_jvp_scatter(
     tangent_y_scatter_offset = row * N + tangent_y_scatter_minimum
     tl.atomic_add(
         tangent_y_scatter_ptr + tangent_y_scatter_offset,
-        tl.cast(tangent_u, COMPUTE),
+        tangent_u,
         tangent_y_scatter_mask,
         sem="relaxed",
     )
@@ -588,7 +587,7 @@ def _scatter_add_along_axis_complex_tangent_y_real_scatter(
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    tangent_u_real = tangent_u[0].to(COMPUTE) if tangent_u_ptr is not None else 0.0
+    tangent_u_real = tangent_u[0].to(COMPUTE)
     idx_for_has_top_bit = idx.to(tl.int64)
 
     has_top_bit = idx_for_has_top_bit < 0
@@ -610,7 +609,7 @@ def _scatter_add_along_axis_complex_tangent_y_real_scatter(
     tangent_y_real_scatter_offset = row * N + tangent_y_real_scatter_minimum
     tl.atomic_add(
         tangent_y_real_scatter_ptr + tangent_y_real_scatter_offset,
-        tl.cast(tangent_u_real, COMPUTE),
+        tangent_u_real,
         tangent_y_real_scatter_mask_2,
         sem="relaxed",
     )
@@ -643,7 +642,7 @@ def _scatter_add_along_axis_complex_tangent_y_imag_scatter(
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], inside)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], inside, span)
-    tangent_u_imag = tangent_u[1].to(COMPUTE) if tangent_u_ptr is not None else 0.0
+    tangent_u_imag = tangent_u[1].to(COMPUTE)
     idx_for_has_top_bit = idx.to(tl.int64)
 
     has_top_bit = idx_for_has_top_bit < 0
@@ -665,7 +664,7 @@ def _scatter_add_along_axis_complex_tangent_y_imag_scatter(
     tangent_y_imag_scatter_offset = row * N + tangent_y_imag_scatter_minimum
     tl.atomic_add(
         tangent_y_imag_scatter_ptr + tangent_y_imag_scatter_offset,
-        tl.cast(tangent_u_imag, COMPUTE),
+        tangent_u_imag,
         tangent_y_imag_scatter_mask_2,
         sem="relaxed",
     )

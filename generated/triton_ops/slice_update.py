@@ -737,32 +737,25 @@ def _vjp(call, wanted, grad_y):
     A = call.size["A"]
     precise = call.is_precise("T")
     B = call.size["B"]
+    options = {
+        "a_pitch": a_pitch,
+        "a_shape": a_shape,
+        "start_entries": start_entries,
+        "step_entries": step_entries,
+        "b_shape": b_shape,
+    }
     if grad_x is not None:
         tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
         call.launch(
             _slice_update_grad_x,
             tiling,
             (grad_y, grad_x),
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            start_entries=start_entries,
-            step_entries=step_entries,
-            b_shape=b_shape,
             STEP_CONDITION=all(step[r] == 1 for r in range(R)),
+            **options,
         )
     if grad_u is not None:
         tiling = _pointwise_tiling(1, B, items=16 if precise else 32)
-        call.launch(
-            _slice_update_grad_u,
-            tiling,
-            (grad_y, grad_u),
-            start_entries=start_entries,
-            b_pitch=b_pitch,
-            b_shape=b_shape,
-            step_entries=step_entries,
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-        )
+        call.launch(_slice_update_grad_u, tiling, (grad_y, grad_u), b_pitch=b_pitch, **options)
     return grad_x, grad_u
 
 
@@ -914,18 +907,21 @@ def _vjp_complex(call, wanted, grad_y):
     R = call.size["R"]
     A = call.size["A"]
     B = call.size["B"]
+    options = {
+        "a_pitch": a_pitch,
+        "a_shape": a_shape,
+        "start_entries": start_entries,
+        "step_entries": step_entries,
+        "b_shape": b_shape,
+    }
     if grad_x is not None:
         tiling = _pointwise_tiling(1, A, items=4)
         call.launch(
             _slice_update_complex_grad_x,
             tiling,
             (call.do(_parts, grad_y), call.do(_parts, grad_x)),
-            a_pitch=a_pitch,
-            a_shape=a_shape,
-            start_entries=start_entries,
-            step_entries=step_entries,
-            b_shape=b_shape,
             STEP_CONDITION=all(step[r] == 1 for r in range(R)),
+            **options,
         )
     if grad_u is not None:
         tiling = _pointwise_tiling(1, B, items=4)
@@ -933,12 +929,8 @@ def _vjp_complex(call, wanted, grad_y):
             _slice_update_complex_grad_u,
             tiling,
             (call.do(_parts, grad_y), call.do(_parts, grad_u)),
-            start_entries=start_entries,
             b_pitch=b_pitch,
-            b_shape=b_shape,
-            step_entries=step_entries,
-            a_pitch=a_pitch,
-            a_shape=a_shape,
+            **options,
         )
     return grad_x, grad_u
 
