@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -111,6 +112,26 @@ def test_a_build_leaves_no_module_on_another_version_of_the_runtime():
     nuvecgen("build", "relu abs")
 
 
+def test_the_runtime_stays_for_a_module_whose_record_was_lost():
+    nuvecgen("build", "relu abs --runtime shared")
+    (OUT / "nuvecgen-record.json").unlink()
+    nuvecgen("build", "relu")
+    for option in ("", "--check"):
+        assert "such as `abs`" in nuvecgen("build", f"relu --runtime inline {option}", status=2)
+    assert RUNTIME.exists()
+
+
+@pytest.mark.triton
+def test_an_op_may_be_called_tl():
+    Path("tl.yaml").write_text(
+        "op: tl\ninputs:\n  x: T[N]\noutputs:\n  y: T[N]\nforward: y = 2 * x\n"
+    )
+    nuvecgen("build", "tl.yaml")
+    script = "import torch; from ours.triton_ops.tl import tl; assert tl(torch.ones(3)).sum() == 6"
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
 def test_the_project_can_choose():
     Path("pyproject.toml").write_text('[tool.nuvecgen]\nruntime = "shared"\n')
     nuvecgen("build", "relu")
@@ -133,7 +154,7 @@ def test_a_missing_private_name_is_named(monkeypatch):
 
 def test_private_names_stand_in_one_place():
     def is_private(node):
-        is_own = ast.unparse(node.value) in ("self", "interpreter")
+        is_own = ast.unparse(node.value) in ("self", "interpreter", "jit")
         return node.attr.startswith("_") and not node.attr.endswith("__") and not is_own
 
     files = [*(ROOT / "codegen/runtime").glob("*.py"), *(ROOT / "codegen/host").glob("*.py")]

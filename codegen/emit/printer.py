@@ -192,7 +192,8 @@ class Printer(ABC):
         lines: list[str] = []
         yield lines
         self.identifiers.locals = names
-        lines += (indent + line for line in (*self._declarations(definitions or {}), *self.lines()))
+        own = (*self._declarations(definitions or {}), *self.lines())
+        lines += (line and indent + line for line in own)
         free = self.free
         self.scope, self._inlined, self.settled, self.margin, self._lines, self.free = outer
         self.free |= free
@@ -220,7 +221,7 @@ class Printer(ABC):
             has_opposite = text and groups and groups[0][0] is build.negation(condition)
             otherwise = groups.pop(0)[2] if has_opposite else []
             lines += self.conditional(text, own, otherwise) if text else own
-        return lines
+        return [line.rstrip() for line in lines]
 
     def _declarations(self, definitions: Definitions) -> list[str]:
         lines: list[str] = []

@@ -98,13 +98,15 @@ def _wrap_python(line: str, *, is_enclosed: bool = False) -> Iterator[str]:
         if _top_level(value, (", ",)):
             yield from _wrap_python(f"{indent}{head}({value}){tail}")
             return
-        is_late = line.find("(", len(indent + head)) >= WIDTH
+        is_late = value[0] != "{" and line.find("(", len(indent + head)) >= WIDTH
         if is_late or (_takes_brackets(value) and not _opens_in_place(line, value)):
             yield f"{indent}{head}("
             yield from _wrap_python(f"{indent}    {value}", is_enclosed=True)
             yield f"{indent}){tail}"
             return
-    parts = _brackets_to_open(code, WIDTH - len(indent))
+    # A function's parameters are opened, and never its result's type.
+    room = code.index("(") + 1 if code.startswith("def ") else WIDTH - len(indent)
+    parts = _brackets_to_open(code, room)
     if parts is None:
         yield line
         return

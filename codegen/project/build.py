@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nuvecgen.codegen.emit.triton.linking import RUNTIME
-from nuvecgen.codegen.errors import UserError, counted
+from nuvecgen.codegen.errors import counted
 from nuvecgen.codegen.output.check import require_fresh
-from nuvecgen.codegen.output.record import RECORD, Owner, digest, read_record
-from nuvecgen.codegen.output.runtime import is_triton_module, recorded_runtime
+from nuvecgen.codegen.output.runtime import refuse_mixed_runtimes
 from nuvecgen.codegen.output.survey import File, State, Survey, survey
 from nuvecgen.codegen.output.update import TO_WRITE, update
 from nuvecgen.codegen.project.ownership import Ownership
@@ -28,7 +26,9 @@ class Build:
 
     def check(self, note: Note) -> list[str]:
         """Returns the lines that tell the user that all is well."""
-        found = survey(self.settings.out, self.files, self.ownership.current_owner)
+        owner = self.ownership.current_owner
+        refuse_mixed_runtimes(self.settings.out, self.files, owner, allows_versions=True)
+        found = survey(self.settings.out, self.files, owner)
         _note_lost_record(found, note)
         require_fresh(found, self.settings.command)
         return [f"{self._size()} in {found.folder}: up to date."]
@@ -36,7 +36,7 @@ class Build:
     def write(self, note: Note, *, force: bool = False) -> list[str]:
         """Returns the lines that tell the user what changed."""
         owner = self.ownership.current_owner
-        self._refuse_mixed_runtimes()
+        refuse_mixed_runtimes(self.settings.out, self.files, owner)
         found = update(self.settings.out, self.files, owner, note, force=force)
         _note_lost_record(found, note)
         for other in self.ownership.displaced(found.recorded or {}):
@@ -57,32 +57,6 @@ class Build:
             *(f"removed: {found.folder / name}" for name in removed),
             f"{self._size()} in {found.folder}: {counts}, {len(removed)} removed.",
         ]
-
-    def _refuse_mixed_runtimes(self) -> None:
-        """A module that this build leaves as it is must keep the runtime that it was made for."""
-        folder = self.settings.out
-        record = read_record(folder, RECORD.name) or {}
-        old, new = record.get(RUNTIME), self.files.get(RUNTIME)
-        is_same = (old and old.sha256) == (new and digest(new.content))
-        if is_same or not (new or self.ownership.current_owner(RUNTIME, Owner()) is None):
-            return
-        others = [
-            str(entry.owner.op)
-            for name, entry in record.items()
-            if is_triton_module(name) and name not in self.files and (folder / name).exists()
-            if self.ownership.current_owner(name, entry.owner)
-        ]
-        if others:
-            what = (
-                "another version of the shared"
-                if old and new
-                else f"the {recorded_runtime(record)}"
-            )
-            raise UserError(
-                f"{folder}: This folder has {what} runtime, and this build would leave "
-                f"{counted(len(others), 'op')} on it, such as `{others[0]}`. Build all of its ops "
-                "in one command."
-            )
 
     def _size(self) -> str:
         ops = len({file.owner.op for file in self.files.values()} - {None})

@@ -121,7 +121,9 @@ def _choices(decisions: Sequence[Decision], runs: Sequence[PlanRun]) -> Iterator
     """Values that have one fate for one reason share a line."""
     groups: dict[tuple[str, bool, str], dict[str, Bytes]] = {}
     run_of = {run.plan.mode: run for run in runs}
-    for own in (own for own in decisions if own.mode in run_of):
+    for own in (
+        own for own in decisions if own.mode in run_of and run_of[own.mode].holds(own.when)
+    ):
         run, dims = run_of[own.mode], sorted(own.value.dims)
         size = run.size_of(run.plan.buffers.get(own.name) or Buffer("", REAL.name, (*dims,)))
         groups.setdefault((own.mode, own.is_stored, own.reason), {})[own.name] = size

@@ -239,6 +239,8 @@ class Decision:
     name: str
     is_stored: bool
     reason: str
+    when: Node = build.TRUE
+    """The static condition under which the plan needs the value."""
 
 
 @dataclass(frozen=True)

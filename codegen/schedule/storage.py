@@ -6,10 +6,11 @@ each time. Sizes are not known yet, so bytes are compared by the dimensions that
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.cost import is_operation
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import BARRIERS, PART, Node, make, rewrite, walk
@@ -27,6 +28,8 @@ _MOST_REPEATED = 4
 _CHEAP = {"add", "subtract", "multiply", "where", *build.COMPARISONS}
 
 _COMPARED = "It is compared with its own maximum, and a second sum could differ in its last bit."
+_SCORES = "Scores outgrow their operands, so each tile is made where it is used."
+_LAYER = "Each tile of the next product would repeat this whole one."
 
 
 def decide_storage(
@@ -34,26 +37,39 @@ def decide_storage(
 ) -> tuple[Programs, tuple[Decision, ...]]:
     """The programs with each decision built in, and the decisions."""
     exact = {node.dims for node in compared(_roots(*programs.all))}
-    chained = [*_between_products(with_products(programs.forward, programs, ()), exact)]
+    forward = with_products(programs.forward, programs, ())
+    chained = _conditional(forward, _between_products(forward, exact))
     scores = {own.value.dims for own in chained if not own.is_stored}
     programs = _of([with_products(own, programs, scores) for own in programs.all], programs)
+    programs, kept = _saving(programs, order, buffer_names)
+    chained += [own for p in programs.all[1:] for own in _conditional(p, _as_in_forward(p))]
 
+    cotangents = {seed_prefix("vjp") + result.buffer.name for result in programs.forward.results}
+    operands = [own for p in programs.all[1:] for own in _conditional(p, _operands(p, cotangents))]
+    costly = {own.value for own in operands if own.is_stored}
+    programs = _of([_storing(costly, program) for program in programs.all], programs)
+    return programs, (*chained, *kept, *operands)
+
+
+def _saving(
+    programs: Programs, order: Sequence[str], buffer_names: UniqueNames
+) -> tuple[Programs, list[Decision]]:
     named, vjp = programs.overload.named_outputs, programs.vjp
     read = {own: why for own in programs.forward.results if (why := _why_read(own, named, vjp))}
-    kept = _across_passes(programs, {own.value: why for own, why in read.items()})
+    reasons = {own.value: why for own, why in read.items()}
+    kept = _conditional(vjp, _across_passes(programs, reasons))
     saved = [own.value for own in kept if own.is_stored]
     outputs = {own.value: own.buffer for own in read}
     forward, vjp, names = save_for_vjp(programs, saved, outputs, order, buffer_names)
-    kept = [replace(own, name=names.get(own.value, own.name)) for own in kept]
     # A mean is saved in place of its sum, and is then not recomputed.
     kept = [own for own in kept if own.is_stored or own.name not in names.values()]
+    renamed = [replace(own, name=names.get(own.value, own.name)) for own in kept]
+    return replace(programs, forward=forward, vjp=vjp), renamed
 
-    cotangents = {seed_prefix("vjp") + result.buffer.name for result in programs.forward.results}
-    derivatives = (vjp, programs.jvp, *programs.second)
-    operands = [own for program in derivatives for own in _operands(program, cotangents)]
-    costly = {own.value for own in operands if own.is_stored}
-    programs = _of([forward, *(_storing(costly, own) for own in derivatives)], programs)
-    return programs, (*chained, *kept, *operands)
+
+def _conditional(program: Program, decisions: Iterable[Decision]) -> list[Decision]:
+    need = needs((root, build.TRUE) for root in _roots(program))
+    return [replace(own, when=build.all_of(need[own.value])) for own in decisions]
 
 
 def _of(each: Sequence[Program], programs: Programs) -> Programs:
@@ -78,13 +94,26 @@ def _between_products(forward: Program, exact: Collection[frozenset[str]]) -> It
             return True, "An output is as large, so storing it costs no more than that does."
         is_batched = not inner.dims.isdisjoint(inner.args[0].dims & inner.args[1].dims)
         if is_batched or (inner, outer.over) in reduced:
-            return False, "Scores outgrow their operands, so each tile is made where it is used."
-        return True, "Each tile of the next product would repeat this whole one."
+            return False, _SCORES
+        return True, _LAYER
 
+    for inner, outer in _chains(nodes):
+        yield Decision(forward.mode, inner, names[inner], *choice(inner, outer))
+
+
+def _as_in_forward(derivative: Program) -> Iterator[Decision]:
+    """Its products that have the shape of scores are inner already."""
+    names = barrier_names(_roots(derivative), derivative.names)
+    for inner, _ in _chains(walk(_roots(derivative))):
+        fate = (False, _SCORES) if is_inner(inner) else (True, _LAYER)
+        yield Decision(derivative.mode, inner, names[inner], *fate)
+
+
+def _chains(nodes: Iterable[Node]) -> Iterator[tuple[Node, Node]]:
     for outer in (node for node in nodes if node.op == "product"):
         for inner in nearest_barriers(*outer.args):
             if inner.op == "product" and not inner.dims.isdisjoint(outer.over):
-                yield Decision(forward.mode, inner, names[inner], *choice(inner, outer))
+                yield inner, outer
 
 
 def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Decision]:

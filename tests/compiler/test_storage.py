@@ -56,6 +56,15 @@ def test_explain_gives_each_decision_with_its_bytes_and_reason():
     assert "Recomputed (VJP) rstd 1 KiB Elementwise work costs less" in text
 
 
+def test_explain_leaves_out_what_the_call_does_not_need(write):
+    text = LAYERS.replace("outputs:", "params:\n  deep: bool = true\noutputs:")
+    path = write(text.replace("b, H)", "b, H) if deep else sum(b, H)"))
+    for deep in (True, False):
+        words = ["explain", str(path), "--param", f"deep={deep}"]
+        output = CliRunner().invoke(main, words, catch_exceptions=False).output
+        assert ("Stored (Forward)  hidden" in output) == deep
+
+
 def test_a_value_that_is_saved_and_read_later_has_one_buffer(write):
     _, (overload,) = plans(find(write(LAYERS)))
     for stage in overload.forward.stages:

@@ -70,6 +70,27 @@ def test_prose_stays_text(make, write):
     assert ast.get_docstring(ast.parse(module)).startswith(DOC.replace("\n  ", "\n"))
 
 
+def test_a_flag_and_a_size_of_one_name_stay_apart_across_kernels(make):
+    text = """
+op: clash
+inputs:
+  x: T[M, K]
+  z: T[M, N]
+  u: T[M, J]
+params:
+  n: bool = true
+outputs:
+  y: T[M]
+forward: |
+  y = sum(exp(x) if n else x, K) + sum(exp(z), N) / N + sum(exp(u) if n else u, J)
+"""
+
+    def expected(x, z, u):
+        return x.exp().sum(1) + z.exp().mean(1) + u.exp().sum(1)
+
+    assert_matches(make(text), expected, (floats(2, 5), floats(2, 7), floats(2, 4)))
+
+
 def test_a_long_formula_builds(make):
     terms = " + ".join(f"x * {number}" for number in range(2, 602))
     op = make(f"op: long\ninputs:\n  x: T[...]\noutputs:\n  y: T[...]\nforward: y = {terms}\n")
@@ -79,7 +100,7 @@ def test_a_long_formula_builds(make):
 def test_generated_python_passes_ruff(write, tmp_path):
     texts = [RandomSpec(seed).text for seed in (0, 1, 2, 7, 53)]
     texts += [named("names", names) for names in AWKWARD_NAMES]
-    texts += [named(op, "xwpaby") for op in ("torch", "len")]
+    texts += [named(op, "xwpaby") for op in ("torch", "len", "Any")]
     for number, text in enumerate(texts):
         module, _ = generate(read(write(text)), targets=["triton"]).values()
         (tmp_path / f"op_{number}.py").write_text(module, encoding="utf-8")

@@ -17,6 +17,7 @@ from nuvecgen.codegen.emit.python_source import (
     read_python,
     renamed,
 )
+from nuvecgen.codegen.emit.wrapping import wrap_python
 
 RUNTIME = "triton_ops/_runtime.py"
 RUNTIMES = ("inline", "shared")
@@ -67,7 +68,7 @@ def inlined(module: str, runtime: str | None = None) -> str:
         head=own.head,
         imports=import_block([*kept, *aliased(imports, names)]),
         own=own.body.removesuffix(last).rstrip(),
-        runtime=renamed(joined(copied), names),
+        runtime=wrap_python(renamed(joined(copied), names)),
         last=last,
     )
 

@@ -208,7 +208,8 @@ class TritonSyntax(Printer):
             super().bring_into_scope(node, taken)
             return
         name, indent = self.local(node), self.indent * self.is_nested(node)
-        if self.margin + len(indent + name + code.text) <= WIDTH:
+        # A linter wants the expression wherever it would fit without its spare brackets.
+        if self.margin + len(indent + name + code.text) <= WIDTH + 2 * code.text.count(" ("):
             self.scope[node] = self.declare(name, node, code)
         else:
             self._assign(name, node, choice_steps(node))
@@ -291,8 +292,8 @@ class TritonSyntax(Printer):
     def _where(self, node: Node, condition: Code, chosen: Code, other: Code) -> Code:
         if node.args[0].is_static or (chosen.is_weak and other.is_weak):
             chosen, other = map(self._side, node.args[1:], (chosen, other))
-        if node.args[0].is_static and chosen == other:
-            return chosen
+        if node.args[0].is_static and chosen.text == other.text:
+            return replace(chosen, is_weak=chosen.is_weak or other.is_weak)
         if node.args[0].is_static:
             choice = syntax.python_choice(condition, chosen, other)
             return replace(choice, is_weak=chosen.is_weak or other.is_weak)
