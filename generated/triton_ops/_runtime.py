@@ -961,9 +961,9 @@ def _by_torch(name: str, *operands: Any) -> tl.tensor:
 
 def _interpret(kernel: Any, grid: Any, options: Mapping[str, Any], *arguments: Any) -> None:
     """Mends the interpreter for one launch, unless something else has."""
-    from triton.runtime import interpreter
+    from triton.runtime import interpreter, jit
 
-    builder = interpreter.interpreter_builder
+    builder, normalize = interpreter.interpreter_builder, jit._normalize_ty
     convert, patch = interpreter._implicit_cvt, interpreter._patch_lang_tensor
 
     def converted(argument: Any) -> Any:
@@ -978,6 +978,10 @@ def _interpret(kernel: Any, grid: Any, options: Mapping[str, Any], *arguments: A
         patch(tensor, scope)
         tensor.__index__ = lambda x: int(x.handle.data.item())
 
+    def normalized(annotation: Any) -> Any:
+        # It reads annotations as text, and an op that is named `tl` has them as `_tl.constexpr`.
+        return normalize(annotation.lstrip("_") if isinstance(annotation, str) else annotation)
+
     def swap(owner: Any, name: str, value: Any) -> None:
         stack.callback(setattr, owner, name, getattr(owner, name))
         setattr(owner, name, value)
@@ -988,6 +992,7 @@ def _interpret(kernel: Any, grid: Any, options: Mapping[str, Any], *arguments: A
             swap(builder, "__class__", _exact_builder())
             swap(interpreter, "_implicit_cvt", converted)
             swap(interpreter, "_patch_lang_tensor", patched)
+            swap(jit, "_normalize_ty", normalized)
             for name in _LIBDEVICE:
                 swap(libdevice, name, functools.partial(_by_torch, name))
         kernel[grid](*arguments, **options)

@@ -299,10 +299,9 @@ def _cumsum_vjp_scan(
         if not SPLITS:
             if not INCLUSIVE:
                 offset = col + grad_x_choice
-            if INCLUSIVE:
-                grad_x = total
-            else:
-                grad_x = tl.where((offset >= 0) & (offset < N), grad_x_scan, 0.0)
+            grad_x = (
+                total if INCLUSIVE else tl.where((offset >= 0) & (offset < N), grad_x_scan, 0.0)
+            )
             tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, inside)
         done += COLS
 

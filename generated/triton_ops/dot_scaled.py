@@ -3611,18 +3611,16 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
     precise = call.is_precise("B", "uint8")
-    options = (
-        {
-            "batch": batch,
-            "A_FORMAT_IS_E2M1": a_format == "e2m1",
-            "A_K_PACK": a_k_pack,
-            "RUN": math.gcd(_run_length(1, 2), 8),
-            "A_FORMAT_IS_E4M3": a_format == "e4m3",
-            "FAST_MATH": fast_math,
-            "A": call.tl_dtype["A"],
-            "PRECISION": "ieee",
-        }
-    )
+    options = {
+        "batch": batch,
+        "A_FORMAT_IS_E2M1": a_format == "e2m1",
+        "A_K_PACK": a_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "A_FORMAT_IS_E4M3": a_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "A": call.tl_dtype["A"],
+        "PRECISION": "ieee",
+    }
     if not is_split and grad_b is not None:
         tiling = _product_tiling(
             batch, K, N, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
@@ -3692,19 +3690,17 @@ def _jvp_int_float(
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
     fast_math = call.params["fast_math"]
-    options = (
-        {
-            "batch": batch,
-            "A_FORMAT_IS_E2M1": a_format == "e2m1",
-            "A_K_PACK": a_k_pack,
-            "RUN": math.gcd(_run_length(1, 2), 8),
-            "A_FORMAT_IS_E4M3": a_format == "e4m3",
-            "FAST_MATH": fast_math,
-            "RUN_2": math.gcd(_run_length(1, 32), 8),
-            "A": call.tl_dtype["A"],
-            "PRECISION": "ieee",
-        }
-    )
+    options = {
+        "batch": batch,
+        "A_FORMAT_IS_E2M1": a_format == "e2m1",
+        "A_K_PACK": a_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "A_FORMAT_IS_E4M3": a_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "RUN_2": math.gcd(_run_length(1, 32), 8),
+        "A": call.tl_dtype["A"],
+        "PRECISION": "ieee",
+    }
     if not is_split:
         tiling = _product_tiling(
             batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
@@ -3841,18 +3837,16 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
     Ma = call.size["Ma"]
     Ka = call.size["Ka"]
     precise = call.is_precise("A", "uint8")
-    options = (
-        {
-            "batch": batch,
-            "B_FORMAT_IS_E2M1": b_format == "e2m1",
-            "B_K_PACK": b_k_pack,
-            "RUN": math.gcd(_run_length(1, 2), 8),
-            "B_FORMAT_IS_E4M3": b_format == "e4m3",
-            "FAST_MATH": fast_math,
-            "B": call.tl_dtype["B"],
-            "PRECISION": "ieee",
-        }
-    )
+    options = {
+        "batch": batch,
+        "B_FORMAT_IS_E2M1": b_format == "e2m1",
+        "B_K_PACK": b_k_pack,
+        "RUN": math.gcd(_run_length(1, 2), 8),
+        "B_FORMAT_IS_E4M3": b_format == "e4m3",
+        "FAST_MATH": fast_math,
+        "B": call.tl_dtype["B"],
+        "PRECISION": "ieee",
+    }
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
             batch, K, M, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)

@@ -1530,16 +1530,14 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     transpose = call.params["transpose"]
     bits = call.params["bits"]
     group = call.params["group"]
-    options = (
-        {
-            "batch": batch,
-            "TRANSPOSE": transpose,
-            "BITS_DIVIDES": 32 % bits == 0,
-            "RUN": math.gcd(_run_length(bits, 32), 8),
-            "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            "PRECISION": "ieee",
-        }
-    )
+    options = {
+        "batch": batch,
+        "TRANSPOSE": transpose,
+        "BITS_DIVIDES": 32 % bits == 0,
+        "RUN": math.gcd(_run_length(bits, 32), 8),
+        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+        "PRECISION": "ieee",
+    }
     if not is_split and grad_x is not None:
         tiling = _product_tiling(
             batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
@@ -1659,16 +1657,14 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
     tangent_y_product_pieces = call.scratch(pieces_2 * batch * M * N) if is_split_2 else None
     bits = call.params["bits"]
     group = call.params["group"]
-    options = (
-        {
-            "batch": batch,
-            "TRANSPOSE": transpose,
-            "BITS_DIVIDES": 32 % bits == 0,
-            "RUN": math.gcd(_run_length(bits, 32), 8),
-            "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
-            "PRECISION": "ieee",
-        }
-    )
+    options = {
+        "batch": batch,
+        "TRANSPOSE": transpose,
+        "BITS_DIVIDES": 32 % bits == 0,
+        "RUN": math.gcd(_run_length(bits, 32), 8),
+        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+        "PRECISION": "ieee",
+    }
     if N <= 8192 and not transpose:
         tiling = _row_tiling(1, N)
         call.launch(_quantized_matmul_tangent_y_sum, tiling, (tangent_y_sum,))
