@@ -118,6 +118,8 @@ def _conditions(node: Node, labels: list[str], purpose: str) -> Iterator[str]:
         yield f"not_{labels[0]}" if node.op == "not" else f"{labels[0]}_{node.op}"
     elif {*terms} == {inside(ROW), inside(COL)}:
         yield "inside"
+    elif {term.op for term in terms} == {"inside", "builtin"}:
+        yield "is_writer"
     elif {term.op for term in terms} == {"greater_equal", "less"}:
         yield from ("in_range", f"{purpose}_in_range")
     is_mask = node.op == "and" or any(term.op == "inside" for term in (*terms, *node.args))

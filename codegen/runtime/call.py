@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
 import triton
@@ -81,7 +81,7 @@ class _Call(_Arguments):
         """Whether one tensor can be both of two equal gradients, as in PyTorch's own addition."""
         return first in wanted and second in wanted and self.blank(first) == self.blank(second)
 
-    def laid_out(self, tensors: Mapping[str, torch.Tensor | None], peel: bool = False) -> Self:
+    def laid_out(self, tensors: Mapping[str, torch.Tensor | None], peel: bool = False) -> "_Call":
         """A copy that also has these tensors' strides, and the sizes that follow from them."""
         call, like = copy.copy(self), self.op.like
         call.size, call.merged = dict(self.size), {}
