@@ -1148,14 +1148,14 @@ inline void complex_forward_vectors(
   const float c_real = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
   const long row_offset = row * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[row_offset] = T(y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[row_offset] = T(y_real);
   const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
   const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
   const float product_imag = a_real_by_b_imag + a_imag_by_b_real;
   const float c_imag = row_inside ? float(c_ptr[c_row_2 + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
+  if (is_writer) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1421,14 +1421,14 @@ inline void complex_forward_join(
   const float c_real = row_inside ? float(c_ptr[c_row_2]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
   const long row_offset = row * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[row_offset] = T(y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[row_offset] = T(y_real);
   const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
   const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
   const float product_imag = a_real_by_b_imag + a_imag_by_b_real;
   const float c_imag = row_inside ? float(c_ptr[c_row_2 + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (y_mask) y_ptr[row_offset + 1] = T(y_imag);
+  if (is_writer) y_ptr[row_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1691,11 +1691,11 @@ inline void complex_grad_a_join(
   const float grad_a_real_choice_2 = N_above_zero ? grad_y_imag_by_b_imag * alpha : 0.0f;
   const float grad_a_real = grad_a_real_choice + grad_a_real_choice_2;
   const long row_offset = row * 2;
-  const bool grad_a_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (a_is_stretched) {
-    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset] = grad_a_real;
+    if (is_writer) reinterpret_cast<device float*>(grad_a_ptr)[row_offset] = grad_a_real;
   } else {
-    if (grad_a_mask) grad_a_ptr[row_offset] = T(grad_a_real);
+    if (is_writer) grad_a_ptr[row_offset] = T(grad_a_real);
   }
   const float grad_y_imag_by_b_real = team_reduce<Sum>(lane_grad_y_imag_by_b_real, team, shared);
   const float grad_y_real_by_b_imag = team_reduce<Sum>(lane_grad_y_real_by_b_imag, team, shared);
@@ -1703,9 +1703,9 @@ inline void complex_grad_a_join(
   const float grad_a_imag_choice_2 = N_above_zero ? grad_y_real_by_b_imag * alpha : 0.0f;
   const float grad_a_imag = grad_a_imag_choice - grad_a_imag_choice_2;
   if (a_is_stretched) {
-    if (grad_a_mask) reinterpret_cast<device float*>(grad_a_ptr)[row_offset + 1] = grad_a_imag;
+    if (is_writer) reinterpret_cast<device float*>(grad_a_ptr)[row_offset + 1] = grad_a_imag;
   } else {
-    if (grad_a_mask) grad_a_ptr[row_offset + 1] = T(grad_a_imag);
+    if (is_writer) grad_a_ptr[row_offset + 1] = T(grad_a_imag);
   }
 }
 
@@ -1969,11 +1969,11 @@ inline void complex_grad_b_join(
   const float grad_b_real_choice_2 = M_above_zero ? grad_y_imag_by_a_imag * alpha : 0.0f;
   const float grad_b_real = grad_b_real_choice + grad_b_real_choice_2;
   const long row_offset = row * 2;
-  const bool grad_b_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (b_is_stretched) {
-    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset] = grad_b_real;
+    if (is_writer) reinterpret_cast<device float*>(grad_b_ptr)[row_offset] = grad_b_real;
   } else {
-    if (grad_b_mask) grad_b_ptr[row_offset] = T(grad_b_real);
+    if (is_writer) grad_b_ptr[row_offset] = T(grad_b_real);
   }
   const float grad_y_imag_by_a_real = team_reduce<Sum>(lane_grad_y_imag_by_a_real, team, shared);
   const float grad_y_real_by_a_imag = team_reduce<Sum>(lane_grad_y_real_by_a_imag, team, shared);
@@ -1981,9 +1981,9 @@ inline void complex_grad_b_join(
   const float grad_b_imag_choice_2 = M_above_zero ? grad_y_real_by_a_imag * alpha : 0.0f;
   const float grad_b_imag = grad_b_imag_choice - grad_b_imag_choice_2;
   if (b_is_stretched) {
-    if (grad_b_mask) reinterpret_cast<device float*>(grad_b_ptr)[row_offset + 1] = grad_b_imag;
+    if (is_writer) reinterpret_cast<device float*>(grad_b_ptr)[row_offset + 1] = grad_b_imag;
   } else {
-    if (grad_b_mask) grad_b_ptr[row_offset + 1] = T(grad_b_imag);
+    if (is_writer) grad_b_ptr[row_offset + 1] = T(grad_b_imag);
   }
 }
 
@@ -2593,8 +2593,8 @@ inline void complex_jvp_join(
   const float tangent_y_real_choice_2 = has_tangent_c ? tangent_c_real * beta : 0.0f;
   const float tangent_y_real = tangent_y_real_choice + tangent_y_real_choice_2;
   const long row_offset = row * 2;
-  const bool tangent_y_mask = row_inside && team.lane == 0;
-  if (tangent_y_mask) tangent_y_ptr[row_offset] = T(tangent_y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) tangent_y_ptr[row_offset] = T(tangent_y_real);
   const float tangent_a_real_by_b_imag = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_a_real_by_b_imag, team, shared) : 0.0f;
   const float tangent_a_imag_by_b_real = has_tangent_a ?
@@ -2619,7 +2619,7 @@ inline void complex_jvp_join(
       0.0f;
   const float tangent_y_imag_choice_2 = has_tangent_c ? tangent_c_imag * beta : 0.0f;
   const float tangent_y_imag = tangent_y_imag_choice + tangent_y_imag_choice_2;
-  if (tangent_y_mask) tangent_y_ptr[row_offset + 1] = T(tangent_y_imag);
+  if (is_writer) tangent_y_ptr[row_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -307,15 +307,15 @@ inline void forward_scan(
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
 
-  const bool y_total_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (y_total_pieces_mask) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
-    if (y_total_pieces_mask) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
+    if (is_writer) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
+    if (is_writer) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
   } else {
     const long y = N > 0 ? y_total_so_far.v1 : -1;
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_total_pieces_mask) y_ptr[y_row] = I(y);
+    if (is_writer) y_ptr[y_row] = I(y);
   }
 }
 
@@ -417,15 +417,15 @@ inline void bool_forward_scan(
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
 
-  const bool y_total_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (y_total_pieces_mask) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
-    if (y_total_pieces_mask) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
+    if (is_writer) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
+    if (is_writer) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
   } else {
     const long y = N > 0 ? y_total_so_far.v1 : -1;
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_total_pieces_mask) y_ptr[y_row] = I(y);
+    if (is_writer) y_ptr[y_row] = I(y);
   }
 }
 
@@ -527,15 +527,15 @@ inline void int_forward_scan(
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
 
-  const bool y_total_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (y_total_pieces_mask) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
-    if (y_total_pieces_mask) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
+    if (is_writer) y_total_pieces_ptr[piece_offset] = y_total_so_far.v0;
+    if (is_writer) y_total_pieces_2_ptr[piece_offset] = y_total_so_far.v1;
   } else {
     const long y = N > 0 ? y_total_so_far.v1 : -1;
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_total_pieces_mask) y_ptr[y_row] = I(y);
+    if (is_writer) y_ptr[y_row] = I(y);
   }
 }
 

@@ -273,14 +273,14 @@ inline void vjp(
   }
 
   const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
-  const bool grad_x_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (grad_x_pieces_mask) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
+    if (is_writer) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
   } else {
     if (x_is_stretched) {
-      if (grad_x_pieces_mask) reinterpret_cast<device float*>(grad_x_ptr)[row] = grad_x;
+      if (is_writer) reinterpret_cast<device float*>(grad_x_ptr)[row] = grad_x;
     } else {
-      if (grad_x_pieces_mask) grad_x_ptr[row] = T(grad_x);
+      if (is_writer) grad_x_ptr[row] = T(grad_x);
     }
   }
 }
@@ -551,25 +551,23 @@ inline void complex_vjp(
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const bool grad_x_real_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (grad_x_real_pieces_mask) grad_x_real_pieces_ptr[piece_offset] = grad_x_real;
-    if (grad_x_real_pieces_mask) grad_x_imag_pieces_ptr[piece_offset] = grad_x_imag;
+    if (is_writer) grad_x_real_pieces_ptr[piece_offset] = grad_x_real;
+    if (is_writer) grad_x_imag_pieces_ptr[piece_offset] = grad_x_imag;
   } else {
     const long row_offset = row * 2;
     if (x_is_stretched) {
-      if (grad_x_real_pieces_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] =
-          grad_x_real;
+      if (is_writer) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] = grad_x_real;
     } else {
-      if (grad_x_real_pieces_mask) grad_x_ptr[row_offset] = T(grad_x_real);
+      if (is_writer) grad_x_ptr[row_offset] = T(grad_x_real);
     }
     if (x_is_stretched) {
-      if (grad_x_real_pieces_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] =
-          grad_x_imag;
+      if (is_writer) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] = grad_x_imag;
     } else {
-      if (grad_x_real_pieces_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
+      if (is_writer) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
     }
   }
 }
@@ -616,17 +614,17 @@ inline void complex_vjp_join(
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
   const long row_offset = row * 2;
-  const bool grad_x_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (x_is_stretched) {
-    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] = grad_x_real;
+    if (is_writer) reinterpret_cast<device float*>(grad_x_ptr)[row_offset] = grad_x_real;
   } else {
-    if (grad_x_mask) grad_x_ptr[row_offset] = T(grad_x_real);
+    if (is_writer) grad_x_ptr[row_offset] = T(grad_x_real);
   }
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
   if (x_is_stretched) {
-    if (grad_x_mask) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] = grad_x_imag;
+    if (is_writer) reinterpret_cast<device float*>(grad_x_ptr)[row_offset + 1] = grad_x_imag;
   } else {
-    if (grad_x_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
+    if (is_writer) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
   }
 }
 

@@ -305,12 +305,12 @@ inline void forward(
   }
   store_items(y_items, y_ptr, row * L, 1, span, row_inside);
 
-  const bool peak_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_peak) {
-    if (peak_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
   if (has_y_input) {
-    if (peak_mask) y_input_ptr[row] = y_input;
+    if (is_writer) y_input_ptr[row] = y_input;
   }
 }
 
@@ -413,12 +413,12 @@ inline void forward_wide(
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool peak_piece_mask = row_inside && team.lane == 0;
-    if (peak_piece_mask) peak_piece_ptr[piece_offset] = peak;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) peak_piece_ptr[piece_offset] = peak;
     const float piece_total_term = lane_total *
         precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_piece_mask) total_piece_ptr[piece_offset] = piece_total;
+    if (is_writer) total_piece_ptr[piece_offset] = piece_total;
   }
   const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
   const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;

@@ -319,13 +319,13 @@ inline void forward(
       0.0f;
   const float penalised = use_z_loss ? penalised_sum_2 : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  const bool loss_mask = row_inside && team.lane == 0;
-  if (loss_mask) loss_ptr[row] = loss;
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) loss_ptr[row] = loss;
   if (has_peak) {
-    if (loss_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (loss_mask) total_ptr[row] = total;
+    if (is_writer) total_ptr[row] = total;
   }
 }
 
@@ -399,19 +399,19 @@ inline void forward_wide(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long piece_offset = splits ? row * pieces + piece : 0;
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
+    if (is_writer) peak_pieces_ptr[piece_offset] = peak;
   }
   const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
   if (splits && use_label_smoothing) {
-    if (peak_pieces_mask) sum_z_pieces_ptr[piece_offset] = sum_z;
+    if (is_writer) sum_z_pieces_ptr[piece_offset] = sum_z;
   }
   if (splits) {
     const float piece_total_term = lane_total *
         precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+    if (is_writer) total_pieces_ptr[piece_offset] = piece_total;
   }
   const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
   const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
@@ -435,13 +435,13 @@ inline void forward_wide(
         (penalised_sum * penalised_sum) : 0.0f;
     const float penalised = use_z_loss ? penalised_sum_2 : surprise;
     const float loss = target == ignore_index ? 0.0f : penalised;
-    if (peak_pieces_mask) loss_ptr[row] = loss;
+    if (is_writer) loss_ptr[row] = loss;
   }
   if (!splits && has_peak) {
-    if (peak_pieces_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
   if (!splits && has_total) {
-    if (peak_pieces_mask) total_ptr[row] = total;
+    if (is_writer) total_ptr[row] = total;
   }
 }
 
@@ -540,13 +540,13 @@ inline void forward_join(
       0.0f;
   const float penalised = use_z_loss ? penalised_sum_2 : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  const bool loss_mask = row_inside && team.lane == 0;
-  if (loss_mask) loss_ptr[row] = loss;
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) loss_ptr[row] = loss;
   if (has_peak) {
-    if (loss_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (loss_mask) total_ptr[row] = total;
+    if (is_writer) total_ptr[row] = total;
   }
 }
 
@@ -832,21 +832,21 @@ inline void jvp_wide(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long piece_offset = splits ? row * pieces + piece : 0;
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
+    if (is_writer) peak_pieces_ptr[piece_offset] = peak;
     const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
     const float piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp;
     const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
-    if (peak_pieces_mask) tangent_total_pieces_ptr[piece_offset] = piece_tangent_total;
+    if (is_writer) tangent_total_pieces_ptr[piece_offset] = piece_tangent_total;
     const float piece_total_term = lane_total * piece_tangent_total_exp;
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+    if (is_writer) total_pieces_ptr[piece_offset] = piece_total;
   }
   const float sum_tangent_z = use_label_smoothing ?
       team_reduce<Sum>(lane_sum_tangent_z, team, shared) : 0.0f;
   if (splits && use_label_smoothing) {
-    if (peak_pieces_mask) sum_tangent_z_pieces_ptr[piece_offset] = sum_tangent_z;
+    if (is_writer) sum_tangent_z_pieces_ptr[piece_offset] = sum_tangent_z;
   }
   if (!splits) {
     const long target_row = strided_offset(row, batch_axes, target_batch_strides);
@@ -885,7 +885,7 @@ inline void jvp_wide(
         0.0f;
     const float tangent_penalised = use_z_loss ? tangent_penalised_sum : tangent_surprise;
     const float tangent_loss = target != ignore_index ? tangent_penalised : 0.0f;
-    if (peak_pieces_mask) tangent_loss_ptr[row] = tangent_loss;
+    if (is_writer) tangent_loss_ptr[row] = tangent_loss;
   }
 }
 

@@ -485,13 +485,13 @@ inline void forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool best_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits) {
-    if (best_piece_mask) best_piece_ptr[piece_offset] = best_so_far.v0;
+    if (is_writer) best_piece_ptr[piece_offset] = best_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (best_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
-    if (best_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far.v1;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far.v1;
   }
 }
 
@@ -642,13 +642,13 @@ inline void vjp_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool latest_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && has_latest_scan) {
-    if (latest_scan_piece_mask) latest_scan_piece_ptr[piece_offset] = latest_scan_so_far.v0;
+    if (is_writer) latest_scan_piece_ptr[piece_offset] = latest_scan_so_far.v0;
   }
   if (splits && has_latest_scan_2) {
-    if (latest_scan_piece_mask) latest_scan_piece_2_ptr[piece_offset] = latest_scan_so_far_2.v0;
-    if (latest_scan_piece_mask) latest_scan_piece_3_ptr[piece_offset] = latest_scan_so_far_2.v1;
+    if (is_writer) latest_scan_piece_2_ptr[piece_offset] = latest_scan_so_far_2.v0;
+    if (is_writer) latest_scan_piece_3_ptr[piece_offset] = latest_scan_so_far_2.v1;
   }
 }
 
@@ -986,13 +986,13 @@ inline void bool_forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
-    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (is_writer) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
@@ -1132,13 +1132,13 @@ inline void int_forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
-    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (is_writer) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 

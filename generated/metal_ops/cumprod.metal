@@ -545,13 +545,13 @@ inline void forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits) {
-    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
-    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (is_writer) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
@@ -712,10 +712,10 @@ inline void grad_x_scan(
       }
       team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     }
-    const bool grad_x_scan_piece_mask = row_inside && team.lane == 0;
-    if (grad_x_scan_piece_mask) grad_x_scan_piece_ptr[piece] = grad_x_scan_so_far.v0;
-    if (grad_x_scan_piece_mask) grad_x_scan_piece_2_ptr[piece] = grad_x_scan_so_far_2.v0;
-    if (grad_x_scan_piece_mask) grad_x_scan_piece_3_ptr[piece] = grad_x_scan_so_far_2.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_scan_piece_ptr[piece] = grad_x_scan_so_far.v0;
+    if (is_writer) grad_x_scan_piece_2_ptr[piece] = grad_x_scan_so_far_2.v0;
+    if (is_writer) grad_x_scan_piece_3_ptr[piece] = grad_x_scan_so_far_2.v1;
   }
 
   if (!splits && !joins) {
@@ -912,9 +912,9 @@ inline void grad_x_scan_2(
   }
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool grad_x_scan_piece_4_mask = row_inside && team.lane == 0;
-    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_4_ptr[piece_offset] = grad_x_scan_so_far.v0;
-    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_5_ptr[piece_offset] = grad_x_scan_so_far.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_scan_piece_4_ptr[piece_offset] = grad_x_scan_so_far.v0;
+    if (is_writer) grad_x_scan_piece_5_ptr[piece_offset] = grad_x_scan_so_far.v1;
   }
 }
 
@@ -1156,13 +1156,13 @@ inline void int_forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
-    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (is_writer) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
@@ -1357,16 +1357,16 @@ inline void complex_forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_real_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits) {
-    if (y_real_scan_piece_mask) y_real_scan_piece_ptr[piece_offset] = y_real_scan_so_far.v0;
-    if (y_real_scan_piece_mask) y_real_scan_piece_2_ptr[piece_offset] = y_real_scan_so_far.v1;
+    if (is_writer) y_real_scan_piece_ptr[piece_offset] = y_real_scan_so_far.v0;
+    if (is_writer) y_real_scan_piece_2_ptr[piece_offset] = y_real_scan_so_far.v1;
   }
   if (splits && !inclusive) {
-    if (y_real_scan_piece_mask) y_real_scan_piece_3_ptr[piece_offset] = y_real_scan_so_far_2.v0;
-    if (y_real_scan_piece_mask) y_real_scan_piece_4_ptr[piece_offset] = y_real_scan_so_far_2.v1;
-    if (y_real_scan_piece_mask) y_real_scan_piece_5_ptr[piece_offset] = y_real_scan_so_far_2.v2;
-    if (y_real_scan_piece_mask) y_real_scan_piece_6_ptr[piece_offset] = y_real_scan_so_far_2.v3;
+    if (is_writer) y_real_scan_piece_3_ptr[piece_offset] = y_real_scan_so_far_2.v0;
+    if (is_writer) y_real_scan_piece_4_ptr[piece_offset] = y_real_scan_so_far_2.v1;
+    if (is_writer) y_real_scan_piece_5_ptr[piece_offset] = y_real_scan_so_far_2.v2;
+    if (is_writer) y_real_scan_piece_6_ptr[piece_offset] = y_real_scan_so_far_2.v3;
   }
 }
 
@@ -1529,12 +1529,10 @@ inline void complex_grad_x_real_scan(
       }
       team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
     }
-    const bool grad_x_real_scan_piece_mask = row_inside && team.lane == 0;
-    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_ptr[piece] = grad_x_real_scan_so_far.v0;
-    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_2_ptr[piece] =
-        grad_x_real_scan_so_far_2.v0;
-    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_3_ptr[piece] =
-        grad_x_real_scan_so_far_2.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_real_scan_piece_ptr[piece] = grad_x_real_scan_so_far.v0;
+    if (is_writer) grad_x_real_scan_piece_2_ptr[piece] = grad_x_real_scan_so_far_2.v0;
+    if (is_writer) grad_x_real_scan_piece_3_ptr[piece] = grad_x_real_scan_so_far_2.v1;
   }
 
   if (!splits && !joins) {
@@ -1792,15 +1790,11 @@ inline void complex_grad_x_scan(
   }
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool grad_x_real_scan_piece_4_mask = row_inside && team.lane == 0;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_4_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v0;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_5_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v1;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_6_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v2;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_7_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v3;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_real_scan_piece_4_ptr[piece_offset] = grad_x_real_scan_so_far.v0;
+    if (is_writer) grad_x_real_scan_piece_5_ptr[piece_offset] = grad_x_real_scan_so_far.v1;
+    if (is_writer) grad_x_real_scan_piece_6_ptr[piece_offset] = grad_x_real_scan_so_far.v2;
+    if (is_writer) grad_x_real_scan_piece_7_ptr[piece_offset] = grad_x_real_scan_so_far.v3;
   }
 }
 

@@ -435,13 +435,13 @@ inline void forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
-    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (is_writer) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
@@ -581,13 +581,13 @@ inline void vjp_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool total_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (total_piece_mask) total_piece_ptr[piece_offset] = total_so_far.v0;
+    if (is_writer) total_piece_ptr[piece_offset] = total_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (total_piece_mask) grad_x_scan_piece_ptr[piece_offset] = grad_x_scan_so_far.v0;
-    if (total_piece_mask) grad_x_scan_piece_2_ptr[piece_offset] = grad_x_scan_so_far.v1;
+    if (is_writer) grad_x_scan_piece_ptr[piece_offset] = grad_x_scan_so_far.v0;
+    if (is_writer) grad_x_scan_piece_2_ptr[piece_offset] = grad_x_scan_so_far.v1;
   }
 }
 
@@ -728,13 +728,13 @@ inline void jvp_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool total_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (total_piece_mask) total_piece_ptr[piece_offset] = total_so_far.v0;
+    if (is_writer) total_piece_ptr[piece_offset] = total_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (total_piece_mask) tangent_y_scan_piece_ptr[piece_offset] = tangent_y_scan_so_far.v0;
-    if (total_piece_mask) tangent_y_scan_piece_2_ptr[piece_offset] = tangent_y_scan_so_far.v1;
+    if (is_writer) tangent_y_scan_piece_ptr[piece_offset] = tangent_y_scan_so_far.v0;
+    if (is_writer) tangent_y_scan_piece_2_ptr[piece_offset] = tangent_y_scan_so_far.v1;
   }
 }
 
@@ -872,13 +872,13 @@ inline void int_forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
-    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (is_writer) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
@@ -1063,16 +1063,16 @@ inline void complex_forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_real_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (y_real_scan_piece_mask) y_real_scan_piece_ptr[piece_offset] = y_real_scan_so_far.v0;
-    if (y_real_scan_piece_mask) y_real_scan_piece_2_ptr[piece_offset] = y_real_scan_so_far.v1;
+    if (is_writer) y_real_scan_piece_ptr[piece_offset] = y_real_scan_so_far.v0;
+    if (is_writer) y_real_scan_piece_2_ptr[piece_offset] = y_real_scan_so_far.v1;
   }
   if (splits && !inclusive) {
-    if (y_real_scan_piece_mask) y_real_scan_piece_3_ptr[piece_offset] = y_real_scan_so_far_2.v0;
-    if (y_real_scan_piece_mask) y_real_scan_piece_4_ptr[piece_offset] = y_real_scan_so_far_2.v1;
-    if (y_real_scan_piece_mask) y_real_scan_piece_5_ptr[piece_offset] = y_real_scan_so_far_2.v2;
-    if (y_real_scan_piece_mask) y_real_scan_piece_6_ptr[piece_offset] = y_real_scan_so_far_2.v3;
+    if (is_writer) y_real_scan_piece_3_ptr[piece_offset] = y_real_scan_so_far_2.v0;
+    if (is_writer) y_real_scan_piece_4_ptr[piece_offset] = y_real_scan_so_far_2.v1;
+    if (is_writer) y_real_scan_piece_5_ptr[piece_offset] = y_real_scan_so_far_2.v2;
+    if (is_writer) y_real_scan_piece_6_ptr[piece_offset] = y_real_scan_so_far_2.v3;
   }
 }
 
@@ -1261,20 +1261,16 @@ inline void complex_vjp_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool total_real_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (total_real_piece_mask) total_real_piece_ptr[piece_offset] = total_real_so_far.v0;
-    if (total_real_piece_mask) total_real_piece_2_ptr[piece_offset] = total_real_so_far.v1;
+    if (is_writer) total_real_piece_ptr[piece_offset] = total_real_so_far.v0;
+    if (is_writer) total_real_piece_2_ptr[piece_offset] = total_real_so_far.v1;
   }
   if (splits && !inclusive) {
-    if (total_real_piece_mask) grad_x_real_scan_piece_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v0;
-    if (total_real_piece_mask) grad_x_real_scan_piece_2_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v1;
-    if (total_real_piece_mask) grad_x_real_scan_piece_3_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v2;
-    if (total_real_piece_mask) grad_x_real_scan_piece_4_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v3;
+    if (is_writer) grad_x_real_scan_piece_ptr[piece_offset] = grad_x_real_scan_so_far.v0;
+    if (is_writer) grad_x_real_scan_piece_2_ptr[piece_offset] = grad_x_real_scan_so_far.v1;
+    if (is_writer) grad_x_real_scan_piece_3_ptr[piece_offset] = grad_x_real_scan_so_far.v2;
+    if (is_writer) grad_x_real_scan_piece_4_ptr[piece_offset] = grad_x_real_scan_so_far.v3;
   }
 }
 
@@ -1463,20 +1459,16 @@ inline void complex_jvp_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool total_real_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (total_real_piece_mask) total_real_piece_ptr[piece_offset] = total_real_so_far.v0;
-    if (total_real_piece_mask) total_real_piece_2_ptr[piece_offset] = total_real_so_far.v1;
+    if (is_writer) total_real_piece_ptr[piece_offset] = total_real_so_far.v0;
+    if (is_writer) total_real_piece_2_ptr[piece_offset] = total_real_so_far.v1;
   }
   if (splits && !inclusive) {
-    if (total_real_piece_mask) tangent_y_real_scan_piece_ptr[piece_offset] =
-        tangent_y_real_scan_so_far.v0;
-    if (total_real_piece_mask) tangent_y_real_scan_piece_2_ptr[piece_offset] =
-        tangent_y_real_scan_so_far.v1;
-    if (total_real_piece_mask) tangent_y_real_scan_piece_3_ptr[piece_offset] =
-        tangent_y_real_scan_so_far.v2;
-    if (total_real_piece_mask) tangent_y_real_scan_piece_4_ptr[piece_offset] =
-        tangent_y_real_scan_so_far.v3;
+    if (is_writer) tangent_y_real_scan_piece_ptr[piece_offset] = tangent_y_real_scan_so_far.v0;
+    if (is_writer) tangent_y_real_scan_piece_2_ptr[piece_offset] = tangent_y_real_scan_so_far.v1;
+    if (is_writer) tangent_y_real_scan_piece_3_ptr[piece_offset] = tangent_y_real_scan_so_far.v2;
+    if (is_writer) tangent_y_real_scan_piece_4_ptr[piece_offset] = tangent_y_real_scan_so_far.v3;
   }
 }
 

@@ -299,11 +299,11 @@ inline void forward_wide(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
-    if (y_pieces_mask) y_ptr[row] = T(y);
+    if (is_writer) y_ptr[row] = T(y);
   }
 }
 
@@ -472,11 +472,11 @@ inline void vjp_wide(
   }
 
   const float grad_x = team_reduce<Sum>(lane_grad_x, team, shared);
-  const bool grad_x_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (grad_x_pieces_mask) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
+    if (is_writer) grad_x_pieces_ptr[row * pieces + piece] = grad_x;
   } else {
-    if (grad_x_pieces_mask) grad_x_ptr[row] = T(grad_x);
+    if (is_writer) grad_x_ptr[row] = T(grad_x);
   }
 }
 
@@ -591,11 +591,11 @@ inline void grad_w(
   }
 
   const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
-  const bool grad_w_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (grad_w_pieces_mask) grad_w_pieces_ptr[row * pieces + piece] = grad_w;
+    if (is_writer) grad_w_pieces_ptr[row * pieces + piece] = grad_w;
   } else {
-    if (grad_w_pieces_mask) grad_w_ptr[row] = T(grad_w);
+    if (is_writer) grad_w_ptr[row] = T(grad_w);
   }
 }
 
@@ -806,11 +806,11 @@ inline void jvp_wide(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+    if (is_writer) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
   } else {
-    if (tangent_y_pieces_mask) tangent_y_ptr[row] = T(tangent_y);
+    if (is_writer) tangent_y_ptr[row] = T(tangent_y);
   }
 }
 

@@ -394,29 +394,27 @@ inline void vjp(
   const float grad_scales = has_grad_scales ? team_reduce<Sum>(lane_grad_scales, team, shared) :
       0.0f;
   const long piece_offset = splits ? row * pieces + piece : 0;
-  const bool grad_scales_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits && has_grad_scales) {
-    if (grad_scales_pieces_mask) grad_scales_pieces_ptr[piece_offset] = grad_scales;
+    if (is_writer) grad_scales_pieces_ptr[piece_offset] = grad_scales;
   }
   const float grad_biases = has_grad_biases ? team_reduce<Sum>(lane_grad_biases, team, shared) :
       0.0f;
   if (splits && has_grad_biases) {
-    if (grad_scales_pieces_mask) grad_biases_pieces_ptr[piece_offset] = grad_biases;
+    if (is_writer) grad_biases_pieces_ptr[piece_offset] = grad_biases;
   }
   if (!splits && has_grad_scales) {
     if (scales_is_stretched) {
-      if (grad_scales_pieces_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
-          grad_scales;
+      if (is_writer) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (grad_scales_pieces_mask) grad_scales_ptr[row] = T(grad_scales);
+      if (is_writer) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (!splits && has_grad_biases) {
     if (biases_is_stretched) {
-      if (grad_scales_pieces_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
-          grad_biases;
+      if (is_writer) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (grad_scales_pieces_mask) grad_biases_ptr[row] = T(grad_biases);
+      if (is_writer) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -469,21 +467,21 @@ inline void vjp_join(
     }
   }
 
-  const bool grad_scales_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (grad_scales_mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
+      if (is_writer) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (grad_scales_mask) grad_scales_ptr[row] = T(grad_scales);
+      if (is_writer) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (grad_scales_mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
+      if (is_writer) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (grad_scales_mask) grad_biases_ptr[row] = T(grad_biases);
+      if (is_writer) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }

@@ -1171,15 +1171,15 @@ inline void int_int_forward(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  const bool product_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (product_pieces_mask) product_pieces_ptr[row * pieces + piece] = product;
+    if (is_writer) product_pieces_ptr[row * pieces + piece] = product;
   } else {
     const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
     const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
     const long acc = long(row_inside ? A(acc_ptr[acc_row_2]) : A(0));
     const long y = product + acc;
-    if (product_pieces_mask) y_ptr[row] = A(y);
+    if (is_writer) y_ptr[row] = A(y);
   }
 }
 
@@ -1300,15 +1300,15 @@ inline void int_float_forward(
   }
 
   const long product = team_reduce<IntegerSum>(lane_product, team, shared);
-  const bool product_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (product_pieces_mask) product_pieces_ptr[row * pieces + piece] = product;
+    if (is_writer) product_pieces_ptr[row * pieces + piece] = product;
   } else {
     const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
     const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
     const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
     const float y = float(product) + acc;
-    if (product_pieces_mask) y_ptr[row] = A(y);
+    if (is_writer) y_ptr[row] = A(y);
   }
 }
 

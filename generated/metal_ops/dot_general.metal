@@ -1107,12 +1107,12 @@ inline void complex_forward_vectors(
   const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
   const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
   const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row_4] = T(y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row_4] = T(y_real);
   const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
   const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
   const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
-  if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
+  if (is_writer) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1384,12 +1384,12 @@ inline void complex_forward_join(
   const long n = index_remainder(row, N);
   const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
   const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row_4] = T(y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row_4] = T(y_real);
   const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
   const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
   const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
-  if (y_mask) y_ptr[y_row_4 + 1] = T(y_imag);
+  if (is_writer) y_ptr[y_row_4 + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1662,12 +1662,12 @@ inline void complex_grad_a_join(
   const long k = index_remainder(row, K);
   const long grad_a_row_3 = strided_offset(k, K_axes, grad_a_k_strides);
   const long grad_a_row_4 = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
-  const bool grad_a_mask = row_inside && team.lane == 0;
-  if (grad_a_mask) grad_a_ptr[grad_a_row_4] = T(grad_a_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) grad_a_ptr[grad_a_row_4] = T(grad_a_real);
   const float grad_y_imag_by_b_real = team_reduce<Sum>(lane_grad_y_imag_by_b_real, team, shared);
   const float grad_y_real_by_b_imag = team_reduce<Sum>(lane_grad_y_real_by_b_imag, team, shared);
   const float grad_a_imag = grad_y_imag_by_b_real - grad_y_real_by_b_imag;
-  if (grad_a_mask) grad_a_ptr[grad_a_row_4 + 1] = T(grad_a_imag);
+  if (is_writer) grad_a_ptr[grad_a_row_4 + 1] = T(grad_a_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1940,12 +1940,12 @@ inline void complex_grad_b_join(
   const long n = index_remainder(row, N);
   const long grad_b_row_3 = strided_offset(n, N_axes, grad_b_n_strides);
   const long grad_b_row_4 = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
-  const bool grad_b_mask = row_inside && team.lane == 0;
-  if (grad_b_mask) grad_b_ptr[grad_b_row_4] = T(grad_b_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) grad_b_ptr[grad_b_row_4] = T(grad_b_real);
   const float grad_y_imag_by_a_real = team_reduce<Sum>(lane_grad_y_imag_by_a_real, team, shared);
   const float grad_y_real_by_a_imag = team_reduce<Sum>(lane_grad_y_real_by_a_imag, team, shared);
   const float grad_b_imag = grad_y_imag_by_a_real - grad_y_real_by_a_imag;
-  if (grad_b_mask) grad_b_ptr[grad_b_row_4 + 1] = T(grad_b_imag);
+  if (is_writer) grad_b_ptr[grad_b_row_4 + 1] = T(grad_b_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -2476,8 +2476,8 @@ inline void complex_jvp_join(
   const long n = index_remainder(row, N);
   const long tangent_y_row_3 = strided_offset(n, N_axes, tangent_y_n_strides);
   const long tangent_y_row_4 = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
-  const bool tangent_y_mask = row_inside && team.lane == 0;
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4] = T(tangent_y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) tangent_y_ptr[tangent_y_row_4] = T(tangent_y_real);
   const float tangent_a_real_by_b_imag = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_a_real_by_b_imag, team, shared) : 0.0f;
   const float tangent_a_imag_by_b_real = has_tangent_a ?
@@ -2493,7 +2493,7 @@ inline void complex_jvp_join(
   const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
   const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
   const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_4 + 1] = T(tangent_y_imag);
+  if (is_writer) tangent_y_ptr[tangent_y_row_4 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

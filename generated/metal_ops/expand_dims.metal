@@ -508,10 +508,10 @@ inline void complex_vjp(
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
   const long row_offset = row * 2;
-  const bool grad_x_mask = row_inside && team.lane == 0;
-  if (grad_x_mask) grad_x_ptr[row_offset] = T(grad_x_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) grad_x_ptr[row_offset] = T(grad_x_real);
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
-  if (grad_x_mask) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
+  if (is_writer) grad_x_ptr[row_offset + 1] = T(grad_x_imag);
 }
 
 // One tile per team.

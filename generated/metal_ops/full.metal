@@ -312,11 +312,11 @@ inline void vjp_wide(
   }
 
   const float grad_v = team_reduce<Sum>(lane_grad_v, team, shared);
-  const bool grad_v_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (grad_v_pieces_mask) grad_v_pieces_ptr[piece] = grad_v;
+    if (is_writer) grad_v_pieces_ptr[piece] = grad_v;
   } else {
-    if (grad_v_pieces_mask) grad_v_ptr[0] = T(grad_v);
+    if (is_writer) grad_v_ptr[0] = T(grad_v);
   }
 }
 
@@ -508,10 +508,10 @@ inline void complex_vjp(
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool grad_v_mask = row_inside && team.lane == 0;
-  if (grad_v_mask) grad_v_ptr[0] = T(grad_v_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (grad_v_mask) grad_v_ptr[1] = T(grad_v_imag);
+  if (is_writer) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -560,14 +560,14 @@ inline void complex_vjp_wide(
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool grad_v_real_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
   if (splits) {
-    if (grad_v_real_pieces_mask) grad_v_real_pieces_ptr[piece] = grad_v_real;
-    if (grad_v_real_pieces_mask) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
+    if (is_writer) grad_v_real_pieces_ptr[piece] = grad_v_real;
+    if (is_writer) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
   } else {
-    if (grad_v_real_pieces_mask) grad_v_ptr[0] = T(grad_v_real);
-    if (grad_v_real_pieces_mask) grad_v_ptr[1] = T(grad_v_imag);
+    if (is_writer) grad_v_ptr[0] = T(grad_v_real);
+    if (is_writer) grad_v_ptr[1] = T(grad_v_imag);
   }
 }
 
@@ -611,10 +611,10 @@ inline void complex_vjp_join(
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  const bool grad_v_mask = row_inside && team.lane == 0;
-  if (grad_v_mask) grad_v_ptr[0] = T(grad_v_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (grad_v_mask) grad_v_ptr[1] = T(grad_v_imag);
+  if (is_writer) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // One tile per team.

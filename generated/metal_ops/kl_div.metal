@@ -321,11 +321,11 @@ inline void forward_wide(
   }
 
   const float loss = team_reduce<Sum>(lane_loss, team, shared);
-  const bool loss_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (loss_pieces_mask) loss_pieces_ptr[row * pieces + piece] = loss;
+    if (is_writer) loss_pieces_ptr[row * pieces + piece] = loss;
   } else {
-    if (loss_pieces_mask) loss_ptr[row] = loss;
+    if (is_writer) loss_ptr[row] = loss;
   }
 }
 
@@ -685,11 +685,11 @@ inline void jvp_wide(
   }
 
   const float tangent_loss = team_reduce<Sum>(lane_tangent_loss, team, shared);
-  const bool tangent_loss_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_loss_pieces_mask) tangent_loss_pieces_ptr[row * pieces + piece] = tangent_loss;
+    if (is_writer) tangent_loss_pieces_ptr[row * pieces + piece] = tangent_loss;
   } else {
-    if (tangent_loss_pieces_mask) tangent_loss_ptr[row] = tangent_loss;
+    if (is_writer) tangent_loss_ptr[row] = tangent_loss;
   }
 }
 

@@ -273,12 +273,12 @@ inline void forward(
   }
   store_items(y_items, y_ptr, row * N, 1, span, row_inside);
 
-  const bool variance_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_variance) {
-    if (variance_mask) variance_ptr[row] = variance;
+    if (is_writer) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (variance_mask) center_ptr[row] = center;
+    if (is_writer) center_ptr[row] = center;
   }
 }
 
@@ -350,15 +350,15 @@ inline void forward_wide(
   }
 
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const bool sum_x_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
     const long sum_x_pieces_piece = row * pieces + piece;
-    if (sum_x_pieces_mask) sum_x_pieces_ptr[sum_x_pieces_piece] = sum_x;
+    if (is_writer) sum_x_pieces_ptr[sum_x_pieces_piece] = sum_x;
     const float piece_length = float(min(N - piece_offset, width));
     const float lane_offset = lane_mean - sum_x / piece_length;
     const float piece_variance_sum_sum = lane_squares + lane_count * lane_offset * lane_offset;
     const float piece_variance_sum = team_reduce<Sum>(piece_variance_sum_sum, team, shared);
-    if (sum_x_pieces_mask) variance_sum_pieces_ptr[sum_x_pieces_piece] = piece_variance_sum;
+    if (is_writer) variance_sum_pieces_ptr[sum_x_pieces_piece] = piece_variance_sum;
   }
   const float center = !splits ? sum_x / float(N) : 0.0f;
   const float lane_offset_2 = !splits ? lane_mean - center : 0.0f;
@@ -391,10 +391,10 @@ inline void forward_wide(
     }
   }
   if (!splits && has_variance) {
-    if (sum_x_pieces_mask) variance_ptr[row] = variance;
+    if (is_writer) variance_ptr[row] = variance;
   }
   if (!splits && has_center) {
-    if (sum_x_pieces_mask) center_ptr[row] = center;
+    if (is_writer) center_ptr[row] = center;
   }
 }
 
@@ -692,19 +692,19 @@ inline void vjp_statistics(
 
   const float grad_x_sum = has_grad_x_sum ? team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
   const long piece_offset = splits ? row * pieces + piece : 0;
-  const bool grad_x_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits && has_grad_x_sum) {
-    if (grad_x_sum_pieces_mask) grad_x_sum_pieces_ptr[piece_offset] = grad_x_sum;
+    if (is_writer) grad_x_sum_pieces_ptr[piece_offset] = grad_x_sum;
   }
   const float grad_rstd = has_grad_rstd ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
   if (splits && has_grad_rstd) {
-    if (grad_x_sum_pieces_mask) grad_rstd_pieces_ptr[piece_offset] = grad_rstd;
+    if (is_writer) grad_rstd_pieces_ptr[piece_offset] = grad_rstd;
   }
   if (!splits && has_grad_x_sum) {
-    if (grad_x_sum_pieces_mask) grad_x_sum_ptr[row] = grad_x_sum;
+    if (is_writer) grad_x_sum_ptr[row] = grad_x_sum;
   }
   if (!splits && has_grad_rstd) {
-    if (grad_x_sum_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
+    if (is_writer) grad_rstd_ptr[row] = grad_rstd;
   }
 }
 
@@ -749,10 +749,10 @@ inline void vjp_join(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const bool grad_x_sum_mask = row_inside && team.lane == 0;
-  if (grad_x_sum_mask) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (grad_x_sum_mask) grad_rstd_ptr[row] = grad_rstd;
+  if (is_writer) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // One tile per team. Each team also sums over a strip of rows.
@@ -894,14 +894,14 @@ inline void vjp_finish(
     }
   }
 
-  const bool grad_weight_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_grad_weight) {
     const float grad_weight = team_reduce<Sum>(lane_grad_weight, team, shared);
-    if (grad_weight_mask) grad_weight_ptr[row] = W(grad_weight);
+    if (is_writer) grad_weight_ptr[row] = W(grad_weight);
   }
   if (has_grad_bias) {
     const float grad_bias = team_reduce<Sum>(lane_grad_bias, team, shared);
-    if (grad_weight_mask) grad_bias_ptr[row] = W(grad_bias);
+    if (is_writer) grad_bias_ptr[row] = W(grad_bias);
   }
 }
 

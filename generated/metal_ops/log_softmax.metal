@@ -276,12 +276,12 @@ inline void forward(
 
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  const bool total_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_total) {
-    if (total_mask) total_ptr[row] = total;
+    if (is_writer) total_ptr[row] = total;
   }
   if (has_peak) {
-    if (total_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
 }
 
@@ -376,12 +376,12 @@ inline void forward_wide(
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool peak_piece_mask = row_inside && team.lane == 0;
-    if (peak_piece_mask) peak_piece_ptr[piece_offset] = peak;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) peak_piece_ptr[piece_offset] = peak;
     const float piece_total_term = lane_total *
         precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_piece_mask) total_piece_ptr[piece_offset] = piece_total;
+    if (is_writer) total_piece_ptr[piece_offset] = piece_total;
   }
   const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
   const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
@@ -765,15 +765,15 @@ inline void jvp_wide(
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool peak_piece_mask = row_inside && team.lane == 0;
-    if (peak_piece_mask) peak_piece_ptr[piece_offset] = peak;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) peak_piece_ptr[piece_offset] = peak;
     const float piece_tangent_total_exp = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
     const float piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp;
     const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
-    if (peak_piece_mask) tangent_total_piece_ptr[piece_offset] = piece_tangent_total;
+    if (is_writer) tangent_total_piece_ptr[piece_offset] = piece_tangent_total;
     const float piece_total_term = lane_total * piece_tangent_total_exp;
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_piece_mask) total_piece_ptr[piece_offset] = piece_total;
+    if (is_writer) total_piece_ptr[piece_offset] = piece_total;
   } else {
     const float tangent_total_exp = precise::exp(lane_peak - peak);
     const float tangent_total_term = lane_tangent_total * tangent_total_exp;

@@ -498,13 +498,13 @@ inline void forward_scan(
   }
 
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool y_scan_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits && inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
+    if (is_writer) y_scan_piece_ptr[piece_offset] = y_scan_so_far.v0;
   }
   if (splits && !inclusive) {
-    if (y_scan_piece_mask) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
-    if (y_scan_piece_mask) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
+    if (is_writer) y_scan_piece_2_ptr[piece_offset] = y_scan_so_far_2.v0;
+    if (is_writer) y_scan_piece_3_ptr[piece_offset] = y_scan_so_far_2.v1;
   }
 }
 
@@ -665,10 +665,10 @@ inline void grad_x_scan(
       }
       team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     }
-    const bool grad_x_scan_piece_mask = row_inside && team.lane == 0;
-    if (grad_x_scan_piece_mask) grad_x_scan_piece_ptr[piece] = grad_x_scan_so_far.v0;
-    if (grad_x_scan_piece_mask) grad_x_scan_piece_2_ptr[piece] = grad_x_scan_so_far_2.v0;
-    if (grad_x_scan_piece_mask) grad_x_scan_piece_3_ptr[piece] = grad_x_scan_so_far_2.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_scan_piece_ptr[piece] = grad_x_scan_so_far.v0;
+    if (is_writer) grad_x_scan_piece_2_ptr[piece] = grad_x_scan_so_far_2.v0;
+    if (is_writer) grad_x_scan_piece_3_ptr[piece] = grad_x_scan_so_far_2.v1;
   }
 
   if (!splits && !joins) {
@@ -963,9 +963,9 @@ inline void grad_x_scan_2(
   }
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool grad_x_scan_piece_4_mask = row_inside && team.lane == 0;
-    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_4_ptr[piece_offset] = grad_x_scan_so_far.v0;
-    if (grad_x_scan_piece_4_mask) grad_x_scan_piece_5_ptr[piece_offset] = grad_x_scan_so_far.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_scan_piece_4_ptr[piece_offset] = grad_x_scan_so_far.v0;
+    if (is_writer) grad_x_scan_piece_5_ptr[piece_offset] = grad_x_scan_so_far.v1;
   }
 }
 

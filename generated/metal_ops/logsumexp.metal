@@ -266,13 +266,13 @@ inline void forward(
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (y_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (y_mask) total_ptr[row] = total;
+    if (is_writer) total_ptr[row] = total;
   }
 }
 
@@ -332,28 +332,28 @@ inline void forward_wide(
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const bool peak_isinf = is_inf(peak);
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
+    if (is_writer) peak_pieces_ptr[piece_offset] = peak;
     const float piece_total_term = lane_total *
         precise::exp(lane_peak - (peak_isinf ? 0.0f : peak));
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+    if (is_writer) total_pieces_ptr[piece_offset] = piece_total;
   }
   const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
   const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
   if (!splits) {
     const float y = peak_isinf ? peak : peak + precise::log(total);
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (peak_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
   if (!splits && has_peak) {
-    if (peak_pieces_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
   if (!splits && has_total) {
-    if (peak_pieces_mask) total_ptr[row] = total;
+    if (is_writer) total_ptr[row] = total;
   }
 }
 
@@ -412,13 +412,13 @@ inline void forward_join(
   const float total = team_reduce<Sum>(total_term, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (y_mask) peak_ptr[row] = peak;
+    if (is_writer) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (y_mask) total_ptr[row] = total;
+    if (is_writer) total_ptr[row] = total;
   }
 }
 
@@ -604,18 +604,18 @@ inline void jvp_wide(
   }
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const bool peak_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const bool peak_isinf = is_inf(peak);
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (peak_pieces_mask) peak_pieces_ptr[piece_offset] = peak;
+    if (is_writer) peak_pieces_ptr[piece_offset] = peak;
     const float piece_tangent_total_exp = precise::exp(lane_peak - (peak_isinf ? 0.0f : peak));
     const float piece_tangent_total_term = lane_tangent_total * piece_tangent_total_exp;
     const float piece_tangent_total = team_reduce<Sum>(piece_tangent_total_term, team, shared);
-    if (peak_pieces_mask) tangent_total_pieces_ptr[piece_offset] = piece_tangent_total;
+    if (is_writer) tangent_total_pieces_ptr[piece_offset] = piece_tangent_total;
     const float piece_total_term = lane_total * piece_tangent_total_exp;
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_pieces_mask) total_pieces_ptr[piece_offset] = piece_total;
+    if (is_writer) total_pieces_ptr[piece_offset] = piece_total;
   } else {
     const float tangent_total_exp = precise::exp(lane_peak - peak);
     const float tangent_total_term = lane_tangent_total * tangent_total_exp;
@@ -624,7 +624,7 @@ inline void jvp_wide(
     const float tangent_y = tangent_total / total;
     const float tangent_y_2 = peak_isinf ? 0.0f : tangent_y;
     const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-    if (peak_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y_2);
+    if (is_writer) tangent_y_ptr[tangent_y_row] = T(tangent_y_2);
   }
 }
 

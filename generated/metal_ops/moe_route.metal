@@ -737,12 +737,11 @@ inline void vjp_wide(
   }
 
   const float grad_chosen_sum = team_reduce<Sum>(lane_grad_chosen_sum, team, shared);
-  const bool grad_chosen_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (grad_chosen_sum_pieces_mask) grad_chosen_sum_pieces_ptr[row * pieces + piece] =
-        grad_chosen_sum;
+    if (is_writer) grad_chosen_sum_pieces_ptr[row * pieces + piece] = grad_chosen_sum;
   } else {
-    if (grad_chosen_sum_pieces_mask) grad_chosen_sum_ptr[row] = grad_chosen_sum;
+    if (is_writer) grad_chosen_sum_ptr[row] = grad_chosen_sum;
   }
 }
 
@@ -1064,10 +1063,9 @@ inline void jvp_wide(
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
   if (splits && normalize) {
     const long piece_offset = row_offset + piece;
-    const bool sum_tangent_chosen_piece_mask = row_inside && team.lane == 0;
-    if (sum_tangent_chosen_piece_mask) sum_tangent_chosen_piece_ptr[piece_offset] =
-        sum_tangent_chosen;
-    if (sum_tangent_chosen_piece_mask) sum_chosen_piece_ptr[piece_offset] = sum_chosen;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) sum_tangent_chosen_piece_ptr[piece_offset] = sum_tangent_chosen;
+    if (is_writer) sum_chosen_piece_ptr[piece_offset] = sum_chosen;
   }
   if (!splits) {
     const long order_2_difference_3 = N - k;

@@ -316,12 +316,12 @@ inline void forward_scales_biases(
   const float scales_choice = !bits_is_1 ?
       (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
   const float scales = bits_is_1 ? step : scales_choice;
-  const bool scales_mask = row_inside && team.lane == 0;
-  if (scales_mask) scales_ptr[row] = T(scales);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) scales_ptr[row] = T(scales);
   const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
-  if (scales_mask) biases_ptr[row] = T(biases);
-  if (scales_mask) lo_ptr[row] = lo;
-  if (scales_mask) hi_ptr[row] = hi;
+  if (is_writer) biases_ptr[row] = T(biases);
+  if (is_writer) lo_ptr[row] = lo;
+  if (is_writer) hi_ptr[row] = hi;
 }
 
 // Rows of any width, a tile at a time.
@@ -381,12 +381,12 @@ inline void forward_wide(
   }
 
   const float hi = team_reduce<Max>(lane_hi, team, shared);
-  const bool hi_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const float lo = team_reduce<Min>(lane_lo, team, shared);
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (hi_pieces_mask) hi_pieces_ptr[piece_offset] = hi;
-    if (hi_pieces_mask) lo_pieces_ptr[piece_offset] = lo;
+    if (is_writer) hi_pieces_ptr[piece_offset] = hi;
+    if (is_writer) lo_pieces_ptr[piece_offset] = lo;
   } else {
     const long levels = shift_left(long(1), bits) - 1;
     const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
@@ -398,11 +398,11 @@ inline void forward_wide(
     const float scales_choice = !bits_is_1 ?
         (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
     const float scales = bits_is_1 ? step : scales_choice;
-    if (hi_pieces_mask) scales_ptr[row] = T(scales);
+    if (is_writer) scales_ptr[row] = T(scales);
     const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
-    if (hi_pieces_mask) biases_ptr[row] = T(biases);
-    if (hi_pieces_mask) lo_ptr[row] = lo;
-    if (hi_pieces_mask) hi_ptr[row] = hi;
+    if (is_writer) biases_ptr[row] = T(biases);
+    if (is_writer) lo_ptr[row] = lo;
+    if (is_writer) hi_ptr[row] = hi;
   }
 }
 
@@ -462,12 +462,12 @@ inline void forward_scales_biases_join(
   const float scales_choice = !bits_is_1 ?
       (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
   const float scales = bits_is_1 ? step : scales_choice;
-  const bool scales_mask = row_inside && team.lane == 0;
-  if (scales_mask) scales_ptr[row] = T(scales);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) scales_ptr[row] = T(scales);
   const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
-  if (scales_mask) biases_ptr[row] = T(biases);
-  if (scales_mask) lo_ptr[row] = lo;
-  if (scales_mask) hi_ptr[row] = hi;
+  if (is_writer) biases_ptr[row] = T(biases);
+  if (is_writer) lo_ptr[row] = lo;
+  if (is_writer) hi_ptr[row] = hi;
 }
 
 // Rows of any width, a tile at a time.
@@ -557,11 +557,11 @@ inline void forward_q(
   }
 
   const long q = team_reduce<IntegerSum>(lane_q, team, shared);
-  const bool q_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (q_pieces_mask) q_pieces_ptr[row * pieces + piece] = q;
+    if (is_writer) q_pieces_ptr[row * pieces + piece] = q;
   } else {
-    if (q_pieces_mask) q_ptr[row] = uint(q);
+    if (is_writer) q_ptr[row] = uint(q);
   }
 }
 

@@ -269,13 +269,13 @@ inline void forward_wide(
   }
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_sum_pieces_mask) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
+    if (is_writer) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
   } else {
     const bool y = y_sum > 0.0f;
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_sum_pieces_mask) y_ptr[y_row] = y;
+    if (is_writer) y_ptr[y_row] = y;
   }
 }
 

@@ -251,13 +251,13 @@ inline void forward(
   const float best = team_reduce<Max>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (y_mask) best_ptr[row] = best;
+    if (is_writer) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (y_mask) y_sum_ptr[row] = y_sum;
+    if (is_writer) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -323,22 +323,22 @@ inline void forward_wide(
   }
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const float best = team_reduce<Max>(lane_best, team, shared);
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (y_sum_pieces_mask) y_sum_pieces_ptr[piece_offset] = y_sum;
-    if (y_sum_pieces_mask) best_pieces_ptr[piece_offset] = best;
+    if (is_writer) y_sum_pieces_ptr[piece_offset] = y_sum;
+    if (is_writer) best_pieces_ptr[piece_offset] = best;
   } else {
     const float y = y_sum > 0.0f ? best : NAN;
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_sum_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
   if (!splits && has_best) {
-    if (y_sum_pieces_mask) best_ptr[row] = best;
+    if (is_writer) best_ptr[row] = best;
   }
   if (!splits && has_y_sum) {
-    if (y_sum_pieces_mask) y_sum_ptr[row] = y_sum;
+    if (is_writer) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -391,13 +391,13 @@ inline void forward_join(
   const float best = team_reduce<Max>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (y_mask) best_ptr[row] = best;
+    if (is_writer) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (y_mask) y_sum_ptr[row] = y_sum;
+    if (is_writer) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -900,12 +900,12 @@ inline void int_forward_wide(
   }
 
   const T y = team_reduce<IntegerMax>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = y;
+    if (is_writer) y_ptr[y_row] = y;
   }
 }
 

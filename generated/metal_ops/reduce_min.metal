@@ -244,10 +244,10 @@ inline void forward(
 
   const float y = team_reduce<Min>(lane_y, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row] = T(y);
   if (has_y_unrounded) {
-    if (y_mask) y_unrounded_ptr[row] = y;
+    if (is_writer) y_unrounded_ptr[row] = y;
   }
 }
 
@@ -307,15 +307,15 @@ inline void forward_wide(
   }
 
   const float y = team_reduce<Min>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
   if (!splits && has_y_unrounded) {
-    if (y_pieces_mask) y_unrounded_ptr[row] = y;
+    if (is_writer) y_unrounded_ptr[row] = y;
   }
 }
 
@@ -357,10 +357,10 @@ inline void forward_join(
 
   const float y = team_reduce<Min>(lane_y, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row] = T(y);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row] = T(y);
   if (has_y_unrounded) {
-    if (y_mask) y_unrounded_ptr[row] = y;
+    if (is_writer) y_unrounded_ptr[row] = y;
   }
 }
 
@@ -835,13 +835,13 @@ inline void bool_forward_wide(
   }
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
-  const bool y_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_sum_pieces_mask) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
+    if (is_writer) y_sum_pieces_ptr[row * pieces + piece] = y_sum;
   } else {
     const bool y = !(y_sum > 0.0f);
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_sum_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
 }
 
@@ -986,12 +986,12 @@ inline void int_forward_wide(
   }
 
   const T y = team_reduce<IntegerMin>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = y;
+    if (is_writer) y_ptr[y_row] = y;
   }
 }
 

@@ -459,12 +459,12 @@ inline void forward_wide(
   }
 
   const float y = team_reduce<Prod>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
 }
 
@@ -602,9 +602,9 @@ inline void vjp_before_scan(
   }
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool before_scan_piece_mask = row_inside && team.lane == 0;
-    if (before_scan_piece_mask) before_scan_piece_ptr[piece_offset] = before_scan_so_far.v0;
-    if (before_scan_piece_mask) before_scan_piece_2_ptr[piece_offset] = before_scan_so_far.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) before_scan_piece_ptr[piece_offset] = before_scan_so_far.v0;
+    if (is_writer) before_scan_piece_2_ptr[piece_offset] = before_scan_so_far.v1;
   }
 }
 
@@ -724,9 +724,9 @@ inline void grad_x_scan(
   }
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool after_scan_piece_mask = row_inside && team.lane == 0;
-    if (after_scan_piece_mask) after_scan_piece_ptr[piece_offset] = after_scan_so_far.v0;
-    if (after_scan_piece_mask) after_scan_piece_2_ptr[piece_offset] = after_scan_so_far.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) after_scan_piece_ptr[piece_offset] = after_scan_so_far.v0;
+    if (is_writer) after_scan_piece_2_ptr[piece_offset] = after_scan_so_far.v1;
   }
 }
 
@@ -827,9 +827,9 @@ inline void jvp_after_scan(
   }
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool after_scan_piece_mask = row_inside && team.lane == 0;
-    if (after_scan_piece_mask) after_scan_piece_ptr[piece_offset] = after_scan_so_far.v0;
-    if (after_scan_piece_mask) after_scan_piece_2_ptr[piece_offset] = after_scan_so_far.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) after_scan_piece_ptr[piece_offset] = after_scan_so_far.v0;
+    if (is_writer) after_scan_piece_2_ptr[piece_offset] = after_scan_so_far.v1;
   }
 }
 
@@ -966,12 +966,12 @@ inline void jvp_wide(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+    if (is_writer) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
   } else {
     const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-    if (tangent_y_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+    if (is_writer) tangent_y_ptr[tangent_y_row] = T(tangent_y);
   }
 }
 
@@ -1115,12 +1115,12 @@ inline void int_forward_wide(
   }
 
   const long y = team_reduce<IntegerProd>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
 }
 
@@ -1227,10 +1227,10 @@ inline void complex_forward_scan(
   const float y_real = N_above_zero ? y_real_total_so_far.v0 : 1.0f;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long y_row_2 = y_row * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row_2] = T(y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row_2] = T(y_real);
   const float y_imag = N_above_zero ? y_real_total_so_far.v1 : 0.0f;
-  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
+  if (is_writer) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -1369,12 +1369,10 @@ inline void complex_grad_x_real_scan(
       }
       team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     }
-    const bool grad_x_real_scan_piece_mask = row_inside && team.lane == 0;
-    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_ptr[piece] = grad_x_real_scan_so_far.v0;
-    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_2_ptr[piece] =
-        grad_x_real_scan_so_far_2.v0;
-    if (grad_x_real_scan_piece_mask) grad_x_real_scan_piece_3_ptr[piece] =
-        grad_x_real_scan_so_far_2.v1;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_real_scan_piece_ptr[piece] = grad_x_real_scan_so_far.v0;
+    if (is_writer) grad_x_real_scan_piece_2_ptr[piece] = grad_x_real_scan_so_far_2.v0;
+    if (is_writer) grad_x_real_scan_piece_3_ptr[piece] = grad_x_real_scan_so_far_2.v1;
   }
 
   if (!splits && !joins) {
@@ -1587,15 +1585,11 @@ inline void complex_grad_x_scan(
   }
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool grad_x_real_scan_piece_4_mask = row_inside && team.lane == 0;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_4_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v0;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_5_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v1;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_6_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v2;
-    if (grad_x_real_scan_piece_4_mask) grad_x_real_scan_piece_7_ptr[piece_offset] =
-        grad_x_real_scan_so_far.v3;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) grad_x_real_scan_piece_4_ptr[piece_offset] = grad_x_real_scan_so_far.v0;
+    if (is_writer) grad_x_real_scan_piece_5_ptr[piece_offset] = grad_x_real_scan_so_far.v1;
+    if (is_writer) grad_x_real_scan_piece_6_ptr[piece_offset] = grad_x_real_scan_so_far.v2;
+    if (is_writer) grad_x_real_scan_piece_7_ptr[piece_offset] = grad_x_real_scan_so_far.v3;
   }
 }
 
@@ -1685,10 +1679,10 @@ inline void complex_jvp_scan(
   const float tangent_y_real = N_above_zero ? tangent_y_real_so_far.v2 : 0.0f;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long tangent_y_row_2 = tangent_y_row * 2;
-  const bool tangent_y_mask = row_inside && team.lane == 0;
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
   const float tangent_y_imag = N_above_zero ? tangent_y_real_so_far.v3 : 0.0f;
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
+  if (is_writer) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -282,12 +282,12 @@ inline void forward_wide(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
 }
 
@@ -473,12 +473,12 @@ inline void jvp_wide(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+    if (is_writer) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
   } else {
     const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-    if (tangent_y_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+    if (is_writer) tangent_y_ptr[tangent_y_row] = T(tangent_y);
   }
 }
 
@@ -622,12 +622,12 @@ inline void int_forward_wide(
   }
 
   const long y = team_reduce<IntegerSum>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
 }
 
@@ -713,10 +713,10 @@ inline void complex_forward(
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long y_row_2 = y_row * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row_2] = T(y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row_2] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
+  if (is_writer) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -771,17 +771,17 @@ inline void complex_forward_wide(
   }
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
-  const bool y_real_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (y_real_pieces_mask) y_real_pieces_ptr[piece_offset] = y_real;
-    if (y_real_pieces_mask) y_imag_pieces_ptr[piece_offset] = y_imag;
+    if (is_writer) y_real_pieces_ptr[piece_offset] = y_real;
+    if (is_writer) y_imag_pieces_ptr[piece_offset] = y_imag;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
     const long y_row_2 = y_row * 2;
-    if (y_real_pieces_mask) y_ptr[y_row_2] = T(y_real);
-    if (y_real_pieces_mask) y_ptr[y_row_2 + 1] = T(y_imag);
+    if (is_writer) y_ptr[y_row_2] = T(y_real);
+    if (is_writer) y_ptr[y_row_2 + 1] = T(y_imag);
   }
 }
 
@@ -829,10 +829,10 @@ inline void complex_forward_join(
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long y_row_2 = y_row * 2;
-  const bool y_mask = row_inside && team.lane == 0;
-  if (y_mask) y_ptr[y_row_2] = T(y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) y_ptr[y_row_2] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (y_mask) y_ptr[y_row_2 + 1] = T(y_imag);
+  if (is_writer) y_ptr[y_row_2 + 1] = T(y_imag);
 }
 
 // One tile per team.
@@ -920,10 +920,10 @@ inline void complex_jvp(
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long tangent_y_row_2 = tangent_y_row * 2;
-  const bool tangent_y_mask = row_inside && team.lane == 0;
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
+  if (is_writer) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -978,17 +978,17 @@ inline void complex_jvp_wide(
   }
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
-  const bool tangent_y_real_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
   if (splits) {
     const long piece_offset = row * pieces + piece;
-    if (tangent_y_real_pieces_mask) tangent_y_real_pieces_ptr[piece_offset] = tangent_y_real;
-    if (tangent_y_real_pieces_mask) tangent_y_imag_pieces_ptr[piece_offset] = tangent_y_imag;
+    if (is_writer) tangent_y_real_pieces_ptr[piece_offset] = tangent_y_real;
+    if (is_writer) tangent_y_imag_pieces_ptr[piece_offset] = tangent_y_imag;
   } else {
     const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
     const long tangent_y_row_2 = tangent_y_row * 2;
-    if (tangent_y_real_pieces_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
-    if (tangent_y_real_pieces_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
+    if (is_writer) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
+    if (is_writer) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
   }
 }
 
@@ -1038,10 +1038,10 @@ inline void complex_jvp_join(
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long tangent_y_row_2 = tangent_y_row * 2;
-  const bool tangent_y_mask = row_inside && team.lane == 0;
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) tangent_y_ptr[tangent_y_row_2] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (tangent_y_mask) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
+  if (is_writer) tangent_y_ptr[tangent_y_row_2 + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -274,12 +274,12 @@ inline void forward_wide(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
     const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-    if (y_pieces_mask) y_ptr[y_row] = T(y);
+    if (is_writer) y_ptr[y_row] = T(y);
   }
 }
 
@@ -514,13 +514,13 @@ inline void jvp_wide(
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  const bool tangent_y_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_y_sum_pieces_mask) tangent_y_sum_pieces_ptr[row * pieces + piece] = tangent_y_sum;
+    if (is_writer) tangent_y_sum_pieces_ptr[row * pieces + piece] = tangent_y_sum;
   } else {
     const float tangent_y = tangent_y_sum * 2.0f;
     const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-    if (tangent_y_sum_pieces_mask) tangent_y_ptr[tangent_y_row] = T(tangent_y);
+    if (is_writer) tangent_y_ptr[tangent_y_row] = T(tangent_y);
   }
 }
 

@@ -297,12 +297,12 @@ inline void forward(
   store_items(s_items, s_ptr, row * N, 1, span, row_inside);
   store_items(y_items, y_ptr, row * N, 1, span, row_inside);
 
-  const bool mean_square_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mean_square_mask) mean_square_ptr[row] = mean_square_for_rstd;
+    if (is_writer) mean_square_ptr[row] = mean_square_for_rstd;
   }
   if (has_mean_square_2) {
-    if (mean_square_mask) mean_square_2_ptr[row] = mean_square;
+    if (is_writer) mean_square_2_ptr[row] = mean_square;
   }
 }
 
@@ -418,12 +418,12 @@ inline void forward_wide(
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
 
-  const bool mean_square_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (mean_square_mask) mean_square_ptr[row] = mean_square_for_rstd;
+    if (is_writer) mean_square_ptr[row] = mean_square_for_rstd;
   }
   if (has_mean_square_2) {
-    if (mean_square_mask) mean_square_2_ptr[row] = mean_square;
+    if (is_writer) mean_square_2_ptr[row] = mean_square;
   }
 }
 
@@ -734,36 +734,36 @@ inline void vjp_statistics(
 
   const float grad_rstd = has_grad_rstd ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
   const long piece_offset = splits ? row * pieces + piece : 0;
-  const bool grad_rstd_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits && has_grad_rstd) {
-    if (grad_rstd_pieces_mask) grad_rstd_pieces_ptr[piece_offset] = grad_rstd;
+    if (is_writer) grad_rstd_pieces_ptr[piece_offset] = grad_rstd;
   }
   const float grad_x_sum = has_grad_x_sum ? team_reduce<Sum>(lane_grad_x_sum_3, team, shared) :
       0.0f;
   if (splits && has_grad_x_sum) {
-    if (grad_rstd_pieces_mask) grad_x_sum_pieces_ptr[piece_offset] = grad_x_sum;
+    if (is_writer) grad_x_sum_pieces_ptr[piece_offset] = grad_x_sum;
   }
   const float grad_x_sum_2 = has_grad_x_sum_2 ? team_reduce<Sum>(lane_grad_x_sum_2, team, shared) :
       0.0f;
   if (splits && has_grad_x_sum_2) {
-    if (grad_rstd_pieces_mask) grad_x_sum_pieces_2_ptr[piece_offset] = grad_x_sum_2;
+    if (is_writer) grad_x_sum_pieces_2_ptr[piece_offset] = grad_x_sum_2;
   }
   const float grad_x_sum_3 = has_grad_x_sum_3 ? team_reduce<Sum>(lane_grad_x_sum, team, shared) :
       0.0f;
   if (splits && has_grad_x_sum_3) {
-    if (grad_rstd_pieces_mask) grad_x_sum_pieces_3_ptr[piece_offset] = grad_x_sum_3;
+    if (is_writer) grad_x_sum_pieces_3_ptr[piece_offset] = grad_x_sum_3;
   }
   if (!splits && has_grad_rstd) {
-    if (grad_rstd_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
+    if (is_writer) grad_rstd_ptr[row] = grad_rstd;
   }
   if (!splits && has_grad_x_sum) {
-    if (grad_rstd_pieces_mask) grad_x_sum_ptr[row] = grad_x_sum;
+    if (is_writer) grad_x_sum_ptr[row] = grad_x_sum;
   }
   if (!splits && has_grad_x_sum_2) {
-    if (grad_rstd_pieces_mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
+    if (is_writer) grad_x_sum_2_ptr[row] = grad_x_sum_2;
   }
   if (!splits && has_grad_x_sum_3) {
-    if (grad_rstd_pieces_mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
+    if (is_writer) grad_x_sum_3_ptr[row] = grad_x_sum_3;
   }
 }
 
@@ -836,22 +836,22 @@ inline void vjp_join(
     }
   }
 
-  const bool grad_rstd_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (has_grad_rstd) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (grad_rstd_mask) grad_rstd_ptr[row] = grad_rstd;
+    if (is_writer) grad_rstd_ptr[row] = grad_rstd;
   }
   if (has_grad_x_sum) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (grad_rstd_mask) grad_x_sum_ptr[row] = grad_x_sum;
+    if (is_writer) grad_x_sum_ptr[row] = grad_x_sum;
   }
   if (has_grad_x_sum_2) {
     const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (grad_rstd_mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
+    if (is_writer) grad_x_sum_2_ptr[row] = grad_x_sum_2;
   }
   if (has_grad_x_sum_3) {
     const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (grad_rstd_mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
+    if (is_writer) grad_x_sum_3_ptr[row] = grad_x_sum_3;
   }
 }
 

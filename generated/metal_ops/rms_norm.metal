@@ -503,11 +503,11 @@ inline void vjp_statistics(
   }
 
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  const bool grad_rstd_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (grad_rstd_pieces_mask) grad_rstd_pieces_ptr[row * pieces + piece] = grad_rstd;
+    if (is_writer) grad_rstd_pieces_ptr[row * pieces + piece] = grad_rstd;
   } else {
-    if (grad_rstd_pieces_mask) grad_rstd_ptr[row] = grad_rstd;
+    if (is_writer) grad_rstd_ptr[row] = grad_rstd;
   }
 }
 
@@ -849,14 +849,14 @@ inline void jvp_wide(
 
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const long piece_offset = splits ? row_offset + piece : 0;
-  const bool mean_square_sum_piece_mask = splits ? row_inside && team.lane == 0 : false;
+  const bool is_writer = splits ? row_inside && team.lane == 0 : false;
   if (splits) {
-    if (mean_square_sum_piece_mask) mean_square_sum_piece_ptr[piece_offset] = mean_square_sum;
+    if (is_writer) mean_square_sum_piece_ptr[piece_offset] = mean_square_sum;
   }
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
   if (splits && has_tangent_x) {
-    if (mean_square_sum_piece_mask) tangent_y_sum_piece_ptr[piece_offset] = tangent_y_sum;
+    if (is_writer) tangent_y_sum_piece_ptr[piece_offset] = tangent_y_sum;
   }
   if (!splits) {
     const float mean_square = mean_square_sum / float(N) + eps;

@@ -2232,11 +2232,11 @@ inline void bool_forward_is_seen_sum(
   }
 
   const float is_seen_sum = team_reduce<Sum>(lane_is_seen_sum, team, shared);
-  const bool is_seen_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (is_seen_sum_pieces_mask) is_seen_sum_pieces_ptr[row * pieces + piece] = is_seen_sum;
+    if (is_writer) is_seen_sum_pieces_ptr[row * pieces + piece] = is_seen_sum;
   } else {
-    if (is_seen_sum_pieces_mask) is_seen_sum_ptr[row] = is_seen_sum;
+    if (is_writer) is_seen_sum_ptr[row] = is_seen_sum;
   }
 }
 
@@ -2639,11 +2639,11 @@ inline void bool_grad_k_sum_wide(
   }
 
   const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
-  const bool grad_k_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (grad_k_sum_pieces_mask) grad_k_sum_pieces_ptr[row * pieces + piece] = grad_k_sum;
+    if (is_writer) grad_k_sum_pieces_ptr[row * pieces + piece] = grad_k_sum;
   } else {
-    if (grad_k_sum_pieces_mask) grad_k_sum_ptr[row] = grad_k_sum;
+    if (is_writer) grad_k_sum_ptr[row] = grad_k_sum;
   }
 }
 
@@ -3431,12 +3431,11 @@ inline void bool_jvp_wide(
   }
 
   const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  const bool tangent_out_sum_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_out_sum_pieces_mask) tangent_out_sum_pieces_ptr[row * pieces + piece] =
-        tangent_out_sum;
+    if (is_writer) tangent_out_sum_pieces_ptr[row * pieces + piece] = tangent_out_sum;
   } else {
-    if (tangent_out_sum_pieces_mask) tangent_out_sum_ptr[row] = tangent_out_sum;
+    if (is_writer) tangent_out_sum_ptr[row] = tangent_out_sum;
   }
 }
 
@@ -3560,12 +3559,11 @@ inline void bool_tangent_out_sum_2(
   }
 
   const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  const bool tangent_out_sum_pieces_2_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_out_sum_pieces_2_mask) tangent_out_sum_pieces_2_ptr[row * pieces + piece] =
-        tangent_out_sum;
+    if (is_writer) tangent_out_sum_pieces_2_ptr[row * pieces + piece] = tangent_out_sum;
   } else {
-    if (tangent_out_sum_pieces_2_mask) tangent_out_sum_2_ptr[row] = tangent_out_sum;
+    if (is_writer) tangent_out_sum_2_ptr[row] = tangent_out_sum;
   }
 }
 

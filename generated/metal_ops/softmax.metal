@@ -361,12 +361,12 @@ inline void forward_wide(
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   if (splits) {
     const long piece_offset = row_offset + piece;
-    const bool peak_piece_mask = row_inside && team.lane == 0;
-    if (peak_piece_mask) peak_piece_ptr[piece_offset] = peak;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) peak_piece_ptr[piece_offset] = peak;
     const float piece_total_term = lane_total *
         precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
     const float piece_total = team_reduce<Sum>(piece_total_term, team, shared);
-    if (peak_piece_mask) total_piece_ptr[piece_offset] = piece_total;
+    if (is_writer) total_piece_ptr[piece_offset] = piece_total;
   } else {
     const float total_term = lane_total * precise::exp(lane_peak - peak);
     const float total = team_reduce<Sum>(total_term, team, shared);

@@ -249,11 +249,11 @@ inline void forward(
   }
 
   const float y = team_reduce<Sum>(lane_y, team, shared);
-  const bool y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (y_pieces_mask) y_pieces_ptr[row * pieces + piece] = y;
+    if (is_writer) y_pieces_ptr[row * pieces + piece] = y;
   } else {
-    if (y_pieces_mask) y_ptr[row] = T(y);
+    if (is_writer) y_ptr[row] = T(y);
   }
 }
 
@@ -575,11 +575,11 @@ inline void jvp(
   }
 
   const float tangent_y = team_reduce<Sum>(lane_tangent_y, team, shared);
-  const bool tangent_y_pieces_mask = row_inside && team.lane == 0;
+  const bool is_writer = row_inside && team.lane == 0;
   if (splits) {
-    if (tangent_y_pieces_mask) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
+    if (is_writer) tangent_y_pieces_ptr[row * pieces + piece] = tangent_y;
   } else {
-    if (tangent_y_pieces_mask) tangent_y_ptr[row] = T(tangent_y);
+    if (is_writer) tangent_y_ptr[row] = T(tangent_y);
   }
 }
 

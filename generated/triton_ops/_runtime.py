@@ -15,7 +15,7 @@ import math
 import numbers
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 import triton
@@ -1307,7 +1307,7 @@ class _Call(_Arguments):
         """Whether one tensor can be both of two equal gradients, as in PyTorch's own addition."""
         return first in wanted and second in wanted and self.blank(first) == self.blank(second)
 
-    def laid_out(self, tensors: Mapping[str, torch.Tensor | None], peel: bool = False) -> Self:
+    def laid_out(self, tensors: Mapping[str, torch.Tensor | None], peel: bool = False) -> "_Call":
         """A copy that also has these tensors' strides, and the sizes that follow from them."""
         call, like = copy.copy(self), self.op.like
         call.size, call.merged = dict(self.size), {}
