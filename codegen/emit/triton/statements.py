@@ -48,7 +48,11 @@ class TritonPrinter(TritonSyntax):
         )
 
     def define(self, target: str, value: str) -> str:
-        names = (name if name in self.free else "_" for name in target.split(", "))
+        names = [name if name in self.free else "_" for name in target.split(", ")]
+        if len(names) == 2 and "_" in names and value.endswith(")"):
+            # Triton would carry a `_` of one type into a loop that gives it another.
+            at = 1 - names.index("_")
+            return f"{names[at]} = {value}[{at}]"
         return f"{', '.join(names)} = {value}"
 
     def define_condition(self, name: str, value: str) -> str:
