@@ -64,7 +64,7 @@ def _arange_forward(
 ):
     """One tile per program."""
     first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     y = (start + col).to(COMPUTE)
@@ -84,7 +84,7 @@ def _arange_int_forward(
 ):
     """One tile per program."""
     first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     y = (start + col).to(T)

@@ -173,7 +173,7 @@ def _full_vjp_wide(
     With SPLITS, each program reduces one piece of a row.
     """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
@@ -207,7 +207,7 @@ def _full_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
     first_col = _first_column(first_row, cols, RAGGED)
@@ -264,7 +264,7 @@ def _full_complex_vjp_wide(
     With SPLITS, each program reduces one piece of a row.
     """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
@@ -310,7 +310,7 @@ def _full_complex_vjp_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)

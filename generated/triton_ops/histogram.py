@@ -56,7 +56,7 @@ def _histogram_forward(
 ):
     """One tile per program."""
     first_row, first_col = _find_corner(rows, B, ROWS, COLS, RAGGED)
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     col, col_inside = _columns(first_col, B, COLS, RAGGED)
     span = (first_col, B) if RAGGED else None
     counts = _load(counts_2_ptr, col, col_inside, span).to(tl.int32)
@@ -80,7 +80,7 @@ def _histogram_forward_scatter(
 ):
     """One tile per program."""
     first_row, first_col = _find_corner(rows, N, ROWS, COLS, RAGGED)
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     col, col_inside = _columns(first_col, N, COLS, RAGGED)
     span = (first_col, N) if RAGGED else None
     mask = tl.full((), True, tl.int1)

@@ -954,7 +954,7 @@ def _quantized_matmul_jvp_wide(
     With SPLITS, each program reduces one piece of a row.
     """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     piece = tl.program_id(1).to(tl.int64)
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
@@ -1009,7 +1009,7 @@ def _quantized_matmul_tangent_y_sum_join(
 ):
     """Rows of any width, a tile at a time."""
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
     first_col = _first_column(first_row, cols, RAGGED)

@@ -780,7 +780,7 @@ def _reduce_prod_complex_grad_x_real_scan(
     With JOINS, each program joins the earlier pieces' totals, then scans its own.
     """
     first_row = tl.program_id(0).to(tl.int64) * ROWS
-    _, row_inside = _rows(first_row, rows, ROWS)
+    row_inside = _rows(first_row, rows, ROWS)[1]
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
