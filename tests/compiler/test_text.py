@@ -115,3 +115,14 @@ def test_generated_python_passes_ruff(write, tmp_path):
     ]
     result = subprocess.run([*ruff, tmp_path], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
+
+
+def test_no_loop_assigns_a_placeholder(write):
+    """Compiled, Triton refuses a variable that changes its type in a loop, and `_` would."""
+    spec = read(write(RandomSpec(13).text))
+    module, _ = generate(spec, targets=["triton"], order=2, runtime="shared").values()
+    kernels = [own for own in ast.parse(module).body if getattr(own, "decorator_list", ())]
+    loops = [n for own in kernels for n in ast.walk(own) if isinstance(n, ast.For | ast.While)]
+    names = {node.id for loop in loops for node in ast.walk(loop) if isinstance(node, ast.Name)}
+    assert "depth = _both_ways(first_depth, DEPTH)[0]" in module
+    assert "_" not in names

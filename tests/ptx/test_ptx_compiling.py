@@ -114,6 +114,11 @@ def test_no_product_has_the_register_hazard(name, params, sizes, dtype, compile_
     assert not [kernel for kernel in kernels if kernel.hazards]
 
 
+def test_a_float64_product_beside_a_bool_mask_compiles(compile_on_oldest):
+    sizes = f"{heads(16, 32, 32)} mask=32,32"
+    assert compile_on_oldest(ATTENTION, ["T=float64", "M=bool", "S=float64"], [], sizes.split())
+
+
 def test_every_builtin_with_a_product_is_searched_for_the_hazard():
     files = (SPECS.parents[1] / "generated" / "triton_ops").glob("*.py")
     with_products = {file.stem for file in files if "= _dot(" in file.read_text()}
