@@ -2292,7 +2292,7 @@ class _DeviceOp(_Op):
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
 # Triton 3.6 may overwrite a left tile in registers while its product is still in flight
 # (triton-lang/triton#9433).
-_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
+_IS_TRITON_3_6 = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
@@ -2350,12 +2350,16 @@ def _dot(
     dtype: tl.constexpr = tl.float32 if widens else operand
     left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
     right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
+    if _IS_TRITON_3_6 and dtype == tl.float64:
+        # That version also cannot compile float64 tiles that it traces to a narrower load, such as
+        # a mask's. It does not look through a sum.
+        left, right = tl.sum(left[:, :, None], 2), tl.sum(right[:, :, None], 2)
     if _WIDENS_OPERANDS:
         left, right = left.to(total.dtype), right.to(total.dtype)
         total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
         total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
-    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+    if _IS_TRITON_3_6 and (a.dtype != dtype or dtype == tl.float32):
         total += 0.0
     return total
 
