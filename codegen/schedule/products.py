@@ -74,6 +74,9 @@ def _exchanged(total: Node, primal: Collection[Node]) -> Node:
     for inner, weight in (total.args[0].args, total.args[0].args[::-1]):
         if not _is_sum(inner) or inner.args[0].op != "multiply" or weight.dims & {*inner.over}:
             continue
+        if inner.dims.isdisjoint(total.over):
+            # It is no matrix, so nothing is gained, and two forms of it would not cancel exactly.
+            continue
         for g, v in (inner.args[0].args, inner.args[0].args[::-1]):
             terms = (build.multiply(weight, v), build.multiply(v, weight))
             for known in (build.reduce("sum", term, total.over) for term in terms):
