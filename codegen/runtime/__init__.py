@@ -27,6 +27,7 @@ from nuvecgen.codegen.runtime.dots import (
 from nuvecgen.codegen.runtime.in_place import _InPlaceOp
 from nuvecgen.codegen.runtime.lists import _ListOp
 from nuvecgen.codegen.runtime.op import _Op
+from nuvecgen.codegen.runtime.product_tiling import _product_tiling, _run_length
 from nuvecgen.codegen.runtime.scans import _count_before, _last, _sort_tile, _tile_start
 from nuvecgen.codegen.runtime.tensors import _kind, _parts
 from nuvecgen.codegen.runtime.tiles import (
@@ -49,9 +50,7 @@ from nuvecgen.codegen.runtime.tiling import (
     _loop_tiling,
     _pieces_tiling,
     _pointwise_tiling,
-    _product_tiling,
     _row_tiling,
-    _run_length,
     _scan_tiling,
     _sort_tiling,
     _strips,
