@@ -185,5 +185,5 @@ def test_processes_share_a_cold_cache(tmp_path, monkeypatch):
 def test_builds_for_each_machine(machine, elf_machine):
     toolchain = find_toolchain(machine)
     source = Translation(toolchain.preprocess(CENTRE)).source("centre_bfloat")
-    for file in (toolchain.runtime(), toolchain.kernel(source)):
+    for file in (toolchain.runtime(), toolchain.kernel(source), toolchain.counted_kernel(source)):
         assert int.from_bytes(file.read_bytes()[18:20], "little") == elf_machine

@@ -22,6 +22,8 @@ _POSITIONS = frozenset(
         "simdgroup_index_in_threadgroup",
         "simdgroups_per_threadgroup",
         "dispatch_simdgroups_per_threadgroup",
+        "thread_index_in_quadgroup",
+        "quadgroup_index_in_threadgroup",
         "threads_per_simdgroup",
         "thread_execution_width",
     }
@@ -144,7 +146,7 @@ class Entries:
         for before, after in pairwise([opening, *commas, end]):
             where = tokens[before + 1]
             attributes = dict(self._attributes(list(outer_level(tokens, before + 1, after))))
-            if unknown := attributes.keys() - _POSITIONS - _HINTS - {"buffer"}:
+            if unknown := attributes.keys() - _POSITIONS - _HINTS - {"buffer", "function_constant"}:
                 raise where.error(f"the emulator has no parameter attribute '{min(unknown)}'")
             if position := attributes.keys() & _POSITIONS:
                 bindings.append(f"__emulator::Position<__emulator::{min(position)}>")

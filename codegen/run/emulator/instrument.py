@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nuvecgen.codegen.run.emulator.errors import CompileError
+from nuvecgen.codegen.run.emulator.ir import size_of, split, value_of
 
 # As in native/memory.c.
 _TAG_SHIFT = 48
@@ -20,11 +21,9 @@ _DEFINITION = re.compile(rf"(@{_NAME}) = ((?:\w+ )*?)(global|constant) (.*)")
 _ACCESS = re.compile(r"(  (?:%\S+ = )?(load|store) (?:volatile )?)(.*), align (\d+)(.*)")
 _BLOCK_CALL = re.compile(r"  call void @llvm\.mem(cpy|move|set)\.[\w.]+\((.*)\)")
 _FIELD_ADDRESS = re.compile(r"  (%\S+) = getelementptr .*, ptr (%[\w.]+), i32 0, i32 \d+$")
-_POINTER_ARGUMENT = re.compile(r"ptr (?:align (\d+) )?(.*)")
+_ALIGNMENT = re.compile(r" align (\d+) ")
 _TRAP = re.compile(r"@llvm\.ubsantrap\(i8 (\d+)\).*")
 _LABEL = re.compile(r"([\w.]+):")
-
-_SIZES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "ptr": 8}
 
 _HOOKS = """
 declare ptr @emu_load(ptr, i64, i64)
@@ -79,7 +78,7 @@ class _Function:
             if field[2] in self._locals:
                 self._locals.add(field[1])
         elif block := _BLOCK_CALL.match(line):
-            return _block_call(block[1], _split(block[2]))
+            return _block_call(block[1], split(block[2]))
         elif line.startswith("  br "):
             if self._labels.intersection(re.findall(r"label %([\w.]+)", line)):
                 return f"  call void @emu_loop()\n{line}"
@@ -93,8 +92,8 @@ class _Function:
         start, kind, operands, alignment, rest = access.groups()
         if operands.rpartition(" ")[2] in self._locals:
             return access[0]
-        value, pointer = _split(operands)
-        size = _size_of(_split(value, " ")[0])
+        value, pointer = split(operands)
+        size = _size_of(split(value, " ")[0])
         kind = "volatile_store" if start.endswith("store volatile ") else kind
         self._checks += 1
         checked = f"%checked.{self._checks}"
@@ -106,8 +105,10 @@ class _Function:
 
 def _block_call(kind: str, arguments: list[str]) -> str:
     def with_alignment(argument: str) -> str:
-        pointer = _POINTER_ARGUMENT.match(argument)
-        return f"ptr {pointer[2]}, i64 {pointer[1] or 1}" if pointer else argument
+        if not argument.startswith("ptr "):
+            return argument
+        alignment = _ALIGNMENT.search(argument)
+        return f"ptr {value_of(argument)}, i64 {alignment[1] if alignment else 1}"
 
     hook = "emu_fill" if kind == "set" else "emu_copy"
     return f"  call void @{hook}({', '.join(map(with_alignment, arguments[:3]))})"
@@ -119,7 +120,7 @@ def _variables(lines: list[str]) -> Iterator[_Variable]:
             symbol, linkage, kind, rest = definition.groups()
             if symbol == "@llvm.global_ctors" or "external" in linkage:
                 raise CompileError("a program-scope variable needs a constant initializer")
-            type_, initializer, *_ = _split(_split(rest)[0], " ")
+            type_, initializer, *_ = split(split(rest)[0], " ")
             # translate.py asks for threadgroup variables, and no others, to start undefined.
             is_threadgroup = kind == "global" and initializer == "undef"
             if kind == "global" and not is_threadgroup:
@@ -160,16 +161,4 @@ def _tagged_pointer(tag: int) -> str:
 
 
 def _size_of(type_: str) -> int | str:
-    return _SIZES.get(type_) or f"ptrtoint (ptr getelementptr ({type_}, ptr null, i32 1) to i64)"
-
-
-def _split(text: str, separator: str = ",") -> list[str]:
-    """Splits where no bracket or quote encloses the separator."""
-    parts = []
-    depth = start = 0
-    for mark in re.finditer(rf'"[^"]*"|[][(){{}}<>{separator}]', text):
-        if mark[0] == separator and depth == 0:
-            parts.append(text[start : mark.start()].strip())
-            start = mark.end()
-        depth += (mark[0] in "([{<") - (mark[0] in ")]}>")
-    return [*parts, text[start:].strip()]
+    return size_of(type_) or f"ptrtoint (ptr getelementptr ({type_}, ptr null, i32 1) to i64)"

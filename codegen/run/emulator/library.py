@@ -3,12 +3,14 @@
 import difflib
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from nuvecgen.codegen.run.emulator.counts import counted_launches
 from nuvecgen.codegen.run.emulator.entries import MAX_BUFFERS
 from nuvecgen.codegen.run.emulator.errors import CompileError
 from nuvecgen.codegen.run.emulator.runtime import Extent, Kernel, Traffic
@@ -19,12 +21,17 @@ MAX_THREADS = 1024
 
 
 class Library:
-    """The kernels in one `.metal` text."""
+    """The kernels in one `.metal` text.
 
-    def __init__(self, text: str) -> None:
+    `constants` gives function constants by index; the others are 0. `#include` searches `folders`.
+    """
+
+    def __init__(
+        self, text: str, constants: Mapping[int, float] | None = None, folders: Sequence[Path] = ()
+    ) -> None:
         self._toolchain = find_toolchain()
-        self._translation = Translation(self._toolchain.preprocess(text))
-        self._kernels: dict[str, Kernel] = {}
+        self._translation = Translation(self._toolchain.preprocess(text, folders), constants)
+        self._kernels: dict[tuple[str, bool], Kernel] = {}
 
     @property
     def entries(self) -> tuple[str, ...]:
@@ -33,13 +40,11 @@ class Library:
 
     def compile(self, entry: str) -> None:
         """Compiles `entry` without running it. `launch` does this when it has to."""
-        if entry in self._kernels:
-            return
-        if entry not in self._translation.entries:
-            nearest = ", ".join(difflib.get_close_matches(entry, self.entries, cutoff=0))
-            raise CompileError(f"no kernel is named '{entry}'; nearest: {nearest or 'none'}")
-        path = self._toolchain.kernel(self._translation.source(entry))
-        self._kernels[entry] = Kernel(entry, path)
+        self._kernel(entry)
+
+    def optimized(self, entry: str) -> str:
+        """The LLVM IR that is counted, with a call of `emu_count` for each cost of a block."""
+        return self._toolchain.optimized(self._source(entry))
 
     def launch(
         self,
@@ -58,8 +63,20 @@ class Library:
         if math.prod(grid) * math.prod(group) >= 1 << 32:
             raise ValueError("the emulator runs fewer than 2^32 threads in one launch")
         _check_buffers(buffers)
-        self.compile(entry)
-        return self._kernels[entry].launch(buffers, grid, group)
+        return self._kernel(entry).launch(buffers, grid, group)
+
+    def _kernel(self, entry: str) -> Kernel:
+        is_counted = counted_launches.get() is not None
+        if (entry, is_counted) not in self._kernels:
+            build = self._toolchain.counted_kernel if is_counted else self._toolchain.kernel
+            self._kernels[entry, is_counted] = Kernel(entry, build(self._source(entry)))
+        return self._kernels[entry, is_counted]
+
+    def _source(self, entry: str) -> str:
+        if entry not in self._translation.entries:
+            nearest = ", ".join(difflib.get_close_matches(entry, self.entries, cutoff=0))
+            raise CompileError(f"no kernel is named '{entry}'; nearest: {nearest or 'none'}")
+        return self._translation.source(entry)
 
 
 def _extent(name: str, value: int | Extent) -> Extent:

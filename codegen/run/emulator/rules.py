@@ -51,7 +51,8 @@ def _problem(kind: str, parent: str, line: str, following: str) -> str | None:
             return "bfloat converts implicitly only to float, and no float type converts to it"
     if kind in _SPELLS_A_TYPE or kind in _FUNCTIONS:
         type_ = _type(line).partition("(")[0] if kind in _FUNCTIONS else _type(line)
-        if _NO_ADDRESS_SPACE.search(type_):
+        # Metal takes a reference to a pointer without one, as MLX's kernels show.
+        if _NO_ADDRESS_SPACE.search(type_.replace("*__generic &", "*")):
             return "a pointer or reference needs an address space"
     if kind == "VarDecl" and parent in _PROGRAM_SCOPES and "__constant" not in _type(line):
         return "a program-scope variable must be in the constant address space"

@@ -13,6 +13,7 @@ from typing import Any
 import numpy.typing as npt
 
 from nuvecgen.codegen.run.emulator.approximation import error_seed
+from nuvecgen.codegen.run.emulator.counts import KINDS, CountedLaunch, Counts, counted_launches
 from nuvecgen.codegen.run.emulator.entries import MAX_BUFFERS
 from nuvecgen.codegen.run.emulator.errors import CompileError, KernelFault
 from nuvecgen.codegen.run.emulator.toolchain import find_toolchain
@@ -52,6 +53,7 @@ class _Launch(ctypes.Structure):
         ("buffers", _Buffer * MAX_BUFFERS),
         ("is_approximate", ctypes.c_uint32),
         ("error_seed", ctypes.c_uint32),
+        ("counts", ctypes.POINTER(ctypes.c_uint64)),
         ("fault_thread", ctypes.c_uint64),
         ("fault", ctypes.c_char * 400),
     )
@@ -87,6 +89,9 @@ class Kernel:
         launch = _Launch(self._address, groups, threads, LOOP_LIMIT, len(buffers))
         if (seed := error_seed.get()) is not None:
             launch.is_approximate, launch.error_seed = True, seed
+        totals = (ctypes.c_uint64 * len(KINDS))()
+        if (counted := counted_launches.get()) is not None:
+            launch.counts = totals
         slots = launch.buffers[: len(buffers)]
         for slot, array in zip(slots, buffers, strict=True):
             slot.data = array.ctypes.data
@@ -100,6 +105,9 @@ class Kernel:
                 f"{launch.fault.decode()}; in kernel '{self._name}', "
                 f"thread {thread} of threadgroup {group}"
             )
+        if counted is not None:
+            sizes = math.prod(groups), math.prod(threads)
+            counted.append(CountedLaunch(self._name, *sizes, Counts(*totals)))
         return Traffic(
             loaded=tuple(slot.loaded for slot in slots),
             stored=tuple(slot.stored for slot in slots),

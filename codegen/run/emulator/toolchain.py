@@ -6,11 +6,14 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from nuvecgen.codegen.run.emulator import optimizer
 from nuvecgen.codegen.run.emulator.cache import cached, digest
+from nuvecgen.codegen.run.emulator.counters import add_counters
 from nuvecgen.codegen.run.emulator.errors import CompileError, EmulatorUnavailable
 from nuvecgen.codegen.run.emulator.instrument import instrument
 from nuvecgen.codegen.run.emulator.rules import check_rules
@@ -28,17 +31,20 @@ _POSITION_INDEPENDENT = ("-mrelocation-model", "pic", "-pic-level", "2")
 # Metal is compiled as C++ for OpenCL, where address spaces are part of a type.
 _FRONT_END = (
     *("-x", "clcpp", "-cl-std=clc++2021", "-cl-ext=+all,-cl_khr_fp64,-__opencl_c_fp64"),
-    *("-O0", "-fno-builtin", "-fno-threadsafe-statics", "-fvisibility=hidden"),
+    *("-fno-builtin", "-fno-threadsafe-statics", "-fvisibility=hidden"),
     *("-ffp-contract=off", "-ffloat16-excess-precision=none", "-fbfloat16-excess-precision=none"),
     "-fno-strict-float-cast-overflow",  # saturate, so that both machines agree
-    "-ftrivial-auto-var-init=pattern",  # a float that was never set is a NaN
     "-mframe-pointer=all",  # the runtime tells barriers apart by their call paths
-    "-fstack-clash-protection",
-    "-fsanitize=integer-divide-by-zero,array-bounds,return,unreachable",
-    "-fsanitize-trap=integer-divide-by-zero,array-bounds,return,unreachable",
     *("-Wno-everything", "-Werror=return-type", "-Werror=c++11-narrowing", "-ferror-limit", "5"),
     *_POSITION_INDEPENDENT,
 )
+_CHECKED = (
+    *("-O0", "-fstack-clash-protection"),
+    "-ftrivial-auto-var-init=pattern",  # a float that was never set is a NaN
+    "-fsanitize=integer-divide-by-zero,array-bounds,return,unreachable",
+    "-fsanitize-trap=integer-divide-by-zero,array-bounds,return,unreachable",
+)
+_TO_IR = ("-emit-llvm", "-o", "-")
 _RUNTIME = (
     *("-x", "c", "-std=gnu17", "-O2", "-ffreestanding", "-fvisibility=hidden", "-Wall", "-Werror"),
     *("-ffp-contract=off", "-mframe-pointer=all"),
@@ -60,9 +66,9 @@ class Toolchain:
     zig: Path
     machine: str
 
-    def preprocess(self, text: str) -> str:
-        source = f'#line 1 "source.metal"\n{text}'
-        return self._clang(*_PREPROCESS, "-I", _PACKAGE / "include", source=source)
+    def preprocess(self, text: str, folders: Sequence[Path] = ()) -> str:
+        search = (f"-I{folder}" for folder in (_PACKAGE / "include", *folders))
+        return self._clang(*_PREPROCESS, *search, source=f'#line 1 "source.metal"\n{text}')
 
     def runtime(self) -> Path:
         """The shared library that schedules threads and checks their accesses."""
@@ -81,30 +87,54 @@ class Toolchain:
         """The shared library for one entry point, from what translate.py made of it."""
 
         def build(output: Path) -> None:
-            front_end = (*_FRONT_END, "-include-pch", self._prelude(), "-fno-validate-pch")
-            code = output.with_suffix(".o")
             with ThreadPoolExecutor(1) as pool:
-                tree = pool.submit(self._clang, *front_end, "-ast-dump", source=source)
-                llvm = self._clang(*front_end, "-emit-llvm", "-o", "-", source=source)
-                back_end = ("-x", "ir", "-O0", *_POSITION_INDEPENDENT, "-emit-obj", "-o", code)
-                self._clang(*back_end, source=instrument(llvm))
+                tree = pool.submit(self._front_end, _CHECKED, self._triple, source, "-ast-dump")
+                llvm = self._front_end(_CHECKED, self._triple, source, *_TO_IR)
+                self._assemble(output, instrument(llvm))
                 check_rules(tree.result())
-            self._link(output, code, self.runtime())
 
         return cached(f"{self._version}/{digest(source)}.so", build)
 
-    def _prelude(self) -> Path:
+    def counted_kernel(self, source: str) -> Path:
+        """The same, optimised and with a counter in each block."""
+
+        def build(output: Path) -> None:
+            check_rules(self._front_end(_CHECKED, self._triple, source, "-ast-dump"))
+            self._assemble(output, instrument(optimizer.for_host(self.optimized(source))))
+
+        return cached(f"{self._version}/{digest(source)}-counted.so", build)
+
+    def optimized(self, source: str) -> str:
+        llvm = self._front_end(optimizer.FRONT_END, optimizer.TRIPLE, source, *_TO_IR)
+        passes = (*optimizer.PASSES, *_TO_IR)
+        llvm = self._clang(*passes, source=optimizer.prepare(llvm), triple=optimizer.TRIPLE)
+        return add_counters(llvm)
+
+    def _front_end(self, mode: Sequence[str], triple: str, source: str, *action: str) -> str:
+        prelude = ("-include-pch", self._prelude(mode, triple), "-fno-validate-pch")
+        return self._clang(*_FRONT_END, *mode, *prelude, *action, source=source, triple=triple)
+
+    def _assemble(self, output: Path, llvm: str) -> None:
+        code = output.with_suffix(".o")
+        self._clang("-x", "ir", "-O0", *_POSITION_INDEPENDENT, "-emit-obj", "-o", code, source=llvm)
+        self._link(output, code, self.runtime())
+
+    def _prelude(self, mode: Sequence[str], triple: str) -> Path:
         def build(output: Path) -> None:
             protocol = (_PACKAGE / "native" / "protocol.h").read_text()
             source = f"namespace __emulator {{\n{protocol}}}\n"
             for name in _PRELUDE:
                 source += f'#line 1 "{name}"\n' + (_PACKAGE / "prelude" / name).read_text()
             # The prelude's macros would otherwise expand in the kernel's text.
-            macros = re.findall(r"^#define (\w+)", source, re.MULTILINE)
+            macros = ["COUNTING", *re.findall(r"^#define (\w+)", source, re.MULTILINE)]
             source += "".join(f"#undef {macro}\n" for macro in macros)
-            self._clang(*_FRONT_END, "-emit-pch", "-o", output, source=source)
+            self._clang(*_FRONT_END, *mode, "-emit-pch", "-o", output, source=source, triple=triple)
 
-        return cached(f"{self._version}/prelude.pch", build)
+        return cached(f"{self._version}/prelude-{triple}.pch", build)
+
+    @property
+    def _triple(self) -> str:
+        return f"{self.machine}-unknown-linux-gnu"
 
     @functools.cached_property
     def _version(self) -> str:
@@ -114,9 +144,9 @@ class Toolchain:
         compiler = str(self.zig.stat().st_size)
         return digest(self.machine, compiler, *(file.read_text() for file in files))[:16]
 
-    def _clang(self, *arguments: str | Path, source: str) -> str:
-        target = ["-triple", f"{self.machine}-unknown-linux-gnu"]
-        if self.machine == "aarch64":
+    def _clang(self, *arguments: str | Path, source: str, triple: str = "") -> str:
+        target = ["-triple", triple or self._triple]
+        if target[1].startswith("aarch64"):
             target += ["-target-feature", "+neon"]
         return self._run("clang", "-cc1", "-disable-free", *target, *arguments, "-", source=source)
 

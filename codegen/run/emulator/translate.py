@@ -1,9 +1,11 @@
 """Respells preprocessed Metal as C++ for OpenCL, keeping every token on its line."""
 
 import re
+from collections.abc import Mapping
+from itertools import pairwise
 
 from nuvecgen.codegen.run.emulator.entries import Entries
-from nuvecgen.codegen.run.emulator.tokens import closing, outer_level, tokenize
+from nuvecgen.codegen.run.emulator.tokens import Token, closing, outer_level, tokenize
 
 # Words that mean something else in OpenCL.
 _OPENCL_WORDS = (
@@ -37,12 +39,14 @@ _LIBRARY_MARK = "#pragma emulator standard_library"
 class Translation:
     """One Metal file, from which the source for any one entry point can be had."""
 
-    def __init__(self, preprocessed: str) -> None:
+    def __init__(self, preprocessed: str, constants: Mapping[int, float] | None = None) -> None:
+        self._constants = constants or {}
         self._tokens = tokenize(preprocessed)
         self._has_library = _LIBRARY_MARK in preprocessed
         entries = Entries(self._tokens)
         self.entries = entries.by_name
         self._bodies = entries.bodies
+        self._classes = {b.text for a, b in pairwise(self._tokens) if a.text in ("struct", "class")}
         self._words = self._respell_all()
 
     def source(self, name: str) -> str:
@@ -72,6 +76,8 @@ class Translation:
                 words += [token.text if token.text[0] == "#" else "" for token in attribute]
                 if any(token.text == "kernel" for token in attribute):
                     words[index] = self._kernel_keyword(index)
+                elif attribute[2].text == "function_constant" and self._text(len(words)) == ";":
+                    words[index] = self._function_constant(attribute[4])
             else:
                 words.append(self._respell(index))
         return words
@@ -91,6 +97,8 @@ class Translation:
             if not any(index in body for body in self._bodies):
                 raise token.error("a threadgroup variable can be declared only in a kernel")
             return _THREADGROUP_STORAGE
+        if text == "thread" and self._qualifies_default_constructor(index):
+            return ""  # or clang could not construct a member with it
         if text[0].isdigit() or (text[0] == "." and len(text) > 1):
             return self._number(index)
         return _SPELLINGS.get(text, text)
@@ -99,6 +107,12 @@ class Translation:
         entries = self.entries.values()
         instantiates = any(entry.is_instantiation and index in entry.span for entry in entries)
         return "" if instantiates else _SPELLINGS["kernel"]
+
+    def _function_constant(self, index: Token) -> str:
+        if not index.text.isdecimal():
+            raise index.error(f"a function constant's index is a number, not '{index.text}'")
+        value = self._constants.get(int(index.text), 0)
+        return f"= {value.hex()}f" if isinstance(value, float) else f"= {int(value)}"
 
     def _number(self, index: int) -> str:
         token = self._tokens[index]
@@ -111,6 +125,10 @@ class Translation:
         if suffix == "l":
             raise token.error("Metal has no 'long double'")
         return f"bfloat({digits}f)" if suffix == "bf" else digits + (suffix or "f")
+
+    def _qualifies_default_constructor(self, index: int) -> bool:
+        name, *brackets = (self._text(index - back) for back in (3, 2, 1))
+        return brackets == ["(", ")"] and name in self._classes
 
     def _declares_storage(self, index: int) -> bool:
         """Whether this `threadgroup` begins a variable, rather than a pointer or a qualifier."""

@@ -85,7 +85,8 @@ check(Request request, u64 alignment, u8 *data, u64 extent, int may_store, int m
   if (stores(request.access) && !may_store) refuse(request, "write to read-only memory", "");
   u8 *real = data + request.offset;
   if ((u64)real & (alignment - 1)) refuse(request, "misaligned access", "");
-  if (may_race) {
+  // An optimiser may load early what it then does not use, which would look like a race.
+  if (may_race && !state.launch->counts) {
     Hazard hazard = record_access((u64)real, request.size, request.access, is_threadgroup);
     if (hazard.kind != NO_HAZARD) refuse_hazard(request, hazard);
   }

@@ -18,7 +18,13 @@ enum SimdOperation {
   SIMD_EXCLUSIVE_PRODUCT,
   SIMD_SHUFFLE,
   SIMD_BARRIER,
+  SIMD_MATRIX_MULTIPLY,
 };
+
+// Where the first of a lane's two elements lies in a matrix. Metal leaves this unspecified; it is
+// the layout of Apple's GPUs, on which MLX's kernels rely.
+#define MATRIX_ROW(lane) ((lane) / 16 * 4 + (lane) / 2 % 4)
+#define MATRIX_COLUMN(lane) ((lane) / 8 % 2 * 4 + (lane) % 2 * 2)
 
 // Spelled as Metal's attributes are.
 enum PositionAttribute {
@@ -35,6 +41,8 @@ enum PositionAttribute {
   simdgroup_index_in_threadgroup,
   simdgroups_per_threadgroup,
   dispatch_simdgroups_per_threadgroup,
+  thread_index_in_quadgroup,
+  quadgroup_index_in_threadgroup,
   threads_per_simdgroup,
   thread_execution_width,
 };

@@ -47,6 +47,7 @@ typedef struct {
   u64 loop_limit, buffer_count;
   Buffer buffers[MAX_BUFFERS];
   u32 is_approximate, error_seed;
+  u64 *counts; // null unless the kernel was compiled for counting
   u64 fault_thread;
   char fault[400];
 } Launch;
@@ -92,6 +93,7 @@ void forget_accesses(void);
 // simd.c
 typedef struct {
   u32 operation, kind, bits, source_lane;
+  float a[2], b[2], total[2]; // a lane's part of a matrix product
 } SimdCall;
 void resolve_simd(SimdCall *calls, u32 lanes);
 

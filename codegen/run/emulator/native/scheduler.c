@@ -164,6 +164,16 @@ EXPORT u32 emu_simd(u32 operation, u32 kind, u32 bits, u32 source_lane) {
   return simd_calls[state.thread].bits;
 }
 
+EXPORT void emu_matrix_multiply(float a0, float a1, float b0, float b1, float c0, float c1) {
+  simd_calls[state.thread] =
+      (SimdCall){SIMD_MATRIX_MULTIPLY, .a = {a0, a1}, .b = {b0, b1}, .total = {c0, c1}};
+  wait_at(AT_SIMD_CALL, 0);
+}
+
+EXPORT float emu_matrix_result(u32 element) { return simd_calls[state.thread].total[element]; }
+
+EXPORT void emu_count(u32 kind, u64 amount) { state.launch->counts[kind] += amount; }
+
 EXPORT u32 emu_lane(void) { return state.thread % SIMD_WIDTH; }
 
 EXPORT u32 emu_position(u32 attribute, u32 axis) {
@@ -182,6 +192,8 @@ EXPORT u32 emu_position(u32 attribute, u32 axis) {
   case simdgroup_index_in_threadgroup: return state.thread / SIMD_WIDTH;
   case simdgroups_per_threadgroup:
   case dispatch_simdgroups_per_threadgroup: return (state.group_size - 1) / SIMD_WIDTH + 1;
+  case thread_index_in_quadgroup: return state.thread % 4;
+  case quadgroup_index_in_threadgroup: return state.thread / 4;
   default: return SIMD_WIDTH;
   }
 }

@@ -34,12 +34,28 @@ static void scan(SimdCall *calls, u32 lanes, u32 operation, int is_inclusive) {
   }
 }
 
+// Sums are in float, whatever the matrices hold.
+static void multiply_matrices(SimdCall *calls, u32 lanes) {
+  if (lanes < SIMD_WIDTH) fault("matrix product in a SIMD group of only %u threads", lanes);
+  float a[8][8], b[8][8];
+  for (u32 lane = 0; lane < SIMD_WIDTH; lane++)
+    for (u32 i = 0; i < 2; i++) {
+      a[MATRIX_ROW(lane)][MATRIX_COLUMN(lane) + i] = calls[lane].a[i];
+      b[MATRIX_ROW(lane)][MATRIX_COLUMN(lane) + i] = calls[lane].b[i];
+    }
+  for (u32 lane = 0; lane < SIMD_WIDTH; lane++)
+    for (u32 k = 0; k < 8; k++)
+      for (u32 i = 0; i < 2; i++)
+        calls[lane].total[i] += a[MATRIX_ROW(lane)][k] * b[k][MATRIX_COLUMN(lane) + i];
+}
+
 void resolve_simd(SimdCall *calls, u32 lanes) {
   u32 values[SIMD_WIDTH];
   for (u32 lane = 0; lane < lanes; lane++) values[lane] = calls[lane].bits;
 
   switch (calls->operation) {
   case SIMD_BARRIER: break;
+  case SIMD_MATRIX_MULTIPLY: multiply_matrices(calls, lanes); break;
   case SIMD_INCLUSIVE_SUM: scan(calls, lanes, SIMD_SUM, 1); break;
   case SIMD_EXCLUSIVE_SUM: scan(calls, lanes, SIMD_SUM, 0); break;
   case SIMD_INCLUSIVE_PRODUCT: scan(calls, lanes, SIMD_PRODUCT, 1); break;
@@ -55,20 +71,4 @@ void resolve_simd(SimdCall *calls, u32 lanes) {
         values[lane] = combine(calls->operation, calls->kind, values[lane], values[lane + step]);
     for (u32 lane = 0; lane < lanes; lane++) calls[lane].bits = values[0];
   }
-}
-
-// Each thread's two elements of both operands of a matrix product.
-static float operands[1024][2][2];
-
-EXPORT void emu_share_operands(float a0, float a1, float b0, float b1) {
-  operands[state.thread][0][0] = a0, operands[state.thread][0][1] = a1;
-  operands[state.thread][1][0] = b0, operands[state.thread][1][1] = b1;
-}
-
-EXPORT float emu_add_products(float total, u32 column) {
-  u32 lane = state.thread % SIMD_WIDTH, first = state.thread - lane;
-  for (u32 k = 0; k < 8; k++)
-    total += operands[first + lane / 4 * 4 + k / 2][0][k % 2] *
-             operands[first + k * 4 + lane % 4][1][column];
-  return total;
 }

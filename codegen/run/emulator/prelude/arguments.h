@@ -4,6 +4,18 @@ namespace __emulator {
 extern "C" ulong emu_buffer(uint slot, uint may_store);
 extern "C" uint emu_position(uint attribute, uint axis);
 
+template <typename Pointer> UNIT Pointer unit_buffer(uint slot, bool may_store) {
+  return (Pointer)emu_buffer(slot, may_store);
+}
+// Tells the optimiser that other threads can see what is stored here.
+template <typename Pointer> UNIT void unit_publish(Pointer) {}
+
+template <typename Pointer> Pointer bound(uint slot, bool may_store) {
+  Pointer start = unit_buffer<Pointer>(slot, may_store);
+  if (may_store) unit_publish<Pointer>(start);
+  return start;
+}
+
 template <int SLOT> struct Buffer {};
 template <PositionAttribute ATTRIBUTE> struct Position {};
 
@@ -13,11 +25,11 @@ template <typename Parameter, typename Attribute> struct Argument;
 #define BUFFER_ARGUMENTS(SPACE, may_store)                                        \
   template <typename T, int SLOT> struct Argument<SPACE T*, Buffer<SLOT>> {       \
     static constexpr CONSTANT int width = 0;                                      \
-    static SPACE T* get() { return (SPACE T*)emu_buffer(SLOT, may_store); }       \
+    static SPACE T* get() { return bound<SPACE T*>(SLOT, may_store); }            \
   };                                                                              \
   template <typename T, int SLOT> struct Argument<SPACE T&, Buffer<SLOT>> {       \
     static constexpr CONSTANT int width = 0;                                      \
-    static SPACE T& get() { return *(SPACE T*)emu_buffer(SLOT, may_store); }      \
+    static SPACE T& get() { return *bound<SPACE T*>(SLOT, may_store); }           \
   };
 BUFFER_ARGUMENTS(DEVICE, !__is_const(T))
 BUFFER_ARGUMENTS(CONSTANT, false)

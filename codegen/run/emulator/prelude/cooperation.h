@@ -13,10 +13,16 @@ void emu_atomic_store(ulong address, uint bits);
 template <typename T> struct SimdValue {};
 
 // Every type that Metal allows fits in 32 bits, so the runtime knows only three kinds.
+template <typename T, typename Wide, SimdKind KIND>
+UNIT T unit_simd(uint operation, T value, uint source_lane) {
+  const uint bits = emu_simd(operation, KIND, __builtin_bit_cast(uint, Wide(value)), source_lane);
+  return T(__builtin_bit_cast(Wide, bits));
+}
+
 template <typename T, typename Wide, SimdKind KIND> struct SimdScalar {
   using type = T;
   static T apply(SimdOperation operation, T value, uint source_lane = 0) {
-    return T(as_type<Wide>(emu_simd(operation, KIND, as_type<uint>(Wide(value)), source_lane)));
+    return unit_simd<T, Wide, KIND>(operation, value, source_lane);
   }
 };
 #define SIMD_SCALAR(T, Wide, KIND) template <> struct SimdValue<T> : SimdScalar<T, Wide, KIND> {};
@@ -61,9 +67,12 @@ inline void simdgroup_barrier(mem_flags flags) { __emulator::emu_simdgroup_barri
     return __emulator::SimdValue<T>::apply(__emulator::OPERATION, value);                     \
   }
 #define SIMD_PERMUTE(name, source)                                                   \
+  struct __##name {                                                                  \
+    UNIT static uint unit_source_lane(uint lane, ushort operand) { return source; }  \
+  };                                                                                 \
   template <typename T> __emulator::simd_type<T> name(T value, ushort operand) {     \
-    const uint lane = __emulator::emu_lane();                                        \
-    return __emulator::SimdValue<T>::apply(__emulator::SIMD_SHUFFLE, value, source); \
+    const uint from = __##name::unit_source_lane(__emulator::emu_lane(), operand);   \
+    return __emulator::SimdValue<T>::apply(__emulator::SIMD_SHUFFLE, value, from);   \
   }
 SIMD_COMBINE(simd_sum, SIMD_SUM)
 SIMD_COMBINE(simd_product, SIMD_PRODUCT)

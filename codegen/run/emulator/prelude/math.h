@@ -48,8 +48,8 @@
 #define HOST_BINARY(F) F(atan2) F(copysign) F(fdim) F(fmax) F(fmin) F(fmod) F(powr)
 #define DECLARE_UNARY(name) float emu_##name(float);
 #define DECLARE_BINARY(name) float emu_##name(float, float);
-#define DEFINE_UNARY(name) FLOAT_1(name, __emulator::emu_##name(x))
-#define DEFINE_BINARY(name) FLOAT_2(name, __emulator::emu_##name(x, y))
+#define DEFINE_UNARY(name) FLOAT_1(name, VARIANT(__emulator::emu_##name(x)))
+#define DEFINE_BINARY(name) FLOAT_2(name, VARIANT(__emulator::emu_##name(x, y)))
 
 namespace __emulator {
 extern "C" {
@@ -60,13 +60,16 @@ float emu_ldexp(float, int);
 float emu_frexp(float);
 int emu_exponent(float);
 }
+
+// Marks the result of a precise:: function, which costs more.
+UNIT inline float unit_precise(float result) { return result; }
 } // namespace __emulator
 
 #define FLOAT_FAMILY(tanh_variant, pow_variant)                                                 \
   HOST_UNARY(DEFINE_UNARY)                                                                      \
   HOST_BINARY(DEFINE_BINARY)                                                                    \
-  FLOAT_1(tanh, __emulator::tanh_variant(x))                                                    \
-  FLOAT_2(pow, __emulator::pow_variant(x, y))                                                   \
+  FLOAT_1(tanh, VARIANT(__emulator::tanh_variant(x)))                                           \
+  FLOAT_2(pow, VARIANT(__emulator::pow_variant(x, y)))                                          \
   FLOAT_1(fabs, __builtin_fabsf(x))                                                             \
   FLOAT_1(abs, __builtin_fabsf(x))                                                              \
   FLOAT_1(fract, x != x ? x : fmin(x - floor(x), 0x1.fffffep-1f))                               \
@@ -101,7 +104,14 @@ int emu_exponent(float);
 
 namespace metal {
 
+#ifdef COUNTING
+#define VARIANT __emulator::unit_precise
+#else
+#define VARIANT
+#endif
 namespace precise { FLOAT_FAMILY(emu_tanh, emu_pow) }
+#undef VARIANT
+#define VARIANT
 namespace fast { FLOAT_FAMILY(emu_fast_tanh, emu_powr) }
 
 // A call that names no variant gets the fast one, as it does under Metal's default options.

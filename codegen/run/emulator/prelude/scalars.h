@@ -9,6 +9,9 @@
 #define CONSTANT __constant
 #define THREAD __private
 
+// A function that stays a call when a kernel is optimised for counting. costs.py prices it.
+#define UNIT __attribute__((noinline))
+
 typedef __bf16 bfloat;
 typedef unsigned char uchar, uint8_t;
 typedef unsigned short ushort, uint16_t;

@@ -45,10 +45,13 @@ struct alignas(sizeof(T) * (PACKED ? 1 : N == 3 ? 4 : N)) Vector : Components<T,
   CONVERSION(CONSTANT, explicit, !__is_same(T, U))
 #undef CONVERSION
 
-#define SUBSCRIPT(QUALIFIERS)                                  \
-  QUALIFIERS T& operator[](long i) QUALIFIERS {                \
-    return (&this->x)[ulong(i) < N ? i : emu_component(i, N)]; \
-  }
+#ifdef COUNTING
+#define CHECKED(i, N) i
+#else
+#define CHECKED(i, N) ulong(i) < N ? i : emu_component(i, N)
+#endif
+#define SUBSCRIPT(QUALIFIERS) \
+  QUALIFIERS T& operator[](long i) QUALIFIERS { return (&this->x)[CHECKED(i, N)]; }
   SUBSCRIPT(__generic)
   SUBSCRIPT(const __generic)
   SUBSCRIPT(THREAD)
