@@ -251,11 +251,15 @@ def clamped(position: Node, size: Node) -> Node:
     return apply("minimum", position, subtract(size, integer(1)))
 
 
-def is_clamped(position: Node, dim: str) -> bool:
-    index = position
+def unclamped(position: Node) -> Node:
+    """What `clamped` was given, if it made this position."""
     for op, operand in (("minimum", 0), ("maximum", 0), ("where", 2)):
-        index = index.args[operand] if index.op == op else index
-    return clamped(index, size(dim)) is position
+        position = position.args[operand] if position.op == op else position
+    return position
+
+
+def is_clamped(position: Node, dim: str) -> bool:
+    return clamped(unclamped(position), size(dim)) is position
 
 
 def where(condition: Node, a: Node, b: Node) -> Node:

@@ -16,7 +16,7 @@ ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _LARGEST_WEIGHT, _LARGEST_TERM = 2**16, 2**31 - 1
 _SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}
 _NARROW = ("int8", "int16", "int32", "uint8", "uint16", "uint32")
-_ONE = build.integer(1)
+_ONE, _FAR = build.integer(1), build.integer(2**59)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ class Margin:
 def margin_of(test: Node) -> Margin | None:
     if test.op not in ORDERINGS or test.args[0].type != INDEX:
         return None
-    small, large = map(_weights, test.args if test.op.startswith("less") else test.args[::-1])
+    sides = test.args if test.op.startswith("less") else test.args[::-1]
+    small, large = (weights_of(_clamped_if_alone(*own)) for own in (sides, sides[::-1]))
     for term, weight in (*large.items(), *small.items()):
         if abs(weight) > (_LARGEST_TERM if term is _ONE else _LARGEST_WEIGHT):
             return None
@@ -80,7 +81,16 @@ def margin_of(test: Node) -> Margin | None:
     return Margin({term: weight for term, weight in large.items() if weight}, is_exact)
 
 
-def _weights(root: Node) -> Counter[Node]:
+def _clamped_if_alone(side: Node, other: Node) -> Node:
+    """A param that is only compared with positions may as well be smaller, and then cannot wrap."""
+    is_alone = not side.dims and not _parts(side) and _is_modest(side) is not build.TRUE
+    if is_alone and all(_is_modest(term) is build.TRUE for term in weights_of(other)):
+        return build.apply("maximum", build.apply("minimum", side, _FAR), build.negative(_FAR))
+    return side
+
+
+def weights_of(root: Node) -> Counter[Node]:
+    """An integer as a weighted sum of terms."""
     weights = Counter({root: 1})
     for node in reversed(walk([root], lambda node: [part for part, _ in _parts(node)])):
         if parts := _parts(node):
@@ -102,7 +112,12 @@ def _parts(node: Node) -> list[tuple[Node, int]]:
 
 def _is_modest(term: Node) -> Node:
     is_narrow = term.op == "convert" and term.args[0].type.name in _NARROW
-    if is_narrow or term.op in ("const", "index", "size"):
+    is_clamped = term.op == "maximum" and term.args[0].op == "minimum" and _FAR in term.args[0].args
+    if (
+        is_narrow
+        or (is_clamped and build.negative(_FAR) in term.args)
+        or term.op in ("const", "index", "size", "quotient", "remainder")
+    ):
         return build.TRUE
     low, high = build.integer(-_LARGEST_TERM), build.integer(_LARGEST_TERM)
     return build.all_of([build.apply("greater", term, low), build.apply("less", term, high)])

@@ -60,6 +60,8 @@ def _tests(condition: Node, when: Node) -> Iterator[tuple[Node, Node]]:
             choice, chosen, other = term.args
             yield from _tests(chosen, build.all_of([when, choice]))
             yield from _tests(other, build.all_of([when, build.negation(choice)]))
+        elif term.op == "not" and len(ways := build.terms("or", term.args[0])) > 1:
+            yield from _tests(build.all_of(map(build.negation, ways)), when)
         else:
             yield when, term
 

@@ -133,6 +133,19 @@ def factors(term: Node, over: Sequence[str]) -> list[Node]:
     return found
 
 
+def is_linear_in(term: Node, factor: Node) -> bool:
+    """Whether `term` has the factor exactly once, and not as a divisor."""
+
+    def count(node: Node) -> int:
+        if node is factor or node.op not in ("multiply", "negative", "divide", "where"):
+            return node is factor
+        if node.op == "divide" and node.args[1] is factor:
+            return 2
+        return sum(map(count, node.args[node.op == "where" :]))
+
+    return count(term) == 1
+
+
 def _scaled_operands(node: Node, over: Sequence[str]) -> Sequence[Node]:
     """The operands that `node` is proportional to."""
     if node.dims.isdisjoint(over):

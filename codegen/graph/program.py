@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.function import Linear, Overload
-from nuvecgen.codegen.graph.node import Names, Node
+from nuvecgen.codegen.graph.node import Names, Node, rewrite
 
 PREFIXES = tuple(
     second + first for second in ("", "grad2_", "tangent2_") for first in ("", "grad_", "tangent_")
@@ -49,6 +49,19 @@ class Program:
     inputs: tuple[Buffer, ...]
     results: tuple[Result, ...]
     names: Names
+
+    def rewritten(
+        self, rule: Callable[[Node, list[Node]], Node], names: Names | None = None
+    ) -> Program:
+        """With each node replaced, as by `rewrite`. A rule that adds names shares `names`."""
+        names = dict(self.names) if names is None else names
+        new = rewrite(roots_of(self), rule, names)
+        results = tuple(replace(result, value=new[result.value]) for result in self.results)
+        return replace(self, results=results, names=names)
+
+
+def roots_of(*programs: Program) -> list[Node]:
+    return [result.value for program in programs for result in program.results]
 
 
 @dataclass(frozen=True)

@@ -61,12 +61,23 @@ class Addressing:
             if (checked := self.checked.get(positions[axis])) and checked.dim == dim:
                 positions[axis] = checked.position
         if buffer in self.plan.strided:
-            offset = self._strided_offset(buffer, positions)
+            offset = self._strided_offset(buffer, self._rejoined(buffer, positions))
         else:
             offset = self._dense_offset(buffer.dims, positions)
         if not at:
             self.own_offsets.add((buffer.name, offset))
         return offset
+
+    def _rejoined(self, buffer: Buffer, positions: Sequence[Node]) -> list[Node | None]:
+        """A product's tile that runs along a whole axis such as `H*G` need not take it apart."""
+        found: list[Node | None] = [*positions]
+        split_axes = self.plan.split_axes.get(buffer.like, ()) if self.stage.contraction else ()
+        for dims, flat in (run for run in self.runs if run[0] in split_axes):
+            axes = [buffer.dims.index(dim) for dim in dims]
+            own = unflatten(flat, dims, self.plan.count)
+            if all(positions[axis] is own[dim] for axis, dim in zip(axes, dims, strict=True)):
+                found[axes[0] : axes[-1] + 1] = [*[None] * (len(dims) - 1), flat]
+        return found
 
     def as_one_run(self, buffer: Buffer) -> tuple[Node, Node] | None:
         """Where the columns are several axes: whether a tensor holds them in order and side by

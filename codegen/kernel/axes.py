@@ -2,7 +2,8 @@
 
 Running values vary along `lane`, which has one slot per column of a tile or per thread. A product's
 tiles are `row` by `depth`, and `depth_t` by `col`: a transposed axis is another axis. Those of an
-inner product are `row` by `feature`, and `feature_t` by `depth`.
+inner product are `row` by `feature`, and `feature_t` by `depth`; or if one tile holds all features,
+`row` by `channel`, and `depth_t` by `channel`.
 """
 
 from __future__ import annotations
@@ -13,19 +14,27 @@ from nuvecgen.codegen.graph.node import Node, make, walk
 ROW, COL, LANE = "row", "col", "lane"
 KEPT, STRIP, TILE, PIECE = "kept", "strip", "tile", "piece"
 DEPTH, DEPTH_T, FEATURE, FEATURE_T = "depth", "depth_t", "feature", "feature_t"
-MATRIX, LAP, FIRST_ROW, LAST_ROW = "matrix", "lap", "first_row", "last_row"
-TILE_AXES = frozenset((ROW, COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T))
+CHANNEL, MATRIX, LAP = "channel", "matrix", "lap"
+PART = "tiles"
+"""Takes the full tiles along the depth, and then those that need masks."""
+FIRST_ROW, LAST_ROW, FIRST_COL, LAST_COL = "first_row", "last_row", "first_col", "last_col"
+TILE_AXES = frozenset((ROW, COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, CHANNEL))
 SPAN = "span"
 """The columns that a thread holds at one time, in arrays."""
 
 MOVED_BY = {
     COL: (COL, LANE, SPAN),
-    DEPTH: (DEPTH, DEPTH_T, LAP, LANE),
+    DEPTH: (DEPTH, DEPTH_T, LANE),
+    LAP: (LAP, LANE),
+    PART: (LANE,),
     FEATURE: (FEATURE, FEATURE_T),
 }
 """What changes with each step of a loop along an axis, if that is more than the axis itself."""
 
 COVERED = make("covered", (), INDEX, into=(LANE,))
+IS_FULL = make("index", (), BOOL, name="is_full", into=(LANE,))
+HOLDS = make("flag", (), BOOL, name="holds")
+"""One tile spans all features of the inner products, and one all columns."""
 
 
 def inside(axis: str) -> Node:

@@ -15,6 +15,7 @@ from nuvecgen.codegen.graph import build, lists
 from nuvecgen.codegen.graph.conditions import Need
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.node import Node, make, walk
+from nuvecgen.codegen.kernel.axes import DEPTH_T
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import (
     Block,
@@ -164,6 +165,11 @@ class _Binder:
         end = next((at + 1 for at, own in enumerate(block) if _has_collective(own)), len(block))
         nodes = self._missing(reads(block[:end], enters_loops=False))
         found = [self.facts.wrappers.get(node, node) for node in nodes if node.op in READS]
+        if any(node.op == "dot" for node in nodes):
+            # What is applied to scores would take up registers while they are being summed.
+            found = [
+                node for node in found if DEPTH_T in node.dims or (node.op == "load" and node.value)
+            ]
         for read in sorted(found, key=lambda read: self._when(read) is not build.TRUE):
             if all(node.op != "state" for node in self._missing([read])):
                 self._bind([read])

@@ -7,7 +7,7 @@ from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import INDEX, REAL, Type, as_stored
 from nuvecgen.codegen.graph.node import Names, Node, make, rewrite
 from nuvecgen.codegen.kernel.addressing import Addressing, Checked
-from nuvecgen.codegen.kernel.axes import COL, PIECE, ROW, inside
+from nuvecgen.codegen.kernel.axes import COL, PIECE, ROW
 from nuvecgen.codegen.kernel.tree import Block, Store, under
 from nuvecgen.codegen.schedule.plan import Plan, Stage, Write
 
@@ -33,6 +33,8 @@ class Elements:
                 return build.rebuild(node, [self._unwidened(args[0], node.value)])
             case "coordinate":
                 return make("remainder", (make("quotient", args[:2], INDEX), args[2]), INDEX)
+            case "add" if flat := _rejoined(*args) or _rejoined(*args[::-1]):
+                return flat
             case "fold":
                 return self._fold(node.name, args[0], node.over)
             case "flatten":
@@ -98,8 +100,9 @@ class Elements:
     def store(self, write: Write, axes: tuple[str, ...], only: Node = build.TRUE) -> Block:
         at = {dim: self.lowered[position] for dim, position in write.at.items()}
         offset = self.addressing.offset(write.buffer, at)
+        exists = (self.addressing.extents[axis] for axis in axes)
         mask = build.all_of(
-            [*map(inside, axes), self.addressing.mask(offset, at), self.lowered[write.only], only]
+            [*exists, self.addressing.mask(offset, at), self.lowered[write.only], only]
         )
         if self.stage.joins_pieces and COL not in axes:
             mask = build.all_of([mask, build.apply("equal", build.index(PIECE), build.integer(0))])
@@ -117,6 +120,17 @@ class Elements:
 def lowered_operands(node: Node) -> tuple[Node, ...]:
     """A flag arrives ready, and a `take` reads its tensor at other positions than the kernel's."""
     return () if node.op == "flag" else node.args[1:] if node.op == "take" else node.args
+
+
+def _rejoined(whole: Node, rest: Node) -> Node | None:
+    """The index that was taken apart, if these are its quotient times a size, and its remainder."""
+    if rest.op != "remainder" or whole.op != "multiply":
+        return None
+    return (
+        rest.args[0]
+        if {*whole.args} == {make("quotient", rest.args, INDEX), rest.args[1]}
+        else None
+    )
 
 
 def identity_of(identity: str, type: Type) -> Node:

@@ -56,6 +56,8 @@ class Kernel:
             extents |= {"strips": (strips.dim,)}
             extents |= {"kept_rows": strips.kept} if strips.kept else {}
         found = {name: plan.count(dims) for name, dims in extents.items()}
+        if other := stage.frame.other_cols:
+            found["cols"] = build.apply("maximum", found["cols"], plan.count(other))
         if pieces := stage.pieces:
             found |= {"pieces": build.size(pieces.dim), "width": pieces.width}
         return found

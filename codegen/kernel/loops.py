@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.kernel.distances import split_distances
+from nuvecgen.codegen.kernel.full_tiles import split_full_tiles
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import (
     Block,
@@ -20,12 +23,12 @@ from nuvecgen.codegen.kernel.tree import (
 
 def optimize_loops(kernel: Kernel) -> Kernel:
     body = kernel.body
-    for rule in (_unswitch,):
-        body = transformed(body, rule)
+    for rule in (_unswitch, split_distances, split_full_tiles):
+        body = transformed(body, partial(rule, kernel))
     return replace(kernel, body=body)
 
 
-def _unswitch(statement: Statement) -> Block:
+def _unswitch(kernel: Kernel, statement: Statement) -> Block:
     """A loop runs only under the conditions that all of its work shares."""
     if not isinstance(statement, Loop | Items):
         return (statement,)

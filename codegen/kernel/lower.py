@@ -11,6 +11,7 @@ from nuvecgen.codegen.kernel.loops import optimize_loops
 from nuvecgen.codegen.kernel.offsets import join_offsets
 from nuvecgen.codegen.kernel.pairing import join_pairs
 from nuvecgen.codegen.kernel.products import lower_products
+from nuvecgen.codegen.kernel.result_rows import renew_rows
 from nuvecgen.codegen.kernel.rows import lower_rows
 from nuvecgen.codegen.kernel.runs import share_runs
 from nuvecgen.codegen.kernel.thread_products import map_products
@@ -30,7 +31,7 @@ def for_tiles(plan: Plan, stages: Sequence[Stage], primitives: Primitives) -> Ke
     """Code that speaks for a whole tile, as Triton's does."""
     kernels = (lower(plan, stage, primitives, on_tiles=True) for stage in stages)
     kernel = merged([share_runs(join_pairs(own)) for own in kernels])
-    return bind(join_offsets(optimize_loops(kernel)))
+    return bind(join_offsets(renew_rows(optimize_loops(kernel))))
 
 
 def for_threads(plan: Plan, stages: Sequence[Stage], primitives: Primitives) -> Kernel:

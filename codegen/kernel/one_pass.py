@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Names, Node
 from nuvecgen.codegen.kernel.accumulator import PER_ROW, Accumulator
 from nuvecgen.codegen.kernel.axes import COL, COVERED, inside
-from nuvecgen.codegen.schedule.followers import shift_of
+from nuvecgen.codegen.schedule.followers import raised, shift_of
 
 _ONE = build.const(1, REAL)
 
@@ -37,18 +38,20 @@ class Running:
 class OnlineSoftmax:
     """Takes each exponential against the maximum so far, and rescales earlier ones as it rises."""
 
-    def __init__(self, peak: Accumulator, element: Node, names: Names) -> None:
+    def __init__(self, peak: Accumulator, element: Node, power: Node, names: Names) -> None:
+        """`power` shows the base."""
         old, new = peak.state, peak.update
+        self._exp = partial(raised, power)
         self._rises: Node | None = None
         if peak.shape == PER_ROW:
             shift = shift_of(new)
-            self.decay = _exp(_gap(old, new, build.subtract(old, new)))
-            self.power = _exp(build.subtract(element, shift))
+            self.decay = self._exp(_gap(old, new, build.subtract(old, new)))
+            self.power = self._exp(build.subtract(element, shift))
             names[shift] = "shift"
         else:
             # A lane meets one element at a time. One of the two is then 1, and they share an `exp`.
             distance = build.negative(build.apply("abs", build.subtract(element, old)))
-            self.decay = self.power = _exp(_gap(element, old, distance))
+            self.decay = self.power = self._exp(_gap(element, old, distance))
             self._rises = build.apply("greater", element, old)
         names[self.decay] = "decay"
 
@@ -59,23 +62,23 @@ class OnlineSoftmax:
             return build.add(earlier, term)
         return build.where(self._rises, build.add(earlier, weight), build.add(total, term))
 
-    @staticmethod
-    def correction(peak: Node, center: Node) -> Node:
+    def correction(self, peak: Node, center: Node) -> Node:
         """The factor that turns a sum against the last maximum into one against `center`."""
-        return _exp(build.subtract(peak, center))
+        return self._exp(build.subtract(peak, center))
 
 
 def exponentials(
-    element: Node, center: Node, weight: Node, peak: Accumulator, total: Node
+    element: Node, center: Node, weight: Node, power: Node, peak: Accumulator, total: Node
 ) -> Running:
     """A whole row's `peak` has masked its elements already."""
     names: Names = {}
     is_masked = peak.shape == PER_ROW
     if is_masked and weight.op != "const":
         weight = build.where(inside(COL), weight, build.ZERO)
-    update = OnlineSoftmax(peak, element, names).added(total, weight)
+    softmax = OnlineSoftmax(peak, element, power, names)
+    update = softmax.added(total, weight)
     names |= {} if is_masked else {update: "rescaled"}
-    term = build.multiply(total, OnlineSoftmax.correction(peak.state, center))
+    term = build.multiply(total, softmax.correction(peak.state, center))
     return Running({total: (build.ZERO, update)}, term, names, is_masked)
 
 
@@ -122,10 +125,6 @@ def tile_squares(
         per_row=(drift, count),
         rest=build.add(drift, growth(center)),
     )
-
-
-def _exp(x: Node) -> Node:
-    return build.apply("exp", x)
 
 
 def _gap(a: Node, b: Node, difference: Node) -> Node:

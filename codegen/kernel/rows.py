@@ -268,7 +268,8 @@ class _Lowering(Elements):
         leader, taken = self.leaders[follower.leader]
         if weight:
             weight = self.lowered.get(weight, weight)
-            return one_pass.exponentials(taken, center, weight, leader, new_state("sum"))
+            total = new_state("sum")
+            return one_pass.exponentials(taken, center, weight, follower.power, leader, total)
         if leader.shape == PER_ROW:
             return one_pass.tile_squares(element, center, leader, new_state)
         return one_pass.running_squares(element, center, new_state)

@@ -19,17 +19,19 @@ from nuvecgen.codegen.kernel.tree import Block, Statement, Update, transformed
 
 # What one thread holds side by side.
 _LONGEST = 8
+# Unless a run fills a tile, as the columns that share a block's scale do.
+_WHOLE_TILE = 128
+_QUOTIENTS = ("floor_divide", "quotient")
 _OF_CONSTANTS = ("const", "convert", "add", "subtract", "multiply", "shift_right")
 _NOT_ELEMENTWISE = ("index", "inside", "fold", "thinned", "repeated", "dot", "search")
 
 
 def share_runs(kernel: Kernel) -> Kernel:
     stage, plan = kernel.stage, kernel.plan
-    if not stage.is_matrix_vector and not stage.contraction:
+    if not stage.contraction or stage.frame.other_cols:
         return kernel
     counts = {COL: plan.count(stage.frame.cols)}
-    if stage.contraction:
-        counts |= dict.fromkeys((DEPTH, DEPTH_T), plan.count(stage.contraction.depth))
+    counts |= dict.fromkeys((DEPTH, DEPTH_T), plan.count(stage.contraction.depth))
     body = kernel.body
     for axis, count in counts.items():
         body = transformed(body, _Runs(kernel, axis, count).shared)
@@ -79,7 +81,7 @@ class _Runs:
 
     def _quotient(self, node: Node) -> Node | None:
         """The length of the runs of `index * step // divisor`, where both are compiled in."""
-        if node.op != "shift_right" and (node.op, node.type) != ("floor_divide", INDEX):
+        if node.op != "shift_right" and (node.op not in _QUOTIENTS or node.type != INDEX):
             return None
         (scaled, divisor), one = node.args, build.integer(1)
         position, step = scaled.args if scaled.op == "multiply" else (scaled, one)
@@ -100,9 +102,11 @@ class _Runs:
         return node.type.kind == "int" and node.op in _OF_CONSTANTS
 
     def _repeated(self, node: Node) -> Node:
-        common = reduce(
-            lambda a, b: make("gcd", (b, a), INDEX), self.lengths[node], build.integer(_LONGEST)
-        )
+        lengths = self.lengths[node]
+        steps = ((own.args[0].value, own.args[1].value or 1) for own in lengths)
+        fills = self.axis == COL and all(a == 1 and b % _WHOLE_TILE == 0 for a, b in steps)
+        longest = build.integer(_WHOLE_TILE if fills else _LONGEST)
+        common = reduce(lambda a, b: make("gcd", (b, a), INDEX), lengths, longest)
         run = make("flag", (common,), INDEX)
         firsts = make("thinned", (run,), INDEX, name=self.axis, into=(self.axis,))
         exists = build.apply("less", firsts, self.count)

@@ -4,61 +4,92 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.margins import Margin, margin_of
-from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
+from nuvecgen.codegen.graph.dtypes import REAL
+from nuvecgen.codegen.graph.margins import margin_of
+from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, rewrite, walk
+from nuvecgen.codegen.kernel.axes import PIECE
+from nuvecgen.codegen.kernel.edges import Edge, edge_of, essential, name_exactness, narrowed
+from nuvecgen.codegen.kernel.elements import Elements
+from nuvecgen.codegen.kernel.tile_views import TileViews
+from nuvecgen.codegen.schedule.cutter import with_values
+from nuvecgen.codegen.schedule.plan import Stage
+from nuvecgen.codegen.schedule.product_stages import is_chained
+from nuvecgen.codegen.schedule.products import inner_products, is_inner
 
 
-@dataclass(frozen=True)
-class Bound:
-    """Under a static condition, no term counts from `edge` on, or before it."""
-
-    when: Node
-    margin: Margin
-    """The ordering that gives it. Where that is not exact, nothing is skipped."""
-    is_end: bool
-    edge: Node
-    grows_with_row: bool
+def needed_edges(totals: Sequence[Node], views: TileViews, left: Elements) -> list[Edge]:
+    """The orderings that a term must meet to count in any of the sums."""
+    stage = views.stage
+    assert stage.contraction is not None
+    known = {*stage.contraction.batch, *stage.frame.rows, *stage.contraction.depth}
+    needed = ((test, when) for test, when in _needed(totals) if test.dims <= known)
+    solved = (edge_of(views.lower(left, test), when) for test, when in needed)
+    return essential((own for own in solved if own and own.step), views.plan, stage)
 
 
-def bounds(totals: Sequence[Node], row: str, depth: str, batch: Sequence[str]) -> list[Bound]:
-    found = [*_all_bounds(totals, row, depth, batch)]
-    # What holds for the row that reaches furthest adds nothing to what holds for each row.
-    rises = [(own, own.margin.slope(row)) for own in found]
-    loosest = [(own.when, own.margin.at(row, is_last=rise > 0)) for own, rise in rises if rise]
-    return [own for own in found if (own.when, own.margin) not in loosest]
+def depth_range(needed: Sequence[Edge], views: TileViews) -> tuple[Node, Node]:
+    """Where a pass starts and ends."""
+    plan, stage = views.plan, views.stage
+    assert stage.contraction is not None
+    starts, ends = [build.integer(0)], [plan.count(stage.contraction.depth)]
+    if pieces := stage.pieces:
+        starts = [build.multiply(build.index(PIECE), pieces.width)]
+        ends.append(build.multiply(build.add(build.index(PIECE), build.integer(1)), pieces.width))
+    for edge in needed:
+        own = starts if edge.step > 0 else ends
+        position = edge.position(is_loosest=True)
+        exact = build.where(name_exactness(edge, views.names), position, own[0])
+        own.append(build.where(edge.when, exact, own[0]))
+    return narrowed(starts, ends, views.names, "depth")
 
 
-def _all_bounds(
-    totals: Sequence[Node], row: str, depth: str, batch: Sequence[str]
-) -> Iterator[Bound]:
+def with_one_mask(stage: Stage, names: Names) -> Stage:
+    """Where no sum waits for another, the orderings that all need are tested once, on each term."""
+    roots = [write.value for write in stage.writes]
+    totals = [node for node in walk(roots) if node.op in BARRIERS and not is_inner(node)]
+    are_sums = all(total.name in ("", "sum") and total.type == REAL for total in totals)
+    inside = walk(arg for total in totals for arg in total.args)
+    if not (are_sums and is_chained(stage) and {*totals}.isdisjoint(inside)):
+        return stage
+    assert stage.contraction is not None
+    depth, rows = {*stage.contraction.depth}, {*stage.frame.rows}
+    needed = [pair for pair in _needed(totals) if pair[0].dims & depth and pair[0].dims & rows]
+    mask = build.all_of(build.where(when, test, build.TRUE) for test, when in needed)
+    known = {test: build.where(when, build.TRUE, test) for test, when in needed}
+    known |= {build.negation(t): build.where(w, build.FALSE, build.negation(t)) for t, w in needed}
+
+    def masked(term: Node) -> Node:
+        new = rewrite(
+            [term],
+            lambda node, args: known.get(node) or build.rebuild(node, args),
+            names,
+            within=lambda node: node.op not in BARRIERS,
+        )
+        return build.where(mask, new[term], build.ZERO)
+
+    new = {
+        total: build.rebuild(total, [masked(a) if inner_products(a) else a for a in total.args])
+        for total in totals
+    }
+    return replace(stage, writes=(*with_values(stage.writes, build.substitute(roots, new, names)),))
+
+
+def _needed(totals: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
+    """Each ordering that a term must meet to count, and the static condition for that."""
     terms = walk(
         (a for total in totals for a in total.args), lambda n: () if n.op in BARRIERS else n.args
     )
-    for test in terms:
-        if margin_of(test) is None or not {depth} <= test.dims <= {depth, row, *batch}:
+    for test in filter(margin_of, terms):
+        if any(node.op in BARRIERS for node in walk([test])):
             continue
         for holds in (False, True):
             when = build.all_of(_Assuming(test, holds).adds_nothing(total) for total in totals)
-            needed = build.negation(test) if holds else test
-            if when is not build.FALSE and (bound := _bound(needed, when, row, depth)):
-                yield bound
-
-
-def _bound(needed: Node, when: Node, row: str, depth: str) -> Bound | None:
-    margin = margin_of(needed)
-    if margin is None or any(node.op in BARRIERS for node in walk([needed])):
-        return None
-    step, rise = margin.slope(depth), margin.slope(row)
-    if step not in (1, -1) or rise is None:
-        return None
-    first = margin.at(depth, is_last=False)
-    if step == -1:
-        return Bound(when, margin, True, first.value(plus=1), rise > 0)
-    return Bound(when, margin, False, first.value(sign=-1), rise < 0)
+            if when is not build.FALSE:
+                yield build.negation(test) if holds else test, when
 
 
 class _Assuming:
@@ -89,7 +120,7 @@ class _Assuming:
                 return (build.all_of if (node.op == "and") == value else build.any_of)(own)
             case "not":
                 return self.is_constant(node.args[0], not value)
-            case "exp" if value == 0:
+            case "exp" | "exp2" if value == 0:
                 return self.is_constant(node.args[0], -math.inf)
             case "negative":
                 return self.is_constant(node.args[0], -value)
@@ -99,6 +130,8 @@ class _Assuming:
                 return own[0]
             case "add" | "subtract" if value == 0:
                 return build.all_of(own)
+            case "fma":
+                return build.all_of([own[2], build.any_of(own[:2])]) if value == 0 else own[2]
             case "add":
                 return build.any_of(own)
             case "subtract":

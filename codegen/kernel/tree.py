@@ -11,7 +11,9 @@ Their operands are graph nodes over the kernel's axes, with these further ops:
     load                   a masked read
     state, settled         a variable's value so far, and once its loop has ended
     rough                  a tile's sum or maximum by the target's own routine, which may drop NaN
-    dot                    adds the product of two tiles to a third; `value`: they are bounded
+    dot                    adds the product of two tiles to a third; `value`: they are bounded.
+                           With a `name`, the second is transposed
+    before, distance       whether the depth is below a position; how far past it, as a float
     shared                 a result of a `Collective`
     thinned, repeated      the first position of each run; a run's value, at all its positions
     search                 how many keys of a sorted run in a buffer precede a key
@@ -27,7 +29,7 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.combiner import Combiner
 from nuvecgen.codegen.graph.node import Names, Node, rewrite
 from nuvecgen.codegen.graph.program import Buffer
-from nuvecgen.codegen.kernel.axes import MOVED_BY
+from nuvecgen.codegen.kernel.axes import LAP, MOVED_BY
 
 _ONCE = build.integer(1)
 
@@ -110,11 +112,14 @@ class Loop:
     body: Block
     reverse: Node = build.FALSE
     laps: Node = _ONCE
-    """How many times it goes from start to end."""
+    """How many times it takes each step."""
+    full: tuple[Node, ...] = ()
+    """Where the tiles start and end in which `IS_FULL` holds. A loop along the depth that has them
+    takes only one part of its tiles, and lies within a loop over both parts."""
 
     @property
     def axes(self) -> tuple[str, ...]:
-        return MOVED_BY.get(self.axis, (self.axis,))
+        return MOVED_BY.get(self.axis, (self.axis,)) + (LAP,) * (self.laps is not _ONCE)
 
 
 @dataclass(frozen=True)
@@ -152,8 +157,8 @@ def operands_of(statement: Statement) -> tuple[Node, ...]:
             return arguments
         case Branch(condition):
             return (condition,)
-        case Loop(_, start, end, _, reverse, laps):
-            return start, end, reverse, laps
+        case Loop(_, start, end, _, reverse, laps, full):
+            return start, end, reverse, laps, *full
     return ()
 
 

@@ -17,17 +17,31 @@ from nuvecgen.codegen.runtime.casts import _narrowed, _to_integer, _toward_zero,
 from nuvecgen.codegen.runtime.declaration import _Overload
 from nuvecgen.codegen.runtime.device import _DeviceOp
 from nuvecgen.codegen.runtime.dots import (
+    _before,
     _both_ways,
+    _by_vectors,
+    _distance,
     _dot,
     _find_tile,
+    _is_interior,
+    _masked,
     _repeated,
-    _rounded_down,
+    _rows_again,
+    _split_range,
+    _step_at,
     _thinned,
+    _tile_rows,
 )
 from nuvecgen.codegen.runtime.in_place import _InPlaceOp
 from nuvecgen.codegen.runtime.lists import _ListOp
 from nuvecgen.codegen.runtime.op import _Op
-from nuvecgen.codegen.runtime.product_tiling import _product_tiling, _run_length
+from nuvecgen.codegen.runtime.operands import _aligned, _are_padded, _constant_at
+from nuvecgen.codegen.runtime.product_tiling import (
+    _chain_tiling,
+    _product_tiling,
+    _run_length,
+    _vector_tiling,
+)
 from nuvecgen.codegen.runtime.scans import _count_before, _last, _sort_tile, _tile_start
 from nuvecgen.codegen.runtime.tensors import _kind, _parts
 from nuvecgen.codegen.runtime.tiles import (
@@ -55,5 +69,4 @@ from nuvecgen.codegen.runtime.tiling import (
     _sort_tiling,
     _strips,
     _tall_tiling,
-    _vector_tiling,
 )

@@ -89,12 +89,20 @@ class _Arguments(_Dims):
 
     def operand_dtype(self, *variables: str) -> tl.dtype:
         """Tiles are multiplied in the one 16-bit dtype that their tensors have, if there is one."""
-        found = {self.dtype[name] for name in variables if self.dtype[name].itemsize > 1}
+        dtypes = {self.dtype.get(name) or getattr(torch, name) for name in variables}
+        found = {dtype for dtype in dtypes if dtype.itemsize > 1}
         is_single = self.dtype["real"] == torch.float32
-        if variables and not found:
+        if dtypes and not found:
             return tl.bfloat16 if is_single else tl.float64
-        is_narrow = len(found) == 1 and self.narrow.issuperset(variables)
-        return _tl_dtype(found.pop() if is_narrow and is_single else self.dtype["real"])
+        is_narrow = is_single and [dtype.itemsize for dtype in found] == [2]
+        return _tl_dtype(found.pop() if is_narrow else self.dtype["real"])
+
+    def byte_dtype(self, *variables: str) -> tl.dtype | None:
+        """One of their dtypes, if they are all int8 or all 8-bit floats."""
+        dtypes = [self.dtype[name] for name in variables]
+        are_floats = all(own.itemsize == 1 and own.is_floating_point for own in dtypes)
+        are_bytes = are_floats or {*dtypes} == {torch.int8}
+        return _tl_dtype(dtypes[0]) if are_bytes and self.dtype["real"] == torch.float32 else None
 
     def operand_storage(self, *variables: str) -> str:
         """A computed operand is stored as it is multiplied, unless that could overflow."""

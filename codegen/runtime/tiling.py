@@ -86,11 +86,6 @@ def _loop_tiling(
     return _tiling(rows, cols, 1, tile_cols, items=items) | {"RAGGED": ragged}
 
 
-def _vector_tiling(rows: int, cols: int, ragged: bool = False) -> _Tiling:
-    # One warp for each sum: with more, joining their totals would be much of the work.
-    return _tiling(rows, cols, 1, 1024, items=32) | {"RAGGED": ragged}
-
-
 def _pieces_tiling(rows: int, cols: int, pieces: int, width: int, tall: bool = False) -> _Tiling:
     tile_rows, tile_cols = (64, 32) if tall else (1, 1024 if width < 4096 else 2048)
     tiling = _tiling(rows, cols, tile_rows, tile_cols, items=8)

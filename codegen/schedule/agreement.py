@@ -32,14 +32,14 @@ def compared(roots: Iterable[Node]) -> set[Node]:
             continue
         for own, other in (test.args, test.args[::-1]):
             if sums := nearest_barriers(own):
-                found |= {*sums}.intersection(walk(_selected_from(walk([other]))))
+                found |= {*sums}.intersection(walk(selected_from(walk([other]))))
     return found
 
 
 def may_fuse(roots: Iterable[Node]) -> Node:
     """The static condition under which a compiler may fuse products into the sums after them.
     That skips a rounding in some uses of a value, and not in others."""
-    operands = _selected_from(walk(roots))
+    operands = selected_from(walk(roots))
     fusable: dict[Node, Node] = {}
     for node in walk(operands):
         if node.type != REAL or node.op in _ROUNDED or not node.args or node.is_host:
@@ -53,7 +53,7 @@ def may_fuse(roots: Iterable[Node]) -> Node:
     return build.negation(build.any_of(fusable[operand] for operand in operands))
 
 
-def _selected_from(nodes: Sequence[Node]) -> list[Node]:
+def selected_from(nodes: Sequence[Node]) -> list[Node]:
     """The operands of each maximum, minimum, sort and the like."""
     barriers = (n for n in nodes if n.op in BARRIERS and n.op not in ("product", "recurrence"))
     selections = (n for n in barriers if (n.op, n.name) not in _SELECTS_NOTHING)

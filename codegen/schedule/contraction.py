@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
+from nuvecgen.codegen.schedule.agreement import nearest_barriers
+from nuvecgen.codegen.schedule.layouts import Dimensions, Layout, layout_of, sums_blocks
 from nuvecgen.codegen.schedule.plan import Contraction, Frame, Write
 from nuvecgen.codegen.schedule.products import inner_products, is_inner
 
@@ -23,12 +25,17 @@ class Tiled:
     """The products and reductions that it can store for a later launch."""
 
 
-def best_contraction(pending: Sequence[Write], order: Sequence[str]) -> Tiled | None:
+def best_contraction(pending: Sequence[Write], dims: Dimensions) -> Tiled | None:
     nodes = walk(write.value for write in pending)
-    layouts = dict.fromkeys(filter(None, (_layout(node, order) for node in nodes)))
-    found = (_fuse(*layout, nodes, pending) for layout in layouts)
+    layouts = {node: layout for node in nodes if (layout := layout_of(node, dims))}
+    distinct = dict.fromkeys(_with_partner(node, layouts) for node in layouts)
+    found = (_fuse(*layout, nodes, pending, dims) for layout in distinct)
     useful = (tiled for tiled in found if tiled.results)
-    return max(useful, key=lambda tiled: (len(tiled.results), bool(tiled.frame.cols)), default=None)
+
+    def merit(tiled: Tiled) -> tuple[bool, int, bool]:
+        return tiled.contraction.is_blocked, len(tiled.results), bool(tiled.frame.cols)
+
+    return max(useful, key=merit, default=None)
 
 
 def sides(node: Node, own: Iterable[str], other: Iterable[str]) -> tuple[Node, Node] | None:
@@ -39,35 +46,25 @@ def sides(node: Node, own: Iterable[str], other: Iterable[str]) -> tuple[Node, N
     return None
 
 
-def _layout(node: Node, order: Sequence[str]) -> tuple[Frame, Contraction] | None:
-    def ordered(dims: Iterable[str]) -> tuple[str, ...]:
-        return tuple(sorted(dims, key=order.index))
-
-    if node.op not in ("product", "reduce") or is_inner(node):
-        return None
-    depth, inners = ordered(node.over), inner_products(*node.args)
-    if not inners:
-        if node.op == "reduce":
-            return None
-        a, b = (arg.dims & node.dims for arg in node.args)
-        # The columns are the side that lies along memory in the result.
-        rows, cols = (b - a, a - b) if {*ordered(a ^ b)[-1:]} <= a else (a - b, b - a)
-        return Frame(ordered(rows), ordered(cols)), Contraction(ordered(a & b), (), depth)
-
-    # A chained kernel's tiles each lie along one dimension, so that a mask can bound them.
-    scores = next(arg for arg in node.args if inner_products(arg))
-    across = next(
-        arg for arg in inners[0].args if depth[-1] in arg.dims or arg is inners[0].args[1]
-    )
-    others = [arg for arg in (across, *node.args) if arg is not scores]
-    row = ordered((scores.dims & node.dims).difference(*(arg.dims for arg in others)))[-1:]
-    batch = ordered((scores.dims & node.dims).difference(row))
-    return Frame(row, ordered(node.dims - scores.dims)), Contraction(batch, depth[:-1], depth[-1:])
+def _with_partner(node: Node, layouts: dict[Node, Layout]) -> Layout:
+    """Products of the same scores share a kernel though their columns differ, as the gradients of
+    keys and values do."""
+    frame, tiles = layouts[node]
+    scores = {*inner_products(*node.args)}
+    for other, (its, their_tiles) in layouts.items():
+        is_beside = (its.rows, their_tiles) == (frame.rows, tiles) and frame.cols and its.cols
+        is_apart = {*its.cols}.isdisjoint(frame.cols)
+        if is_beside and is_apart and not scores.isdisjoint(inner_products(*other.args)):
+            return replace(frame, other_cols=its.cols), tiles
+    return frame, tiles
 
 
-def _fuse(frame: Frame, tiles: Contraction, nodes: list[Node], pending: Sequence[Write]) -> Tiled:
+def _fuse(
+    frame: Frame, tiles: Contraction, nodes: list[Node], pending: Sequence[Write], dims: Dimensions
+) -> Tiled:
     per_row, over = {*tiles.batch, *frame.rows}, {*tiles.laps, *tiles.depth}
-    whole = per_row.union(frame.cols)
+    wholes = {frozenset((*per_row, *cols)): cols for cols in frame.column_sets if cols}
+    shapes = [per_row, *wholes]
     ready: set[Node] = set()
     fused: set[Node] = set()
     """What depends on a product or a reduction of this kernel."""
@@ -76,14 +73,27 @@ def _fuse(frame: Frame, tiles: Contraction, nodes: list[Node], pending: Sequence
     def fits(node: Node) -> bool:
         if is_inner(node):
             pair = sides(node, per_row, {*tiles.batch, *over})
-            return pair is not None and fused.isdisjoint(node.args)
+            return pair is not None and fused.isdisjoint(node.args) and not tiles.is_blocked
+        if tiles.is_blocked:
+            return is_block(node) or is_sum_of_blocks(node)
         if {*node.over} != over:
             return False
         if node.op == "reduce":
             return node.dims <= per_row
-        pair = sides(node, per_row, {*tiles.batch, *frame.cols}) if frame.cols else None
+        cols = wholes.get(node.dims)
+        pair = sides(node, per_row, {*tiles.batch, *cols}) if cols else None
         has_room = sum(result.op == "product" for result in results) < _MOST_PRODUCTS
-        return pair is not None and pair[1] not in fused and node.dims == whole and has_room
+        return pair is not None and pair[1] not in fused and has_room
+
+    def is_block(node: Node) -> bool:
+        is_whole = {*node.over} == {*tiles.depth} and node.dims == {*shapes[-1], *tiles.laps}
+        own, other = {*per_row, *tiles.laps}, {*tiles.batch, *tiles.laps, *frame.cols}
+        is_product = node.op == "product" and is_whole and sides(node, own, other) is not None
+        return is_product and fused.isdisjoint(node.args)
+
+    def is_sum_of_blocks(node: Node) -> bool:
+        is_own = {*node.over} == {*tiles.laps} and sums_blocks(node, dims)
+        return is_own and all(map(is_block, nearest_barriers(*node.args)))
 
     for node in nodes:
         if not ready.issuperset(node.args) or (node.op == "take" and node.args[0].op != "input"):
@@ -93,13 +103,16 @@ def _fuse(frame: Frame, tiles: Contraction, nodes: list[Node], pending: Sequence
         ready.add(node)
         if node.op in BARRIERS or not fused.isdisjoint(node.args):
             fused.add(node)
-        if node.op in BARRIERS and not is_inner(node) and node.dims in (per_row, whole):
+        if node.op in BARRIERS and not is_inner(node) and node.dims in shapes:
             results.append(node)
 
     def is_done(write: Write) -> bool:
-        is_own = {*write.own_dims} in (per_row, whole) and not inner_products(write.value)
+        is_own = {*write.own_dims} in shapes and not inner_products(write.value)
         return write.value in fused and is_own
 
+    if frame.other_cols and len({node.dims for node in results} & wholes.keys()) < 2:
+        return _fuse(replace(frame, other_cols=()), tiles, nodes, pending, dims)
     # Plain reductions alone are better served by a kernel of their own.
     needs_tiles = any(node.op == "product" or inner_products(*node.args) for node in results)
-    return Tiled(frame, tiles, list(filter(is_done, pending)), results if needs_tiles else [])
+    writes = list(filter(is_done, pending))
+    return Tiled(frame, tiles, writes, results if needs_tiles or tiles.is_blocked else [])

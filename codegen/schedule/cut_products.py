@@ -28,7 +28,7 @@ def cut_products(cutter: Cutter) -> None:
         cutter.add_pointwise("operand", store.buffer.dims, store)
         cutter.replace(dict.fromkeys((stored, operand), read(store.buffer, operand)))
         return
-    tiled = best_contraction(cutter.pending, cutter.order)
+    tiled = best_contraction(cutter.pending, cutter.dimensions)
     if tiled is None:
         _store_first_product(cutter)
         return
@@ -65,32 +65,29 @@ def _add_products(cutter: Cutter, stage: Stage) -> None:
     products, rest = product_stages.plain_products(stage), build.TRUE
     if products and cutter.is_forward:
         is_few = product_stages.is_few_vectors(stage, cutter.count)
-        cutter.add(
-            replace(
-                product_stages.by_rows(
-                    stage, _lies_along(cutter, products[0], stage), cutter.names
-                ),
-                when=is_few,
-            )
-        )
+        tall = _lies_along(cutter, products[0], stage)
+        cutter.add(replace(product_stages.by_vectors(stage, tall, cutter.names), when=is_few))
         rest = build.negation(is_few)
     may_be_deep = any(not cutter.features.issuperset(node.over) for node in products)
-    is_deep = product_stages.is_small_and_deep(stage, cutter.count) if may_be_deep else build.FALSE
+    # Decoding has few queries and many keys, and takes no derivative.
+    may_be_deep |= cutter.is_forward and product_stages.is_chained(stage)
+    totals = product_stages.followers(stage) if may_be_deep else {}
+    is_deep = product_stages.is_small_and_deep(stage, cutter.count) if totals else build.FALSE
     cutter.add(replace(stage, when=build.all_of([rest, build.negation(is_deep)])))
     when = build.all_of([rest, is_deep])
     if when is build.FALSE:
         return
     cut = cutter.new_pieces(is_deep)
     cutter.sizes += product_stages.piece_sizes(stage, cut, cutter.count)
-    need = needs((write.value, write.when) for write in stage.writes)
-    dims = (cut.dim, *product_stages.result_dims(stage))
-    needed = {node: build.all_of(need[node]) for node in products}
-    shares = tuple(
-        Write(cutter.buffer(n, dims, "_pieces", when=build.all_of([when, own])), n, needed=own)
-        for n, own in needed.items()
-    )
-    cutter.add(replace(stage, role="pieces", writes=shares, when=when, pieces=cut))
-    cutter.add(replace(product_stages.joined(stage, cut, shares, cutter.names), when=when))
+    need, shares = needs((write.value, write.when) for write in stage.writes), {}
+    for total, follower in totals.items():
+        dims = (cut.dim, *(d for d in product_stages.result_dims(stage) if d in total.dims))
+        buffer = cutter.buffer(total, dims, "_pieces", when=build.all_of([when, *need[total]]))
+        share = product_stages.share_of(total, follower, cutter.names)
+        shares[total] = Write(buffer, share, needed=build.all_of(need[total]))
+    cutter.add(replace(stage, role="pieces", writes=(*shares.values(),), when=when, pieces=cut))
+    reads = {total: read(write.buffer, total) for total, write in shares.items()}
+    cutter.add(replace(product_stages.joined(stage, cut, reads, cutter.names), when=when))
 
 
 def _lies_along(cutter: Cutter, node: Node, stage: Stage) -> Node:

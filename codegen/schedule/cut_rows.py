@@ -9,12 +9,14 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import BOOL, REAL
 from nuvecgen.codegen.graph.function import Derived
-from nuvecgen.codegen.graph.node import Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
 from nuvecgen.codegen.schedule import finishing, pieces
 from nuvecgen.codegen.schedule.cutter import Cutter, read, with_values
 from nuvecgen.codegen.schedule.fusion import Fusion
+from nuvecgen.codegen.schedule.names import purposes, reciprocal_name
 from nuvecgen.codegen.schedule.plan import CROSSED, Frame, Stage, Strips, Write
+from nuvecgen.codegen.schedule.scores import per_score
 
 # Beyond this many, the results of one kernel share a buffer. Metal binds only 31.
 _MOST_SEPARATE = 6
@@ -35,12 +37,40 @@ def cut_fused(cutter: Cutter, fusion: Fusion) -> None:
         replacements[node] = build.reduce("sum", read(buffer, node), unfinished)
 
     cutter.pending = [write for write in cutter.pending if write not in fusion.writes]
-    cut = {*fusion.reductions, *replacements}
+    statistics, dims = _statistics(cutter, fusion)
+    cut = {*fusion.reductions, *replacements, *statistics}
     later = walk((w.value for w in cutter.pending), lambda node: () if node in cut else node.args)
-    kept = [node for node in later if node in fusion.reductions]
-    stores, reads = _keep(cutter, kept, frame, cutter.pending, build.TRUE)
+    kept = [node for node in later if node in fusion.reductions or node in statistics]
+    stores, reads = _keep(cutter, kept, dims, cutter.pending, build.TRUE)
     _add_variants(cutter, frame, writes + stores, strips)
     cutter.replace(replacements | reads)
+
+
+def _statistics(cutter: Cutter, fusion: Fusion) -> tuple[list[Node], tuple[str, ...]]:
+    """The values of its rows that later kernels apply to scores, and how to lay those out.
+
+    A kernel that streams them would work each out again in every thread that meets it.
+    """
+    roots, rows = [write.value for write in cutter.pending], fusion.frame.rows
+    scores = per_score(roots) if fusion.reductions else set[Node]()
+    operands = (arg for node in walk(roots) if node in scores for arg in node.args)
+    ready = [
+        node
+        for node in dict.fromkeys(operands)
+        if (node.dims, node.type) == ({*rows}, REAL)
+        and all(own in fusion.reductions for own in walk([node]) if own.op in BARRIERS)
+    ]
+    if not any(own in fusion.reductions for own in walk(ready)):
+        return [], rows
+    longest = cutter.dimensions.by_length(rows, scores)[0]
+    dims = tuple(sorted(rows, key=longest.__contains__))
+    purpose = purposes(roots, cutter.names)
+    for node in ready:
+        label = reciprocal_name(node, cutter.names) or f"{purpose[node]}_offset"
+        cutter.names.setdefault(node, node.name if node.op == "input" else label)
+    stays = (name for name, buffer in cutter.inputs.items() if buffer.like or buffer.dims == dims)
+    in_place = {*stays, *(buffer.name for buffer in cutter.scratch)}
+    return [node for node in ready if node.op != "input" or node.name not in in_place], dims
 
 
 def cut_padded(cutter: Cutter) -> None:
@@ -52,7 +82,7 @@ def cut_padded(cutter: Cutter) -> None:
 
 
 def _keep(
-    cutter: Cutter, nodes: list[Node], frame: Frame, readers: Sequence[Write], when: Node
+    cutter: Cutter, nodes: list[Node], rows: tuple[str, ...], readers: Sequence[Write], when: Node
 ) -> tuple[list[Write], dict[Node, Node]]:
     """Writes that store a value per row for a later launch, and how that launch reads each."""
     floats = [node for node in nodes if node.type == REAL]
@@ -61,13 +91,14 @@ def _keep(
     writes, reads = [], {}
     for node in nodes:
         if node not in packed:
-            buffer = cutter.buffer(node, frame.rows, when=build.all_of([when, *need[node]]))
+            suffix = "_copy" if node.op == "input" else ""
+            buffer = cutter.buffer(node, rows, suffix, when=build.all_of([when, *need[node]]))
             writes.append(Write(buffer, node))
             reads[node] = read(buffer, node)
     if packed:
         slots = cutter.buffer_names.new("slots")
         cutter.sizes.append(Derived(build.size(slots), build.integer(len(packed))))
-        buffer = cutter.buffer(packed[0], (slots, *frame.rows), "_and_others", when=when)
+        buffer = cutter.buffer(packed[0], (slots, *rows), "_and_others", when=when)
         for slot, node in enumerate(packed):
             writes.append(Write(buffer, node, at={slots: build.integer(slot)}))
             reads[node] = build.take(read(buffer, node), writes[-1].at)
@@ -137,7 +168,7 @@ def _add_wide_strips(
     reductions then need a launch of their own."""
     per_row = [write for write in writes if write.is_per_row(frame)]
     tiled = [write for write in writes if write not in per_row]
-    stores, reads = _keep(cutter, _outer_reductions(tiled), frame, tiled, when)
+    stores, reads = _keep(cutter, _outer_reductions(tiled), frame.rows, tiled, when)
     _add_loop(cutter, Stage("loop", "statistics", frame, (*per_row, *stores), when))
     values = build.substitute([write.value for write in tiled], reads, cutter.names)
     cutter.add(Stage("pointwise", "wide", frame, tuple(with_values(tiled, values)), when, strips))

@@ -13,6 +13,7 @@ from nuvecgen.codegen.graph.node import Names, Node
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.schedule import pieces
 from nuvecgen.codegen.schedule.indexing import push_down_takes
+from nuvecgen.codegen.schedule.layouts import Dimensions
 from nuvecgen.codegen.schedule.names import UniqueNames, barrier_names
 from nuvecgen.codegen.schedule.plan import (
     CROSSED,
@@ -30,6 +31,8 @@ class Cutter:
     pending: list[Write]
     order: list[str]
     """All dimensions, slowest in memory first."""
+    minor: frozenset[str]
+    """As in `Dimensions`."""
     fixed_sizes: dict[Node, Node]
     names: Names
     buffer_names: UniqueNames
@@ -43,6 +46,10 @@ class Cutter:
     scratch: list[Buffer] = field(default_factory=list)
     sizes: list[Derived | Strips] = field(default_factory=list)
     strip_dims: set[str] = field(default_factory=set)
+
+    @property
+    def dimensions(self) -> Dimensions:
+        return Dimensions(self.order, self.minor)
 
     def buffer(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
@@ -13,11 +13,14 @@ from nuvecgen.codegen.schedule.plan import INNER, OUTER
 _MOST_MOVED = 500
 
 
-def at_positions(root: Node, at: Mapping[str, Node], names: Names | None = None) -> Node:
-    """`take(root, at)`, pushed down to tensors and barriers so that nothing is stored for it."""
+def at_positions(
+    root: Node, at: Mapping[str, Node], names: Names | None = None, through: Collection[Node] = ()
+) -> Node:
+    """`take(root, at)`, pushed down to tensors and barriers so that nothing is stored for it. It
+    goes on `through` some barriers."""
 
     def is_leaf(node: Node) -> bool:
-        return node.op == "input" or node.op in BARRIERS
+        return node.op == "input" or (node.op in BARRIERS and node not in through)
 
     def varies(node: Node) -> bool:
         return not node.dims.isdisjoint(at)
@@ -96,6 +99,25 @@ def _select_by_index(dim: str, parts: Sequence[Node]) -> Node:
         is_here = build.apply("equal", build.index(dim), build.integer(position))
         result = build.where(is_here, parts[position], result)
     return result
+
+
+def without_full_covers(
+    roots: Sequence[Node], sizes: Mapping[str, int], names: Names
+) -> list[Node]:
+    """A test for one position or another always holds, if a dimension has no more."""
+
+    def rule(node: Node, args: list[Node]) -> Node:
+        node = build.rebuild(node, args)
+        (dim, *others), ways = [*node.dims] or [""], build.terms("or", node)
+        if node.op == "or" and not others and 0 < sizes.get(dim, 0) <= len(ways):
+            tests = (
+                build.apply("equal", build.index(dim), build.integer(n)) for n in range(sizes[dim])
+            )
+            return build.TRUE if {*tests} <= {*ways} else node
+        return node
+
+    new = rewrite(roots, rule, names)
+    return [new[root] for root in roots]
 
 
 def peel(dims: Sequence[str]) -> tuple[str, ...]:

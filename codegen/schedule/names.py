@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from nuvecgen.codegen.graph.build import is_const
 from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, walk
 
 
@@ -31,6 +32,13 @@ def purposes(roots: Sequence[Node], names: Names) -> Names:
     for node in reversed(walk(roots)):
         leads_to |= dict.fromkeys(node.args, names.get(node) or leads_to[node])
     return leads_to
+
+
+def reciprocal_name(node: Node, names: Names) -> str | None:
+    if node.op != "divide" or not is_const(node.args[0], 1):
+        return None
+    divisor = next((names[own] for own in walk(node.args[1:])[::-1] if own in names), None)
+    return divisor and f"inverse_{divisor}"
 
 
 def barrier_names(roots: Sequence[Node], known: Names) -> Names:

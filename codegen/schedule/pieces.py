@@ -8,7 +8,7 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
-from nuvecgen.codegen.schedule.followers import Follower, as_follower, shift_of
+from nuvecgen.codegen.schedule.followers import Follower, as_follower, raised, shift_of
 from nuvecgen.codegen.schedule.plan import Pieces, Stage, Write
 
 # One program reads a shorter row in about the time that a second launch takes.
@@ -96,11 +96,11 @@ def _recentered(
     """A piece sums against its own maximum or mean, and is corrected once the row's is known."""
     if follower.weight:
         own = shift_of(follower.leader)
-        term = build.multiply(
-            follower.weight, build.apply("exp", build.subtract(follower.element, own))
+        power = raised(follower.power, build.subtract(follower.element, own))
+        share = stored(
+            total, build.reduce("sum", build.multiply(follower.weight, power), total.over)
         )
-        share = stored(total, build.reduce("sum", term, total.over))
-        return build.multiply(share, build.apply("exp", build.subtract(leader, center)))
+        return build.multiply(share, raised(follower.power, build.subtract(leader, center)))
     own = build.apply("divide", follower.leader, count)
     term = build.apply("square", build.subtract(follower.element, own))
     share = stored(total, build.reduce("sum", term, total.over))

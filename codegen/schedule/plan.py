@@ -27,6 +27,12 @@ class Frame:
 
     rows: tuple[str, ...]
     cols: tuple[str, ...]
+    other_cols: tuple[str, ...] = ()
+    """In a kernel of products, those of further results with the same rows."""
+
+    @property
+    def column_sets(self) -> tuple[tuple[str, ...], ...]:
+        return (self.cols, self.other_cols) if self.other_cols else (self.cols,)
 
     @property
     def dims(self) -> frozenset[str]:
@@ -74,7 +80,8 @@ class Write:
     """What decides in this launch whether the buffer exists, where that is known."""
 
     def is_per_row(self, frame: Frame) -> bool:
-        return self.kind == "store" and set(self.buffer.dims).isdisjoint(frame.cols)
+        cols = (*frame.cols, *frame.other_cols)
+        return self.kind == "store" and set(self.buffer.dims).isdisjoint(cols)
 
     @property
     def own_dims(self) -> tuple[str, ...]:
@@ -101,6 +108,10 @@ class Contraction:
     """Summed over, one position at a time."""
     depth: tuple[str, ...]
     """Summed over, a tile at a time."""
+    is_blocked: bool = False
+    """Each lap's product ends with it, and what is summed over the laps is a function of that."""
+    is_by_vectors: bool = False
+    """The rows are a matrix's, which one vector meets. There are no columns."""
 
 
 @dataclass(frozen=True)
@@ -144,8 +155,6 @@ class Stage:
     """It only copies an input to the output that overwrites it."""
     overwritten: frozenset[str] = frozenset()
     """The inputs into whose memory it may store."""
-    is_matrix_vector: bool = False
-    """A product with so few rows that each element of its result is summed as a row."""
 
     @property
     def is_tall(self) -> bool:
@@ -201,9 +210,19 @@ class Plan:
     constants: frozenset[str]
     """The sizes and params that kernels are compiled for."""
     lists: frozenset[str]
+    split_axes: Mapping[str, Sequence[tuple[str, ...]]]
+    """For each input and output, the dimensions of each axis such as `H*G`."""
     precision: Node
     """How Triton multiplies float32 matrices."""
+    dtypes: Mapping[str, tuple[str, ...]]
+    """What each type variable may be in this overload."""
     names: Names
+
+    def choices(self, dtype: str) -> tuple[str, ...]:
+        return self.dtypes.get(dtype, (dtype,))
+
+    def is_float(self, dtype: str) -> bool:
+        return not self.choices(dtype)[0].startswith(("int", "uint", "bool"))
 
     @property
     def buffers(self) -> dict[str, Buffer]:

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.node import Node, rewrite, walk
-from nuvecgen.codegen.graph.products import INNER, as_products, product, without_invariants
+from nuvecgen.codegen.graph.node import Node, walk
+from nuvecgen.codegen.graph.products import (
+    INNER,
+    as_products,
+    factors,
+    is_linear_in,
+    product,
+    without_invariants,
+)
 from nuvecgen.codegen.graph.program import Program, Programs
 from nuvecgen.codegen.schedule.agreement import nearest_barriers
 
@@ -46,20 +52,35 @@ def with_products(program: Program, programs: Programs, scores: Scores) -> Progr
                 n: product(n.args[0], n.args[1], n.over, INNER) for n in own if n.dims in scores
             }
             return build.substitute([products], marked)[0]
+        total = _merged_with_inner_sum(total)
         return _along_one_side(total) if inner_products(*total.args) else total
 
-    names, values = dict(program.names), [result.value for result in program.results]
-    for rule in (exchanged, found):
-        new = rewrite(values, rule, names)
-        values = [new[value] for value in values]
-    results = (replace(r, value=value) for r, value in zip(program.results, values, strict=True))
-    return replace(program, results=tuple(results), names=names)
+    return program.rewritten(exchanged).rewritten(found)
+
+
+def _merged_with_inner_sum(total: Node) -> Node:
+    """Scores that are summed over the batch alone would have to be stored for the next sum."""
+    (term,) = total.args
+    for own in filter(_is_sum, factors(term, total.over)):
+        inners = inner_products(*own.args)
+        is_matrix = inners and all(side & own.dims for side in _sides(inners[0]))
+        others = (factor for factor in factors(term, total.over) if factor is not own)
+        is_factor = is_linear_in(term, own) and own not in walk(others)
+        if is_matrix and is_factor and term.dims.isdisjoint(own.over):
+            (inlined,) = build.substitute([term], {own: own.args[0]})
+            return build.reduce("sum", inlined, (*total.over, *own.over))
+    return total
+
+
+def _sides(inner: Node) -> tuple[frozenset[str], frozenset[str]]:
+    """The dimensions that only the right operand has, and only the left."""
+    left, right = (operand.dims for operand in inner.args)
+    return right - left, left - right
 
 
 def _along_one_side(total: Node) -> Node:
     """A kernel sums scores along their rows or their columns. Any further sum comes after it."""
-    left, right = (operand.dims for operand in inner_products(*total.args)[0].args)
-    sides = (right - left, left - right)
+    sides = _sides(inner_products(*total.args)[0])
     first = next((side.intersection(total.over) for side in sides if side & {*total.over}), None)
     if first is None:
         return total

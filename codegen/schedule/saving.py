@@ -9,8 +9,8 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Names, Node, walk
-from nuvecgen.codegen.graph.program import Buffer, Program, Programs, Result
-from nuvecgen.codegen.schedule.names import UniqueNames, barrier_names, purposes
+from nuvecgen.codegen.graph.program import Buffer, Program, Programs, Result, roots_of
+from nuvecgen.codegen.schedule.names import UniqueNames, barrier_names, purposes, reciprocal_name
 
 _SCALING_OPERANDS = {"multiply": {0, 1}, "where": {1, 2}}
 _SCALING_OPERANDS |= {op: {0} for op in ("divide", "negative", "abs", "square", "take")}
@@ -60,7 +60,7 @@ def save_for_vjp(
             for term in need[node]
             if term in settled_by_forward or build.negation(term) in settled_by_forward
         )
-        label = labels.setdefault(node, f"{purpose[node]}_input")
+        label = labels.setdefault(node, reciprocal_name(node, labels) or f"{purpose[node]}_input")
         is_output = any(label == result.buffer.name for result in forward.results)
         name = buffer_names.new(f"{label}_unrounded" if is_output else label)
         dims = tuple(sorted(node.dims, key=order.index))
@@ -99,3 +99,21 @@ def is_only_a_factor(output: Node, vjp: Program) -> bool:
         if uses and node not in gradients:
             factors.add(node)
     return True
+
+
+def only_meets_cotangents(output: Node, vjp: Program) -> bool:
+    """Whether the VJP uses it, and only in sums of its products with a gradient."""
+    seeds = {buffer.name for buffer in vjp.inputs if buffer.name != buffer.like}
+    nodes = walk(roots_of(vjp), lambda node: () if node is output else node.args)
+    terms, is_summed = {output}, False
+    for node in nodes:
+        uses = {at for at, arg in enumerate(node.args) if arg in terms}
+        if uses and (node.op, node.name) == ("reduce", "sum"):
+            is_summed = any(own.op == "input" and own.name in seeds for own in walk([node]))
+            if not is_summed:
+                return False
+        elif not uses <= _SCALING_OPERANDS.get(node.op, set()):
+            return False
+        elif uses:
+            terms.add(node)
+    return is_summed

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.graph.function import Overload, Signature
 from nuvecgen.codegen.graph.node import BARRIERS, BATCH, PART, Node, walk
 from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs
@@ -13,9 +14,11 @@ from nuvecgen.codegen.schedule import indexing
 from nuvecgen.codegen.schedule.agreement import may_fuse
 from nuvecgen.codegen.schedule.cutter import Cutter
 from nuvecgen.codegen.schedule.hoisting import hoist_lists
+from nuvecgen.codegen.schedule.layouts import looked_up
 from nuvecgen.codegen.schedule.names import UniqueNames
 from nuvecgen.codegen.schedule.overwriting import safe_in_place
-from nuvecgen.codegen.schedule.plan import OUTER, Plan, Plans, Write
+from nuvecgen.codegen.schedule.plan import INNER, OUTER, Plan, Plans, Write
+from nuvecgen.codegen.schedule.product_stages import is_chained
 from nuvecgen.codegen.schedule.products import is_inner
 from nuvecgen.codegen.schedule.scans import without_reads_back
 from nuvecgen.codegen.schedule.scatters import with_simple_atomics
@@ -74,13 +77,32 @@ def _twins(program: Program, plan: Plan) -> dict[Buffer, Buffer]:
 def _memory_order(signature: Signature) -> list[str]:
     """Dimensions from slowest to fastest, as the tensors with the most dimensions lay them out."""
     order: list[str] = []
-    for tensor in sorted((*signature.inputs, *signature.outputs), key=lambda t: -len(t.dims)):
-        for position, dim in enumerate(tensor.dims):
-            later = [order.index(other) for other in tensor.dims[position:] if other in order]
-            if dim not in order:
-                order.insert(min(later, default=len(order)), dim)
+    shapes = sorted(
+        (t.dims for t in (*signature.inputs, *signature.outputs)), key=lambda d: -len(d)
+    )
+    leaders = {
+        dim: axis[0] for own in _split_axes(signature).values() for axis in own for dim in axis
+    }
+    for dims in shapes:
+        for dim in (dim for dim in dims if dim not in order):
+            # Other tensors place it too, where they do not contradict this one.
+            earlier, later = (
+                [order.index(other) for other in side if other in order]
+                for side in (dims[: dims.index(dim)], dims[dims.index(dim) :])
+            )
+            after = (other for own in shapes if dim in own for other in own[own.index(dim) :])
+            firsts = (leaders.get(other, other) for other in after)
+            others = (other for other in firsts if other in order)
+            later += [at for at in map(order.index, others) if at > max(earlier, default=-1)]
+            order.insert(min(later, default=len(order)), dim)
     sized = [step.target.name for step in signature.derived if step.target.op == "size"]
     return [dim for dim in sized if dim not in order] + order
+
+
+def _split_axes(signature: Signature) -> dict[str, list[tuple[str, ...]]]:
+    """For each tensor, the dimensions of each axis that has several."""
+    tensors = (*signature.inputs, *signature.outputs)
+    return {t.name: [tuple(axis.split("*")) for axis in t.axes if "*" in axis] for t in tensors}
 
 
 def _plan(
@@ -103,6 +125,7 @@ def _plan(
     storable = {*order}.difference(signature.lists)
     values = indexing.push_down_takes(with_simple_atomics(values, node_names), node_names, storable)
     values = without_reads_back(build.substitute(values, fixed, node_names), fixed, node_names)
+    values = indexing.without_full_covers(values, fixed_sizes, node_names)
     values, hoisted = hoist_lists(values, node_names, names)
 
     writes = [Write(buffer, value) for buffer, value in zip(outputs, values, strict=True)]
@@ -110,10 +133,13 @@ def _plan(
         writes = [part for write in writes for part in _unroll(write, dim, size)]
     has_axis = any(param.is_axis for param in signature.params)
     placed = [tensor.name for tensor in (*signature.inputs, *signature.outputs) if tensor.is_placed]
+    split_axes = _split_axes(signature)
+    factors = {dim for own in split_axes.values() for axis in own for dim in axis}
     cutter = Cutter(
         results=outputs,
         pending=writes,
         order=order,
+        minor=frozenset((BATCH, OUTER, INNER, *factors)),
         fixed_sizes=fixed,
         names=node_names,
         buffer_names=names,
@@ -140,7 +166,12 @@ def _plan(
     )
     derivatives = (b.name for b in inputs if b.like and b.name != b.like)
     static = (param.name for param in signature.params if param.is_static)
-    features = (dim for node in filter(is_inner, nodes) for dim in node.over)
+    features = [dim for node in filter(is_inner, nodes) for dim in node.over]
+    for stage in filter(is_chained, cutter.stages):
+        # A model fixes the width of a head, how many heads share keys, and the size of a page.
+        frame, depth = stage.frame, stage.contraction.depth if stage.contraction else ()
+        features += (*frame.cols, *frame.other_cols, *factors.intersection(frame.rows[1:]))
+        features += depth[1:] if depth[0] in looked_up(values) else ()
     return Plan(
         mode=program.mode,
         inputs=tuple(inputs),
@@ -157,7 +188,12 @@ def _plan(
         groups=(*signature.groups, OUTER),
         constants=frozenset((*signature.lists, *static, *features)),
         lists=frozenset(signature.lists),
+        split_axes=split_axes,
         precision=signature.precision,
+        dtypes={
+            variable: tuple(own for own in choices if kind_of(own) == overload.kinds[variable])
+            for variable, choices in signature.dtypes.items()
+        },
         names=node_names,
     )
 

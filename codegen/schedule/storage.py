@@ -13,14 +13,16 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.cost import is_operation
 from nuvecgen.codegen.graph.dtypes import REAL
-from nuvecgen.codegen.graph.node import BARRIERS, PART, Node, make, rewrite, walk
-from nuvecgen.codegen.graph.program import Program, Programs, Result
+from nuvecgen.codegen.graph.node import BARRIERS, PART, Node, make, walk
+from nuvecgen.codegen.graph.program import Program, Programs, Result, roots_of
 from nuvecgen.codegen.host.modes import seed_prefix
 from nuvecgen.codegen.schedule.agreement import compared, nearest_barriers
 from nuvecgen.codegen.schedule.names import UniqueNames, barrier_names
 from nuvecgen.codegen.schedule.plan import Decision
 from nuvecgen.codegen.schedule.products import is_inner, with_products
-from nuvecgen.codegen.schedule.saving import is_only_a_factor, save_for_vjp
+from nuvecgen.codegen.schedule.saving import is_only_a_factor, only_meets_cotangents, save_for_vjp
+from nuvecgen.codegen.schedule.scores import per_score, with_cheaper_scores
+from nuvecgen.codegen.schedule.slicing import with_sliced_products
 
 # Each takes one of the 31 buffers that a Metal kernel can bind.
 _MOST_SAVED = 8
@@ -36,11 +38,12 @@ def decide_storage(
     programs: Programs, order: Sequence[str], buffer_names: UniqueNames
 ) -> tuple[Programs, tuple[Decision, ...]]:
     """The programs with each decision built in, and the decisions."""
-    exact = {node.dims for node in compared(_roots(*programs.all))}
+    exact = {node.dims for node in compared(roots_of(*programs.all))}
     forward = with_products(programs.forward, programs, ())
     chained = _conditional(forward, _between_products(forward, exact))
     scores = {own.value.dims for own in chained if not own.is_stored}
-    programs = _of([with_products(own, programs, scores) for own in programs.all], programs)
+    tiled = [with_products(own, programs, scores) for own in programs.all]
+    programs = _of(with_cheaper_scores(with_sliced_products(tiled)), programs)
     programs, kept = _saving(programs, order, buffer_names)
     chained += [own for p in programs.all[1:] for own in _conditional(p, _as_in_forward(p))]
 
@@ -68,7 +71,7 @@ def _saving(
 
 
 def _conditional(program: Program, decisions: Iterable[Decision]) -> list[Decision]:
-    need = needs((root, build.TRUE) for root in _roots(program))
+    need = needs((root, build.TRUE) for root in roots_of(program))
     return [replace(own, when=build.all_of(need[own.value])) for own in decisions]
 
 
@@ -77,13 +80,9 @@ def _of(each: Sequence[Program], programs: Programs) -> Programs:
     return replace(programs, forward=forward, vjp=vjp, jvp=jvp, second=tuple(second))
 
 
-def _roots(*programs: Program) -> list[Node]:
-    return [result.value for program in programs for result in program.results]
-
-
 def _between_products(forward: Program, exact: Collection[frozenset[str]]) -> Iterator[Decision]:
     """A product that the next one sums over is a layer of weights, or a matrix of scores."""
-    nodes, names = walk(_roots(forward)), barrier_names(_roots(forward), forward.names)
+    nodes, names = walk(roots_of(forward)), barrier_names(roots_of(forward), forward.names)
     reductions = (node for node in nodes if node.op == "reduce")
     reduced = {(own, node.over) for node in reductions for own in nearest_barriers(*node.args)}
 
@@ -103,8 +102,8 @@ def _between_products(forward: Program, exact: Collection[frozenset[str]]) -> It
 
 def _as_in_forward(derivative: Program) -> Iterator[Decision]:
     """Its products that have the shape of scores are inner already."""
-    names = barrier_names(_roots(derivative), derivative.names)
-    for inner, _ in _chains(walk(_roots(derivative))):
+    names = barrier_names(roots_of(derivative), derivative.names)
+    for inner, _ in _chains(walk(roots_of(derivative))):
         fate = (False, _SCORES) if is_inner(inner) else (True, _LAYER)
         yield Decision(derivative.mode, inner, names[inner], *fate)
 
@@ -119,8 +118,8 @@ def _chains(nodes: Iterable[Node]) -> Iterator[tuple[Node, Node]]:
 def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Decision]:
     """The values of the forward pass that the VJP needs."""
     forward, vjp = programs.forward, programs.vjp
-    primal, exact = {*walk(_roots(forward))}, compared(_roots(vjp))
-    names = barrier_names(_roots(forward), forward.names)
+    primal, exact = {*walk(roots_of(forward))}, compared(roots_of(vjp))
+    names = barrier_names(roots_of(forward), forward.names)
     largest = max((len({*buffer.dims} - {PART}) for buffer in forward.inputs), default=0)
 
     def choice(node: Node) -> tuple[bool, str]:
@@ -139,10 +138,10 @@ def _across_passes(programs: Programs, outputs: Mapping[Node, str]) -> list[Deci
             return False, "The pass spans fewer dimensions than the VJP reads anyway."
         return True, "Recomputing would take another pass as large as the inputs."
 
-    reached = walk(_roots(vjp), lambda node: () if choice(node)[0] else node.args)
+    reached = walk(roots_of(vjp), lambda node: () if choice(node)[0] else node.args)
     choices = {node: choice(node) for node in reached}
     # Operands go first, so that no maximum is kept without the sums that it was taken of.
-    kept = [node for node in walk(_roots(vjp)) if node in choices and choices[node][0]]
+    kept = [node for node in walk(roots_of(vjp)) if node in choices and choices[node][0]]
     for node in kept[_MOST_SAVED:]:
         choices[node] = False, f"At most {_MOST_SAVED} values are saved."
     return [
@@ -161,19 +160,32 @@ def _why_read(output: Result, named: Collection[str], vjp: Program) -> str:
     if (value.op, value.name) == ("round", buffer.dtype):
         loads = sum(node.op == "input" and node.dims == value.dims for node in nodes)
         return f"The formula rounds it anyway, and it stands for {loads} inputs." * (loads > 1)
+    if _is_weighted_by_scores(output, vjp) and only_meets_cotangents(value, vjp):
+        return "Its terms were rounded as much, and it only meets a cotangent in a sum."
     saves_a_pass = buffer.name in named and any(node.op in BARRIERS for node in nodes)
     is_large = all({*own.dims} - {PART} <= value.dims for own in vjp.inputs)
     is_enough = saves_a_pass and is_large and is_only_a_factor(value, vjp)
     return "The written rule needs nothing else, and does not magnify its rounding." * is_enough
 
 
+def _is_weighted_by_scores(output: Result, vjp: Program) -> bool:
+    """Whether it comes from a product of scores with tensors of its own dtype."""
+    scores, dtypes = per_score([output.value]), {own.name: own.dtype for own in vjp.inputs}
+    products = (node for node in nearest_barriers(output.value) if node.op == "product")
+    chained = (node for node in products if not scores.isdisjoint(node.args))
+    partners = walk(arg for node in chained for arg in node.args if arg not in scores)
+    reads = (node for node in partners if node.op == "input" and node.type == REAL)
+    return output.buffer.dtype in (dtypes.get(node.name) for node in reads)
+
+
 def _operands(program: Program, cotangents: Collection[str]) -> Iterator[Decision]:
     """A gradient that is multiplied is worked out again for every tile that it meets. It is no
     larger than its cotangent, so storing it costs little."""
-    products = (node for node in walk(_roots(program)) if node.op == "product")
+    products = (node for node in walk(roots_of(program)) if node.op == "product")
     for operand in dict.fromkeys(arg for node in products for arg in node.args):
         nodes = walk([operand], lambda node: () if node.op in BARRIERS else node.args)
-        whole = [node for node in nodes if node.dims == operand.dims]
+        rank = len(operand.dims - _picked(nodes))
+        whole = [node for node in nodes if len(node.dims) >= rank]
         work = [node.op for node in whole if is_operation(node) and node.op not in BARRIERS]
         has_cotangent = any(node.op == "input" and node.name in cotangents for node in whole)
         if work and has_cotangent and not any(map(is_inner, nodes)):
@@ -181,6 +193,14 @@ def _operands(program: Program, cotangents: Collection[str]) -> Iterator[Decisio
             reason = "Its work is too much to repeat" if is_costly else "It is cheap to repeat"
             name = program.names.get(operand, "grad_product")
             yield Decision(program.mode, operand, name, is_costly, f"{reason} for each tile.")
+
+
+def _picked(nodes: Sequence[Node]) -> set[str]:
+    """The dimensions along which values are only stacked, a position at a time."""
+    tests = (node for node in nodes if node.op == "equal" and any(a.is_host for a in node.args))
+    stacked = {dim for node in nodes if node.op == "stack" for dim in node.into}
+    stacked |= {arg.name for test in tests for arg in test.args if arg.op == "index"}
+    return stacked.difference(*(node.dims for node in nodes if node.op in ("input", *BARRIERS)))
 
 
 def _storing(operands: Collection[Node], program: Program) -> Program:
@@ -192,7 +212,4 @@ def _storing(operands: Collection[Node], program: Program) -> Program:
                 args[at] = make("stored", args[at : at + 1], REAL, name="operand")
         return build.rebuild(node, args)
 
-    names = dict(program.names)
-    new = rewrite(_roots(program), rule, names)
-    results = tuple(replace(result, value=new[result.value]) for result in program.results)
-    return replace(program, results=results, names=names)
+    return program.rewritten(rule)

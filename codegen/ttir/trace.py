@@ -134,6 +134,7 @@ def _on_symbols(module: ModuleType, launches: list[Launch]) -> Iterator[None]:
     names: dict[str, Any] = {"torch": Torch(), "_torch": Torch()}
     names |= {"min": extreme("minimum"), "max": extreme("maximum")}
     names["_number"] = lambda name, value, kind: value
+    names["_aligned"] = lambda call, operand, reuse: operand
     for name, value in vars(module).items():
         if isinstance(value, triton.JITFunction):
             names[name] = _Recorder(value, launches)

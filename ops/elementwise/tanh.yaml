@@ -10,14 +10,18 @@ native:
   mpmath: mp.tanh({x})
   sympy: sp.tanh({x})
   numpy: np.tanh({x})
-  triton: _tanh({x})
+  triton: _tanh({x}, {precise})
   metal: precise::tanh({x})
 helpers:
   triton: |
     @triton.jit
-    def _tanh(x):
+    def _tanh(x, precise: tl.constexpr = True):
         if x.dtype == tl.float64:
             return libdevice.tanh(x)
+        elif not precise:
+            far = tl.fma(_reciprocal(1.0 + tl.exp2(tl.abs(x) * -2.88539)), 2.0, -1.0)
+            near = tl.fma(x * x * -0.3333333, x, x)
+            return tl.where(tl.abs(x) < 0.0625, near, _copysign(far, x))
         else:
             _, decay = _decay(2.0 * x)
             far = 1.0 - 2.0 * decay * _reciprocal(1.0 + decay)

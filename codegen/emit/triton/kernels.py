@@ -14,11 +14,11 @@ from nuvecgen.codegen.emit.description import kernel_summary
 from nuvecgen.codegen.emit.identifiers import Identifiers
 from nuvecgen.codegen.emit.triton.statements import TritonPrinter
 from nuvecgen.codegen.emit.triton.syntax import Floats
-from nuvecgen.codegen.graph.node import Node
+from nuvecgen.codegen.graph.node import Node, walk
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.kernel.function import Kernel
 
-_OPTIONS = ("PRECISE", "RAGGED", "OPERAND", "PRECISION", "DEPTH", "FEATURES")
+_OPTIONS = ("PRECISE", "RAGGED", "PADDED", "OPERAND", "PRECISION", "DEPTH", "FEATURES")
 """The constexprs that a kernel takes only if its code names them."""
 
 _RESERVED = (
@@ -26,8 +26,9 @@ _RESERVED = (
     *("tl", "triton", "libdevice", "float", "l", "O", "I"),
     *("program", "blocks", "strip", "strips", "tile", "kept", "kept_rows", "piece", "pieces"),
     "width",
-    *("row", "rows", "row_inside", "first_row", "last_row", "matrix", "lap", "step", "steps"),
-    *("col", "cols", "col_inside", "first_col", "span", "covered", "done", "first", "range"),
+    *("row", "rows", "row_inside", "first_row", "last_row", "matrix", "lap", "turn"),
+    *("step", "part", "parts", "is_full", "tile_inside", "last_col", "channel", "HOLDS"),
+    *("col", "cols", "col_inside", "first_col", "span", "covered", "done", "range"),
     *("depth", "depth_t", "first_depth", "feature", "feature_t", "first_feature"),
     *("ROWS", "COLS", "COMPUTE", "SPLITS", "JOINS", *_OPTIONS),
     *("grid", "warmup", "num_warps", "num_stages", "num_ctas", "debug", "enable_fp_fusion"),
@@ -108,11 +109,15 @@ def _parameters(printer: TritonPrinter, constexprs: Sequence[str]) -> list[str]:
     def annotated(node: Node, usual: str) -> str:
         return arguments.bound[node] + (": tl.constexpr" if node.name in constants else usual)
 
+    def is_constant(extent: Node) -> bool:
+        sizes = {node.name for node in walk([extent]) if node.op == "size"}
+        return bool(sizes) and sizes <= constants and extent.op in ("size", "maximum")
+
     return [
         *(arguments.pointer(buffer.name) for buffer in (*arguments.inputs, *arguments.outputs)),
         *(arguments.strides(buffer.name) for buffer in arguments.strided),
         *map(arguments.axes, arguments.groups),
-        *(name + ": tl.constexpr" * (name in constants) for name in arguments.extents),
+        *(name + ": tl.constexpr" * is_constant(node) for name, node in arguments.extents.items()),
         *(annotated(size, "") for size in arguments.sizes),
         *(annotated(param, ": tl.int64") for param in arguments.ints),
         *(f"{arguments.bound[param]}: tl.float64" for param in arguments.floats),

@@ -7,7 +7,7 @@ from functools import reduce
 
 from nuvecgen.codegen.emit.code import Binding, Code, binary, python_choice
 from nuvecgen.codegen.emit.host_python import literal, tuple_of
-from nuvecgen.codegen.emit.triton import footprint
+from nuvecgen.codegen.emit.triton import footprint, products
 from nuvecgen.codegen.emit.triton.host_function import HostFunction
 from nuvecgen.codegen.emit.triton.kernels import KernelText
 from nuvecgen.codegen.emit.triton.launches import launch_all
@@ -53,6 +53,7 @@ def print_launcher(
 
     function.handed = handed
     _allocate_results(function, plan, nothing)
+    _lay_out(function, plan, kernels)
     _allocate_scratch(function, plan, kernels)
     launch_all(function, signature, kernels, plans.may_fuse)
 
@@ -86,7 +87,6 @@ def _target(derivative: Buffer) -> str:
 
 
 def _allocate_results(function: HostFunction, plan: Plan, nothing: str) -> None:
-    """Also finds the strides, which settle the sizes of a peeled `...`."""
     lines, variable = function.lines, function.variable
     for buffer in plan.outputs:
         if twin := plan.twins.get(buffer):
@@ -97,6 +97,15 @@ def _allocate_results(function: HostFunction, plan: Plan, nothing: str) -> None:
     if len(plan.outputs) > 1 and all(buffer.may_be_absent for buffer in plan.outputs):
         idle = " and ".join(f"{variable(buffer.name)} is None" for buffer in plan.outputs)
         lines += [f"if {idle}:", nothing]
+
+
+def _lay_out(function: HostFunction, plan: Plan, kernels: Sequence[KernelText]) -> None:
+    """Finds the strides, which settle the sizes of a peeled `...`."""
+    lines, variable = function.lines, function.variable
+    operands = (pair for own in kernels for pair in products.paddable(own.kernel).items())
+    for name, reuse in {load.name: reuse for load, reuse in operands}.items():
+        count = function.code(reuse).text
+        lines.append(f"{variable(name)} = _aligned(call, {variable(name)}, {count})")
     strided = ", ".join(f"{literal(b.name)}: {variable(b.name)}" for b in plan.strided)
     if strided or plan.is_peeled:
         lines.append(f"call = call.laid_out({{{strided}}}{', peel=True' * plan.is_peeled})")

@@ -17,8 +17,10 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.function import Derived, Signature
 from nuvecgen.codegen.graph.node import BATCH, PART, Node
 from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.kernel.axes import HOLDS
 from nuvecgen.codegen.kernel.function import Kernel, Launch
 from nuvecgen.codegen.schedule.plan import Doubling, Stage
+from nuvecgen.codegen.schedule.product_stages import is_chained
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,11 @@ def _launch(
         lines.append(f"ragged = call.is_ragged({', '.join([*shape, *tensors])})")
     if "PRECISE" in text.by_name:
         keywords["PRECISE"] = _is_precise(function, kernel)
-    if stage.contraction:
+    if "PRECISION" in text.by_name:
         keywords["PRECISION"] = function.code(kernel.plan.precision).text
+    if "PADDED" in text.by_name:
+        operands = dict.fromkeys(load.name for load in products.paddable(text.kernel))
+        keywords["PADDED"] = f"_are_padded({', '.join(map(function.variable, operands))})"
     if may_fuse is not build.TRUE:
         keywords["enable_fp_fusion"] = function.code(may_fuse).text
     lines.append(f"tiling = {_tiling(function, kernel)}")
@@ -109,9 +114,13 @@ def _keywords(
 ) -> Iterator[tuple[str, str]]:
     """All but what the tiling has, and what `_Call.argument` finds by its name."""
     arguments, plan = text.arguments, text.kernel.plan
+    constant = products.constant_strides(launch.alone)
     for buffer in arguments.strided:
-        if (name := arguments.strides(buffer.name)) != f"{buffer.name}_strides":
-            yield name, f"call.stride[{literal(buffer.name)}]"
+        name, strides = arguments.strides(buffer.name), f"call.stride[{literal(buffer.name)}]"
+        if buffer.name in constant:
+            yield name, f"_constant_at({strides}, {constant[buffer.name]})"
+        elif name != f"{buffer.name}_strides":
+            yield name, strides
     for group in arguments.groups:
         usual = "batch_axes" if group == BATCH else f"{group}_axes"
         if (name := arguments.axes(group)) != usual:
@@ -131,7 +140,7 @@ def _keywords(
         if name not in tiled and not (is_plain and is_held):
             yield name, function.code(node).text
     for name, flag in text.flags.items():
-        if launch.flags.get(flag, True):
+        if launch.flags.get(flag, True) and flag is not HOLDS:
             yield name, function.code(*launch.specialised([flag])).text
     for name, dtype in text.dtypes.items():
         if name != COMPUTE:
@@ -158,8 +167,6 @@ def _tiling(function: HostFunction, kernel: Kernel) -> str:
     if stage.is_tall and stage.family == "loop":
         return f"_tall_tiling({', '.join(options)})"
     ragged = ["ragged=ragged"] if footprint.bulk(kernel) else []
-    if stage.is_matrix_vector:
-        return f"_vector_tiling({', '.join([*options, *ragged])})"
     if stage.strips:
         counts = (extents[name] for name in ("strips", "kept_rows") if name in extents)
         options.append(" * ".join(count.at(Binding.PRODUCT) for count in counts))
@@ -175,6 +182,9 @@ def _tiling(function: HostFunction, kernel: Kernel) -> str:
 
 def _is_precise(function: HostFunction, kernel: Kernel) -> str:
     dtypes = sorted({buffer.dtype for buffer in footprint.tiles(kernel) if buffer.like})
+    if is_chained(kernel.stage) and kernel.stage.frame.cols:
+        # What comes of the scores is rounded to the operands' dtype, whatever a mask's may be.
+        dtypes = [own for own in dtypes if own in products.operand_dtypes(kernel)] or dtypes
     value = f"call.is_precise({', '.join(map(literal, dtypes))})"
     return function.shortened("precise", value) if dtypes else "True"
 

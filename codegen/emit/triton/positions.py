@@ -22,20 +22,17 @@ def columns(end: str, *, may_be_ragged: bool) -> Definitions:
     }
 
 
+def steps(step: str) -> Definitions:
+    return {"first_depth, is_full": f"_step_at({step}, parts, part, DEPTH)", **DEPTHS}
+
+
 def ragged_start(cols: str) -> str:
     return f"_first_column($first_row, {cols}, $RAGGED)"
 
 
-def grid(stage: Stage, cols: str, *, may_be_ragged: bool) -> Definitions:
+def grid(stage: Stage, cols: str, *, may_be_ragged: bool, is_upward: bool) -> Definitions:
     if stage.contraction:
-        return {
-            "matrix, first_row, first_col": f"_find_tile(rows, {cols}, ROWS, COLS)",
-            **ROWS,
-            "last_row": "tl.minimum($first_row + ROWS, rows) - 1",
-            "col": f"$first_col + {_ACROSS}",
-            "col_inside": f"$col < {cols}",
-            **_PIECE,
-        }
+        return _products(cols, has_cols=bool(stage.frame.cols), is_upward=is_upward)
     if stage.strips:
         return _strips(stage, cols, is_kept=bool(stage.strips.kept))
     if stage.is_looped:
@@ -48,6 +45,23 @@ def grid(stage: Stage, cols: str, *, may_be_ragged: bool) -> Definitions:
     if may_be_ragged:
         return {**corner, **ROWS, **columns(cols, may_be_ragged=True)}
     return {**corner, "row": f"$first_row + {_DOWN}", "col": f"$first_col + {_ACROSS}", **masks}
+
+
+def _products(cols: str, *, has_cols: bool, is_upward: bool) -> Definitions:
+    rest = f"{cols} - $first_col" if has_cols else "COLS"
+    return {
+        "matrix, first_row, first_col": (
+            f"_find_tile(rows, {cols}, ROWS, COLS{', upward=True' * is_upward})"
+        ),
+        "row, row_inside": "_tile_rows($first_row, rows, ROWS)",
+        "last_row": "tl.minimum($first_row + ROWS, rows) - 1",
+        "col": f"$first_col + {_ACROSS}",
+        "col_inside": f"$col < {cols}",
+        "last_col": f"tl.minimum($first_col + COLS, {cols}) - 1",
+        "tile_inside": f"_is_interior(rows - $first_row, {rest}, ROWS, COLS)",
+        "channel": "tl.arange(0, $FEATURES)[None, :].to(tl.int64)",
+        **_PIECE,
+    }
 
 
 def _strips(stage: Stage, cols: str, *, is_kept: bool) -> Definitions:

@@ -2,50 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nuvecgen.codegen.emit.host_python import literal
+from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node, walk
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, ROW
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, IS_FULL, ROW, TILE_AXES
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Loop, loops
+from nuvecgen.codegen.schedule.product_stages import is_chained
 
-_TILES = ({ROW, DEPTH}, {DEPTH_T, COL}, {ROW, FEATURE}, {FEATURE_T, DEPTH})
+_LONGEST_IMPRECISE = 128
+_LIGHT = ("state", "settled", "add", "subtract", "multiply", "where", "maximum", "round")
 
 
-def _operand_dtype(kernel: Kernel) -> str:
-    """The inputs that are multiplied decide it, and not a bias or a mask beside them."""
-    products = (node for node in kernel.nodes if node.op == "dot")
-    operands = walk(arg for node in products for arg in node.args[:2])
-    loads = [node for node in operands if node.op == "load" and node.type == REAL]
-    tiles = [load for load in loads if any(tile <= load.dims for tile in _TILES)] or loads
-    buffers = (kernel.plan.buffers[load.name] for load in tiles)
-    dtypes = dict.fromkeys(literal(buffer.dtype) for buffer in buffers if buffer.like)
-    return f"call.operand_dtype({', '.join(dtypes)})"
+def _dots(kernel: Kernel) -> list[Node]:
+    return [node for node in kernel.nodes if node.op == "dot"]
+
+
+def _is_stored(operand: Node) -> bool:
+    return operand.op == "load" and bool(operand.value)
+
+
+def byte_dots(kernel: Kernel, kind: str = "") -> list[Node]:
+    """All of its products, if they multiply tensors as they are stored and each may be 8-bit."""
+    dots = _dots(kernel)
+    operands = [arg for dot in dots for arg in dot.args[:2]]
+    if not all(_is_stored(own) for own in operands) or any(FEATURE in d.dims for d in dots):
+        return []
+    choices = [kernel.plan.choices(kernel.plan.buffers[own.name].dtype) for own in operands]
+    fits = {
+        "int": all("int8" in own for own in choices),
+        "float": all(any(dtype.startswith("float8") for dtype in own) for own in choices),
+    }
+    return dots if fits.get(kind, any(fits.values())) else []
+
+
+def has_short_blocks(kernel: Kernel) -> bool:
+    """Whether each 8-bit product ends so soon that its digits need no help."""
+    tiles = kernel.stage.contraction
+    count = kernel.plan.count(tiles.depth) if tiles and tiles.is_blocked else build.size("")
+    return count.op == "const" and count.value <= _LONGEST_IMPRECISE and bool(byte_dots(kernel))
+
+
+def operand_dtypes(kernel: Kernel) -> list[str]:
+    """What is multiplied decides them: not a mask or a bias on the scores, nor what a cast rounds."""
+
+    def sources(operand: Node) -> list[Node]:
+        nodes = walk([operand], lambda node: () if node.op == "round" else node.args)
+        is_score = any(node.op == "settled" and DEPTH in node.dims for node in nodes)
+        return (
+            [] if is_score else [n for n in nodes if n.op in ("load", "round") and n.type == REAL]
+        )
+
+    found = [node for dot in _dots(kernel) for arg in dot.args[:2] for node in sources(arg)]
+    tiles = [node for node in found if len(node.dims & TILE_AXES) > 1] or found
+    dtypes = []
+    for node in tiles:
+        buffer = kernel.plan.buffers.get(node.name) if node.op == "load" else None
+        if buffer is None or (buffer.like and kernel.plan.is_float(buffer.dtype)):
+            dtypes.append(buffer.dtype if buffer else node.name)
+    return [*dict.fromkeys(dtypes)]
+
+
+def _count(kernel: Kernel, axes: Iterable[str], host: Callable[[Node], str]) -> str:
+    """How many tensors it reads such a tile of. What the op itself stored may be twice as wide."""
+    loads = (node for node in kernel.nodes if node.op == "load" and node.dims >= {*axes})
+    buffers = dict.fromkeys(kernel.plan.buffers[load.name] for load in loads)
+    optional = [own for own in buffers if own.is_optional and own.like == own.name]
+    sure = sum(1 if own.like or own.multiplies else 2 for own in buffers if own not in optional)
+    terms = [f"int({host(build.given(own.name))})" for own in optional]
+    return " + ".join([str(sure)] * bool(sure or not terms) + terms)
+
+
+def _has_long_epilogue(kernel: Kernel) -> bool:
+    """Whether what follows the sums would not fit beside the widest tile of them."""
+    stores = [store for store in kernel.stores if COL in store.mask.dims]
+    nodes = walk(store.value for store in stores)
+    work = (node for node in nodes if node.dims >= {ROW, COL} and node.type == REAL)
+    return len(stores) > 1 or any(node.op not in _LIGHT for node in work)
+
+
+def constant_strides(kernel: Kernel) -> dict[str, int]:
+    """For each tensor that attention streams, the axis along which it does."""
+    tiles, plan = kernel.stage.contraction, kernel.plan
+    if tiles is None or not is_chained(kernel.stage) or tiles.depth[-1] in plan.groups:
+        return {}
+    loads = (node for node in kernel.nodes if node.op == "load" and DEPTH_T in node.dims)
+    buffers = (plan.buffers[load.name] for load in loads if len(load.dims & TILE_AXES) > 1)
+    streamed = (own for own in buffers if own in plan.strided and tiles.depth[-1] in own.dims)
+    return {buffer.name: buffer.dims.index(tiles.depth[-1]) for buffer in streamed}
+
+
+def paddable(kernel: Kernel) -> dict[Node, Node]:
+    """The operands that the launcher may copy into longer rows, and how often each element is used.
+
+    They are tensors that a plain product takes whole. One that is overwritten stays the caller's.
+    """
+    plan = kernel.plan
+    if plan.is_peeled or any(own.overwritten or is_chained(own) for own in plan.stages):
+        return {}
+    found = {}
+    for dot in _dots(kernel):
+        for operand, other in zip(dot.args[:2], ("cols", "rows"), strict=True):
+            tests = walk(operand.args[1:], lambda n: n.args if n.op in ("and", "or") else ())
+            is_whole = all(map(_is_extent, (n for n in tests if n.op not in ("and", "or"))))
+            if _is_stored(operand) and is_whole and plan.buffers[operand.name] in plan.strided:
+                found[operand] = kernel.extents[other]
+    return found
+
+
+def _is_extent(test: Node) -> bool:
+    if test.op == "less":
+        return test.args[0].op == "index" and test.args[1].is_host and test.args[1].op != "param"
+    return test.op == "inside" or test is IS_FULL
 
 
 def tiling(kernel: Kernel, host: Callable[[Node], str]) -> str:
-    plan, stage = kernel.plan, kernel.stage
-    assert stage.contraction is not None
-    extents = (stage.contraction.batch, stage.frame.rows, stage.frame.cols)
+    plan, stage, tiles = kernel.plan, kernel.stage, kernel.stage.contraction
+    assert tiles is not None
+    sizes = [host(plan.count(tiles.batch)), host(kernel.extents["rows"])]
+    if tiles.is_by_vectors:
+        return f"_vector_tiling({', '.join(sizes)}{', tall=True' * stage.is_tall})"
+    dots = _dots(kernel)
+    operand = f"call.operand_dtype({', '.join(map(literal, operand_dtypes(kernel)))})"
+    sizes += [host(kernel.extents["cols"])]
+    options = {"sums": str(sum(DEPTH in dot.over for dot in dots) * (1 + tiles.is_blocked))}
     nested = (loop for loop in loops(kernel.body) if isinstance(loop, Loop))
-    inners = [loop for loop in nested if loop.axis == FEATURE]
-    held = [
-        sum(n.op == "dot" and axis in n.over for n in kernel.nodes) for axis in (DEPTH, FEATURE)
-    ]
-    # What the op itself stored is twice as wide as a 16-bit tile.
-    widths = {n: 1 if plan.buffers[n.name].like else 2 for n in kernel.nodes if n.op == "load"}
-    loads = tuple(sum(width for n, width in widths.items() if tile <= n.dims) for tile in _TILES)
-    arguments = [*(host(plan.count(dims)) for dims in extents), _operand_dtype(kernel)]
-    arguments += [f"held={literal(tuple(held))}", f"loads={literal(loads)}"]
-    if sizes := list(dict.fromkeys(host(loop.end) for loop in inners)):
-        arguments.append(
-            f"features={sizes[0]}" if len(sizes) == 1 else f"features=max({', '.join(sizes)})"
-        )
+    if features := [host(loop.end) for loop in nested if loop.axis == FEATURE]:
+        widest = ", ".join(dict.fromkeys(features))
+        rule, last = "_chain_tiling", f"max({widest})" if len({*features}) > 1 else widest
+        options |= {"inners": str(len(features)), "streams": _count(kernel, [DEPTH_T], host)}
+        options |= {"biases": _count(kernel, [ROW, DEPTH], host)}
+    else:
+        rule, last = "_product_tiling", host(plan.count(tiles.depth))
+        options |= {
+            "left": _count(kernel, [ROW, DEPTH], host),
+            "right": _count(kernel, [DEPTH_T, COL], host),
+        }
+        operands = (arg for dot in dots for arg in dot.args[:2])
+        options |= {"computes": str(not all(map(_is_stored, operands)))}
+        options |= {"finishes": str(_has_long_epilogue(kernel))}
+    arguments = [*sizes, last, operand, "call.device"]
+    usual = {"biases": "0", "computes": "False", "finishes": "False"}
+    arguments += [f"{name}={n}" for name, n in options.items() if n != usual.get(name, "1")]
+    if stored := [arg for dot in byte_dots(kernel) for arg in dot.args[:2]]:
+        dtypes = dict.fromkeys(literal(plan.buffers[own.name].dtype) for own in stored)
+        arguments.append(f"stored=call.byte_dtype({', '.join(dtypes)})")
     arguments += [f"{n}={host(kernel.extents[n])}" for n in ("pieces", "width") if stage.pieces]
-    if inners and any(
-        DEPTH in load.dims and {ROW, FEATURE_T}.isdisjoint(load.dims) for load in widths
-    ):
-        arguments.append("stats=True")
-    return f"_product_tiling({', '.join(arguments)})"
+    return f"{rule}({', '.join(arguments)})"

@@ -13,9 +13,20 @@ from nuvecgen.codegen.emit.triton import positions
 from nuvecgen.codegen.emit.triton.syntax import Floats, TritonSyntax
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.combiner import Combiner, operands
+from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, ROW, sure_axes
+from nuvecgen.codegen.kernel.axes import (
+    COL,
+    DEPTH,
+    FEATURE,
+    FIRST_ROW,
+    LAP,
+    LAST_ROW,
+    PART,
+    ROW,
+    sure_axes,
+)
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import (
     Block,
@@ -26,6 +37,7 @@ from nuvecgen.codegen.kernel.tree import (
     Store,
     Update,
     descend,
+    loops,
 )
 
 _SHAPES = {
@@ -43,9 +55,11 @@ class TritonPrinter(TritonSyntax):
             for result in statement.results if isinstance(statement, Collective) else ():
                 self.variable(result)
         stage, cols = self.kernel.stage, self.arguments.cols
-        return self.function_body(
-            positions.grid(stage, cols, may_be_ragged=self._has_bulk(self.kernel.body))
-        )
+        passes = (own for own in loops(self.kernel.body) if isinstance(own, Loop))
+        is_upward = any(_grows(own) for own in passes)
+        may_be_ragged = self._has_bulk(self.kernel.body)
+        grid = positions.grid(stage, cols, may_be_ragged=may_be_ragged, is_upward=is_upward)
+        return self.function_body(grid)
 
     def define(self, target: str, value: str) -> str:
         names = [name if name in self.free else "_" for name in target.split(", ")]
@@ -80,6 +94,8 @@ class TritonPrinter(TritonSyntax):
                     COL: self._columns,
                     DEPTH: self._depth,
                     FEATURE: self._features,
+                    LAP: self._laps,
+                    PART: self._parts,
                 }
                 ways.get(statement.axis, self._list)(statement)
             case _:
@@ -95,6 +111,8 @@ class TritonPrinter(TritonSyntax):
 
     def _start(self, state: Node, initial: Node, shape: str) -> None:
         name, dtype = self.variable(state), self.dtype(state.type.name)
+        if state in self.whole_sums:
+            dtype = f"tl.int32 if {self.use('OPERAND')} == tl.int8 else {dtype}"
         if initial.op not in ("const", "limit"):
             self.add(f"{name} = _tile({self.code(initial).text}, {dtype}, {shape[1:-1]})")
         elif build.is_const(initial, 0):
@@ -208,25 +226,37 @@ class TritonPrinter(TritonSyntax):
             self.add(f"{counter} += COLS")
         self.add(f"{counter} = {start}", f"while {counter} < {end}:", *lines)
 
+    def _bounds(self, loop: Loop) -> str:
+        bounds = (self.code(node).text for node in (loop.start, loop.end, *loop.full))
+        return ", ".join([*bounds, self.use("DEPTH")])
+
+    def _parts(self, loop: Loop) -> None:
+        self.add(f"parts = _split_range({self._bounds(loop)})")
+        with self.nested() as lines:
+            self.block(loop.body)
+        self.add("for part in tl.static_range(2):", *lines)
+
     def _depth(self, loop: Loop) -> None:
-        first, end, laps = (self.code(node).text for node in (loop.start, loop.end, loop.laps))
-        step, tile = self.use("DEPTH"), positions.DEPTHS
-        if not build.is_const(loop.start, 0):
-            first = f"_rounded_down({first}, {step})"
-        header = f"for first_depth in range({first}, {end}, {step}):"
-        if not build.is_const(loop.laps, 1):
+        if not loop.full:
+            header, tile = f"first_depth in range({self._bounds(loop)})", positions.DEPTHS
+        elif build.is_const(loop.laps, 1):
+            header, tile = "step in range(parts[part][0], parts[part][1])", positions.steps("step")
+        else:
             # One flat loop, since Triton pipelines only the innermost.
-            if first != "0":
-                self.add(f"first = {first}")
-                first = "first"
-            length, offset = (end, "") if first == "0" else (f"{end} - {first}", f"{first} + ")
-            self.add(f"steps = tl.cdiv(tl.maximum({length}, 0), {step})")
-            header = f"for step in range(steps * {laps}):"
-            lap = {"lap": "tl.cast(step // steps, tl.int64)"}
-            tile = {**lap, "first_depth": f"{offset}step % steps * {step}", **tile}
+            laps = self.code(loop.laps).at(Binding.ATOM)
+            header = f"step in range(parts[part][0] * {laps}, parts[part][1] * {laps})"
+            tile = {
+                "lap": f"tl.cast(step % {laps}, tl.int64)",
+                **positions.steps(f"step // {laps}"),
+            }
         with self.nested(tile) as lines:
             self.block(loop.body)
-        self.add(header, *lines)
+        self.add(f"for {header}:", *lines)
+
+    def _laps(self, loop: Loop) -> None:
+        with self.nested({"lap": "tl.cast(turn, tl.int64)"}) as lines:
+            self.block(loop.body)
+        self.add(f"for turn in range({self.code(loop.end).text}):", *lines)
 
     def _features(self, loop: Loop) -> None:
         with self.nested(positions.FEATURES) as lines:
@@ -237,3 +267,10 @@ class TritonPrinter(TritonSyntax):
     def _list(self, loop: Loop) -> None:
         counter, lines = self.entries(loop.axis, loop.body)
         self.add(f"for {counter} in tl.static_range({self.code(loop.end).text}):", *lines)
+
+
+def _grows(loop: Loop) -> bool:
+    """Whether a mask that is not a window's ends it further on for later rows."""
+    rising = needs([(loop.end, build.TRUE)]).get(build.index(LAST_ROW))
+    falling = needs([(loop.start, build.TRUE)]).get(build.index(FIRST_ROW))
+    return rising is not None and (falling is None or not {*falling} <= {*rising})

@@ -17,12 +17,13 @@ from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.emit.printer import Printer
 from nuvecgen.codegen.emit.text import WIDTH
 from nuvecgen.codegen.emit.triton.choices import Step, choice_steps, is_choice, sum_steps
+from nuvecgen.codegen.emit.triton.products import byte_dots, has_short_blocks, paddable
 from nuvecgen.codegen.graph import build, lists
 from nuvecgen.codegen.graph.conditions import Need
 from nuvecgen.codegen.graph.dtypes import BOOL, DTYPES, EIGHT_BIT_FLOATS, INDEX, REAL, Type
 from nuvecgen.codegen.graph.node import Node
 from nuvecgen.codegen.graph.primitive import Primitives, primitive_at
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, ROW, sure_axes
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, IS_FULL, ROW, TILE_AXES, sure_axes
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.pairing import PAIR
 
@@ -59,6 +60,10 @@ class TritonSyntax(Printer):
         self.combiners: dict[str, Spelled] = {}
         self._holders: dict[str, list[Need]] = {}
         """When each of the values with a name is needed."""
+        self.left_operands = {node.args[0] for node in kernel.nodes if node.op == "dot"}
+        self.paddable = paddable(kernel)
+        self.whole_sums = {dot.args[2] for dot in byte_dots(kernel, "int")}
+        """The sums that are integers, where their tiles are multiplied as int8."""
         for node, name in arguments.bound.items():
             self.scope[node] = Code(name, is_weak=node.type == INDEX)
 
@@ -159,10 +164,20 @@ class TritonSyntax(Printer):
                 return Code(f"{start} + {firsts}", Binding.SUM)
             case "repeated":
                 return Code(f"_repeated({', '.join(texts)}, {int(node.name != DEPTH_T)})")
+            case "settled" if node.args[0] in self.whole_sums:
+                return Code(f"{texts[0]}.to({self.compute})")
             case "settled":
                 return operands[0]
             case "dot":
                 return self._dot(node, operands)
+            case "before":
+                return Code(self.filled(f"_before($first_depth, {texts[0]}, $DEPTH)"))
+            case "distance":
+                return Code(
+                    self.filled(f"_distance($first_depth, {texts[0]}, $DEPTH, {self.compute})")
+                )
+            case "rows_again":
+                return Code(f"_rows_again({texts[0]}, ROWS)")
             case "rough":
                 return Code(f"tl.{node.name}({texts[0]}, 1, keep_dims=True)")
             case "reduce":
@@ -225,24 +240,28 @@ class TritonSyntax(Printer):
 
     def _dot(self, node: Node, operands: list[Code]) -> Code:
         left, right = (code.text for code in map(self.strong, node.args, operands[:2]))
+        right = f"tl.trans({right})" if node.name else right
         options = self.filled("$OPERAND, $PRECISION") + ", bounded=False" * (not node.value)
+        options += ", promotes=False" * has_short_blocks(self.kernel)
         return Code(f"_dot({left}, {right}, {operands[2].text}, {options})")
 
     def _load(self, node: Node, offset: Code, mask: Code) -> Code:
-        axes = node.args[1].dims.intersection((ROW, *_TILE_SIZES, FEATURE, FEATURE_T))
+        axes = node.args[1].dims.intersection(TILE_AXES)
         address = self.address(node.name, node.args[0], offset).text
         if axes and axes.isdisjoint(sure_axes(node.args[0])):
             # Triton refuses a tile of masks for a single address.
             offset = Code(f"tl.where({mask.text}, {self.strong(node.args[0], offset).text}, 0)")
             address = f"{self.arguments.pointer(node.name)} + {offset.text}"
         mask = self.strong(node.args[1], mask) if node.args[1] is build.FALSE else mask
+        if node in self.paddable:
+            mask = Code(f"_by_vectors({mask.text}, {self.use('PADDED')})")
         masked = "" if node.args[1] is build.TRUE else f", {mask.text}"
         if node.type == PAIR:
             return Code(f"_load_pair({self.arguments.pointer(node.name)}, {offset.text}{masked})")
         buffer = self.kernel.plan.buffers[node.name]
         is_narrow = node.type == REAL and (buffer.dtype != REAL.name or buffer.multiplies)
         # An operand that is multiplied as it was stored shows `_dot` so by its dtype.
-        is_narrow = is_narrow and (not node.value or self.may_be_eight_bit(buffer.dtype))
+        is_narrow = is_narrow and not node.value
         load = f"tl.load({address}{masked}{', other=0.0' * bool(node.value)})"
         if self.kernel.is_bulk(node.name, node.args[0]):
             pointer = self.arguments.pointer(node.name)
@@ -276,7 +295,7 @@ class TritonSyntax(Printer):
             return syntax.binary(operands[0], node.op, operands[1])
         left, right = map(self.strong, node.args, operands)
         is_scalar = [not arg.dims and not arg.is_static for arg in node.args]
-        if any(is_scalar) and node.dims:
+        if any(is_scalar) and node.dims and not node.dims <= IS_FULL.dims:
             # The stock interpreter broadcasts a scalar comparison in its operands' dtype.
             scalar, tile = (left, right) if is_scalar[0] else (right, left)
             sides = f"{tile.text}, False" if node.op == "and" else f"True, {tile.text}"
@@ -297,6 +316,8 @@ class TritonSyntax(Printer):
         if node.args[0].is_static:
             choice = syntax.python_choice(condition, chosen, other)
             return replace(choice, is_weak=chosen.is_weak or other.is_weak)
+        if node in self.left_operands and build.is_const(node.args[2], 0) and not chosen.is_weak:
+            return Code(f"_masked({chosen.text}, {condition.text})")
         text = f"tl.where({condition.text}, {chosen.text}, {other.text})"
         return Code(text, is_weak=chosen.is_weak and other.is_weak)
 

@@ -1,0 +1,58 @@
+"""Prepares the tensors that a kernel of products streams."""
+
+from typing import Any
+
+import torch
+import triton.language as tl
+
+from nuvecgen.codegen.runtime.call import _Call
+from nuvecgen.codegen.runtime.tensors import _IS_INTERPRETED
+
+# A longer stride is likely to change with the length of the sequence or the batch.
+_LONGEST_CONSTANT_STRIDE = 2**15
+# A copy pays where each element meets this many others, in a matrix of at least this size.
+_LEAST_REUSE = 256
+_LEAST_PADDED = 2**16
+
+
+def _constant_at(strides: tuple[Any, ...] | None, axis: int) -> tuple[Any, ...] | None:
+    """With one stride compiled in, a thread needs one pointer for a tile, and not one a row."""
+    if strides is None or _IS_INTERPRETED or strides[axis] > _LONGEST_CONSTANT_STRIDE:
+        return strides
+    return *strides[:axis], tl.constexpr(int(strides[axis])), *strides[axis + 1 :]
+
+
+def _aligned(call: _Call, operand: Any, reuse: int) -> Any:
+    """Wide, pipelined loads need each row of a matrix to start and end at a multiple of 16."""
+    if operand is None or reuse < _LEAST_REUSE or operand.numel() < _LEAST_PADDED:
+        return operand
+    axes = [
+        (step, size) for step, size in zip(operand.stride(), operand.shape, strict=True) if size > 1
+    ]
+    is_aligned = all((size if step == 1 else step) % 16 == 0 for step, size in axes)
+    has_rows = [step for step, _ in axes].count(1) == 1
+    if not has_rows or (is_aligned and operand.data_ptr() % 16 == 0):
+        return operand
+    padded = call.do(_padded, operand)
+    padded._is_padded = True
+    return padded
+
+
+def _padded(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy whose rows go on with zeros. Its axes keep their order, and any broadcast."""
+    own = tensor[tuple(slice(None if step else 1) for step in tensor.stride())]
+    order = sorted(range(own.ndim), key=lambda axis: (own.shape[axis] > 1, -own.stride(axis)))
+    rows = own.permute(order)
+    width = rows.shape[-1]
+    copy = rows.new_empty(*rows.shape[:-1], -(-width // 16) * 16)
+    copy[..., width:] = 0
+    copy = copy[..., :width].copy_(rows)
+    return copy.permute([*map(order.index, range(own.ndim))]).expand(tensor.shape)
+
+
+def _are_padded(*operands: Any) -> bool:
+    """Whether some were copied, and all may be read to the end of a vector."""
+    given = [operand for operand in operands if operand is not None]
+    rest = [operand for operand in given if not hasattr(operand, "_is_padded")]
+    axes = (axis for own in rest for axis in zip(own.stride(), own.shape, strict=True))
+    return len(rest) < len(given) and all(size % 16 == 0 or step != 1 for step, size in axes)
