@@ -10,7 +10,7 @@ from nuvecgen.codegen.emit.code import Code
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX
 from nuvecgen.codegen.graph.node import Node, walk
-from nuvecgen.codegen.kernel.axes import COL, DEPTH_T, FEATURE_T, PIECE, ROW, TILE_AXES, inside
+from nuvecgen.codegen.kernel.axes import COL, DEPTH_T, FEATURE, PIECE, ROW, TILE_AXES, inside
 from nuvecgen.codegen.kernel.binding import READS, wrapped_read
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Store, Update, descend, operands_of
@@ -90,7 +90,9 @@ def _within_a_run(node: Node) -> tuple[Node, ...]:
 
 def _either_way(name: str, node: Node) -> list[str]:
     """A product may need one value both as it is and transposed."""
-    return [name, f"{name}_t"] if node.dims & {DEPTH_T, FEATURE_T} else [name]
+    if FEATURE in node.dims:
+        return [name, f"{name}_part"]
+    return [name, f"{name}_t"] if DEPTH_T in node.dims else [name]
 
 
 def _label(node: Node, scope: Mapping[Node, Code]) -> str:

@@ -2,8 +2,8 @@
 
 Running values vary along `lane`, which has one slot per column of a tile or per thread. A product's
 tiles are `row` by `depth`, and `depth_t` by `col`: a transposed axis is another axis. Those of an
-inner product are `row` by `feature`, and `feature_t` by `depth`; or if one tile holds all features,
-`row` by `channel`, and `depth_t` by `channel`.
+inner product are `row` by `feature`, and `depth_t` by `feature`. If one tile holds all features, that
+axis is `channel`, or `col` where the result has them too.
 """
 
 from __future__ import annotations
@@ -13,21 +13,23 @@ from nuvecgen.codegen.graph.node import Node, make, walk
 
 ROW, COL, LANE = "row", "col", "lane"
 KEPT, STRIP, TILE, PIECE = "kept", "strip", "tile", "piece"
-DEPTH, DEPTH_T, FEATURE, FEATURE_T = "depth", "depth_t", "feature", "feature_t"
+DEPTH, DEPTH_T, FEATURE = "depth", "depth_t", "feature"
 CHANNEL, MATRIX, LAP = "channel", "matrix", "lap"
 PART = "tiles"
 """Takes the full tiles along the depth, and then those that need masks."""
 FIRST_ROW, LAST_ROW, FIRST_COL, LAST_COL = "first_row", "last_row", "first_col", "last_col"
-TILE_AXES = frozenset((ROW, COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, CHANNEL))
+TILE_AXES = frozenset((ROW, COL, DEPTH, DEPTH_T, FEATURE, CHANNEL))
+CELL = "cell"
+"""Counts the groups of neighbours in a right operand that one thread stages."""
 SPAN = "span"
 """The columns that a thread holds at one time, in arrays."""
 
 MOVED_BY = {
     COL: (COL, LANE, SPAN),
     DEPTH: (DEPTH, DEPTH_T, LANE),
+    FEATURE: (FEATURE, "first_feature"),
     LAP: (LAP, LANE),
     PART: (LANE,),
-    FEATURE: (FEATURE, FEATURE_T),
 }
 """What changes with each step of a loop along an axis, if that is more than the axis itself."""
 

@@ -37,7 +37,7 @@ from nuvecgen.codegen.kernel.tree import (
 
 READS = ("load", "item")
 _ALWAYS_NAMED = (*READS, "run", "reduce", "offset")
-_AS_SHORT_AS_A_NAME = ("pick", "settled", "element", "field", "line")
+_AS_SHORT_AS_A_NAME = ("pick", "settled", "element", "field", "line", "address")
 
 
 def bind(kernel: Kernel) -> Kernel:

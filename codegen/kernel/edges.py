@@ -124,5 +124,8 @@ def narrowed(
 
 def name_exactness(edge: Edge, names: Names) -> Node:
     is_exact = edge.margin.is_exact
+    for term in (term for term in edge.margin.weights if term.op == "maximum"):
+        params = (node.name for node in walk([term]) if node.op == "param")
+        names.setdefault(term, f"{next(params, 'limit')}_clamped")
     names |= {is_exact: "cannot_wrap", build.negation(is_exact): "may_wrap"}
     return is_exact

@@ -17,6 +17,7 @@ from nuvecgen.codegen.kernel import axes
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, IS_FULL, ROW, inside
 from nuvecgen.codegen.kernel.edges import Edge, edge_of, essential, name_exactness, narrowed
 from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.in_range import holds_throughout
 from nuvecgen.codegen.kernel.tree import (
     Block,
     Loop,
@@ -43,6 +44,8 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
     is_plain = not any(
         isinstance(own, Loop) and own.axis == FEATURE for own in loops(statement.body)
     )
+    counts = dict.fromkeys((DEPTH, axes.DEPTH_T), kernel.plan.count(tiles.depth))
+    counts |= {ROW: kernel.extents["rows"], COL: kernel.extents["cols"]}
     edges: dict[Node, Edge] = {}
     conditions: dict[Node, Node] = {}
     for test in dict.fromkeys(test for node in need for test in _masks(node)):
@@ -54,6 +57,8 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
             conditions[test] = build.where(when, test, build.TRUE)
         elif (edge := edge_of(test, when)) and (edge.step or is_plain) and len(edges) < _MOST_EDGES:
             edges[test] = edge
+        elif is_plain and (holds := holds_throughout(test, counts)):
+            conditions[test] = build.where(when, holds, build.TRUE)
 
     starts, ends, zero = [build.integer(0)], [kernel.plan.count(tiles.depth)], build.integer(0)
     holding = [*conditions.values()]

@@ -14,7 +14,7 @@ from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.kernel.tree import Block, Let, Store, descend, operands_of
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 
-_READS = ("load", "run", "search")
+_READS = ("load", "run", "address", "search")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Kernel:
     """Each buffer's offset at the kernel's own row and column."""
     variants: tuple[Launch, ...] = ()
     """The launches that it was merged from, if there were several."""
+    is_upward: bool = False
+    """Its later rows take longer, and so should start first."""
 
     @property
     def launches(self) -> tuple[Launch, ...]:

@@ -30,12 +30,14 @@ def lower(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -
 def for_tiles(plan: Plan, stages: Sequence[Stage], primitives: Primitives) -> Kernel:
     """Code that speaks for a whole tile, as Triton's does."""
     kernels = (lower(plan, stage, primitives, on_tiles=True) for stage in stages)
-    kernel = merged([share_runs(join_pairs(own)) for own in kernels])
+    kernel = merged([share_runs(join_pairs(own), on_tiles=True) for own in kernels])
     return bind(join_offsets(renew_rows(optimize_loops(kernel))))
 
 
 def for_threads(plan: Plan, stages: Sequence[Stage], primitives: Primitives) -> Kernel:
     """Code that speaks for one thread, as Metal's does."""
-    kernel = merged([lower(plan, stage, primitives, on_tiles=False) for stage in stages])
-    mapped = map_products(kernel, primitives) if kernel.stage.contraction else map_rows(kernel)
-    return bind(optimize_loops(mapped))
+    kernels = (lower(plan, stage, primitives, on_tiles=False) for stage in stages)
+    kernel = merged([share_runs(own, on_tiles=False) for own in kernels])
+    if kernel.stage.contraction:
+        return bind(optimize_loops(map_products(optimize_loops(kernel), primitives)))
+    return bind(optimize_loops(map_rows(kernel)))

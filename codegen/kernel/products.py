@@ -14,13 +14,18 @@ from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.graph.products import factors, is_linear_in
 from nuvecgen.codegen.kernel import axes
 from nuvecgen.codegen.kernel.accumulator import PER_ELEMENT, PER_ROW, Accumulator, starts, updates
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, HOLDS, LANE, ROW
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, HOLDS, LANE, ROW
 from nuvecgen.codegen.kernel.elements import Elements, identity_of, lowered_operands
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.one_pass import OnlineSoftmax
 from nuvecgen.codegen.kernel.ranges import is_bounded
 from nuvecgen.codegen.kernel.shared_operands import with_shared_operands
-from nuvecgen.codegen.kernel.skipping import depth_range, needed_edges, with_one_mask
+from nuvecgen.codegen.kernel.skipping import (
+    depth_range,
+    favours_later_rows,
+    needed_edges,
+    with_one_mask,
+)
 from nuvecgen.codegen.kernel.tile_views import Side, TileViews, masked
 from nuvecgen.codegen.kernel.tree import Block, Loop, Start, Statement, Update, under
 from nuvecgen.codegen.schedule.contraction import sides
@@ -53,6 +58,7 @@ class _Products:
         self.steps: dict[Node, tuple[Start, Block]] = {}
         """For each tile that one step of a pass makes and uses up: its variable, and its sums."""
         self.labels = Counter[str]()
+        self.is_upward = False
 
     def kernel(self) -> Kernel:
         writes, frame, finished = self.stage.writes, self.stage.frame, self.views.finished
@@ -78,7 +84,7 @@ class _Products:
                 body += result.store(write, (ROW,), is_first if frame.cols else build.TRUE)
             else:
                 body += result.store(write, (ROW, COL))
-        return Kernel(self.plan, self.stage, tuple(body), self.names)
+        return Kernel(self.plan, self.stage, tuple(body), self.names, is_upward=self.is_upward)
 
     def _columns(self, dims: Collection[str]) -> Side:
         frame = self.stage.frame
@@ -95,6 +101,7 @@ class _Products:
         if self.tiles.is_blocked:
             return *starts(own), Loop(axes.LAP, _ZERO, laps, body)
         needed = needed_edges(self.totals[number], self.views, self.left)
+        self.is_upward = favours_later_rows(needed)
         steps = with_shared_operands(body, needed, self.views)
         return *starts(own), Loop(DEPTH, *depth_range(needed, self.views), steps, laps=laps)
 
@@ -114,24 +121,19 @@ class _Products:
         state = self._state(self.plan.names[node], REAL, (ROW, DEPTH, FEATURE))
         bounded = self._are_bounded(node, ())
 
-        def operand(side: int, dims: Side, axis: str) -> Node:
-            view = self.views.view(dims, (node.over, axis))
-            return self.views.operand(view, pair[side], axis)
+        def update(axis: str) -> Update:
+            left, right = (
+                self.views.operand(self.views.view(side, (node.over, axis)), value, axis)
+                for value, side in zip(pair, (self.rows, (self.tiles.depth, DEPTH_T)), strict=True)
+            )
+            parts = {"name": "transposed", "over": (axis, DEPTH_T), "into": (FEATURE,)}
+            return Update(state, make("dot", (left, right, state), REAL, value=bounded, **parts))
 
-        def dot(left: Node, right: Node, over: tuple[str, ...], name: str = "") -> Update:
-            parts = {"name": name, "over": over, "into": (FEATURE,), "value": bounded}
-            return Update(state, make("dot", (left, right, state), REAL, **parts))
-
-        axis = COL if node.over in self.stage.frame.column_sets else axes.CHANNEL
-        held = operand(0, self.rows, axis), operand(1, (self.tiles.depth, DEPTH_T), axis)
-        parts = operand(0, self.rows, FEATURE), operand(1, (self.tiles.depth, DEPTH), FEATURE_T)
-        loop = Loop(
-            FEATURE, _ZERO, self.plan.count(node.over), (dot(*parts, (FEATURE, FEATURE_T)),)
-        )
-        sums = under(HOLDS, dot(*held, (axis, DEPTH_T), "transposed"))
+        held = update(COL if node.over in self.stage.frame.column_sets else axes.CHANNEL)
+        loop = Loop(FEATURE, _ZERO, self.plan.count(node.over), (update(FEATURE),))
         tile = make("settled", (state,), REAL, over=(FEATURE,))
         start = Start(state, build.ZERO, (ROW, DEPTH))
-        self.steps[tile] = start, (*sums, *under(build.negation(HOLDS), loop))
+        self.steps[tile] = start, (*under(HOLDS, held), *under(build.negation(HOLDS), loop))
         return tile
 
     def _block(self, node: Node) -> Node:

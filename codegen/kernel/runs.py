@@ -1,6 +1,6 @@
 """Reads a value once for a run of neighbours that share it, such as a word of packed weights.
 
-Triton loads every element of a tile, even from one address. So the value is worked out on a tile
+A kernel would load every element of a tile, even from one address. So the value is worked out on a tile
 that has one element for each run, and then repeated.
 """
 
@@ -15,6 +15,8 @@ from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.node import Node, make, rewrite, walk
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, inside
 from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.run_sums import summed_by_runs
+from nuvecgen.codegen.kernel.thread_shapes import VECTOR_ITEMS
 from nuvecgen.codegen.kernel.tree import Block, Statement, Update, transformed
 
 # What one thread holds side by side.
@@ -26,21 +28,25 @@ _OF_CONSTANTS = ("const", "convert", "add", "subtract", "multiply", "shift_right
 _NOT_ELEMENTWISE = ("index", "inside", "fold", "thinned", "repeated", "dot", "search")
 
 
-def share_runs(kernel: Kernel) -> Kernel:
-    stage, plan = kernel.stage, kernel.plan
-    if not stage.contraction or stage.frame.other_cols:
+def share_runs(kernel: Kernel, *, on_tiles: bool) -> Kernel:
+    """A thread's items are neighbours only in a vector, and down a right operand."""
+    stage, plan, tiles = kernel.stage, kernel.plan, kernel.stage.contraction
+    if tiles is None or stage.frame.other_cols:
         return kernel
-    counts = {COL: plan.count(stage.frame.cols)}
-    counts |= dict.fromkeys((DEPTH, DEPTH_T), plan.count(stage.contraction.depth))
+    counts = dict.fromkeys((DEPTH, DEPTH_T), plan.count(tiles.depth))
+    if on_tiles:
+        counts[COL] = plan.count(stage.frame.cols)
+    elif not tiles.is_by_vectors:
+        del counts[DEPTH]
     body = kernel.body
     for axis, count in counts.items():
-        body = transformed(body, _Runs(kernel, axis, count).shared)
+        body = transformed(body, _Runs(kernel, axis, count, on_tiles=on_tiles).shared)
     return replace(kernel, body=body)
 
 
 class _Runs:
-    def __init__(self, kernel: Kernel, axis: str, count: Node) -> None:
-        self.kernel, self.axis, self.count = kernel, axis, count
+    def __init__(self, kernel: Kernel, axis: str, count: Node, *, on_tiles: bool) -> None:
+        self.kernel, self.axis, self.count, self.on_tiles = kernel, axis, count, on_tiles
         self.index = build.index(axis)
         self.exists = inside(axis) if axis == COL else build.apply("less", self.index, count)
         self.lengths: dict[Node, tuple[Node, ...]] = {}
@@ -60,7 +66,11 @@ class _Runs:
             return self._repeated(node) if is_read else node
 
         new = rewrite([statement.value], rule, self.kernel.names)
-        return (replace(statement, value=new[statement.value]),)
+        value, tiles = new[statement.value], self.kernel.stage.contraction
+        if tiles and tiles.is_by_vectors and self.axis == DEPTH and value.op == "add":
+            total = summed_by_runs(value.args[1], self.kernel.names)
+            value = build.add(value.args[0], total) if total else value
+        return (replace(statement, value=value),)
 
     def _lengths(self, node: Node) -> tuple[Node, ...] | None:
         if self.axis not in node.dims:
@@ -92,9 +102,9 @@ class _Runs:
         if node.op == "shift_right" and divisor.op == "const":
             divisor = build.integer(1 << min(max(divisor.value, 0), 62))
         elif node.op == "shift_right":
-            count = build.apply("maximum", divisor, build.zero_like(divisor))
+            count = build.apply("maximum", build.convert(divisor, INDEX), build.integer(0))
             divisor = make("shift_left", (one, count), INDEX)
-        return make("run_length", (step, divisor), INDEX)
+        return make("run_length", [build.convert(own, INDEX) for own in (step, divisor)], INDEX)
 
     def _is_compiled_in(self, node: Node) -> bool:
         if node.op == "param":
@@ -105,12 +115,16 @@ class _Runs:
         lengths = self.lengths[node]
         steps = ((own.args[0].value, own.args[1].value or 1) for own in lengths)
         fills = self.axis == COL and all(a == 1 and b % _WHOLE_TILE == 0 for a, b in steps)
-        longest = build.integer(_WHOLE_TILE if fills else _LONGEST)
+        is_vector = self.axis == DEPTH and not self.on_tiles
+        longest = build.integer(_WHOLE_TILE if fills else VECTOR_ITEMS if is_vector else _LONGEST)
         common = reduce(lambda a, b: make("gcd", (b, a), INDEX), lengths, longest)
-        run = make("flag", (common,), INDEX)
+        # Triton needs it as a constant, which the launcher works out.
+        run = make("flag", (common,), INDEX) if self.on_tiles else common
         firsts = make("thinned", (run,), INDEX, name=self.axis, into=(self.axis,))
         exists = build.apply("less", firsts, self.count)
         names = self.kernel.names
-        names |= {firsts: f"run_{self.axis}", exists: "run_inside"}
+        names |= (
+            {firsts: f"run_{self.axis}", exists: "run_inside"} if self.on_tiles else {run: "run"}
+        )
         (thin,) = build.substitute([node], {self.index: firsts, self.exists: exists}, names)
         return make("repeated", (thin, run), node.type, name=self.axis)

@@ -11,7 +11,7 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.margins import margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Names, Node, rewrite, walk
-from nuvecgen.codegen.kernel.axes import PIECE
+from nuvecgen.codegen.kernel.axes import PIECE, ROW
 from nuvecgen.codegen.kernel.edges import Edge, edge_of, essential, name_exactness, narrowed
 from nuvecgen.codegen.kernel.elements import Elements
 from nuvecgen.codegen.kernel.tile_views import TileViews
@@ -45,6 +45,15 @@ def depth_range(needed: Sequence[Edge], views: TileViews) -> tuple[Node, Node]:
         exact = build.where(name_exactness(edge, views.names), position, own[0])
         own.append(build.where(edge.when, exact, own[0]))
     return narrowed(starts, ends, views.names, "depth")
+
+
+def favours_later_rows(needed: Sequence[Edge]) -> bool:
+    """Whether they have more to do. A window's edge, which a param sets, is taken to be far."""
+    fixed = (own for own in needed if all(node.op != "param" for node in walk(own.margin.weights)))
+    rises = (
+        weight for own in fixed for term, weight in own.margin.weights.items() if ROW in term.dims
+    )
+    return sum(rises) > 0
 
 
 def with_one_mask(stage: Stage, names: Names) -> Stage:

@@ -10,7 +10,15 @@ from nuvecgen.codegen.graph.dtypes import INDEX, Type
 from nuvecgen.codegen.graph.node import Node, make
 from nuvecgen.codegen.kernel.axes import COL, LANE, ROW, SPAN, inside
 from nuvecgen.codegen.kernel.function import Kernel
-from nuvecgen.codegen.kernel.threads import SHARED, TEAM, array, builtin, by_one_thread, element
+from nuvecgen.codegen.kernel.threads import (
+    SHARED,
+    TEAM,
+    array,
+    as_line,
+    builtin,
+    by_one_thread,
+    element,
+)
 from nuvecgen.codegen.kernel.tree import (
     Block,
     Call,
@@ -142,20 +150,5 @@ def _as_run(offset: Node, mask: Node) -> tuple[Node, Node] | None:
     checks = [term for term in build.terms("and", mask) if term is not inside(COL)]
     if COL not in offset.dims or any(COL in check.dims for check in checks):
         return None
-    line = _as_line(offset)
+    line = as_line(offset, COL)
     return line and (make("line", line, INDEX, into=(SPAN,)), build.all_of(checks))
-
-
-def _as_line(offset: Node) -> tuple[Node, Node] | None:
-    """An offset as `start + step * col`."""
-    if offset is build.index(COL):
-        return build.integer(0), build.integer(1)
-    if offset.op not in ("add", "multiply") or all(COL in arg.dims for arg in offset.args):
-        return None
-    moving, fixed = offset.args if COL in offset.args[0].dims else offset.args[::-1]
-    line = _as_line(moving)
-    if line and offset.op == "add":
-        return build.add(line[0], fixed), line[1]
-    if line and not fixed.dims:
-        return build.multiply(line[0], fixed), build.multiply(line[1], fixed)
-    return None

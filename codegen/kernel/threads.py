@@ -2,7 +2,8 @@
 
 run                    an array of evenly spaced columns of a buffer, four to a vector access
 item                   the column of a run that an `Items` loop is at
-array, element         the same, for a variable
+array, element         the same, for a variable. With a run's length, it is that run's element
+staged, address        a tile in threadgroup memory; where a cell of one is read from
 line                   the offset at which a run starts, and its step
 tuple, field           the values that a scan joins, and one of them
 join                   two values, joined as a reduction does
@@ -33,8 +34,24 @@ def array(key: Hashable, type: Type, length: str = "ITEMS") -> Node:
     return make("array", (), type, name=length, value=key, into=(ROW, SPAN))
 
 
-def element(whole: Node, axis: str = COL) -> Node:
-    return make("element", (whole,), whole.type, over=(SPAN,), into=(axis,))
+def element(whole: Node, axis: str = COL, place: str = "i") -> Node:
+    return make("element", (whole,), whole.type, name=place, over=(SPAN,), into=(axis,))
+
+
+def as_line(offset: Node, axis: str) -> tuple[Node, Node] | None:
+    """An offset as `start + step * position`."""
+    if offset is build.index(axis):
+        return build.integer(0), build.integer(1)
+    moves = [axis in arg.dims for arg in offset.args]
+    if offset.op not in ("add", "multiply") or sum(moves) != 1:
+        return None
+    moving, fixed = offset.args if moves[0] else offset.args[::-1]
+    line = as_line(moving, axis)
+    if line and offset.op == "add":
+        return build.add(line[0], fixed), line[1]
+    if line and not fixed.dims:
+        return build.multiply(line[0], fixed), build.multiply(line[1], fixed)
+    return None
 
 
 def by_one_thread(store: Store) -> Store:

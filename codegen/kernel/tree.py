@@ -16,6 +16,7 @@ Their operands are graph nodes over the kernel's axes, with these further ops:
     before, distance       whether the depth is below a position; how far past it, as a float
     shared                 a result of a `Collective`
     thinned, repeated      the first position of each run; a run's value, at all its positions
+    run_sum                the sum of each run
     search                 how many keys of a sorted run in a buffer precede a key
 """
 
@@ -124,12 +125,13 @@ class Loop:
 
 @dataclass(frozen=True)
 class Items:
-    """One thread's loop over its own share of a tile."""
+    """One thread's loop over its own share of a tile. With no axes, it only keeps steps together."""
 
     axes: tuple[str, ...]
     body: Block
-    goes_down: bool = False
-    """Neighbouring threads take neighbouring positions of the first axis, and not of the last."""
+    goes_down: Node = build.FALSE
+    """In a loop over cells: a cell's items are neighbours along the depth."""
+    step: Node = _ONCE
 
 
 Statement = Let | Start | Update | Store | Collective | Call | Branch | Loop | Items
@@ -159,6 +161,8 @@ def operands_of(statement: Statement) -> tuple[Node, ...]:
             return (condition,)
         case Loop(_, start, end, _, reverse, laps, full):
             return start, end, reverse, laps, *full
+        case Items(_, _, goes_down, step):
+            return tuple(node for node in (goes_down, step) if node.op != "const")
     return ()
 
 

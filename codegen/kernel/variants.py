@@ -65,6 +65,7 @@ def merged(kernels: Sequence[Kernel]) -> Kernel:
         stage=replace(first.stage, pieces=others[0].stage.pieces),
         body=_Merger(flags, names).block(bodies),
         names=names,
+        is_upward=first.is_upward,
         variants=tuple(
             Launch(own, {flag: at == its for its, flag in enumerate(flags, 1)}, originals)
             for at, own in enumerate(kernels)

@@ -24,11 +24,11 @@ from nuvecgen.codegen.host.backend import row_major
 from nuvecgen.codegen.host.expressions import evaluate
 from nuvecgen.codegen.host.views import _view_layout
 from nuvecgen.codegen.kernel.axes import (
+    CHANNEL,
     COL,
     DEPTH,
     DEPTH_T,
     FEATURE,
-    FEATURE_T,
     KEPT,
     LANE,
     LAP,
@@ -249,7 +249,7 @@ def _dims(stage: Stage, buffer: Buffer, axes: Iterable[str]) -> Dims:
     if product := stage.contraction:
         along |= {MATRIX: product.batch, LAP: product.laps}
         along |= dict.fromkeys((DEPTH, DEPTH_T), product.depth)
-        along |= dict.fromkeys((FEATURE, FEATURE_T), _features(stage, buffer))
+        along |= dict.fromkeys((FEATURE, CHANNEL), _features(stage, buffer))
     return tuple(dim for axis in sorted(axes) for dim in along.get(axis, (axis,)))
 
 

@@ -27,6 +27,7 @@ from nuvecgen.codegen.runtime.dots import (
     _masked,
     _repeated,
     _rows_again,
+    _run_sums,
     _split_range,
     _step_at,
     _thinned,

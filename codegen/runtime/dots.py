@@ -129,7 +129,7 @@ def _by_vectors(mask: tl.tensor, padded: tl.constexpr) -> tl.tensor:
 @triton.jit
 def _masked(x: tl.tensor, mask: tl.tensor) -> tl.tensor:
     # With a zero that it can see, LLVM rounds `x` first, and then selects each half of a pair.
-    return tl.where(mask, x, _opaque_zero().to(x.dtype))
+    return tl.where(mask, x, _opaque_zero().to(tl.float32, bitcast=True))
 
 
 @triton.jit
@@ -148,6 +148,12 @@ def _repeated(x: tl.tensor, run: tl.constexpr, axis: tl.constexpr) -> tl.tensor:
         return tl.broadcast_to(x[:, None, :], (rows, run, cols)).reshape(rows * run, cols)
     else:
         return tl.broadcast_to(x[:, :, None], (rows, cols, run)).reshape(rows, cols * run)
+
+
+@triton.jit
+def _run_sums(x: tl.tensor, run: tl.constexpr, count: tl.constexpr) -> tl.tensor:
+    rows: tl.constexpr = x.shape[0]
+    return tl.sum(tl.broadcast_to(x, (rows, count)).reshape(rows, count // run, run), 2)
 
 
 @triton.jit

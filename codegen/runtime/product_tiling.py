@@ -125,11 +125,13 @@ def _chain_tiling(
     inners: int = 1,
     streams: int = 1,
     biases: int = 0,
+    heavy: bool = False,
     pieces: int = 1,
     width: int = 1,
 ) -> _Tiling:
     """For attention. A step makes `inners` tiles of scores, from `streams` tensors that it loads,
-    and reads `biases` more that are as large as the scores."""
+    and reads `biases` more that are as large as the scores. `heavy` functions of scores take
+    registers of their own."""
     size: int = operand.primitive_bitwidth // 8
     usual = 256 // size
     holds = bool(max(features, cols) <= (2 * usual if size == 2 else usual))
@@ -143,7 +145,7 @@ def _chain_tiling(
         """What a thread's share of the sums and the scores takes, with 16 rows to a warp."""
         return (sums * tile_cols + tile_depth * (inners + biases) + span * reads_registers) // 2
 
-    while registers() > 192 and tile_depth > 16 + 16 * (sums * tile_cols > 256):
+    while registers() > 192 - 16 * heavy and tile_depth > 16 + 16 * (sums * tile_cols > 256):
         tile_depth //= 2
     if sums * tile_cols > 256:
         tile_rows = min(tile_rows, 64)

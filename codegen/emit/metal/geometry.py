@@ -6,14 +6,18 @@ threadgroup. Each thread holds `items` columns at a time.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import partial, reduce
+
 from nuvecgen.codegen.emit.metal.kernels import launch_value
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.function import Derived
-from nuvecgen.codegen.graph.node import Node, make
+from nuvecgen.codegen.graph.node import Node, make, walk
 from nuvecgen.codegen.host.tile_sizes import RESIDENT_COLUMNS, TILE_COLUMNS
-from nuvecgen.codegen.kernel.thread_products import LANES, ROWS
+from nuvecgen.codegen.kernel.thread_shapes import shape_of
 from nuvecgen.codegen.schedule.plan import Contraction, Plan, Stage, Strips
+from nuvecgen.codegen.schedule.products import is_inner
 
 THREADS = 256
 """Some chips allow a kernel far fewer than the nominal 1024."""
@@ -23,14 +27,17 @@ _ITEMS = {
     "row": (RESIDENT_COLUMNS // THREADS // 2, RESIDENT_COLUMNS // THREADS),
     "loop": (8,),
     "scan": (8,),
-    "product": (8, 16),
     "sort": (TILE_COLUMNS // THREADS,),
 }
 _PARTIAL_SUMS = 2**20
 
 
 def item_counts(stage: Stage) -> tuple[int, ...]:
-    return _ITEMS[stage.family]
+    return shape_of(stage).items if stage.contraction else _ITEMS[stage.family]
+
+
+def threads(stage: Stage) -> int:
+    return shape_of(stage).threads if stage.contraction else THREADS
 
 
 def launch_values(plan: Plan, stage: Stage) -> dict[str, Node]:
@@ -55,28 +62,36 @@ def launch_values(plan: Plan, stage: Stage) -> dict[str, Node]:
         width = build.where(stage.tall, launch_value("items"), build.integer(TILE_COLUMNS))
         values["tiles"] = _ceil_divide(cols, width)
         teams = build.multiply(teams, launch_value("tiles"))
-    threads = build.multiply(teams, launch_value("lanes"))
-    return values | {"groups": _ceil_divide(threads, build.integer(THREADS))}
+    needed = build.multiply(teams, launch_value("lanes"))
+    return values | {"groups": _ceil_divide(needed, build.integer(THREADS))}
 
 
 def _product_values(plan: Plan, stage: Stage, contraction: Contraction) -> dict[str, Node]:
-    cols, (fewer, more), lanes = (
-        plan.count(stage.frame.cols),
-        item_counts(stage),
-        build.integer(LANES),
-    )
-    fits = build.apply("less_equal", cols, build.integer(fewer * LANES))
+    shape, items = shape_of(stage), launch_value("items")
+    rows, height = plan.count(stage.frame.rows), build.integer(shape.threads // shape.lanes)
+    inners = filter(is_inner, walk(write.value for write in stage.writes))
+    cols = _largest(map(plan.count, stage.frame.column_sets))
+    if contraction.is_by_vectors:
+        fits, width = build.TRUE, build.integer(1)
+        height = build.multiply(height, build.integer(int(shape.blocks)))
+    elif shape.has_one_row:
+        widest = _largest([cols, *(plan.count(node.over) for node in inners)])
+        fits = build.apply("less_equal", widest, build.integer(4 * shape.items[0]))
+        width = build.multiply(items, build.integer(4))
+    else:
+        fits, width = build.apply("less_equal", rows, build.integer(64)), build.integer(64)
+        height = build.multiply(height, build.apply("floor_divide", items, build.integer(16)))
     # A row may have results though it has no columns.
-    across = _ceil_divide(
-        build.apply("maximum", cols, build.integer(1)), build.multiply(launch_value("items"), lanes)
-    )
-    down = _ceil_divide(plan.count(stage.frame.rows), build.integer(ROWS))
+    across = _ceil_divide(_largest([cols, build.integer(1)]), width)
     others = plan.count((*contraction.batch, *([stage.pieces.dim] if stage.pieces else [])))
     return {
-        "items": build.where(fits, build.integer(fewer), build.integer(more)),
-        "lanes": lanes,
-        "groups": build.multiply(others, build.multiply(down, across)),
+        "items": build.where(fits, *map(build.integer, (shape.items[0], shape.items[-1]))),
+        "groups": build.multiply(others, build.multiply(_ceil_divide(rows, height), across)),
     }
+
+
+def _largest(sizes: Iterable[Node]) -> Node:
+    return reduce(partial(build.apply, "maximum"), dict.fromkeys(sizes))
 
 
 def sizes(plan: Plan) -> list[Derived]:

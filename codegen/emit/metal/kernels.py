@@ -13,12 +13,14 @@ from nuvecgen.codegen.emit.identifiers import Identifiers
 from nuvecgen.codegen.emit.metal.statements import MetalPrinter
 from nuvecgen.codegen.emit.metal.syntax import Reduction, Struct
 from nuvecgen.codegen.emit.metal.words import MACROS, RESERVED
+from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX, LIST
-from nuvecgen.codegen.graph.node import Node, make
+from nuvecgen.codegen.graph.function import Param
+from nuvecgen.codegen.graph.node import Node, make, walk
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.host.tile_sizes import TILE_COLUMNS
 from nuvecgen.codegen.kernel.function import Kernel
-from nuvecgen.codegen.kernel.thread_products import SHARED_WORDS
+from nuvecgen.codegen.kernel.thread_shapes import SHARED_WORDS
 
 _SIMD_GROUPS = 8
 
@@ -62,7 +64,9 @@ class _Int:
     type: str = "long"
     is_list: bool = False
 
-    def declaration(self, at: int) -> str:
+    def declaration(self, at: int, usual: str | None) -> str:
+        if usual:
+            return f"const {self.type} {self.name} = USUAL ? {usual} : ints[{at}];"
         if self.is_list:
             return f"const Ints {self.name} = ints + ints[{at}];"
         return f"const {self.type} {self.name} = ints[{at}];"
@@ -74,13 +78,15 @@ def print_kernel(
     variables: Sequence[str],
     primitives: Primitives,
     helpers: Collection[str],
+    params: Sequence[Param],
 ) -> KernelText:
     identifiers = Identifiers([*RESERVED, *helpers], MACROS)
     types = [identifiers.get(("dtype", variable), variable) for variable in variables]
     arguments = Arguments(kernel, identifiers)
     printer = MetalPrinter(kernel, arguments, primitives)
     ints, lines = _packed_ints(printer), printer.body()
-    unpacking = [own.declaration(at) for at, own in enumerate(ints)]
+    usual = _usual_values(ints, params)
+    unpacking = [own.declaration(at, usual.get(at)) for at, own in enumerate(ints)]
     floats = (arguments.bound[param] for param in arguments.floats)
     unpacking += [f"const float {own} = floats[{at}];" for at, own in enumerate(floats)]
 
@@ -93,6 +99,7 @@ def print_kernel(
         summary=summary,
         deduced=[slot.parameter for slot in slots if "*" not in slot.parameter],
         unpacking=unpacking,
+        is_usual=" && ".join(f"ints[{at}] == {value}" for at, value in usual.items()),
         body=lines,
         **head,
     )
@@ -114,10 +121,27 @@ def print_kernel(
     )
 
 
+def _usual_values(ints: Sequence[_Int], params: Sequence[Param]) -> dict[int, str]:
+    """A kernel with `static` params is compiled once more for the defaults, as constants. These
+    are the values of its packed integers then."""
+    defaults = {own.name: own.default for own in params if own.default is not None}
+    static = {own.name for own in params if own.is_static}.intersection(defaults)
+    own = {at: packed.value for at, packed in enumerate(ints) if not packed.is_list}
+    if not any(node.op == "param" and node.name in static for node in own.values()):
+        return {}
+    chosen = {
+        at: n for at, n in own.items() if n.op == "flag" or (n.op == "param" and n.name in static)
+    }
+    used = (n for n in walk(chosen.values()) if n.op == "param" and n.name in defaults)
+    constants = {n: build.const(defaults[n.name], n.type) for n in used if n.type != LIST}
+    values = zip(chosen, build.substitute([*chosen.values()], constants), strict=True)
+    return {at: str(int(value.value)) for at, value in values if value.op == "const"}
+
+
 def _shared_words(printer: MetalPrinter) -> int:
     """The 64-bit words of threadgroup memory that it needs."""
-    if printer.kernel.stage.contraction:
-        return SHARED_WORDS
+    if tiles := printer.kernel.stage.contraction:
+        return 0 if tiles.is_by_vectors else SHARED_WORDS
     if printer.kernel.stage.family == "sort":
         return TILE_COLUMNS + TILE_COLUMNS // 4
     values = (len(node.args) for node in printer.kernel.nodes if node.op == "tuple")
@@ -139,7 +163,7 @@ def _slots(printer: MetalPrinter) -> list[_Slot]:
 
 def _packed_ints(printer: MetalPrinter) -> list[_Int]:
     arguments, kernel = printer.arguments, printer.kernel
-    values = ["lanes", "tiles"] if kernel.stage.is_tiled else ["lanes"]
+    values = ["lanes"] * (not kernel.stage.contraction) + ["tiles"] * kernel.stage.is_tiled
     ints = [_Int(name, launch_value(name)) for name in values]
     ints += [_Int(name, node) for name, node in arguments.extents.items()]
     for node in (*arguments.sizes, *arguments.ints):

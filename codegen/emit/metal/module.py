@@ -21,6 +21,7 @@ from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.host.interpreter import MANIFEST_VERSION
 from nuvecgen.codegen.kernel.function import Launch
 from nuvecgen.codegen.kernel.lower import for_threads
+from nuvecgen.codegen.kernel.thread_shapes import SHARED_WORDS, TILE_THREADS
 from nuvecgen.codegen.schedule.plan import Doubling, Plan, Plans
 from nuvecgen.codegen.spec.library import PRIMITIVES
 
@@ -76,7 +77,6 @@ def print_files(compiled: Compiled, written_helpers: str) -> tuple[str, str]:
         may_fuse=all(plans.may_fuse is build.TRUE for plans in compiled.overloads),
         namespace=_namespace(op),
         language=_LANGUAGE_VERSION,
-        threads=geometry.THREADS,
         helpers=[snippet.text for snippet in snippets.callees_first(helpers)],
         structs=structs,
         bodies=bodies,
@@ -127,7 +127,7 @@ def _kernels(compiled: Compiled, plans: Plans, plan: Plan, helpers: set[str]) ->
     variables = list(compiled.signature.dtypes)
     lowered = (for_threads(plan, stages, PRIMITIVES) for stages in plan.kernels)
     return [
-        print_kernel(name, kernel, variables, PRIMITIVES, helpers)
+        print_kernel(name, kernel, variables, PRIMITIVES, helpers, compiled.signature.params)
         for name, kernel in zip(names, lowered, strict=True)
     ]
 
@@ -153,9 +153,8 @@ def _instances(compiled: Compiled, plans: Plans, kernels: list[KernelText]) -> J
 
 def _helpers(written: str) -> list[snippets.Snippet]:
     texts = [text.render("metal/helpers.metal.jinja", threads=geometry.THREADS)]
-    texts += [
-        text.render(f"metal/{name}.metal.jinja") for name in ("scatters", "collectives", "tiles")
-    ]
+    texts += [text.render(f"metal/{name}.metal.jinja") for name in ("scatters", "collectives")]
+    texts.append(text.render("metal/tiles.metal.jinja", threads=TILE_THREADS, shared=SHARED_WORDS))
     return snippets.metal_snippets("\n\n".join([*texts, written]))
 
 
@@ -211,7 +210,7 @@ def _launch(compiled: Compiled, kernel: KernelText, launch: Launch) -> Json:
         "entry": f"{signature.name}_{kernel.name}_{{items}}{dtypes}",
         "when": expression(stage.when),
         "values": [{"name": name, "value": expression(value)} for name, value in values.items()],
-        "threads": geometry.THREADS,
+        "threads": geometry.threads(stage),
         "inputs": buffers[: len(arguments.inputs)],
         "ints": list(map(expression, ints)),
         "floats": list(map(expression, arguments.floats)),

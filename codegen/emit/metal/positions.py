@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from nuvecgen.codegen.emit.printer import Definitions
-from nuvecgen.codegen.kernel.axes import COL, LANE
-from nuvecgen.codegen.kernel.thread_products import LANES, LENGTHS, ROWS
-from nuvecgen.codegen.kernel.tree import Items
+from nuvecgen.codegen.kernel.axes import CELL, COL, DEPTH, DEPTH_T, LANE, ROW
+from nuvecgen.codegen.kernel.thread_shapes import CELL_ITEMS, Shape, shape_of
 from nuvecgen.codegen.schedule.plan import Stage
 
 _TEAM = {"Team team": "$find_team(group, thread_index, lanes)"}
@@ -19,7 +18,7 @@ def span(start: str, end: str) -> Definitions:
 
 def grid(stage: Stage, cols: str) -> Definitions:
     if stage.contraction:
-        return {**_TEAM, **_matrices(cols, is_split=bool(stage.pieces))}
+        return _matrices(shape_of(stage), cols, is_split=bool(stage.pieces))
     rows = {"long row": "$team.index", "bool row_inside": "$row < rows"}
     if stage.strips:
         rows = _strips(is_tiled=stage.is_tiled, is_kept=bool(stage.strips.kept))
@@ -44,31 +43,68 @@ def _strips(*, is_tiled: bool, is_kept: bool) -> dict[str, str]:
     }
 
 
-def _matrices(cols: str, *, is_split: bool) -> Definitions:
-    block = "$block" if is_split else "group"
+def _matrices(shape: Shape, cols: str, *, is_split: bool) -> Definitions:
+    block, height = "$block" if is_split else "group", shape.threads // shape.lanes
+    if shape.lanes == 4:
+        team = {"Place team": "$find_place(thread_index)"}
+        own = "8 * $BLOCKS * $team.simd"
+    else:
+        team = {
+            "Team team": f"Team{{0, {shape.lanes}, thread_index % {shape.lanes}, thread_index}}"
+        }
+        own = f"thread_index / {shape.lanes} * $BLOCKS"
     return {
+        "int BLOCKS": shape.blocks,
+        "int ROWS": f"{height} * $BLOCKS",
+        "int COLS": shape.cols,
+        "int DEPTH": str(shape.lanes * shape.depth_items),
+        **team,
         "long block": "$index_quotient(group, pieces)",
         "long piece": "group - $block * pieces",
-        "Corner corner": f"$find_corner({block}, rows, {cols}, {LANES} * ITEMS)",
+        "Corner corner": f"$find_corner({block}, rows, {cols}, $ROWS, $COLS)",
         **{f"long {name}": f"$corner.{name}" for name in ("matrix", "first_row", "first_col")},
-        "long last_row": f"min($corner.first_row + {ROWS}, rows) - 1",
-        "long row": f"$corner.first_row + thread_index / {LANES}",
-        "bool row_inside": "$row < rows",
+        "long last_row": "min($corner.first_row + $ROWS, rows) - 1",
+        "long last_col": f"min($corner.first_col + $COLS, {cols}) - 1",
+        "bool tile_inside": f"$first_row + $ROWS <= rows && $first_col + $COLS <= {cols}",
+        "long own_row": f"$corner.first_row + {own}",
+        "bool has_rows": "$own_row < rows",
+        **(_row(shape, "") if shape.has_one_row else {}),
+        "Staging staging": "{shared, false, false}",
     }
 
 
-def items(loop: Items, end: str) -> tuple[str, Definitions]:
-    """How many steps it takes, and the positions at step `i`."""
+def _row(shape: Shape, block: str) -> Definitions:
+    parts = (
+        ["$own_row", block and f"8 * {block}", "$team.row"]
+        if shape.lanes == 4
+        else ["$own_row", block]
+    )
+    return {"long row": " + ".join(filter(None, parts)), "bool row_inside": "$row < rows"}
+
+
+def place(shape: Shape, item: str) -> str:
+    """Where one of a thread's items lies within its row of a tile."""
+    if shape.lanes == 4:
+        return "$team.lane" if item == "0" else f"$item_at($team, {item})"
+    return f"{shape.depth_items} * $team.lane" + f" + {item}" * (item != "0")
+
+
+def items(
+    axes: tuple[str, ...], stage: Stage, end: str, goes_down: str
+) -> tuple[str, str, Definitions]:
+    """A loop's counter, where that ends, and the positions at each step."""
     mask = {"bool col_inside": f"$col < {end}"}
-    if loop.axes == (COL, LANE):
-        return "ITEMS", {"long col": "$column($span, i)", **mask}
-    *down, across = loop.axes
-    count = LENGTHS.get(across, str(ROWS // LANES))
-    if not down:
-        return count, {f"long {across}": f"$first_{across} + $team.lane + {LANES} * i", **mask}
-    return count, {
-        "Cell cell": f"$find_cell<{count}>($team, i, {str(loop.goes_down).lower()})",
-        f"long {down[0]}": f"$first_{down[0].removesuffix('_t')} + $cell.down",
-        f"long {across}": f"$first_{across} + $cell.across",
-        **mask,
-    }
+    if axes == (COL, LANE):
+        return "i", "ITEMS", {"long col": "$column($span, i)", **mask}
+    shape, across = shape_of(stage), axes[-1]
+    if axes == (ROW,):
+        return "r", "$BLOCKS", _row(shape, "r")
+    if len(axes) == 1:
+        own = {"int at": place(shape, "i"), f"long {across}": f"$first_{across} + $at"}
+        return "i", shape.length(across), own | mask
+    down, along = f"$first_{DEPTH} + $cell.down", f"$first_{across} + $cell.across"
+    if axes[0] == CELL:
+        cell = {"Cell cell": f"$find_cell<$COLS>($team, r, {goes_down})"}
+        return "r", "$COLS / 32", {**cell, f"long {DEPTH_T}": down, f"long {across}": along, **mask}
+    down, along = f"{down} + ($cell.goes_down ? i : 0)", f"{along} + ($cell.goes_down ? 0 : i)"
+    return "i", str(CELL_ITEMS), {f"long {DEPTH_T}": down, f"long {across}": along, **mask}

@@ -11,13 +11,13 @@ from nuvecgen.codegen.emit.identifiers import Identifiers
 from nuvecgen.codegen.emit.metal import positions
 from nuvecgen.codegen.emit.metal.syntax import TYPES, MetalSyntax, Struct
 from nuvecgen.codegen.emit.metal.words import MACROS, RESERVED
+from nuvecgen.codegen.emit.snippets import words
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.combiner import Combiner
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, ROW
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, LAP, PART, ROW
 from nuvecgen.codegen.kernel.function import Kernel
-from nuvecgen.codegen.kernel.thread_products import LENGTHS, ROWS
 from nuvecgen.codegen.kernel.tree import Call, Items, Loop, Start, Statement, Store, Update, loops
 
 
@@ -36,7 +36,7 @@ class MetalPrinter(MetalSyntax):
         return bool(loops([statement]))
 
     def define(self, target: str, value: str) -> str:
-        return f"const {target} = {value};"
+        return f"{'const ' * (not target.startswith('Staging'))}{target} = {value};"
 
     def define_condition(self, name: str, value: str) -> str:
         return self.define(f"bool {name}", value)
@@ -61,29 +61,42 @@ class MetalPrinter(MetalSyntax):
             case Call(name, arguments, template):
                 texts = [self.code(node).text for node in arguments]
                 self.add(f"{self.call(name, *texts, template=template).text};")
+            case Items((), body):
+                self.block(body)
             case Items():
-                count, definitions = positions.items(statement, self._end)
-                with self.nested(definitions) as lines:
-                    self.block(statement.body)
-                self.add("#pragma unroll", f"for (int i = 0; i < {count}; ++i) {{", *lines, "}")
+                self._items(statement)
             case Loop():
                 ways = {
                     ROW: self._rows,
                     COL: self._columns,
                     DEPTH: self._depth,
-                    FEATURE: self._depth,
+                    FEATURE: self._steps,
+                    LAP: self._laps,
+                    PART: self._parts,
                 }
                 ways.get(statement.axis, self._list)(statement)
             case _:
                 raise AssertionError(f"Code for threads has no {type(statement).__name__}.")
 
+    def _items(self, loop: Items) -> None:
+        goes_down, step = (self.code(node).text for node in (loop.goes_down, loop.step))
+        counter, count, own = positions.items(loop.axes, self.kernel.stage, self._end, goes_down)
+        with self.nested(own) as lines:
+            self.block(loop.body)
+        advance = f"++{counter}" if step == "1" else f"{counter} += {step}"
+        header = f"for (int {counter} = 0; {counter} < {self.filled(count)}; {advance}) {{"
+        self.add("#pragma unroll", header, *lines, "}")
+
     def _start(self, start: Start) -> None:
         name, type = self.variable(start.state), self.type(start.state.type.name)
         if start.state.op == "array":
+            self.free |= dict.fromkeys(words(start.state.name))
             self.add(f"{type} {name}[{start.state.name}]{' = {}' if start.initial else ''};")
-        elif self.kernel.stage.contraction and start.shape[1:]:
-            length = LENGTHS[start.shape[1]]
-            self.add(f"Tile<{length}> {name} = {self.call('zero_tile', template=length).text};")
+        elif start.state.op == "staged":
+            is_inner = str(start.state.value[1]).lower()
+            shape = f"{self.type(start.state.name)}, {self.use('COLS')}, {is_inner}"
+            tile = self.call("next_tile", self.use("staging"), template=shape)
+            self.add(f"const auto {name} = {tile.text};")
         elif start.initial:
             self.add(f"{type} {name} = {self.code(start.initial).text};")
 
@@ -164,15 +177,41 @@ class MetalPrinter(MetalSyntax):
         self._end = outer
         self.add(_for(counter, first, end, "lanes * ITEMS"), *lines, "}")
 
-    def _depth(self, loop: Loop) -> None:
+    def _steps(self, loop: Loop) -> None:
         first, end = self.code(loop.start).text, self.code(loop.end).at(Binding.SUM)
         with self.nested() as lines:
             self.block(loop.body)
-        lines = [_for(f"first_{loop.axis}", first, end, str(ROWS)), *lines, "}"]
+        step = self.use("COLS" if loop.axis == FEATURE else "DEPTH")
+        self.add(_for(f"first_{loop.axis}", first, end, step), *lines, "}")
+
+    def _parts(self, loop: Loop) -> None:
+        bounds = [self.code(node).text for node in (loop.start, loop.end, *loop.full)]
+        self.add(
+            f"const Parts parts = {self.call('split_range', *bounds, self.use('DEPTH')).text};"
+        )
+        with self.nested({"bool is_full": "part == 0"}) as lines:
+            self.block(loop.body)
+        self.add("#pragma unroll", "for (int part = 0; part < 2; ++part) {", *lines, "}")
+
+    def _depth(self, loop: Loop) -> None:
+        if not loop.full:
+            self._steps(loop)
+            return
+        with self.nested({"long first_depth": "$step_at(parts, $is_full, step) * $DEPTH"}) as lines:
+            self.block(loop.body)
+        count = self.call("steps_of", "parts", self.use("is_full")).text
+        lines = [f"for (int step = 0; step < {count}; ++step) {{", *lines, "}"]
         if not build.is_const(loop.laps, 1):
-            laps = f"for (long lap = 0; lap < {self.code(loop.laps).text}; ++lap) {{"
-            lines = [laps, *(self.indent + line for line in lines), "}"]
+            lines = [self._laps_header(loop.laps), *(self.indent + line for line in lines), "}"]
         self.add(*lines)
+
+    def _laps(self, loop: Loop) -> None:
+        with self.nested() as lines:
+            self.block(loop.body)
+        self.add(self._laps_header(loop.end), *lines, "}")
+
+    def _laps_header(self, count: Node) -> str:
+        return f"for (long lap = 0; lap < {self.code(count).text}; ++lap) {{"
 
     def _list(self, loop: Loop) -> None:
         (counter, lines), count = self.entries(loop.axis, loop.body), self.code(loop.end).text

@@ -12,6 +12,7 @@ from nuvecgen.codegen.emit import code as syntax
 from nuvecgen.codegen.emit.arguments import Arguments
 from nuvecgen.codegen.emit.code import Binding, Code
 from nuvecgen.codegen.emit.combiners import Spelled
+from nuvecgen.codegen.emit.metal import positions
 from nuvecgen.codegen.emit.printer import Printer
 from nuvecgen.codegen.emit.snippets import words
 from nuvecgen.codegen.graph import build, lists
@@ -20,6 +21,7 @@ from nuvecgen.codegen.graph.node import Node, dim_name
 from nuvecgen.codegen.graph.primitive import Primitives, primitive_at
 from nuvecgen.codegen.kernel.axes import COL
 from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.thread_shapes import shape_of
 
 TYPES = {
     "bool": "bool",
@@ -111,8 +113,33 @@ class MetalSyntax(Printer):
                 return Code(self.filled("$team.lane == 0"), Binding.COMPARISON)
             case "builtin":
                 return Code(self.use(node.name))
+            case "element" if operands[1:]:
+                return Code(f"{texts[0]}[i & -{operands[1].at(Binding.ATOM)}]")
             case "item" | "element":
-                return Code(f"{operands[0].text}[i]")
+                return Code(f"{texts[0]}[{node.name if node.op == 'element' else 'i'}]")
+            case "address":
+                pointer = Code(self.arguments.pointer(node.name))
+                return syntax.binary(
+                    pointer, "+", Code(operands[0].at(Binding.PRODUCT), Binding.PRODUCT)
+                )
+            case "before":
+                return Code(
+                    self.filled(f"$at < $ahead($first_depth, {texts[0]})"), Binding.COMPARISON
+                )
+            case "distance":
+                return Code(
+                    self.filled(
+                        f"float($first_depth - {operands[0].at(Binding.PRODUCT)}) + float($at)"
+                    ),
+                    Binding.SUM,
+                )
+            case "gcd" | "run_length":
+                return self.call("common_run" if node.op == "gcd" else node.op, *texts)
+            case "run" if node.value:
+                own = positions.place(shape_of(self.kernel.stage), "0")
+                first = self.filled(f"$first_{node.value} + {own}")
+                place = f"{self.arguments.pointer(node.name)}, {texts[0]}"
+                return Code(f"{place}, {first}, {texts[2]}, {texts[1]}")
             case "line":
                 return Code(", ".join(operand.text for operand in operands))
             case "run":
@@ -171,8 +198,10 @@ class MetalSyntax(Printer):
             case "round":
                 return Code(f"float({self.type(node.name)}({operands[0].text}))")
             case "reduce" if self.kernel.stage.contraction:
-                team = self.filled("$team.lanes")
-                return self.call("butterfly", *texts, team, template=self.reduction(node))
+                lanes, kind = shape_of(self.kernel.stage).lanes, self.reduction(node)
+                if lanes == 4:
+                    return self.call("row_reduce", *texts, template=kind)
+                return Code(f"{kind}::simd({texts[0]})") if lanes > 1 else operands[0]
             case "reduce":
                 team = self.filled("$team, shared")
                 return self.call("team_reduce", *texts, team, template=self.reduction(node))
@@ -181,6 +210,14 @@ class MetalSyntax(Printer):
     def declare(self, name: str, node: Node, code: Code) -> Code:
         type = self.type(node.type.name)
         need = self.kernel.need.get(node, ())
+        if node.op == "run" and node.value:
+            shape = shape_of(self.kernel.stage)
+            spacing = "2, 8" if shape.lanes == 4 else "1, 1"
+            self.add(f"{type} {name}[{shape.length(node.value)}];")
+            self.add(
+                f"{self.call('load_line', name, code.text, template=spacing).text};", when=need
+            )
+            return Code(name)
         if node.op == "run":
             self.add(f"{type} {name}[ITEMS];")
             self.add(f"{self.call('load_items', name, code.text).text};", when=need)

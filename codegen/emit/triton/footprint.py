@@ -10,7 +10,7 @@ from nuvecgen.codegen.kernel.tree import Collective, Start, Update, descend, loo
 
 # Of values that vary along the columns: those loaded or accumulated, and all of them.
 _MOST_HELD, _MOST_STEPS = 5, 32
-_ALONG_A_TILE = {axis for own in (COL, DEPTH, FEATURE) for axis in MOVED_BY[own]}
+_ALONG_A_TILE = {axis for own in (COL, DEPTH, FEATURE) for axis in MOVED_BY.get(own, (own,))}
 
 
 def tiles(kernel: Kernel) -> list[Buffer]:

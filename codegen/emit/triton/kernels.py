@@ -29,7 +29,7 @@ _RESERVED = (
     *("row", "rows", "row_inside", "first_row", "last_row", "matrix", "lap", "turn"),
     *("step", "part", "parts", "is_full", "tile_inside", "last_col", "channel", "HOLDS"),
     *("col", "cols", "col_inside", "first_col", "span", "covered", "done", "range"),
-    *("depth", "depth_t", "first_depth", "feature", "feature_t", "first_feature"),
+    *("depth", "depth_t", "first_depth", "feature", "first_feature"),
     *("ROWS", "COLS", "COMPUTE", "SPLITS", "JOINS", *_OPTIONS),
     *("grid", "warmup", "num_warps", "num_stages", "num_ctas", "debug", "enable_fp_fusion"),
     # Triton binds a launch's arguments in a function that it writes, and that has these names.

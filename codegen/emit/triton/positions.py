@@ -11,7 +11,7 @@ _PIECE = {"piece": "tl.program_id(1).to(tl.int64)"}
 
 ROWS = {"row, row_inside": "_rows($first_row, rows, ROWS)"}
 DEPTHS = {"depth, depth_t": "_both_ways($first_depth, DEPTH)"}
-FEATURES = {"feature, feature_t": "_both_ways(first_feature, FEATURES)"}
+FEATURES = {"feature": "first_feature + $channel"}
 
 
 def columns(end: str, *, may_be_ragged: bool) -> Definitions:

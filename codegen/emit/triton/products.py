@@ -14,6 +14,7 @@ from nuvecgen.codegen.kernel.tree import Loop, loops
 from nuvecgen.codegen.schedule.product_stages import is_chained
 
 _LONGEST_IMPRECISE = 128
+_MOST_LIGHT_STEPS = 1
 _LIGHT = ("state", "settled", "add", "subtract", "multiply", "where", "maximum", "round")
 
 
@@ -76,6 +77,13 @@ def _count(kernel: Kernel, axes: Iterable[str], host: Callable[[Node], str]) -> 
     return " + ".join([str(sure)] * bool(sure or not terms) + terms)
 
 
+def _work_on_scores(kernel: Kernel) -> int:
+    """How many functions besides an exponential it applies to each."""
+    scores = (node for node in kernel.nodes if node.dims >= {ROW, DEPTH} and node.type == REAL)
+    plain = (*_LIGHT, "dot", "load", "distance", "negative", "fma", "exp", "exp2")
+    return sum(node.op not in plain for node in scores)
+
+
 def _has_long_epilogue(kernel: Kernel) -> bool:
     """Whether what follows the sums would not fit beside the widest tile of them."""
     stores = [store for store in kernel.stores if COL in store.mask.dims]
@@ -134,6 +142,7 @@ def tiling(kernel: Kernel, host: Callable[[Node], str]) -> str:
         widest = ", ".join(dict.fromkeys(features))
         rule, last = "_chain_tiling", f"max({widest})" if len({*features}) > 1 else widest
         options |= {"inners": str(len(features)), "streams": _count(kernel, [DEPTH_T], host)}
+        options |= {"heavy": str(_work_on_scores(kernel) > _MOST_LIGHT_STEPS)}
         options |= {"biases": _count(kernel, [ROW, DEPTH], host)}
     else:
         rule, last = "_product_tiling", host(plan.count(tiles.depth))
@@ -145,7 +154,7 @@ def tiling(kernel: Kernel, host: Callable[[Node], str]) -> str:
         options |= {"computes": str(not all(map(_is_stored, operands)))}
         options |= {"finishes": str(_has_long_epilogue(kernel))}
     arguments = [*sizes, last, operand, "call.device"]
-    usual = {"biases": "0", "computes": "False", "finishes": "False"}
+    usual = {"biases": "0", "computes": "False", "finishes": "False", "heavy": "False"}
     arguments += [f"{name}={n}" for name, n in options.items() if n != usual.get(name, "1")]
     if stored := [arg for dot in byte_dots(kernel) for arg in dot.args[:2]]:
         dtypes = dict.fromkeys(literal(plan.buffers[own.name].dtype) for own in stored)

@@ -13,16 +13,13 @@ from nuvecgen.codegen.emit.triton import positions
 from nuvecgen.codegen.emit.triton.syntax import Floats, TritonSyntax
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.combiner import Combiner, operands
-from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import REAL
-from nuvecgen.codegen.graph.node import Node
+from nuvecgen.codegen.graph.node import Node, walk
 from nuvecgen.codegen.kernel.axes import (
     COL,
     DEPTH,
     FEATURE,
-    FIRST_ROW,
     LAP,
-    LAST_ROW,
     PART,
     ROW,
     sure_axes,
@@ -37,7 +34,6 @@ from nuvecgen.codegen.kernel.tree import (
     Store,
     Update,
     descend,
-    loops,
 )
 
 _SHAPES = {
@@ -55,10 +51,10 @@ class TritonPrinter(TritonSyntax):
             for result in statement.results if isinstance(statement, Collective) else ():
                 self.variable(result)
         stage, cols = self.kernel.stage, self.arguments.cols
-        passes = (own for own in loops(self.kernel.body) if isinstance(own, Loop))
-        is_upward = any(_grows(own) for own in passes)
         may_be_ragged = self._has_bulk(self.kernel.body)
-        grid = positions.grid(stage, cols, may_be_ragged=may_be_ragged, is_upward=is_upward)
+        grid = positions.grid(
+            stage, cols, may_be_ragged=may_be_ragged, is_upward=self.kernel.is_upward
+        )
         return self.function_body(grid)
 
     def define(self, target: str, value: str) -> str:
@@ -79,7 +75,7 @@ class TritonPrinter(TritonSyntax):
     def effect(self, statement: Statement) -> None:
         match statement:
             case Start(state, Node() as initial, shape):
-                self._start(state, initial, _SHAPES[shape])
+                self._start(state, initial, self._shape(state, shape))
             case Update(state, value):
                 self._update(state, value)
             case Store(_, value, offset, mask):
@@ -108,6 +104,12 @@ class TritonPrinter(TritonSyntax):
     def _has_bulk(self, block: Block) -> bool:
         accesses = replace(self.kernel, body=block).accesses
         return any(self.kernel.is_bulk(*access) for access in accesses)
+
+    def _shape(self, state: Node, axes: tuple[str, ...]) -> str:
+        updates = (own for own, _ in descend(self.kernel.body) if isinstance(own, Update))
+        nodes = walk(own.value for own in updates if own.state is state) if DEPTH in axes else ()
+        run = next((node.args[1] for node in nodes if node.op == "run_sum"), None)
+        return f"(ROWS, DEPTH // {self.code(run).text})" if run else _SHAPES[axes]
 
     def _start(self, state: Node, initial: Node, shape: str) -> None:
         name, dtype = self.variable(state), self.dtype(state.type.name)
@@ -267,10 +269,3 @@ class TritonPrinter(TritonSyntax):
     def _list(self, loop: Loop) -> None:
         counter, lines = self.entries(loop.axis, loop.body)
         self.add(f"for {counter} in tl.static_range({self.code(loop.end).text}):", *lines)
-
-
-def _grows(loop: Loop) -> bool:
-    """Whether a mask that is not a window's ends it further on for later rows."""
-    rising = needs([(loop.end, build.TRUE)]).get(build.index(LAST_ROW))
-    falling = needs([(loop.start, build.TRUE)]).get(build.index(FIRST_ROW))
-    return rising is not None and (falling is None or not {*falling} <= {*rising})

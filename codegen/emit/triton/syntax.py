@@ -164,6 +164,9 @@ class TritonSyntax(Printer):
                 return Code(f"{start} + {firsts}", Binding.SUM)
             case "repeated":
                 return Code(f"_repeated({', '.join(texts)}, {int(node.name != DEPTH_T)})")
+            case "run_sum":
+                value = self.strong(node.args[0], operands[0]).text
+                return Code(f"_run_sums({value}, {texts[1]}, {self.use('DEPTH')})")
             case "settled" if node.args[0] in self.whole_sums:
                 return Code(f"{texts[0]}.to({self.compute})")
             case "settled":
