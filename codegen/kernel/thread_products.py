@@ -11,17 +11,16 @@ from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
-from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node, make, walk
 from nuvecgen.codegen.graph.primitive import Primitives
-from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, HOLDS, LANE, ROW
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, HOLDS, LANE, ROW
 from nuvecgen.codegen.kernel.elements import identity_of
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.settling import given_that
 from nuvecgen.codegen.kernel.thread_items import ItemLoops
 from nuvecgen.codegen.kernel.thread_shapes import shape_of
 from nuvecgen.codegen.kernel.thread_staging import staged
-from nuvecgen.codegen.kernel.threads import array, builtin, by_one_thread
+from nuvecgen.codegen.kernel.threads import builtin, by_one_thread
 from nuvecgen.codegen.kernel.tree import (
     Block,
     Call,
