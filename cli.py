@@ -194,6 +194,31 @@ def bench(
 
 
 @main.command()
+@options.specs()
+@options.sizes("A size, for the ops that have it.")
+@options.params()
+@options.example_dtypes("bfloat16")
+@options.allow_native()
+def tune(
+    specs: tuple[str, ...],
+    sizes: tuple[str, ...],
+    params: tuple[str, ...],
+    dtypes: tuple[str, ...],
+    allow_native: bool,
+) -> None:
+    """Time other tilings on this GPU, and keep the winners for build.
+
+    SPEC is as for build. The winners go to nuvecgen-tuning.json.
+    """
+    from nuvecgen.codegen.project.settings import read_settings
+    from nuvecgen.codegen.review.wishes import Wishes
+    from nuvecgen.codegen.tune.command import run_tune
+
+    settings = read_settings(specs, None, (), (), allow_native=allow_native)
+    sys.exit(run_tune(settings, Wishes(sizes, params, dtypes), note))
+
+
+@main.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=completion.ops)
 @options.out("The folder for the copies and their lock.")
 @click.option(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -50,6 +51,14 @@ def refuse(found: Survey, *states: State) -> None:
     if names := found.having(*states):
         reasons = (f"{found.folder / name}: {_REFUSALS[found.states[name]]}" for name in names)
         raise UserError("\n".join(reasons))
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """For a lone file that no build can make again, so it is synced before it is renamed."""
+    _create(_temporary(path), content, path)
+    with _temporary(path).open("ab") as file:
+        os.fsync(file.fileno())
+    _temporary(path).replace(path)
 
 
 def _recover(found: Survey) -> None:

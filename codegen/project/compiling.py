@@ -20,6 +20,7 @@ from nuvecgen.codegen.project.build import Build, Note
 from nuvecgen.codegen.project.ownership import Ownership, target_folder
 from nuvecgen.codegen.project.selection import select
 from nuvecgen.codegen.project.settings import TTIR, Settings
+from nuvecgen.codegen.project.tuned import Tuned
 from nuvecgen.codegen.project.workers import shared, worthwhile_workers
 from nuvecgen.codegen.spec.library import Library, read_despite_faults
 from nuvecgen.codegen.spec.model import Spec
@@ -46,13 +47,14 @@ def compile_specs(
     ownership = Ownership(settings, selection.specs)
     errors = list(selection.errors)
     from_triton = ttir(selection.specs, library, settings, note) if ttir and not errors else None
+    tuned = Tuned(settings, selection.specs, note)
     files: dict[str, File] = {}
     warnings: list[str] = []
-    with _compiled_ahead(selection.specs, settings, jobs) as ahead:
+    with _compiled_ahead(selection.specs, settings, tuned.ops, jobs) as ahead:
         for spec, ready in zip(progress(selection.specs), ahead, strict=True):
             try:
                 with working_on(spec.path):
-                    texts = _texts(spec, library, settings, from_triton, ready)
+                    texts = _texts(spec, library, settings, tuned, from_triton, ready)
             except UserError as error:
                 errors.append(error)
                 continue
@@ -82,37 +84,48 @@ def compile_specs(
 
 
 def _compiled_ahead(
-    specs: Sequence[Spec], settings: Settings, jobs: int | None
+    specs: Sequence[Spec], settings: Settings, tuned: Collection[str], jobs: int | None
 ) -> AbstractContextManager[Iterator[Texts | None]]:
     paths = [spec.path for spec in specs]
     # Workers read the specs for themselves, and a pipe can be read only once.
     workers = (jobs or worthwhile_workers(len(specs))) if all(map(Path.is_file, paths)) else 0
-    return shared(partial(_worker_compiler, paths, settings), len(specs), workers)
+    return shared(partial(_worker_compiler, paths, settings, tuned), len(specs), workers)
 
 
-def _worker_compiler(paths: Sequence[Path], settings: Settings) -> Callable[[int], Texts]:
+def _worker_compiler(
+    paths: Sequence[Path], settings: Settings, tuned: Collection[str]
+) -> Callable[[int], Texts]:
     specs = list(map(read_despite_faults, paths))
     library = Library(specs, allow_native=settings.allow_native)
-    return lambda at: _generate(specs[at], library, settings)
+    return lambda at: _generate(specs[at], library, settings, tuned)
 
 
-def _generate(spec: Spec, library: Library, settings: Settings) -> Texts:
-    targets, runtime = settings.kernel_targets, settings.runtime or "inline"
-    return generate(spec, library, targets, settings.dtypes, settings.order, runtime)
+def _generate(spec: Spec, library: Library, settings: Settings, tuned: Collection[str]) -> Texts:
+    # A tuned op gets its copy of the runtime later, once its winners are written in.
+    runtime = "shared" if spec.name in tuned else settings.runtime or "inline"
+    return generate(
+        spec, library, settings.kernel_targets, settings.dtypes, settings.order, runtime
+    )
 
 
 def _texts(
     spec: Spec,
     library: Library,
     settings: Settings,
+    tuned: Tuned,
     from_triton: FromTriton | None,
     ready: Texts | None,
 ) -> Texts:
-    texts = _generate(spec, library, settings) if ready is None else ready
+    texts = _generate(spec, library, settings, tuned.ops) if ready is None else ready
     triton_file = f"{target_folder('triton')}{spec.name}.py"
-    if from_triton and triton_file in texts:
-        module = texts[triton_file]
-        texts |= from_triton(spec, inlined(module) if settings.runtime == "shared" else module)
+    module, is_tuned = texts.get(triton_file), spec.name in tuned.ops
+    is_shared = settings.runtime == "shared"
+    if module and from_triton:
+        # TTIR is for any GPU, so it follows the rules.
+        texts |= from_triton(spec, inlined(module) if is_shared or is_tuned else module)
+    if module and is_tuned:
+        module = tuned.written_into(module, spec, library)
+        texts[triton_file] = module if is_shared else inlined(module)
     return {
         n: text for n, text in texts.items() if n != triton_file or "triton" in settings.targets
     }

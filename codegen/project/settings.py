@@ -13,6 +13,7 @@ from nuvecgen.codegen.compiler import ORDERS, TARGETS
 from nuvecgen.codegen.emit.triton.linking import RUNTIMES
 from nuvecgen.codegen.errors import UserError, suggestion
 from nuvecgen.codegen.graph.dtypes import CLASSES, DTYPES, canonical_dtype
+from nuvecgen.codegen.output.tuning import TUNING
 from nuvecgen.codegen.spec.declaration_hints import for_dtype
 
 TTIR = "ttir"
@@ -43,6 +44,8 @@ class Settings:
     """None for the one that the folder has."""
     is_whole: bool = False
     """`specs` are all of the project's, as its settings list them."""
+    tuning: Path = Path(TUNING)
+    """The file of tuned tilings, which need not exist."""
 
     @property
     def kernel_targets(self) -> tuple[str, ...]:
@@ -88,6 +91,7 @@ def read_settings(
         params=tuple(params or table.get("params", ())),
         runtime=runtime or next(iter(table.get("runtime", ())), None),
         is_whole=not (specs or out) and "specs" in table,
+        tuning=root / TUNING,
     )
     if (sizes or params) and TTIR not in settings.targets:
         raise UserError("--size and --param go with --target ttir. Other targets serve any call.")

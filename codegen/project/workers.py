@@ -39,10 +39,10 @@ def shared(
     """Gives each job's result in order, or None for one that is left to the caller."""
     with ExitStack() as stack:
         pipes: list[Connection] = []
-        with suppress(OSError), _worker_start():
+        with suppress(OSError), worker_start():
             while min(workers, jobs) > max(len(pipes), 1):
-                pipes.append(_start(stack))
-        yield _results([pipe for pipe in pipes if _sent(pipe, prepare)], jobs)
+                pipes.append(start_worker(stack))
+        yield _results([pipe for pipe in pipes if sent(pipe, prepare)], jobs)
 
 
 def _results(idle: list[Connection], jobs: int) -> Iterator[Any]:
@@ -51,9 +51,7 @@ def _results(idle: list[Connection], jobs: int) -> Iterator[Any]:
     done: dict[int, object] = {}
     for wanted in range(jobs):
         while True:
-            busy |= {
-                pipe: job for pipe, job in zip(idle, waiting, strict=False) if _sent(pipe, job)
-            }
+            busy |= {pipe: job for pipe, job in zip(idle, waiting, strict=False) if sent(pipe, job)}
             idle = []
             if wanted not in busy.values():
                 break
@@ -66,7 +64,7 @@ def _results(idle: list[Connection], jobs: int) -> Iterator[Any]:
         yield done.pop(wanted, None)
 
 
-def _sent(pipe: Connection, message: object) -> bool:
+def sent(pipe: Connection, message: object) -> bool:
     try:
         pipe.send(message)
     except OSError:
@@ -75,7 +73,7 @@ def _sent(pipe: Connection, message: object) -> bool:
 
 
 @contextmanager
-def _worker_start() -> Iterator[None]:
+def worker_start() -> Iterator[None]:
     """Sets what a worker must inherit, since it would act too late to set that for itself."""
     with ExitStack() as stack:
         # Python would look in the working folder first, where a `random.py` may be anything.
@@ -90,7 +88,7 @@ def _worker_start() -> Iterator[None]:
         yield
 
 
-def _start(stack: ExitStack) -> Connection:
+def start_worker(stack: ExitStack) -> Connection:
     # The one method that every platform has, and that is safe beside threads.
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()

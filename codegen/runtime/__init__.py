@@ -57,3 +57,4 @@ from nuvecgen.codegen.runtime.tiling import (
     _tall_tiling,
     _vector_tiling,
 )
+from nuvecgen.codegen.runtime.tuning import _tuned

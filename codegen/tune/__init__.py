@@ -1,0 +1,1 @@
+"""`nuvecgen tune`: finds tilings that beat the rules on the GPU at hand."""
