@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from nuvecgen.codegen.emit import snippets
 from nuvecgen.codegen.emit.host_python import literal
-from nuvecgen.codegen.emit.python_source import import_block, read_python, renamed
+from nuvecgen.codegen.emit.python_source import Import, import_block, read_python
 from nuvecgen.codegen.emit.triton.linking import print_runtime
 from nuvecgen.codegen.emit.wrapping import wrap_python
 
@@ -34,8 +33,8 @@ def with_winners(module: str, winners: Iterable[Winner]) -> str:
     if not entries:
         return module
     own = read_python(module)
-    imports = (replace(i, member="_tuned") if i.name == "_Call" else i for i in own.imports)
-    last = own.definitions[-1].text
-    code = renamed(own.body.removesuffix(last).rstrip(), {"_Call": "_TunedCall"})
-    table = wrap_python(f"{_COMMENT}\n_TunedCall = _tuned(\n{entries})")
-    return f"{own.head}\n\n{import_block(imports)}\n\n\n{code}\n\n\n{table}\n\n{last}\n"
+    imports = import_block([*own.imports, Import("._runtime", "_tuned")])
+    code = own.body.removesuffix(own.definitions[-1].text).rstrip()
+    table = wrap_python(f"{_COMMENT}\n_WINNERS = (\n{entries})")
+    last = "_OP = _tuned(_declare(), _WINNERS)"
+    return f"{own.head}\n\n{imports}\n\n\n{code}\n\n\n{table}\n\n{last}\n"
