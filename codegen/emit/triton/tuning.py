@@ -35,6 +35,6 @@ def with_winners(module: str, winners: Iterable[Winner]) -> str:
     own = read_python(module)
     imports = import_block([*own.imports, Import("._runtime", "_tuned")])
     code = own.body.removesuffix(own.definitions[-1].text).rstrip()
-    table = wrap_python(f"{_COMMENT}\n_WINNERS = (\n{entries})")
+    table = wrap_python(f"{_COMMENT}\n_WINNERS = [\n{entries}]")
     last = "_OP = _tuned(_declare(), _WINNERS)"
     return f"{own.head}\n\n{imports}\n\n\n{code}\n\n\n{table}\n\n{last}\n"
