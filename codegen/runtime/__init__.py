@@ -71,3 +71,4 @@ from nuvecgen.codegen.runtime.tiling import (
     _strips,
     _tall_tiling,
 )
+from nuvecgen.codegen.runtime.tuning import _tuned
