@@ -2,8 +2,8 @@
 
 Running values vary along `lane`, which has one slot per column of a tile or per thread. A product's
 tiles are `row` by `depth`, and `depth_t` by `col`: a transposed axis is another axis. Those of an
-inner product are `row` by `feature`, and `depth_t` by `feature`. If one tile holds all features, that
-axis is `channel`, or `col` where the result has them too.
+inner product are `row` by `feature`, and `depth_t` by `feature`. If one tile holds all features,
+that axis is `channel`, or `col` where the result has them too.
 """
 
 from __future__ import annotations

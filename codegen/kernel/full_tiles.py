@@ -63,15 +63,15 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
     starts, ends, zero = [build.integer(0)], [kernel.plan.count(tiles.depth)], build.integer(0)
     holding = [*conditions.values()]
     for edge in essential(edges.values(), kernel.plan, kernel.stage):
-        holds = [name_exactness(edge, kernel.names)]
+        terms = [name_exactness(edge, kernel.names)]
         if edge.step:
             own = starts if edge.step > 0 else ends
             own.append(build.where(edge.when, edge.position(is_loosest=False), own[0]))
         else:
-            holds.append(
+            terms.append(
                 build.apply("greater_equal", edge.across_tile(is_loosest=False).value(), zero)
             )
-        holding.append(build.where(edge.when, build.all_of(holds), build.TRUE))
+        holding.append(build.where(edge.when, build.all_of(terms), build.TRUE))
     start, end = narrowed(starts, ends, kernel.names, "full")
     end = build.where(build.all_of(holding), end, zero)
     plain = {test: test for test in (*edges, *conditions)}

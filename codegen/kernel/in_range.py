@@ -1,4 +1,4 @@
-"""Shows that a position which only grows along a tile's axes stays in range, from its last value."""
+"""Shows that a position which only grows along a tile stays in range, from its last value."""
 
 from __future__ import annotations
 

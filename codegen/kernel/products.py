@@ -126,8 +126,11 @@ class _Products:
                 self.views.operand(self.views.view(side, (node.over, axis)), value, axis)
                 for value, side in zip(pair, (self.rows, (self.tiles.depth, DEPTH_T)), strict=True)
             )
-            parts = {"name": "transposed", "over": (axis, DEPTH_T), "into": (FEATURE,)}
-            return Update(state, make("dot", (left, right, state), REAL, value=bounded, **parts))
+            args, over = (left, right, state), (axis, DEPTH_T)
+            dot = make(
+                "dot", args, REAL, name="transposed", over=over, into=(FEATURE,), value=bounded
+            )
+            return Update(state, dot)
 
         held = update(COL if node.over in self.stage.frame.column_sets else axes.CHANNEL)
         loop = Loop(FEATURE, _ZERO, self.plan.count(node.over), (update(FEATURE),))

@@ -1,4 +1,4 @@
-"""Finds a tile's rows again for its stores, so that they take no registers during attention's loops."""
+"""Finds a tile's rows again for its stores, so that they take no registers during the loops."""
 
 from __future__ import annotations
 

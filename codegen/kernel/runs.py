@@ -1,7 +1,7 @@
 """Reads a value once for a run of neighbours that share it, such as a word of packed weights.
 
-A kernel would load every element of a tile, even from one address. So the value is worked out on a tile
-that has one element for each run, and then repeated.
+A kernel would load every element of a tile, even from one address. So the value is worked out on a
+tile that has one element for each run, and then repeated.
 """
 
 from __future__ import annotations

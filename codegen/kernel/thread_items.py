@@ -33,7 +33,7 @@ class ItemLoops:
         self.kernel, self.shape, self.names = kernel, shape, names
 
     def item(self, key: Hashable, name: str, axis: str | None, type: Type = REAL) -> Node:
-        """The item at hand of an array that has a thread's positions along an axis, for each row."""
+        """The item at hand of an array of a thread's positions along an axis, for each row."""
         length = self.shape.length(axis) if axis else "1"
         rows = "" if self.shape.has_one_row else "BLOCKS * "
         whole = array(key, type, (rows + length).removesuffix(" * 1"))
@@ -102,8 +102,7 @@ class ItemLoops:
         if line is None or limits is None:
             return None
         parts = make("line", line, INDEX), *limits
-        details = {"name": load.name, "value": axis, "into": _STEPS[axis]}
-        run = make("run", parts, load.type, **details)
+        run = make("run", parts, load.type, name=load.name, value=axis, into=_STEPS[axis])
         self.names[run] = f"{load.name}_line"
         return make("item", (run,), load.type, name=load.name, into=(axis,))
 

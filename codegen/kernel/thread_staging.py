@@ -53,7 +53,8 @@ def _copied(
     goes_down = build.const(across not in lines, build.TRUE.type)
     if len(lines) == 2:
         goes_down = build.apply("not_equal", lines[across][0], build.integer(1))
-    sides = zip(*(lines.get(own) or [*lines.values()][0] for own in (DEPTH_T, across)), strict=True)
+    first, *_ = lines.values()
+    sides = zip(lines.get(DEPTH_T, first), lines.get(across, first), strict=True)
     step, count = (build.where(goes_down, *pair) for pair in sides)
     address = make("address", load.args[:1], INDEX, name=load.name)
     return goes_down, (Call("stage_run", (tile, _CELL, address, step, count, load.args[1])),)

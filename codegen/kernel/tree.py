@@ -125,7 +125,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Items:
-    """One thread's loop over its own share of a tile. With no axes, it only keeps steps together."""
+    """One thread's loop over its share of a tile. With no axes, it only keeps steps together."""
 
     axes: tuple[str, ...]
     body: Block

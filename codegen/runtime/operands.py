@@ -41,7 +41,7 @@ def _aligned(call: _Call, operand: Any, reuse: int) -> Any:
 def _padded(tensor: torch.Tensor) -> torch.Tensor:
     """A copy whose rows go on with zeros. Its axes keep their order, and any broadcast."""
     own = tensor[tuple(slice(None if step else 1) for step in tensor.stride())]
-    order = sorted(range(own.ndim), key=lambda axis: (own.shape[axis] > 1, -own.stride(axis)))
+    order = sorted(range(own.ndim), key=lambda axis: (own.shape[axis] > 1, -own.stride()[axis]))
     rows = own.permute(order)
     width = rows.shape[-1]
     copy = rows.new_empty(*rows.shape[:-1], -(-width // 16) * 16)

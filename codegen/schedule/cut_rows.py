@@ -57,7 +57,7 @@ def _statistics(cutter: Cutter, fusion: Fusion) -> tuple[list[Node], tuple[str, 
     ready = [
         node
         for node in dict.fromkeys(operands)
-        if (node.dims, node.type) == ({*rows}, REAL)
+        if (node.dims, node.type) == (frozenset(rows), REAL)
         and all(own in fusion.reductions for own in walk([node]) if own.op in BARRIERS)
     ]
     if not any(own in fusion.reductions for own in walk(ready)):

@@ -22,7 +22,7 @@ class Dimensions:
     order: Sequence[str]
     """Slowest in memory first."""
     minor: Collection[str]
-    """`...`, and the factors of an axis such as `H*G`. They seldom count positions in a sequence."""
+    """`...`, and the factors of an axis such as `H*G`. They seldom count a sequence's positions."""
 
     def ordered(self, dims: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(dims, key=self.order.index))

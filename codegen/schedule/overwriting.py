@@ -74,7 +74,7 @@ def _late_reads(stages: Sequence[Stage], output: str, source: str) -> list[Node]
     late = _reads((node for write in after for node in write.nodes), source)
     for stage in (stages[at] for at in writing):
         every = _reads((node for write in stage.writes for node in write.nodes), source)
-        if stage.contraction or stage.is_matrix_vector:
+        if stage.contraction:
             # Each tile of a product sums over elements that other programs store.
             nodes = walk(write.value for write in stage.writes)
             late += _reads((node for node in nodes if node.op in BARRIERS), source)

@@ -86,7 +86,7 @@ def _softmax_powers(roots: Sequence[Node]) -> dict[Node, Node]:
 
     That maximum will be off in its last bit, so no other exponential of scores may rely on it.
     """
-    scores, powers = per_score(roots), {}
+    scores, powers = per_score(roots), dict[Node, Node]()
     nodes = walk(roots)
     exponentials = [node for node in nodes if node in scores and node.op == "exp"]
     for peak in (node for node in nodes if (node.op, node.name) == ("reduce", "max")):
@@ -147,9 +147,9 @@ class _BaseTwo:
 
 def _scaled(x: Node, scores: Collection[Node], label: Callable[[Node, Node], Node]) -> _Scaled:
     if x.op == "multiply":
-        for own, factor in (x.args, x.args[::-1]):
-            if own in scores and factor.dims < x.dims and factor not in scores:
-                value = build.multiply(own, label(build.multiply(factor, _LOG2_E), factor))
+        for score, factor in (x.args, x.args[::-1]):
+            if score in scores and factor.dims < x.dims and factor not in scores:
+                value = build.multiply(score, label(build.multiply(factor, _LOG2_E), factor))
                 return _Scaled(label(value, x), build.TRUE)
     if x.op != "where":
         return _Scaled(x, build.FALSE)

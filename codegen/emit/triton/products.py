@@ -48,7 +48,7 @@ def has_short_blocks(kernel: Kernel) -> bool:
 
 
 def operand_dtypes(kernel: Kernel) -> list[str]:
-    """What is multiplied decides them: not a mask or a bias on the scores, nor what a cast rounds."""
+    """What is multiplied decides them: not a mask or a bias on scores, nor what a cast rounds."""
 
     def sources(operand: Node) -> list[Node]:
         nodes = walk([operand], lambda node: () if node.op == "round" else node.args)

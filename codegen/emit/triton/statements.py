@@ -239,6 +239,7 @@ class TritonPrinter(TritonSyntax):
         self.add("for part in tl.static_range(2):", *lines)
 
     def _depth(self, loop: Loop) -> None:
+        tile: Mapping[str, str]
         if not loop.full:
             header, tile = f"first_depth in range({self._bounds(loop)})", positions.DEPTHS
         elif build.is_const(loop.laps, 1):
