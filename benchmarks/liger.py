@@ -27,7 +27,7 @@ def function(case: Case) -> Function | None:
     return functools.partial(case.liger, functional())
 
 
-class _CpuCalledCuda(str):
+class _CalledCuda(str):
     """PyTorch reads the text, and Liger reads the type."""
 
     type = "cuda"
@@ -39,11 +39,11 @@ def taking_gpu_paths() -> contextlib.AbstractContextManager[object]:
 
 
 @contextlib.contextmanager
-def planning_for_h100() -> Iterator[None]:
+def planning_for_h100(device: str = "cpu") -> Iterator[None]:
     """Given CPU tensors, Liger's norms would launch one program for the whole backward pass."""
     with (
         taking_gpu_paths(),
-        mock.patch.object(torch.Tensor, "device", _CpuCalledCuda("cpu"), create=True),
+        mock.patch.object(torch.Tensor, "device", _CalledCuda(device), create=True),
         mock.patch("torch.cuda.get_device_properties", lambda device: _H100),
     ):
         yield

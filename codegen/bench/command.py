@@ -23,18 +23,20 @@ Figures = Mapping[str, Any]
 Rows = Mapping[str, Callable[[Figures], object]]
 
 _COUNTED: Rows = {
-    "Launches": lambda own: " + ".join([str(own["launches"]), *own["torch_ops"]]),
-    "Bytes moved": lambda own: _followed(
-        "{}", None if own["bytes"] is None else Bytes(count=own["bytes"])
-    ),
+    "Predicted time": lambda own: _followed(_microseconds, own["predicted_seconds"]),
+    "Bound by": lambda own: _followed(str, own["bound"]),
+    "Bytes moved": lambda own: _followed(lambda count: Bytes(count=count), own["bytes"]),
     "Minimum": lambda own: Bytes(count=own["least_bytes"]),
+    "Launches": lambda own: " + ".join([str(own["launches"]), *own["torch_ops"]]),
     "Registers": lambda own: own["registers"],
     "Spilled bytes": lambda own: own["spill_bytes"],
-    "Access width": lambda own: _followed("{} bits", own["access_bits"]),
-    "Instructions per element": lambda own: _followed("{:.1f}", own["instructions_per_element"]),
+    "Access width": lambda own: _followed("{} bits".format, own["access_bits"]),
+    "Instructions per element": lambda own: _followed(
+        "{:.1f}".format, own["instructions_per_element"]
+    ),
 }
 _TIMED: Rows = {
-    "Time": lambda own: f"{own['seconds'] * 1e6:.1f} us",
+    "Time": lambda own: _microseconds(own["seconds"]),
     "Minimum bytes": lambda own: Bytes(count=own["least_bytes"]),
     "Share of copy bandwidth": lambda own: f"{own['share_of_copy']:.0%}",
     "Peak memory": lambda own: Bytes(count=own["peak_bytes"]),
@@ -100,8 +102,12 @@ def _wishes_for(spec: Spec, specs: Sequence[Spec], wishes: Wishes) -> Wishes:
     return Wishes(own(wishes.sizes), own(wishes.params), wishes.dtypes)
 
 
-def _followed(layout: str, figure: object) -> str:
-    return "too long to count" if figure is None else layout.format(figure)
+def _followed(layout: Callable[[Any], object], figure: object) -> object:
+    return "too long to count" if figure is None else layout(figure)
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} us"
 
 
 def _preamble(header: Figures) -> str:
@@ -109,8 +115,9 @@ def _preamble(header: Figures) -> str:
         bandwidth = header["copy_bytes_per_second"] / 1e9
         return f"Timed on {header['device']}, where a copy moves {bandwidth:.0f} GB/s."
     return (
-        f"No GPU was found. These are counts from code that Triton {header['triton']} compiled "
-        f"for {header['device']}, not timings."
+        "No GPU was found. These are predictions for an H100, not timings.\n"
+        f"They come from code that Triton {header['triton']} compiled for {header['device']}, "
+        "and leave out the host's time."
     )
 
 

@@ -21,6 +21,7 @@ TARGET = "sm_90"
 
 _ALLOCATIONS = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 _UNMARKED_VIEWS = ("_unsafe_view", "lift_fresh")
+_FIRST_UNREAD = ("copy_", "fill_", "zero_", "zeros_like", "ones_like", "full_like", "new_zeros")
 _HOST_SYNCS = ("_local_scalar_dense", "equal", "is_nonzero", "nonzero", "masked_select")
 
 
@@ -78,7 +79,7 @@ class _TorchOps(TorchDispatchMode):
             self._counts.host_syncs += 1
         elif not (func.is_view or name in (*_ALLOCATIONS, *_UNMARKED_VIEWS)):
             self._counts.torch_ops.append(name)
-            tensors = filter(torch.is_tensor, tree_leaves((args, result)))
+            tensors = filter(torch.is_tensor, tree_leaves((args[name in _FIRST_UNREAD :], result)))
             self._counts.torch_bytes += sum(tensor.nbytes for tensor in tensors)
         return result
 

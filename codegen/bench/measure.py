@@ -10,6 +10,7 @@ import torch
 import triton
 
 from nuvecgen.codegen.bench.counts import TARGET, Counts, count_both_ways
+from nuvecgen.codegen.bench.prediction import predict
 from nuvecgen.codegen.bench.sass.profile import TooLongError
 from nuvecgen.codegen.bench.timing import Gpu, Work
 from nuvecgen.codegen.bench.workload import Workload
@@ -44,15 +45,19 @@ def measure(workload: Workload, gpu: Gpu | None) -> Figures:
 
 def _counted(workload: Workload) -> Figures:
     def figures(counts: Counts, *, is_backward: bool) -> Figures:
-        moved = access_bits = instructions = None
+        seconds = bound = moved = access_bits = instructions = None
         with contextlib.suppress(TooLongError):
+            prediction = predict(counts)
+            seconds, bound = prediction.seconds, prediction.bound.value
             moved, access_bits = counts.bytes_moved, counts.access_bits
             instructions = counts.instructions / workload.elements
         return {
-            "launches": len(counts.launches),
-            "torch_ops": counts.torch_ops,
+            "predicted_seconds": seconds,
+            "bound": bound,
             "bytes": moved,
             "least_bytes": workload.least_bytes(is_backward=is_backward),
+            "launches": len(counts.launches),
+            "torch_ops": counts.torch_ops,
             "registers": counts.registers,
             "spill_bytes": counts.spill_bytes,
             "access_bits": access_bits,

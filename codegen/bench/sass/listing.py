@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from dataclasses import dataclass
 
 INSTRUCTION_BYTES = 16
+JUMPS = ("BRA", "CALL", "RET", "EXIT")
 
 _LINE = re.compile(r"^\s*/\*[0-9a-f]{4,}\*/\s+(?:@(\S+)\s+)?([\w.]+)\s*(.*?)\s*;", re.MULTILINE)
 _PREDICATE = re.compile(r"!?U?P[T\d]")
 _REGISTER = re.compile(r"U?R(Z|\d+)")
 _ON_DOUBLES = ("DADD", "DMUL", "DFMA")
 _TWO_PREDICATES = ("PLOP3", "ISETP", "FSETP", "DSETP", "HSETP2")
+_MATRIX_SHAPE = re.compile(r"(\d+)x(\d+)x(\d+)|(16|8)(8)(\d+)")
 _NO_RESULT = ("BRA", "RET", "CALL", "EXIT", "BAR", "WARPSYNC", "R2P")
 
 
@@ -35,6 +38,19 @@ class Instruction:
     def access_bits(self) -> int:
         sizes = (modifier.lstrip("USF") for modifier in self.modifiers)
         return next((int(size) for size in sizes if size in ("8", "16", "64", "128", "256")), 32)
+
+    @property
+    def matrix_flops(self) -> int:
+        """Those that one warp does on the tensor cores."""
+        if not self.opcode.endswith("MMA"):
+            return 0
+        shape = next(filter(None, map(_MATRIX_SHAPE.fullmatch, self.modifiers)))
+        warps = 4 if self.opcode.endswith("GMMA") else 1
+        return 2 * math.prod(int(size) for size in shape.groups() if size) // warps
+
+    @property
+    def matrix_operand_bits(self) -> int:
+        return 32 if "TF32" in self.modifiers else {"H": 16, "D": 64}.get(self.opcode[0], 8)
 
 
 @functools.lru_cache(maxsize=16)

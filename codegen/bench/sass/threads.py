@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nuvecgen.codegen.bench.sass.arithmetic import WORD, Words, rule_for
-from nuvecgen.codegen.bench.sass.listing import Instruction, is_predicate, next_word
+from nuvecgen.codegen.bench.sass.listing import JUMPS, Instruction, is_predicate, next_word
 
 Lanes = NDArray[np.bool_]
 
@@ -20,6 +20,8 @@ UNKNOWN: Words = np.array([-1])
 _ZERO: Words = np.array([0])
 _ONE: Words = np.array([1])
 _CONSTANTS = {"RZ": _ZERO, "URZ": _ZERO, "SRZ": _ZERO, "PT": _ONE, "UPT": _ONE}
+_ALSO_FOLLOWED = (*JUMPS, "LDG", "STL", "R2P", "P2R", "SHFL")
+_VARIABLE = re.compile(r"\bU?[RP]\d+")
 _ADDRESS = re.compile(r"\[(R\w+)(\.64|\.U32)?(?:\+(UR\d+))?(?:\+(-?0x\w+))?\]$")
 
 
@@ -111,6 +113,34 @@ class Threads:
         for bit in (bit for bit in range(7) if chosen >> bit & 1):
             word = word | self.read(f"P{bit}") << bit
         return np.where(word < 0, -1, word)
+
+
+def destinations(instruction: Instruction) -> set[str]:
+    """The registers and stack slots that `Threads.execute`, or a load, may write."""
+    if instruction.opcode == "R2P":
+        return _chosen_predicates(instruction)
+    if instruction.opcode == "STL":
+        return {*_stack_slots(instruction.operands[0], instruction.access_bits)}
+    return {*instruction.results}
+
+
+def sources(instruction: Instruction) -> set[str]:
+    """Those on which its results depend, where they are followed, or else only its guard."""
+    opcode, operands = instruction.opcode, _with_high_words(instruction)
+    found = {*_VARIABLE.findall(instruction.guard)}
+    if opcode == "LDL":
+        return found | {*_stack_slots(operands[0], instruction.access_bits)}
+    if opcode not in _ALSO_FOLLOWED and rule_for(opcode, instruction.modifiers) is None:
+        return found
+    names = {*_VARIABLE.findall(" ".join(operands))}
+    words = {"LDG": 2, "STL": instruction.access_bits // 32}.get(opcode, 1)
+    for _ in range(words - 1):
+        names |= {*map(next_word, names)}
+    return found | names | (_chosen_predicates(instruction) if opcode == "P2R" else set())
+
+
+def _chosen_predicates(instruction: Instruction) -> set[str]:
+    return {f"P{bit}" for bit in range(7) if int(instruction.operands[2], 16) >> bit & 1}
 
 
 def _with_high_words(instruction: Instruction) -> Sequence[str]:

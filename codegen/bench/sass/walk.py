@@ -8,54 +8,93 @@ from dataclasses import dataclass
 import numpy as np
 
 from nuvecgen.codegen.bench.sass.arithmetic import Words
-from nuvecgen.codegen.bench.sass.listing import INSTRUCTION_BYTES, Instruction, is_predicate
+from nuvecgen.codegen.bench.sass.listing import (
+    INSTRUCTION_BYTES,
+    JUMPS,
+    Instruction,
+    is_predicate,
+    parse,
+)
+from nuvecgen.codegen.bench.sass.steering import steering
 from nuvecgen.codegen.bench.sass.threads import UNKNOWN, Lanes, Threads
 
-_JUMPS = ("BRA", "CALL", "RET", "EXIT")
 _FINISHED = 2**62
+_MOST_STEPS = 400_000
+"""Some seconds of work. A trip of a loop that is only counted takes about ten steps."""
+
+
+class TooLongError(Exception):
+    """A thread loops for longer than can be followed."""
 
 
 @dataclass(frozen=True)
 class Step:
-    instruction: Instruction
+    """An instruction that is about to be executed."""
+
+    position: int
     present: Lanes
     """The threads that reach the instruction. It is issued whether or not its guard holds."""
     enabled: Lanes
     """Those whose guard holds, or is unknown."""
-    is_guess: bool
-    """A jump that depends on the values in a tensor."""
 
 
-def walk(code: Sequence[Instruction], threads: Threads, count: int) -> Iterator[Step]:
-    """The caller may write to `threads` after a step, as the result of a load."""
-    positions = np.zeros(count, np.int64)
+@dataclass(frozen=True)
+class Run:
+    """Instructions that some threads have gone through in a row, executed or not."""
+
+    positions: slice
+    present: Lanes
+    is_guess: bool = False
+    """It ends in a jump that depends on the values in a tensor."""
+
+
+def walk(listing: str, threads: Threads, count: int, trips: int) -> Iterator[Step | Run]:
+    """After `trips` visits, an instruction is executed only if a jump depends on it.
+
+    The caller may write to `threads` after a step, as the result of a load.
+    """
+    code, positions = parse(listing), np.zeros(count, np.int64)
+    visits, steps = [0] * len(code), 0
     # The threads that are furthest behind go first, so that all meet again after a branch.
-    while (position := int(positions.min())) != _FINISHED:
-        present = positions == position
+    while (start := int(positions.min())) != _FINISHED:
+        position, present = start, positions == start
         waiting = int(positions[~present].min(initial=_FINISHED))
         lanes = None if waiting == _FINISHED else present
-        while position != waiting and code[position].opcode not in _JUMPS:
-            yield from _execute(code[position], threads, present, lanes)
+        while position != waiting and code[position].opcode not in JUMPS:
+            visits[position] += 1
+            if visits[position] <= trips or position in steering(listing):
+                steps += 1
+                yield from _execute(code, position, threads, present, lanes)
             position += 1
+        if (steps := steps + 1) > _MOST_STEPS:
+            raise TooLongError
         if position == waiting:
+            yield Run(slice(start, position), present)
             positions[present] = position
             continue
         condition = _condition(code[position], threads)
-        is_unknown = present & (condition < 0)
-        is_taken = np.where(is_unknown, _skips_rare_path(code, position), condition > 0)
-        yield Step(code[position], present, present & is_taken, bool(is_unknown.any()))
+        is_guess = bool((is_unknown := present & (condition < 0)).any())
+        is_taken = np.where(
+            is_unknown, is_guess and _skips_rare_path(code, position), condition > 0
+        )
+        yield Run(slice(start, position + 1), present, is_guess)
         following = np.where(is_taken, _destination(code[position], threads), position + 1)
         positions = np.where(present, following, positions)
 
 
 def _execute(
-    instruction: Instruction, threads: Threads, present: Lanes, lanes: Lanes | None
+    code: Sequence[Instruction],
+    position: int,
+    threads: Threads,
+    present: Lanes,
+    lanes: Lanes | None,
 ) -> Iterator[Step]:
+    instruction = code[position]
     guard = threads.read(instruction.guard)
     is_plain = instruction.guard == "PT"
     enabled = present if is_plain else present & (guard != 0)
     # Before the results are written: a load may replace its own address.
-    yield Step(instruction, present, enabled, is_guess=False)
+    yield Step(position, present, enabled)
     if instruction.opcode == "LDG":
         return
     threads.execute(instruction, lanes if is_plain else enabled)
