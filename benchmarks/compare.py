@@ -1,4 +1,4 @@
-"""Counts what our kernels and Liger's cost on an H100, from their machine code. It needs no GPU."""
+"""Predicts our times and Liger's on an H100, from the machine code. It needs no GPU."""
 
 import os
 import statistics
@@ -15,10 +15,11 @@ from costs import count_liger, count_ours
 from options import chosen_shapes, command_line
 from tables import print_header, print_row, versions
 
-COLUMNS = ("Launches", "Instructions", "Bytes", "Registers", "Spills", "Access")
-LEGEND = """Counts from code compiled for sm_90, in bfloat16. They are not timings.
-Each cell is forward / backward. Instructions and bytes are per element, spills are bytes per
-thread, and access is in bits. `+n` launches are PyTorch's, whose instructions are not counted."""
+COLUMNS = ("Time", "Bound", "Bytes", "Launches", "Instructions", "Registers", "Spills", "Access")
+LEGEND = """Predictions for an H100 from its machine code, in bfloat16. They are not timings.
+Each cell is forward / backward. Times are in microseconds, without the host's. Bytes and
+instructions are per element, spills are bytes per thread, and access is in bits. `+n` launches are
+PyTorch's, whose instructions are not counted. The ratio is our time over Liger's."""
 
 
 def main() -> None:
@@ -32,7 +33,7 @@ def main() -> None:
     for case, rows, width in chosen_shapes(options, CASES):
         ours, theirs = count_ours(case, rows, width), count_liger(case, rows, width)
         if theirs:
-            ratios[case.name].append(ours.instructions / theirs.instructions)
+            ratios[case.name].append(ours.seconds / theirs.seconds)
         ratio = f"{ratios[case.name][-1]:.2f}" if theirs else ""
         print_row([case.name, width, "ours", *ours.cells(), ratio])
         if theirs:
@@ -47,7 +48,7 @@ def _print_ratios(ratios: dict[str, list[float]]) -> None:
         print(f"\nTo count Liger too, run: {liger.INSTALL}")
     if not ratios:
         return
-    print("\nOur instructions over Liger's, forward plus backward:\n")
+    print("\nOur predicted time over Liger's, forward plus backward:\n")
     print_header(["Op", "Geometric mean", "Worst"])
     every = [ratio for own in ratios.values() for ratio in own]
     for name, own in {**ratios, "All": every}.items():

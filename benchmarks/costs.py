@@ -9,6 +9,7 @@ import torch
 from cases import Case, Function, as_tuple
 
 from nuvecgen.codegen.bench.counts import TARGET, Counts, count_both_ways
+from nuvecgen.codegen.bench.prediction import predict, predict_kernel
 from nuvecgen.codegen.run.triton_cpu import compile_only
 
 
@@ -21,25 +22,38 @@ class Cost:
     def instructions(self) -> float:
         return sum(counts.instructions for counts in self.passes) / self.elements
 
+    @property
+    def seconds(self) -> float:
+        return sum(predict(counts).seconds for counts in self.passes)
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(counts.bytes_moved for counts in self.passes)
+
     def cells(self) -> Iterator[str]:
         return map(" / ".join, zip(*map(self._cells, self.passes), strict=True))
 
     def _cells(self, counts: Counts) -> list[str]:
         others = f"+{len(counts.torch_ops)}" if counts.torch_ops else ""
         syncs = f", {counts.host_syncs} sync" if counts.host_syncs else ""
+        prediction = predict(counts)
         return [
+            f"{prediction.seconds * 1e6:.1f}",
+            prediction.bound if prediction.seconds else "nothing",
+            f"{counts.bytes_moved / self.elements:.2f}",
             f"{len(counts.launches)}{others}{syncs}",
             f"{counts.instructions / self.elements:.1f}",
-            f"{counts.bytes_moved / self.elements:.2f}",
             *map(str, (counts.registers, counts.spill_bytes, counts.access_bits)),
         ]
 
     def kernel_lines(self) -> Iterator[str]:
         for counts in self.passes:
             for launch, found in zip(counts.launches, counts.profiles, strict=True):
+                own = predict_kernel(launch, found)
                 yield (
                     f"{launch.name} {launch.grid}, {launch.num_warps} warps, "
-                    f"{launch.registers} registers, {found.guesses / self.elements:.2f} guesses"
+                    f"{launch.registers} registers, {found.guesses / self.elements:.2f} guesses, "
+                    f"{own.seconds * 1e6:.1f} us ({own.bound})"
                 )
                 total = found.opcodes.total() / self.elements
                 yield f"  {total:.2f}: {self._shares(found.opcodes)}"

@@ -99,11 +99,14 @@ def probe(name, width, rows=None, of_liger=False):
 
 
 def over_liger(name, width):
-    """Our instructions and bytes over Liger's, or None where it refuses the width."""
+    """Our time, instructions and bytes over Liger's, or None where it refuses the width."""
     assert liger.functional(), f"run: {liger.INSTALL}"
     call = CASES[name], rows_for(width), width
     if (theirs := count_liger(*call)) is None:
         return None
     ours = count_ours(*call)
-    moved = [sum(counts.bytes_moved for counts in cost.passes) for cost in (ours, theirs)]
-    return {"instructions": ours.instructions / theirs.instructions, "bytes": moved[0] / moved[1]}
+    return {
+        "time": ours.seconds / theirs.seconds,
+        "instructions": ours.instructions / theirs.instructions,
+        "bytes": ours.bytes_moved / theirs.bytes_moved,
+    }

@@ -32,6 +32,19 @@ def test_counts_come_as_json_though_the_interpreter_is_asked_for():
         assert own["bytes"] == own["least_bytes"] == tensors * 4 * 65_536
         assert (own["launches"], own["spill_bytes"], own["access_bits"]) == (1, 0, 128)
         assert 0 < own["instructions_per_element"] < 50
+        assert own["bound"] == "launches"
+        assert 6e-6 < own["predicted_seconds"] < 8e-6
+
+
+@pytest.mark.exhaustive
+def test_attention_at_a_models_size_gets_a_time():
+    done = _bench("scaled_dot_product_attention", "--json")
+    assert done.returncode == 0, done.stderr
+    (op,) = json.loads(done.stdout)["ops"]
+    # Half of the scores, in two products, at an H100's 989 TFLOPS.
+    floor = 4 * 32 * 2048**2 // 2 * 4 * 128 / 989e12
+    assert floor < op["forward"]["predicted_seconds"] < 4 * floor
+    assert op["forward"]["predicted_seconds"] < op["backward"]["predicted_seconds"]
 
 
 @pytest.mark.exhaustive
@@ -41,6 +54,7 @@ def test_a_size_goes_to_the_specs_that_have_it_and_a_bad_spec_stops_no_other():
     assert done.returncode == 2
     assert "no_such_op" in done.stderr
     assert "not timings" in done.stdout
+    assert done.stdout.count("Predicted time") == done.stdout.count("Bound by") == 3
     assert "V=768 T=bfloat16 temperature=2.0" in done.stdout
     assert (done.stdout.count("Forward"), done.stdout.count("Backward")) == (3, 2)
 

@@ -1,7 +1,7 @@
 """The counter follows branches, loops, masks and divisions as a GPU would."""
 
 import pytest
-from performance_kernels import BLOCK, copy, host_work, triangle
+from performance_kernels import BLOCK, copy, host_copy, host_work, lone_sum, scores, triangle
 
 
 def test_full_blocks_take_the_vector_branch_and_the_last_the_masked_one(compiling):
@@ -21,6 +21,25 @@ def test_loops_run_their_real_trip_counts_on_a_grid_of_two_axes(divisor, compili
     assert found.written == {"target": 4 * BLOCK * 63}
     assert found.opcodes["FADD"] == BLOCK * blocks
     assert found.guesses == 0
+
+
+def test_a_long_loop_is_counted_in_full(compiling):
+    (short, _), (long, _) = compiling(lone_sum, 16), compiling(lone_sum, 32_000)
+    assert long.read == {"source": 4 * BLOCK * 32_000}
+    assert long.opcodes["FADD"] - short.opcodes["FADD"] == BLOCK * (32_000 - 16)
+
+
+@pytest.mark.parametrize(
+    ("is_causal", "products"), [(False, 352 * 352), (True, 352 * 353 // 2)], ids=["full", "causal"]
+)
+def test_products_count_their_flops_and_each_operand_once(is_causal, products, compiling):
+    found, _ = compiling(scores, 352, "bfloat16", is_causal)
+    assert found.flops == {16: 2 * 128**3 * products}
+    assert (found.read, found.written) == ({"keys": 2 * 352 * 128**2}, {"target": 4 * 352 * 128**2})
+
+
+def test_pytorch_does_not_read_what_it_overwrites(compiling):
+    assert compiling(host_copy) == 4 * 300
 
 
 def test_pytorchs_own_work_is_seen_but_not_allocations_or_views(compiling):

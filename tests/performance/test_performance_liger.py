@@ -9,6 +9,15 @@ from performance_probe import WITH_LIGER, over_liger, probe
 pytestmark = pytest.mark.exhaustive
 
 # The target is a ratio of 1. These are ceilings for the misses that docs/performance.md lists.
+MISSED_TIME = {
+    "add_rms_norm": {16_384: 1.27},
+    "rms_norm": {16_384: 1.26},
+    "rotate_halves": {768: 1.23, 4096: 1.09, 16_384: 1.03},
+    "softmax": {16_384: 1.58},
+}
+TIE = 1.005
+"""Kernels that move the same bytes differ by their statistics, and by the sampling of a grid."""
+# Instructions seldom bound these ops, so these ceilings only catch a step back.
 MISSED_INSTRUCTIONS = {
     "add_rms_norm": {4095: 1.05, 16_384: 1.23},
     "group_norm": {16_384: 1.58},
@@ -20,9 +29,15 @@ MISSED_INSTRUCTIONS = {
 MISSED_BYTES = {"rotate_halves": 1.02}
 
 
-def _ratios(name, compiling):
+def _ratios(name, compiling, figure="instructions"):
     found = {width: compiling(over_liger, name, width) for width in CASES[name].widths}
-    return {width: own["instructions"] for width, own in found.items() if own}
+    return {width: own[figure] for width, own in found.items() if own}
+
+
+@pytest.mark.parametrize("name", WITH_LIGER)
+def test_where_we_are_behind_liger_in_predicted_time(name, compiling):
+    ratios, ceilings = _ratios(name, compiling, "time"), MISSED_TIME.get(name, {})
+    assert {width: own for width, own in ratios.items() if own > ceilings.get(width, TIE)} == {}
 
 
 @pytest.mark.parametrize("name", WITH_LIGER)
