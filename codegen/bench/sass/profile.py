@@ -121,7 +121,7 @@ def _kinds_of_program(programs: Words, traits: Words) -> tuple[Words, Words]:
 
 
 def _add_instructions(found: Profile, code: Sequence[Instruction], issued: np.ndarray) -> None:
-    for position in np.flatnonzero(issued):
+    for position in np.flatnonzero(issued).tolist():
         instruction, threads = code[position], round(WARP * issued[position])
         found.opcodes[instruction.opcode] += threads
         if flops := instruction.matrix_flops:
