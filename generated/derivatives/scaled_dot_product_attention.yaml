@@ -38,9 +38,8 @@ forward: |
   biased = logit + mask if is_float(mask) and given(mask) else logit
   lead = K - Q
   position = index(Q) + lead
-  reach = minimum(window, K)
   is_past = index(K) <= position if causal else True
-  is_near = index(K) > position - reach if window > 0 else True
+  is_near = position - index(K) < window if window > 0 else True
   is_allowed = True if is_float(mask) else mask if given(mask) else True
   is_visible = is_allowed & is_past & is_near
   score = where(is_visible, biased, -inf)
@@ -51,7 +50,7 @@ forward: |
   mass = sum(weight, K)
   total = mass + exp(sinks - shift) if given(sinks) else mass
   # A key that no query sees has weight 0, but 0 times NaN is NaN.
-  is_in_reach = index(K) > lead - reach if window > 0 else True
+  is_in_reach = lead - index(K) < window if window > 0 else True
   is_seen = is_in_reach if is_float(mask) or not given(mask) else any(is_visible, G, Q)
   value = where(is_seen, v, 0)
   out = sum(weight * value, K) / where(total == 0, 1, total)

@@ -22,9 +22,9 @@
 //     float64
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -238,7 +238,7 @@ inline void forward(
     Floats floats,
     device T* y_ptr,
     device float* peak_ptr,
-    device float* y_input_ptr,
+    device float* inverse_total_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -248,7 +248,7 @@ inline void forward(
   const long R = ints[3];
   const long rows_2 = ints[4];
   const bool has_peak = ints[5];
-  const bool has_y_input = ints[6];
+  const bool has_inverse_total = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints x_batch_strides = ints + ints[8];
   const long x_r_stride = ints[9];
@@ -260,13 +260,13 @@ inline void forward(
   const Span span = find_span(team, 0, L);
 
   float lane_peak = -INFINITY;
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
+  const long r_for_visible = index_remainder(row, R);
+  const long visible_mod = integer_mod(r_for_visible, rows_2);
   const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+  load_items(x_items, x_ptr, x_row + r_for_visible * x_r_stride, x_l_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -292,7 +292,7 @@ inline void forward(
 
   float y_items[ITEMS];
   const float total = team_reduce<Sum>(lane_total, team, shared);
-  const float y_input = 1.0f / total;
+  const float inverse_total = 1.0f / total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -300,7 +300,7 @@ inline void forward(
     const bool visible_for_peak = col <= visible_mod + visible_difference;
     const float x_masked = visible_for_peak ? x : -INFINITY;
     const float weight = precise::exp(x_masked - peak);
-    const float y = weight * y_input;
+    const float y = weight * inverse_total;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * L, 1, span, row_inside);
@@ -309,8 +309,8 @@ inline void forward(
   if (has_peak) {
     if (is_writer) peak_ptr[row] = peak;
   }
-  if (has_y_input) {
-    if (is_writer) y_input_ptr[row] = y_input;
+  if (has_inverse_total) {
+    if (is_writer) inverse_total_ptr[row] = inverse_total;
   }
 }
 
@@ -327,7 +327,7 @@ inline void forward_wide(
     Floats floats,
     device T* y_ptr,
     device float* peak_ptr,
-    device float* y_input_ptr,
+    device float* inverse_total_ptr,
     device float* peak_piece_ptr,
     device float* total_piece_ptr,
     threadgroup long* shared,
@@ -343,7 +343,7 @@ inline void forward_wide(
   const bool joins = ints[7];
   const bool splits = ints[8];
   const bool has_peak = ints[9];
-  const bool has_y_input = ints[10];
+  const bool has_inverse_total = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints x_batch_strides = ints + ints[12];
   const long x_r_stride = ints[13];
@@ -383,16 +383,16 @@ inline void forward_wide(
 
   const long start = splits || joins ? piece * width : 0;
   const long end = splits || joins ? min((piece + 1) * width, L) : L;
-  const long r = index_remainder(row, R);
+  const long r_for_visible = index_remainder(row, R);
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   if (!joins) {
-    const long visible_mod = integer_mod(r, rows_2);
+    const long visible_mod = integer_mod(r_for_visible, rows_2);
     const long visible_difference = L - rows_2;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       float x_items[ITEMS];
-      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      load_items(x_items, x_ptr, x_row + r_for_visible * x_r_stride, x_l_stride, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
@@ -422,15 +422,15 @@ inline void forward_wide(
   }
   const float total_term = !splits ? lane_total * precise::exp(lane_peak - peak) : 0.0f;
   const float total = !splits ? team_reduce<Sum>(total_term, team, shared) : 0.0f;
-  const float y_input = !splits ? 1.0f / total : 0.0f;
+  const float inverse_total = !splits ? 1.0f / total : 0.0f;
   if (!splits) {
-    const long visible_mod_2 = integer_mod(r, rows_2);
+    const long visible_mod_2 = integer_mod(r_for_visible, rows_2);
     const long visible_difference_2 = L - rows_2;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       float y_items[ITEMS];
       float x_items[ITEMS];
-      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      load_items(x_items, x_ptr, x_row + r_for_visible * x_r_stride, x_l_stride, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
@@ -438,7 +438,7 @@ inline void forward_wide(
         const bool visible_for_rescaled = col <= visible_mod_2 + visible_difference_2;
         const float x_masked = visible_for_rescaled ? x : -INFINITY;
         const float weight = precise::exp(x_masked - peak);
-        const float y = weight * y_input;
+        const float y = weight * inverse_total;
         y_items[i] = y;
       }
       store_items(y_items, y_ptr, row * L, 1, span, row_inside);
@@ -450,19 +450,19 @@ inline void forward_wide(
   if (!splits && has_peak) {
     if (peak_mask) peak_ptr[row] = peak;
   }
-  if (!splits && has_y_input) {
-    if (peak_mask) y_input_ptr[row] = y_input;
+  if (!splits && has_inverse_total) {
+    if (peak_mask) inverse_total_ptr[row] = inverse_total;
   }
 }
 
 // Whole rows, held in registers.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename PeakPtr,
-    typename YInputPtr, typename Ints, typename Floats>
+    typename InverseTotalPtr, typename Ints, typename Floats>
 inline void vjp(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     PeakPtr peak_ptr,
-    YInputPtr y_input_ptr,
+    InverseTotalPtr inverse_total_ptr,
     Ints ints,
     Floats floats,
     device T* grad_x_ptr,
@@ -490,17 +490,17 @@ inline void vjp(
   float lane_grad_x_sum = 0.0f;
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long r = index_remainder(row, R);
+  const long r_2 = index_remainder(row, R);
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
+  load_items(grad_y_items, grad_y_ptr, grad_y_row + r_2 * grad_y_r_stride, grad_y_l_stride, span,
       row_inside);
-  const long visible_mod = integer_mod(r, rows_2);
+  const long visible_mod = integer_mod(r_2, rows_2);
   const long visible_difference = L - rows_2;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+  load_items(x_items, x_ptr, x_row + r_2 * x_r_stride, x_l_stride, span, row_inside);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
+  const float inverse_total = row_inside ? float(inverse_total_ptr[row]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -509,7 +509,7 @@ inline void vjp(
     const float x = x_items[i];
     const bool visible_for_weight = col <= visible_mod + visible_difference;
     const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
-    const float grad_x_sum_term = weight * y_input;
+    const float grad_x_sum_term = weight * inverse_total;
     lane_grad_x_sum += col_inside ? grad_y * grad_x_sum_term : 0.0f;
   }
 
@@ -522,7 +522,7 @@ inline void vjp(
     const float x = x_items[i];
     const bool visible_for_weight = col <= visible_mod + visible_difference;
     const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
-    const float grad_x_sum_term = weight * y_input;
+    const float grad_x_sum_term = weight * inverse_total;
     const float grad_x = visible_for_weight ? (grad_y - grad_x_sum) * grad_x_sum_term : 0.0f;
     grad_x_items[i] = grad_x;
   }
@@ -533,12 +533,12 @@ inline void vjp(
 // With `splits`, each team reduces one piece of a row.
 // With `joins`, each team joins all pieces' results, then writes its own piece.
 template <int ITEMS, typename T, typename XPtr, typename GradYPtr, typename PeakPtr,
-    typename YInputPtr, typename GradXSumPiecesPtr, typename Ints, typename Floats>
+    typename InverseTotalPtr, typename GradXSumPiecesPtr, typename Ints, typename Floats>
 inline void vjp_wide(
     XPtr x_ptr,
     GradYPtr grad_y_ptr,
     PeakPtr peak_ptr,
-    YInputPtr y_input_ptr,
+    InverseTotalPtr inverse_total_ptr,
     GradXSumPiecesPtr grad_x_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -590,20 +590,20 @@ inline void vjp_wide(
   const long end = splits || joins ? min((piece + 1) * width, L) : L;
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long r = index_remainder(row, R);
+  const long r_2 = index_remainder(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
+  const float inverse_total = row_inside ? float(inverse_total_ptr[row]) : 0.0f;
   if (!joins) {
-    const long visible_mod = integer_mod(r, rows_2);
+    const long visible_mod = integer_mod(r_2, rows_2);
     const long visible_difference = L - rows_2;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       float grad_y_items[ITEMS];
-      load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
-          row_inside);
+      load_items(grad_y_items, grad_y_ptr, grad_y_row + r_2 * grad_y_r_stride, grad_y_l_stride,
+          span, row_inside);
       float x_items[ITEMS];
-      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      load_items(x_items, x_ptr, x_row + r_2 * x_r_stride, x_l_stride, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
@@ -612,7 +612,7 @@ inline void vjp_wide(
         const float x = x_items[i];
         const bool visible_for_weight = col <= visible_mod + visible_difference;
         const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
-        const float grad_x_sum_term = weight * y_input;
+        const float grad_x_sum_term = weight * inverse_total;
         lane_grad_x_sum += col_inside ? grad_y * grad_x_sum_term : 0.0f;
       }
     }
@@ -622,16 +622,16 @@ inline void vjp_wide(
   if (splits) {
     if (row_inside && team.lane == 0) grad_x_sum_piece_ptr[row_offset + piece] = grad_x_sum;
   } else {
-    const long visible_mod_2 = integer_mod(r, rows_2);
+    const long visible_mod_2 = integer_mod(r_2, rows_2);
     const long visible_difference_2 = L - rows_2;
     for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
       const Span span = find_span(team, first_col, end);
       float grad_x_items[ITEMS];
       float grad_y_items[ITEMS];
-      load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
-          row_inside);
+      load_items(grad_y_items, grad_y_ptr, grad_y_row + r_2 * grad_y_r_stride, grad_y_l_stride,
+          span, row_inside);
       float x_items[ITEMS];
-      load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+      load_items(x_items, x_ptr, x_row + r_2 * x_r_stride, x_l_stride, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
@@ -639,7 +639,7 @@ inline void vjp_wide(
         const float x = x_items[i];
         const bool visible_for_weight = col <= visible_mod_2 + visible_difference_2;
         const float weight = precise::exp((visible_for_weight ? x : -INFINITY) - peak);
-        const float grad_x_sum_term = weight * y_input;
+        const float grad_x_sum_term = weight * inverse_total;
         const float grad_x_term = (grad_y - grad_x_sum) * grad_x_sum_term;
         const float grad_x = visible_for_weight ? grad_x_term : 0.0f;
         grad_x_items[i] = grad_x;
@@ -680,13 +680,13 @@ inline void jvp(
   const Span span = find_span(team, 0, L);
 
   float lane_peak = -INFINITY;
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
+  const long r_for_visible = index_remainder(row, R);
+  const long visible_mod = integer_mod(r_for_visible, rows_2);
   const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+  load_items(x_items, x_ptr, x_row + r_for_visible * x_r_stride, x_l_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -712,9 +712,9 @@ inline void jvp(
 
   float lane_tangent_y_sum = 0.0f;
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
+  const long tangent_x_row_2 = tangent_x_row + r_for_visible * tangent_x_r_stride;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + r * tangent_x_r_stride,
-      tangent_x_l_stride, span, row_inside);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_l_stride, span, row_inside);
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float tangent_y_sum_ratio = 1.0f / total;
   #pragma unroll
@@ -785,15 +785,15 @@ inline void jvp_wide(
 
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  const long r = index_remainder(row, R);
-  const long visible_mod = integer_mod(r, rows_2);
+  const long r_for_visible = index_remainder(row, R);
+  const long visible_mod = integer_mod(r_for_visible, rows_2);
   const long visible_difference = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, L);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+    load_items(x_items, x_ptr, x_row + r_for_visible * x_r_stride, x_l_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -818,11 +818,12 @@ inline void jvp_wide(
   const float tangent_y_sum_ratio = 1.0f / total;
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, L);
+    const long tangent_x_row_2 = tangent_x_row + r_for_visible * tangent_x_r_stride;
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + r * tangent_x_r_stride,
-        tangent_x_l_stride, span, row_inside);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_l_stride, span,
+        row_inside);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+    load_items(x_items, x_ptr, x_row + r_for_visible * x_r_stride, x_l_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -847,11 +848,12 @@ inline void jvp_wide(
   for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, L);
     float tangent_y_items[ITEMS];
+    const long tangent_x_row_2 = tangent_x_row + r_for_visible * tangent_x_r_stride;
     float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + r * tangent_x_r_stride,
-        tangent_x_l_stride, span, row_inside);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row_2, tangent_x_l_stride, span,
+        row_inside);
     float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+    load_items(x_items, x_ptr, x_row + r_for_visible * x_r_stride, x_l_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -881,11 +883,12 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(2)]],
     device T* y_ptr [[buffer(3)]],
     device float* peak_ptr [[buffer(4)]],
-    device float* y_input_ptr [[buffer(5)]],
+    device float* inverse_total_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, peak_ptr, y_input_ptr, shared, group, thread_index);
+  forward<ITEMS, T>(x_ptr, ints, floats, y_ptr, peak_ptr, inverse_total_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -897,14 +900,14 @@ template <int ITEMS, typename T>
     constant float* floats [[buffer(4)]],
     device T* y_ptr [[buffer(5)]],
     device float* peak_ptr [[buffer(6)]],
-    device float* y_input_ptr [[buffer(7)]],
+    device float* inverse_total_ptr [[buffer(7)]],
     device float* peak_piece_ptr [[buffer(8)]],
     device float* total_piece_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   forward_wide<ITEMS, T>(x_ptr, peak_pieces_ptr, total_pieces_ptr, ints, floats, y_ptr, peak_ptr,
-      y_input_ptr, peak_piece_ptr, total_piece_ptr, shared, group, thread_index);
+      inverse_total_ptr, peak_piece_ptr, total_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -912,15 +915,15 @@ template <int ITEMS, typename T>
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
-    device const float* y_input_ptr [[buffer(3)]],
+    device const float* inverse_total_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
     device T* grad_x_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, y_input_ptr, ints, floats, grad_x_ptr, shared, group,
-      thread_index);
+  vjp<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, inverse_total_ptr, ints, floats, grad_x_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -928,7 +931,7 @@ template <int ITEMS, typename T>
     device const T* x_ptr [[buffer(0)]],
     device const T* grad_y_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
-    device const float* y_input_ptr [[buffer(3)]],
+    device const float* inverse_total_ptr [[buffer(3)]],
     device const float* grad_x_sum_pieces_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
@@ -937,8 +940,8 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, y_input_ptr, grad_x_sum_pieces_ptr, ints, floats,
-      grad_x_ptr, grad_x_sum_piece_ptr, shared, group, thread_index);
+  vjp_wide<ITEMS, T>(x_ptr, grad_y_ptr, peak_ptr, inverse_total_ptr, grad_x_sum_pieces_ptr, ints,
+      floats, grad_x_ptr, grad_x_sum_piece_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>

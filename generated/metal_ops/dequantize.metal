@@ -28,9 +28,9 @@
 //     T: float16, bfloat16, float32
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -222,9 +222,9 @@ struct Sum {
 };
 
 // One tile per team.
-template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
+template <bool USUAL, int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
     typename Ints, typename Floats>
-inline void forward(
+inline void forward_as(
     QPtr q_ptr,
     ScalesPtr scales_ptr,
     BiasesPtr biases_ptr,
@@ -239,9 +239,9 @@ inline void forward(
   const long L = ints[3];
   const long W = ints[4];
   const long G = ints[5];
-  const long bits = ints[6];
-  const long group_2 = ints[7];
-  const bool bits_divides = ints[8];
+  const long bits = USUAL ? 4 : ints[6];
+  const long group_2 = USUAL ? 64 : ints[7];
+  const bool bits_divides = USUAL ? 1 : ints[8];
   const Ints batch_axes = ints + ints[9];
   const Ints q_batch_strides = ints + ints[10];
   const long q_w_stride = ints[11];
@@ -298,10 +298,32 @@ inline void forward(
   store_items(w_items, w_ptr, row * L, 1, span, row_inside);
 }
 
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
+    typename Ints, typename Floats>
+inline void forward(
+    QPtr q_ptr,
+    ScalesPtr scales_ptr,
+    BiasesPtr biases_ptr,
+    Ints ints,
+    Floats floats,
+    device T* w_ptr,
+    uint group,
+    uint thread_index) {
+  if (ints[6] == 4 && ints[7] == 64 && ints[8] == 1) {
+    forward_as<true, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, ints, floats, w_ptr, group,
+        thread_index);
+  } else {
+    forward_as<false, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, ints, floats, w_ptr, group,
+        thread_index);
+  }
+}
+
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <int ITEMS, typename T, typename QPtr, typename GradWPtr, typename Ints, typename Floats>
-inline void vjp(
+template <bool USUAL, int ITEMS, typename T, typename QPtr, typename GradWPtr, typename Ints,
+    typename Floats>
+inline void vjp_as(
     QPtr q_ptr,
     GradWPtr grad_w_ptr,
     Ints ints,
@@ -321,12 +343,12 @@ inline void vjp(
   const long G = ints[5];
   const long L = ints[6];
   const long W = ints[7];
-  const long group_2 = ints[8];
-  const long bits = ints[9];
+  const long group_2 = USUAL ? 64 : ints[8];
+  const long bits = USUAL ? 4 : ints[9];
   const bool splits = ints[10];
   const bool has_grad_biases = ints[11];
   const bool has_grad_scales = ints[12];
-  const bool bits_divides = ints[13];
+  const bool bits_divides = USUAL ? 1 : ints[13];
   const bool scales_is_stretched = ints[14];
   const bool biases_is_stretched = ints[15];
   const Ints batch_axes = ints + ints[16];
@@ -419,6 +441,29 @@ inline void vjp(
   }
 }
 
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename QPtr, typename GradWPtr, typename Ints, typename Floats>
+inline void vjp(
+    QPtr q_ptr,
+    GradWPtr grad_w_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_scales_ptr,
+    device T* grad_biases_ptr,
+    device float* grad_scales_pieces_ptr,
+    device float* grad_biases_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[8] == 64 && ints[9] == 4 && ints[13] == 1) {
+    vjp_as<true, ITEMS, T>(q_ptr, grad_w_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
+        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
+  } else {
+    vjp_as<false, ITEMS, T>(q_ptr, grad_w_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
+        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
+  }
+}
+
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename GradScalesPiecesPtr, typename GradBiasesPiecesPtr,
     typename Ints, typename Floats>
@@ -487,9 +532,9 @@ inline void vjp_join(
 }
 
 // One tile per team.
-template <int ITEMS, typename T, typename QPtr, typename TangentScalesPtr,
+template <bool USUAL, int ITEMS, typename T, typename QPtr, typename TangentScalesPtr,
     typename TangentBiasesPtr, typename Ints, typename Floats>
-inline void jvp(
+inline void jvp_as(
     QPtr q_ptr,
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
@@ -504,10 +549,10 @@ inline void jvp(
   const long L = ints[3];
   const long G = ints[4];
   const long W = ints[5];
-  const long group_2 = ints[6];
-  const long bits = ints[7];
+  const long group_2 = USUAL ? 64 : ints[6];
+  const long bits = USUAL ? 4 : ints[7];
   const bool has_tangent_scales = ints[8];
-  const bool bits_divides = ints[9];
+  const bool bits_divides = USUAL ? 1 : ints[9];
   const bool has_tangent_biases = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints q_batch_strides = ints + ints[12];
@@ -579,6 +624,27 @@ inline void jvp(
     tangent_w_items[i] = tangent_w_for_total;
   }
   store_items(tangent_w_items, tangent_w_ptr, row * L, 1, span, row_inside);
+}
+
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename QPtr, typename TangentScalesPtr,
+    typename TangentBiasesPtr, typename Ints, typename Floats>
+inline void jvp(
+    QPtr q_ptr,
+    TangentScalesPtr tangent_scales_ptr,
+    TangentBiasesPtr tangent_biases_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_w_ptr,
+    uint group,
+    uint thread_index) {
+  if (ints[6] == 64 && ints[7] == 4 && ints[9] == 1) {
+    jvp_as<true, ITEMS, T>(q_ptr, tangent_scales_ptr, tangent_biases_ptr, ints, floats,
+        tangent_w_ptr, group, thread_index);
+  } else {
+    jvp_as<false, ITEMS, T>(q_ptr, tangent_scales_ptr, tangent_biases_ptr, ints, floats,
+        tangent_w_ptr, group, thread_index);
+  }
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

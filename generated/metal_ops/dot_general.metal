@@ -28,9 +28,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -92,11 +92,6 @@ inline long strided_offset(long index, Ints sizes, Ints strides) {
     index = outer;
   }
   return offset + index * strides[1];
-}
-
-template <typename Ints>
-inline long sole_stride(Ints strides) {
-  return strides[0] == 1 ? strides[1] : -1;
 }
 
 // A packed vector needs only its element's alignment, so any row can be read in fours.
@@ -185,90 +180,151 @@ struct Corner {
   long first_col;
 };
 
-inline Corner find_corner(long tile, long rows, long cols, long width) {
-  const long down = (rows + 31) / 32, across = cols > 0 ? (cols + width - 1) / width : 1;
+inline Corner find_corner(long tile, long rows, long cols, long height, long width) {
+  const long down = (rows + height - 1) / height, across = cols > 0 ? (cols + width - 1) / width :
+      1;
   const long band = index_quotient(tile, across);
   const long matrix = index_quotient(band, down);
-  return Corner{matrix, (band - matrix * down) * 32, (tile - band * across) * width};
+  return Corner{matrix, (band - matrix * down) * height, (tile - band * across) * width};
 }
 
-// 32 rows of 8 * ITEMS sums. Each of the eight SIMD groups holds half the columns of eight rows.
-template <int ITEMS>
-struct Tile {
-  simdgroup_float8x8 blocks[ITEMS / 2];
+// A thread's place in its SIMD group's 8 by 8 matrices: one row, and two columns from `lane` on.
+struct Place {
+  int thread_index;
+  int simd;
+  int row;
+  int lane;
 };
 
-template <int ITEMS>
-inline Tile<ITEMS> zero_tile() {
-  Tile<ITEMS> tile;
-  for (int j = 0; j < ITEMS / 2; ++j) tile.blocks[j] = make_filled_simdgroup_matrix<float, 8,
-      8>(0.0f);
-  return tile;
+// The language leaves this layout open. It is the one on which MLX's kernels rely.
+inline Place find_place(uint thread_index) {
+  const int at = int(thread_index);
+  return Place{at, at >> 5, (at >> 2 & 4) + (at >> 1 & 3), (at >> 1 & 4) + (at & 1) * 2};
 }
 
-// The left operand, of 32 by 32, lies first in threadgroup memory, and the right one after it.
-inline void set_left(threadgroup long* shared, Team team, int i, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[team.thread_index / 8 * 32 + team.lane + 8 * i] =
-      value;
+inline int item_at(Place team, int i) {
+  return team.lane + i / 2 * 8 + i % 2;
 }
 
+// Steps along the depth, of which those from `first` to `end` need no masks.
+struct Parts {
+  int start;
+  int first;
+  int end;
+  int masked;
+};
+
+inline Parts split_range(long start, long end, long full_start, long full_end, int step) {
+  end = max(end, 0l);
+  start = min(start, end);
+  const int first = int((min(max(full_start, start), end) + step - 1) / step);
+  const int count = max(int(max(min(full_end, end), 0l) / step) - first, 0);
+  const int all = start < end ? int((end + step - 1) / step - start / step) : 0;
+  return Parts{int(start / step), first, first + count, all - count};
+}
+
+inline int steps_of(Parts parts, bool is_full) {
+  return is_full ? parts.end - parts.first : parts.masked;
+}
+
+inline long step_at(Parts parts, bool is_full, int step) {
+  if (is_full) return parts.first + step;
+  return parts.start + step + (parts.start + step < parts.first ? 0 : parts.end - parts.first);
+}
+
+// How many of a tile's positions lie below a limit.
+inline int ahead(long start, long limit) {
+  return int(min(max(limit - start, 0l), 65536l));
+}
+
+// What a matrix of T is multiplied as.
+template <typename T>
+struct Element {
+  using Type = conditional_t<is_same<T, half>::value || is_same<T, bfloat>::value, T, float>;
+};
+
+// A right operand in threadgroup memory: 32 positions of the depth, by W columns or features.
+// With INNER the sum runs along the W. Rows are padded, to spread them over the banks.
+template <typename T, int W, bool INNER>
+struct Staged {
+  using E = typename Element<T>::Type;
+  enum { PITCH = (INNER ? 32 : W) + 4, BYTES = (INNER ? W : 32) * PITCH * sizeof(E) };
+  threadgroup E* data;
+};
+
+// Tiles that fit take the two halves of the memory in turn, and then need one barrier and not two.
+struct Staging {
+  threadgroup long* memory;
+  bool is_upper;
+  bool was_whole;
+};
+
+template <typename T, int W, bool INNER>
+inline Staged<T, W, INNER> next_tile(thread Staging& staging) {
+  using Tile = Staged<T, W, INNER>;
+  const bool is_whole = Tile::BYTES > 9216;
+  if (is_whole || staging.was_whole) threadgroup_barrier(mem_flags::mem_threadgroup);
+  staging.is_upper = !is_whole && !staging.is_upper;
+  staging.was_whole = is_whole;
+  threadgroup long* start = staging.memory + (staging.is_upper ? 1152 : 0);
+  return Tile{reinterpret_cast<threadgroup typename Tile::E*>(start)};
+}
+
+// Eight neighbours in a right operand, which lie side by side in device memory if any do.
 struct Cell {
-  uint down;
-  uint across;
+  int down;
+  int across;
+  bool goes_down;
 };
 
-// Neighbouring threads take the cells of the right operand that are neighbours in device memory.
-template <int ITEMS>
-inline Cell find_cell(Team team, int i, bool goes_down) {
-  const uint at = team.thread_index + 256 * i;
-  if (goes_down) return Cell{at % 32, at / 32};
-  return Cell{at / (8 * ITEMS), at % (8 * ITEMS)};
+template <int W>
+inline Cell find_cell(Place team, int turn, bool goes_down) {
+  const uint at = uint(team.thread_index + 128 * turn);
+  if (goes_down) return Cell{int(at % 4 * 8), int(at / 4), true};
+  return Cell{int(at / (W / 8)), int(at % (W / 8) * 8), false};
 }
 
-template <int ITEMS>
-inline void set_right(threadgroup long* shared, Cell cell, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[32 * 32 + cell.down * 8 * ITEMS + cell.across] =
-      value;
+template <typename T, int W, bool INNER, typename V>
+inline void stage_items(Staged<T, W, INNER> tile, Cell cell, thread V (&items)[8]) {
+  using Tile = Staged<T, W, INNER>;
+  threadgroup typename Tile::E* first =
+      tile.data + (INNER ? cell.across * Tile::PITCH + cell.down : cell.down * Tile::PITCH +
+          cell.across);
+  if (cell.goes_down == INNER) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i] = items[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i * Tile::PITCH] = items[i];
+  }
 }
 
-template <int ITEMS>
-inline void multiply_add(thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  threadgroup float* left = reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 8 * 32;
-  threadgroup float* right = reinterpret_cast<threadgroup float*>(shared) + 32 * 32 + simd % 2 *
-      4 * ITEMS;
+// Adds `left` times the tile to `sums`. Both hold a thread's items for one row after another.
+template <int N, int K, typename T, int W, bool INNER>
+inline void multiply_add(
+    thread float (&sums)[N], thread float (&left)[K], Staged<T, W, INNER> tile, bool has_rows) {
+  using Tile = Staged<T, W, INNER>;
+  const int DEEP = (INNER ? W : 32) / 4, WIDE = (INNER ? 32 : W) / 4;
   threadgroup_barrier(mem_flags::mem_threadgroup);
+  if (!has_rows) return;
 #pragma unroll
-  for (int k = 0; k < 32; k += 8) {
-    simdgroup_float8x8 a, b;
-    simdgroup_load(a, left + k, 32);
+  for (int k = 0; k < DEEP; k += 2) {
 #pragma unroll
-    for (int j = 0; j < ITEMS / 2; ++j) {
-      simdgroup_load(b, right + k * 8 * ITEMS + 8 * j, 8 * ITEMS);
-      simdgroup_multiply_accumulate(tile.blocks[j], a, b, tile.blocks[j]);
+    for (int n = 0; n < WIDE; n += 2) {
+      simdgroup_matrix<typename Tile::E, 8, 8> b;
+      simdgroup_load(b, tile.data + 4 * (k * Tile::PITCH + n), Tile::PITCH);
+#pragma unroll
+      for (int r = 0; r < N / WIDE; ++r) {
+        simdgroup_float8x8 a, total;
+        for (int e = 0; e < 2; ++e) {
+          a.thread_elements()[e] = left[r * DEEP + k + e];
+          total.thread_elements()[e] = sums[r * WIDE + n + e];
+        }
+        simdgroup_multiply_accumulate(total, a, b, total);
+        for (int e = 0; e < 2; ++e) sums[r * WIDE + n + e] = total.thread_elements()[e];
+      }
     }
   }
-}
-
-template <int ITEMS>
-inline threadgroup float* own_blocks(Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  return reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 64 * ITEMS + simd % 2 * 4 *
-      ITEMS;
-}
-
-// Gives each thread every eighth column of its row.
-template <int ITEMS>
-inline void spill(
-    thread float (&items)[ITEMS], thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  for (int j = 0; j < ITEMS / 2; ++j) {
-    simdgroup_store(tile.blocks[j], own_blocks<ITEMS>(team, shared) + 8 * j, 8 * ITEMS);
-  }
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  threadgroup float* row = reinterpret_cast<threadgroup float*>(shared) + team.thread_index / 8 *
-      8 * ITEMS;
-  for (int i = 0; i < ITEMS; ++i) items[i] = row[team.lane + 8 * i];
 }
 
 struct Sum {
@@ -278,7 +334,7 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
@@ -286,80 +342,75 @@ inline void forward_vectors(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints B_axes = ints + ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints K_axes = ints + ints[7];
-  const Ints N_axes = ints + ints[8];
-  const Ints a_b_strides = ints + ints[9];
-  const Ints a_m_strides = ints + ints[10];
-  const Ints a_k_strides = ints + ints[11];
-  const Ints b_b_strides = ints + ints[12];
+  const long M = ints[3];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints a_b_strides = ints + ints[8];
+  const Ints a_m_strides = ints + ints[9];
+  const Ints a_k_strides = ints + ints[10];
+  const Ints b_b_strides = ints + ints[11];
+  const Ints b_k_strides = ints + ints[12];
   const Ints b_n_strides = ints + ints[13];
-  const Ints b_k_strides = ints + ints[14];
-  const Ints y_b_strides = ints + ints[15];
-  const Ints y_m_strides = ints + ints[16];
-  const Ints y_n_strides = ints + ints[17];
+  const Ints y_b_strides = ints + ints[14];
+  const Ints y_m_strides = ints + ints[15];
+  const Ints y_n_strides = ints + ints[16];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
+  const int BLOCKS = 1;
+  const int ROWS = 64 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 16;
+  const Team team = Team{0, 1, thread_index % 1, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
+  const long row = own_row;
   const bool row_inside = row < rows;
 
-  float lane_y = 0.0f;
-  const bool K_is_one = K == 1;
-  const bool a_is_packed = sole_stride(a_k_strides) == 1 || K_is_one;
-  const long b_quotient = index_quotient(row, N);
-  const long b = index_quotient(b_quotient, M);
-  const long a_row = strided_offset(b, B_axes, a_b_strides);
-  const long m = index_remainder(b_quotient, M);
-  const long a_row_2 = strided_offset(m, M_axes, a_m_strides);
-  const bool a_mask = row_inside && a_is_packed;
-  const bool not_a_is_packed = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_k_strides) == 1 || K_is_one;
-  const long b_row = strided_offset(b, B_axes, b_b_strides);
-  const long n = index_remainder(row, N);
-  const long b_row_2 = strided_offset(n, N_axes, b_n_strides);
-  const bool b_mask = row_inside && b_is_packed;
-  const bool not_b_is_packed = !b_is_packed;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    const long a_row_3 = a_row + a_row_2;
-    float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_row_3, 1, span, a_mask);
-    const long b_row_3 = b_row + b_row_2;
-    float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_row_3, 1, span, b_mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float a_packed = a_items[i];
-      const long a_offset = strided_offset(col, K_axes, a_k_strides);
-      const bool inside = row_inside && col_inside;
-      const bool a_mask_2 = inside && not_a_is_packed;
-      const float a_scattered = a_mask_2 ? float(a_ptr[a_row_3 + a_offset]) : 0.0f;
-      const float b_packed = b_items[i];
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const bool b_mask_2 = inside && not_b_is_packed;
-      const float b_scattered = b_mask_2 ? float(b_ptr[b_row_3 + b_offset]) : 0.0f;
-      const float a = a_is_packed ? a_packed : a_scattered;
-      const float b_for_y = b_is_packed ? b_packed : b_scattered;
-      lane_y += col_inside ? a * b_for_y : 0.0f;
+  float y_so_far[1] = {};
+  const long K_masked = tile_inside ? K : 0;
+  const long b = index_quotient(matrix, M);
+  const long a_base = strided_offset(b, B_axes, a_b_strides);
+  const long m = index_remainder(matrix, M);
+  const long a_base_2 = strided_offset(m, M_axes, a_m_strides);
+  const long b_base = strided_offset(b, B_axes, b_b_strides);
+  const long b_row = strided_offset(row, N_axes, b_n_strides);
+  const Parts parts = split_range(0, K, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      #pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        const int at = 16 * team.lane + i;
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+        const bool depth_inside = depth < K || is_full;
+        const float a = depth_inside ? float(a_ptr[a_base + a_base_2 + a_depth]) : 0.0f;
+        const long b_depth = strided_offset(depth, K_axes, b_k_strides);
+        const long b_offset = b_base + b_depth + b_row;
+        const float b_for_y = row_mask && depth_inside ? float(b_ptr[b_offset]) : 0.0f;
+        y_so_far[0] += at < ahead(first_depth, K) || is_full ? a * b_for_y : 0.0f;
+      }
     }
   }
 
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  const long y_row = strided_offset(b, B_axes, y_b_strides);
-  const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
-  const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row + y_row_2 + y_row_3] = T(y);
+  const float y = y_so_far[0];
+  const long y_base = strided_offset(b, B_axes, y_b_strides);
+  const long y_base_2 = strided_offset(m, M_axes, y_m_strides);
+  const long y_row = strided_offset(row, N_axes, y_n_strides);
+  if (row_inside && team.lane == 0) y_ptr[y_base + y_base_2 + y_row] = T(y);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -375,84 +426,116 @@ inline void forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const Ints B_axes = ints + ints[8];
-  const Ints M_axes = ints + ints[9];
-  const Ints K_axes = ints + ints[10];
-  const Ints N_axes = ints + ints[11];
-  const Ints a_b_strides = ints + ints[12];
-  const Ints a_m_strides = ints + ints[13];
-  const Ints a_k_strides = ints + ints[14];
-  const Ints b_b_strides = ints + ints[15];
-  const Ints b_k_strides = ints + ints[16];
-  const Ints b_n_strides = ints + ints[17];
-  const Ints y_b_strides = ints + ints[18];
-  const Ints y_m_strides = ints + ints[19];
-  const Ints y_n_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
+  const Ints a_b_strides = ints + ints[11];
+  const Ints a_m_strides = ints + ints[12];
+  const Ints a_k_strides = ints + ints[13];
+  const Ints b_b_strides = ints + ints[14];
+  const Ints b_k_strides = ints + ints[15];
+  const Ints b_n_strides = ints + ints[16];
+  const Ints y_b_strides = ints + ints[17];
+  const Ints y_m_strides = ints + ints[18];
+  const Ints y_n_strides = ints + ints[19];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  float y_items[ITEMS];
+  float y_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, M_axes, a_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
-      set_left(shared, team, i, a);
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float a_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long a_row = strided_offset(row, M_axes, a_m_strides);
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const bool depth_inside = depth < K || is_full;
+          const long a_offset = a_base + a_row + a_depth;
+          const float a = row_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+          a_items[r * 8 + i] = a;
+        }
+      }
+      const auto b_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+          const long b_offset = strided_offset(col, N_axes, b_n_strides);
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const long b_offset_t = b_base + b_depth_t + b_offset;
+          const float b = col_mask && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
+          b_items[i] = b;
+        }
+        stage_items(b_tile, cell, b_items);
+      }
+      multiply_add(y_so_far, a_items, b_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const bool depth_t_inside = depth_t < K;
-      const long b_offset_t = b_base + b_depth_t + b_offset;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(y_so_far, team, shared);
   }
-  spill(y_items, y_so_far, team, shared);
 
   const long y_base = !splits ? strided_offset(matrix, B_axes, y_b_strides) : 0;
-  const long y_row = !splits ? strided_offset(row, M_axes, y_m_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) y_pieces_ptr[((piece * B + matrix) * rows + row) * N + col] = y_items[i];
-    } else {
-      const long y_offset = strided_offset(col, N_axes, y_n_strides);
-      if (inside) y_ptr[y_base + y_row + y_offset] = T(y_items[i]);
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    const long y_row = !splits ? strided_offset(row, M_axes, y_m_strides) : 0;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_pieces_ptr[((piece * B + matrix) * rows + row) * N + col] =
+            y_so_far[r * 16 + i];
+      } else {
+        const long y_offset = strided_offset(col, N_axes, y_n_strides);
+        if (inside) y_ptr[y_base + y_row + y_offset] = T(y_so_far[r * 16 + i]);
+      }
     }
   }
 }
@@ -521,86 +604,118 @@ inline void grad_a(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const Ints B_axes = ints + ints[8];
-  const Ints M_axes = ints + ints[9];
-  const Ints N_axes = ints + ints[10];
-  const Ints K_axes = ints + ints[11];
-  const Ints grad_y_b_strides = ints + ints[12];
-  const Ints grad_y_m_strides = ints + ints[13];
-  const Ints grad_y_n_strides = ints + ints[14];
-  const Ints b_b_strides = ints + ints[15];
-  const Ints b_n_strides = ints + ints[16];
-  const Ints b_k_strides = ints + ints[17];
-  const Ints grad_a_b_strides = ints + ints[18];
-  const Ints grad_a_m_strides = ints + ints[19];
-  const Ints grad_a_k_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long N = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
+  const Ints grad_y_b_strides = ints + ints[11];
+  const Ints grad_y_m_strides = ints + ints[12];
+  const Ints grad_y_n_strides = ints + ints[13];
+  const Ints b_b_strides = ints + ints[14];
+  const Ints b_n_strides = ints + ints[15];
+  const Ints b_k_strides = ints + ints[16];
+  const Ints grad_a_b_strides = ints + ints[17];
+  const Ints grad_a_m_strides = ints + ints[18];
+  const Ints grad_a_k_strides = ints + ints[19];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  float grad_a_items[ITEMS];
+  float grad_a_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
+  const long N_masked = tile_inside ? N : 0;
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y);
+  const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_y_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+          const bool depth_inside = depth < N || is_full;
+          const long grad_y_offset = grad_y_base + grad_y_row + grad_y_depth;
+          const bool grad_y_mask = row_mask && depth_inside;
+          const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+          grad_y_items[r * 8 + i] = grad_y;
+        }
+      }
+      const auto b_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+          const long b_offset = strided_offset(col, K_axes, b_k_strides);
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const long b_offset_t = b_base + b_depth_t + b_offset;
+          const float b = col_mask && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
+          b_items[i] = b;
+        }
+        stage_items(b_tile, cell, b_items);
+      }
+      multiply_add(grad_a_so_far, grad_y_items, b_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const bool depth_t_inside = depth_t < N;
-      const long b_offset_t = b_base + b_depth_t + b_offset;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(grad_a_so_far, team, shared);
   }
-  spill(grad_a_items, grad_a_so_far, team, shared);
 
   const long grad_a_base = !splits ? strided_offset(matrix, B_axes, grad_a_b_strides) : 0;
-  const long grad_a_row = !splits ? strided_offset(row, M_axes, grad_a_m_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_a_pieces_ptr[((piece * B + matrix) * rows + row) * K + col] =
-          grad_a_items[i];
-    } else {
-      const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
-      if (inside) grad_a_ptr[grad_a_base + grad_a_row + grad_a_offset] = T(grad_a_items[i]);
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    const long grad_a_row = !splits ? strided_offset(row, M_axes, grad_a_m_strides) : 0;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_a_pieces_ptr[((piece * B + matrix) * rows + row) * K + col] =
+            grad_a_so_far[r * 16 + i];
+      } else {
+        const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
+        if (inside) grad_a_ptr[grad_a_base + grad_a_row + grad_a_offset] =
+            T(grad_a_so_far[r * 16 + i]);
+      }
     }
   }
 }
@@ -670,86 +785,118 @@ inline void grad_b(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long M = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const Ints B_axes = ints + ints[8];
-  const Ints M_axes = ints + ints[9];
-  const Ints K_axes = ints + ints[10];
-  const Ints N_axes = ints + ints[11];
-  const Ints a_b_strides = ints + ints[12];
-  const Ints a_m_strides = ints + ints[13];
-  const Ints a_k_strides = ints + ints[14];
-  const Ints grad_y_b_strides = ints + ints[15];
-  const Ints grad_y_m_strides = ints + ints[16];
-  const Ints grad_y_n_strides = ints + ints[17];
-  const Ints grad_b_b_strides = ints + ints[18];
-  const Ints grad_b_k_strides = ints + ints[19];
-  const Ints grad_b_n_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
+  const Ints a_b_strides = ints + ints[11];
+  const Ints a_m_strides = ints + ints[12];
+  const Ints a_k_strides = ints + ints[13];
+  const Ints grad_y_b_strides = ints + ints[14];
+  const Ints grad_y_m_strides = ints + ints[15];
+  const Ints grad_y_n_strides = ints + ints[16];
+  const Ints grad_b_b_strides = ints + ints[17];
+  const Ints grad_b_k_strides = ints + ints[18];
+  const Ints grad_b_n_strides = ints + ints[19];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  float grad_b_items[ITEMS];
+  float grad_b_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const long M_masked = tile_inside ? M : 0;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
-  const long a_row = strided_offset(row, K_axes, a_k_strides);
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a = a_mask ? float(a_ptr[a_base + a_depth + a_row]) : 0.0f;
-      set_left(shared, team, i, a);
+  const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float a_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long a_row = strided_offset(row, K_axes, a_k_strides);
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+          const bool depth_inside = depth < M || is_full;
+          const long a_offset = a_base + a_depth + a_row;
+          const float a = row_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+          a_items[r * 8 + i] = a;
+        }
+      }
+      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float grad_y_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+          const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < M || is_full;
+          const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
+          const bool grad_y_mask = col_mask && depth_t_inside;
+          const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
+          grad_y_items[i] = grad_y;
+        }
+        stage_items(grad_y_tile, cell, grad_y_items);
+      }
+      multiply_add(grad_b_so_far, a_items, grad_y_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y);
-    }
-    multiply_add(grad_b_so_far, team, shared);
   }
-  spill(grad_b_items, grad_b_so_far, team, shared);
 
   const long grad_b_base = !splits ? strided_offset(matrix, B_axes, grad_b_b_strides) : 0;
-  const long grad_b_row = !splits ? strided_offset(row, K_axes, grad_b_k_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_b_pieces_ptr[((piece * B + matrix) * rows + row) * N + col] =
-          grad_b_items[i];
-    } else {
-      const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
-      if (inside) grad_b_ptr[grad_b_base + grad_b_row + grad_b_offset] = T(grad_b_items[i]);
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    const long grad_b_row = !splits ? strided_offset(row, K_axes, grad_b_k_strides) : 0;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_b_pieces_ptr[((piece * B + matrix) * rows + row) * N + col] =
+            grad_b_so_far[r * 16 + i];
+      } else {
+        const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
+        if (inside) grad_b_ptr[grad_b_base + grad_b_row + grad_b_offset] =
+            T(grad_b_so_far[r * 16 + i]);
+      }
     }
   }
 }
@@ -823,139 +970,183 @@ inline void jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const bool has_tangent_b = ints[8];
-  const bool has_tangent_a = ints[9];
-  const Ints B_axes = ints + ints[10];
-  const Ints M_axes = ints + ints[11];
-  const Ints K_axes = ints + ints[12];
-  const Ints N_axes = ints + ints[13];
-  const Ints a_b_strides = ints + ints[14];
-  const Ints a_m_strides = ints + ints[15];
-  const Ints a_k_strides = ints + ints[16];
-  const Ints tangent_b_b_strides = ints + ints[17];
-  const Ints tangent_b_k_strides = ints + ints[18];
-  const Ints tangent_b_n_strides = ints + ints[19];
-  const Ints tangent_a_b_strides = ints + ints[20];
-  const Ints tangent_a_m_strides = ints + ints[21];
-  const Ints tangent_a_k_strides = ints + ints[22];
-  const Ints b_b_strides = ints + ints[23];
-  const Ints b_k_strides = ints + ints[24];
-  const Ints b_n_strides = ints + ints[25];
-  const Ints tangent_y_b_strides = ints + ints[26];
-  const Ints tangent_y_m_strides = ints + ints[27];
-  const Ints tangent_y_n_strides = ints + ints[28];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const bool has_tangent_b = ints[7];
+  const bool has_tangent_a = ints[8];
+  const Ints B_axes = ints + ints[9];
+  const Ints M_axes = ints + ints[10];
+  const Ints K_axes = ints + ints[11];
+  const Ints N_axes = ints + ints[12];
+  const Ints a_b_strides = ints + ints[13];
+  const Ints a_m_strides = ints + ints[14];
+  const Ints a_k_strides = ints + ints[15];
+  const Ints tangent_b_b_strides = ints + ints[16];
+  const Ints tangent_b_k_strides = ints + ints[17];
+  const Ints tangent_b_n_strides = ints + ints[18];
+  const Ints tangent_a_b_strides = ints + ints[19];
+  const Ints tangent_a_m_strides = ints + ints[20];
+  const Ints tangent_a_k_strides = ints + ints[21];
+  const Ints b_b_strides = ints + ints[22];
+  const Ints b_k_strides = ints + ints[23];
+  const Ints b_n_strides = ints + ints[24];
+  const Ints tangent_y_b_strides = ints + ints[25];
+  const Ints tangent_y_m_strides = ints + ints[26];
+  const Ints tangent_y_n_strides = ints + ints[27];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> a_by_tangent_b_so_far = zero_tile<ITEMS>();
-  float a_by_tangent_b_items[ITEMS];
-  Tile<ITEMS> tangent_a_by_b_so_far = zero_tile<ITEMS>();
-  float tangent_a_by_b_items[ITEMS];
+  float a_by_tangent_b_so_far[BLOCKS * 16] = {};
+  float tangent_a_by_b_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
   const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
       0;
   const long tangent_a_base = has_tangent_a ? strided_offset(matrix, B_axes, tangent_a_b_strides) :
       0;
-  const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
   const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
-        set_left(shared, team, i, a);
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      if (has_tangent_b) {
+        float a_items[BLOCKS * 8];
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = own_row + 8 * r + team.row;
+          const bool row_inside = row < rows;
+          const long a_row = strided_offset(row, M_axes, a_m_strides);
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const float a = a_mask ? float(a_ptr[a_base + a_row + a_depth]) : 0.0f;
+            a_items[r * 8 + i] = a;
+          }
+        }
+        const auto tangent_b_tile = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float tangent_b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+            const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const long tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset;
+            const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
+                0.0f;
+            tangent_b_items[i] = tangent_b;
+          }
+          stage_items(tangent_b_tile, cell, tangent_b_items);
+        }
+        multiply_add(a_by_tangent_b_so_far, a_items, tangent_b_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset;
-        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b);
+      if (has_tangent_a) {
+        float tangent_a_items[BLOCKS * 8];
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = own_row + 8 * r + team.row;
+          const bool row_inside = row < rows;
+          const long tangent_a_row = strided_offset(row, M_axes, tangent_a_m_strides);
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = row_mask && depth_inside;
+            const long tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth;
+            const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+            tangent_a_items[r * 8 + i] = tangent_a;
+          }
+        }
+        const auto b_tile = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+            const long b_offset = strided_offset(col, N_axes, b_n_strides);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const long b_offset_t = b_base + b_depth_t + b_offset;
+            const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
+            b_items[i] = b;
+          }
+          stage_items(b_tile, cell, b_items);
+        }
+        multiply_add(tangent_a_by_b_so_far, tangent_a_items, b_tile, has_rows);
       }
-      multiply_add(a_by_tangent_b_so_far, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth;
-        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long b_offset_t = b_base + b_depth_t + b_offset;
-        const float b = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b);
-      }
-      multiply_add(tangent_a_by_b_so_far, team, shared);
     }
   }
-  spill(a_by_tangent_b_items, a_by_tangent_b_so_far, team, shared);
-  spill(tangent_a_by_b_items, tangent_a_by_b_so_far, team, shared);
 
   const long tangent_y_base = !splits ? strided_offset(matrix, B_axes, tangent_y_b_strides) : 0;
-  const long tangent_y_row = !splits ? strided_offset(row, M_axes, tangent_y_m_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long piece_offset = splits ? ((piece * B + matrix) * rows + row) * N + col : 0;
-    const bool inside = row_inside && col_inside;
-    if (splits && has_tangent_a) {
-      if (inside) tangent_a_by_b_pieces_ptr[piece_offset] = tangent_a_by_b_items[i];
-    }
-    if (splits && has_tangent_b) {
-      if (inside) a_by_tangent_b_pieces_ptr[piece_offset] = a_by_tangent_b_items[i];
-    }
-    if (!splits) {
-      const float tangent_y_choice = has_tangent_a ? tangent_a_by_b_items[i] : 0.0f;
-      const float tangent_y_choice_2 = has_tangent_b ? a_by_tangent_b_items[i] : 0.0f;
-      const float tangent_y = tangent_y_choice + tangent_y_choice_2;
-      const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
-      if (inside) tangent_y_ptr[tangent_y_base + tangent_y_row + tangent_y_offset] = T(tangent_y);
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    const long tangent_y_row = !splits ? strided_offset(row, M_axes, tangent_y_m_strides) : 0;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const long piece_offset = splits ? ((piece * B + matrix) * rows + row) * N + col : 0;
+      const bool inside = row_inside && col_inside;
+      if (splits && has_tangent_a) {
+        if (inside) tangent_a_by_b_pieces_ptr[piece_offset] = tangent_a_by_b_so_far[r * 16 + i];
+      }
+      if (splits && has_tangent_b) {
+        if (inside) a_by_tangent_b_pieces_ptr[piece_offset] = a_by_tangent_b_so_far[r * 16 + i];
+      }
+      if (!splits) {
+        const float tangent_y_choice = has_tangent_a ? tangent_a_by_b_so_far[r * 16 + i] : 0.0f;
+        const float tangent_y_choice_2 = has_tangent_b ? a_by_tangent_b_so_far[r * 16 + i] : 0.0f;
+        const float tangent_y = tangent_y_choice + tangent_y_choice_2;
+        const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
+        if (inside) tangent_y_ptr[tangent_y_base + tangent_y_row + tangent_y_offset] = T(tangent_y);
+      }
     }
   }
 }
@@ -1032,7 +1223,7 @@ inline void jvp_join(
       tangent_y_row_3] = T(tangent_y);
 }
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void complex_forward_vectors(
     APtr a_ptr,
@@ -1040,79 +1231,163 @@ inline void complex_forward_vectors(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints B_axes = ints + ints[5];
-  const Ints M_axes = ints + ints[6];
-  const Ints K_axes = ints + ints[7];
-  const Ints N_axes = ints + ints[8];
-  const Ints a_b_strides = ints + ints[9];
-  const Ints a_m_strides = ints + ints[10];
-  const Ints a_k_strides = ints + ints[11];
-  const Ints b_b_strides = ints + ints[12];
+  const long M = ints[3];
+  const Ints B_axes = ints + ints[4];
+  const Ints M_axes = ints + ints[5];
+  const Ints K_axes = ints + ints[6];
+  const Ints N_axes = ints + ints[7];
+  const Ints a_b_strides = ints + ints[8];
+  const Ints a_m_strides = ints + ints[9];
+  const Ints a_k_strides = ints + ints[10];
+  const Ints b_b_strides = ints + ints[11];
+  const Ints b_k_strides = ints + ints[12];
   const Ints b_n_strides = ints + ints[13];
-  const Ints b_k_strides = ints + ints[14];
-  const Ints y_b_strides = ints + ints[15];
-  const Ints y_m_strides = ints + ints[16];
-  const Ints y_n_strides = ints + ints[17];
+  const Ints y_b_strides = ints + ints[14];
+  const Ints y_m_strides = ints + ints[15];
+  const Ints y_n_strides = ints + ints[16];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const int BLOCKS = 8;
+  const int ROWS = 2 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 512;
+  const Team team = Team{0, 32, thread_index % 32, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float lane_a_imag_by_b_real = 0.0f;
-  float lane_a_real_by_b_imag = 0.0f;
-  float lane_a_imag_by_b_imag = 0.0f;
-  float lane_a_real_by_b_real = 0.0f;
-  const long b_quotient = index_quotient(row, N);
-  const long b = index_quotient(b_quotient, M);
-  const long a_row = strided_offset(b, B_axes, a_b_strides);
-  const long m = index_remainder(b_quotient, M);
-  const long a_row_2 = strided_offset(m, M_axes, a_m_strides);
-  const long b_row = strided_offset(b, B_axes, b_b_strides);
-  const long n = index_remainder(row, N);
-  const long b_row_2 = strided_offset(n, N_axes, b_n_strides);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long a_offset = strided_offset(col, K_axes, a_k_strides);
-      const long a_offset_2 = (a_row + a_row_2 + a_offset) * 2;
-      const bool inside = row_inside && col_inside;
-      const float a_imag = inside ? float(a_ptr[a_offset_2 + 1]) : 0.0f;
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
-      const float b_real = inside ? float(b_ptr[b_offset_2]) : 0.0f;
-      const float a_real = inside ? float(a_ptr[a_offset_2]) : 0.0f;
-      const float b_imag = inside ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
-      lane_a_imag_by_b_real += col_inside ? a_imag * b_real : 0.0f;
-      lane_a_real_by_b_imag += col_inside ? a_real * b_imag : 0.0f;
-      lane_a_imag_by_b_imag += col_inside ? a_imag * b_imag : 0.0f;
-      lane_a_real_by_b_real += col_inside ? a_real * b_real : 0.0f;
+  float a_imag_by_b_real_so_far[BLOCKS] = {};
+  float a_real_by_b_imag_so_far[BLOCKS] = {};
+  float a_imag_by_b_imag_so_far[BLOCKS] = {};
+  float a_real_by_b_real_so_far[BLOCKS] = {};
+  const long K_masked = tile_inside ? K : 0;
+  const long b = index_quotient(matrix, M);
+  const long a_base = strided_offset(b, B_axes, a_b_strides);
+  const long m = index_remainder(matrix, M);
+  const long a_base_2 = strided_offset(m, M_axes, a_m_strides);
+  const long b_base = strided_offset(b, B_axes, b_b_strides);
+  const Parts parts = split_range(0, K, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = strided_offset(row, N_axes, b_n_strides);
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const float a_imag = depth_inside ? float(a_ptr[a_depth_2 + 1]) : 0.0f;
+          const long b_depth = strided_offset(depth, K_axes, b_k_strides);
+          const long b_offset = (b_base + b_depth + b_row) * 2;
+          const bool b_mask = row_mask && depth_inside;
+          const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_imag_by_b_real_so_far[r] += a_imag_by_b_real_test ? a_imag * b_real : 0.0f;
+        }
+      }
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = strided_offset(row, N_axes, b_n_strides);
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const float a_real = depth_inside ? float(a_ptr[a_depth_2]) : 0.0f;
+          const long b_depth = strided_offset(depth, K_axes, b_k_strides);
+          const long b_offset = (b_base + b_depth + b_row) * 2;
+          const bool b_mask = row_mask && depth_inside;
+          const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_real_by_b_imag_so_far[r] += a_imag_by_b_real_test ? a_real * b_imag : 0.0f;
+        }
+      }
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = strided_offset(row, N_axes, b_n_strides);
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const float a_imag = depth_inside ? float(a_ptr[a_depth_2 + 1]) : 0.0f;
+          const long b_depth = strided_offset(depth, K_axes, b_k_strides);
+          const long b_offset = (b_base + b_depth + b_row) * 2;
+          const bool b_mask = row_mask && depth_inside;
+          const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_imag_by_b_imag_so_far[r] += a_imag_by_b_real_test ? a_imag * b_imag : 0.0f;
+        }
+      }
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = strided_offset(row, N_axes, b_n_strides);
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_depth_2 = (a_base + a_base_2 + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const float a_real = depth_inside ? float(a_ptr[a_depth_2]) : 0.0f;
+          const long b_depth = strided_offset(depth, K_axes, b_k_strides);
+          const long b_offset = (b_base + b_depth + b_row) * 2;
+          const bool b_mask = row_mask && depth_inside;
+          const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_real_by_b_real_so_far[r] += a_imag_by_b_real_test ? a_real * b_real : 0.0f;
+        }
+      }
     }
   }
 
-  const float a_real_by_b_real = team_reduce<Sum>(lane_a_real_by_b_real, team, shared);
-  const float a_imag_by_b_imag = team_reduce<Sum>(lane_a_imag_by_b_imag, team, shared);
-  const float y_real = a_real_by_b_real - a_imag_by_b_imag;
-  const long y_row = strided_offset(b, B_axes, y_b_strides);
-  const long y_row_2 = strided_offset(m, M_axes, y_m_strides);
-  const long y_row_3 = strided_offset(n, N_axes, y_n_strides);
-  const long y_row_4 = (y_row + y_row_2 + y_row_3) * 2;
-  const bool is_writer = row_inside && team.lane == 0;
-  if (is_writer) y_ptr[y_row_4] = T(y_real);
-  const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
-  const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
-  const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
-  if (is_writer) y_ptr[y_row_4 + 1] = T(y_imag);
+  const long y_base = strided_offset(b, B_axes, y_b_strides);
+  const long y_base_2 = strided_offset(m, M_axes, y_m_strides);
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + r;
+    const bool row_inside = row < rows;
+    const float a_real_by_b_real = Sum::simd(a_real_by_b_real_so_far[r]);
+    const float a_imag_by_b_imag = Sum::simd(a_imag_by_b_imag_so_far[r]);
+    const float y_real = a_real_by_b_real - a_imag_by_b_imag;
+    const long y_row = strided_offset(row, N_axes, y_n_strides);
+    const long y_row_2 = (y_base + y_base_2 + y_row) * 2;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) y_ptr[y_row_2] = T(y_real);
+    const float a_real_by_b_imag = Sum::simd(a_real_by_b_imag_so_far[r]);
+    const float a_imag_by_b_real = Sum::simd(a_imag_by_b_real_so_far[r]);
+    const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
+    if (is_writer) y_ptr[y_row_2 + 1] = T(y_imag);
+  }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1131,180 +1406,221 @@ inline void complex_forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const Ints B_axes = ints + ints[8];
-  const Ints M_axes = ints + ints[9];
-  const Ints K_axes = ints + ints[10];
-  const Ints N_axes = ints + ints[11];
-  const Ints a_b_strides = ints + ints[12];
-  const Ints a_m_strides = ints + ints[13];
-  const Ints a_k_strides = ints + ints[14];
-  const Ints b_b_strides = ints + ints[15];
-  const Ints b_k_strides = ints + ints[16];
-  const Ints b_n_strides = ints + ints[17];
-  const Ints y_b_strides = ints + ints[18];
-  const Ints y_m_strides = ints + ints[19];
-  const Ints y_n_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
+  const Ints a_b_strides = ints + ints[11];
+  const Ints a_m_strides = ints + ints[12];
+  const Ints a_k_strides = ints + ints[13];
+  const Ints b_b_strides = ints + ints[14];
+  const Ints b_k_strides = ints + ints[15];
+  const Ints b_n_strides = ints + ints[16];
+  const Ints y_b_strides = ints + ints[17];
+  const Ints y_m_strides = ints + ints[18];
+  const Ints y_n_strides = ints + ints[19];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> a_imag_by_b_real_so_far = zero_tile<ITEMS>();
-  float a_imag_by_b_real_items[ITEMS];
-  Tile<ITEMS> a_real_by_b_imag_so_far = zero_tile<ITEMS>();
-  float a_real_by_b_imag_items[ITEMS];
-  Tile<ITEMS> a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
-  float a_imag_by_b_imag_items[ITEMS];
-  Tile<ITEMS> a_real_by_b_real_so_far = zero_tile<ITEMS>();
-  float a_real_by_b_real_items[ITEMS];
+  float a_imag_by_b_real_so_far[ITEMS] = {};
+  float a_real_by_b_imag_so_far[ITEMS] = {};
+  float a_imag_by_b_imag_so_far[ITEMS] = {};
+  float a_real_by_b_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
   const long a_row = strided_offset(row, M_axes, a_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      float a_imag_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
+        const bool depth_inside = depth < K || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        a_imag_items[i] = a_imag;
+      }
+      const auto b_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+          const long b_offset = strided_offset(col, N_axes, b_n_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
+          b_items[i] = b_real;
+        }
+        stage_items(b_tile, cell, b_items);
+      }
+      multiply_add(a_imag_by_b_real_so_far, a_imag_items, b_tile, has_rows);
+      float a_real_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
+        const bool depth_inside = depth < K || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+        a_real_items[i] = a_real;
+      }
+      const auto b_tile_2 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+          const long b_offset = strided_offset(col, N_axes, b_n_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
+          b_items[i] = b_imag;
+        }
+        stage_items(b_tile_2, cell, b_items);
+      }
+      multiply_add(a_real_by_b_imag_so_far, a_real_items, b_tile_2, has_rows);
+      float a_imag_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
+        const bool depth_inside = depth < K || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        a_imag_items_2[i] = a_imag;
+      }
+      const auto b_tile_3 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+          const long b_offset = strided_offset(col, N_axes, b_n_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
+          b_items[i] = b_imag;
+        }
+        stage_items(b_tile_3, cell, b_items);
+      }
+      multiply_add(a_imag_by_b_imag_so_far, a_imag_items_2, b_tile_3, has_rows);
+      float a_real_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+        const long a_offset = (a_base + a_row + a_depth) * 2;
+        const bool depth_inside = depth < K || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+        a_real_items_2[i] = a_real;
+      }
+      const auto b_tile_4 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+          const long b_offset = strided_offset(col, N_axes, b_n_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
+          b_items[i] = b_real;
+        }
+        stage_items(b_tile_4, cell, b_items);
+      }
+      multiply_add(a_real_by_b_real_so_far, a_real_items_2, b_tile_4, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(a_imag_by_b_real_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(a_real_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(a_imag_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-      const long a_offset = (a_base + a_row + a_depth) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-      const long b_offset = strided_offset(col, N_axes, b_n_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(a_real_by_b_real_so_far, team, shared);
   }
-  spill(a_imag_by_b_real_items, a_imag_by_b_real_so_far, team, shared);
-  spill(a_real_by_b_imag_items, a_real_by_b_imag_so_far, team, shared);
-  spill(a_imag_by_b_imag_items, a_imag_by_b_imag_so_far, team, shared);
-  spill(a_real_by_b_real_items, a_real_by_b_real_so_far, team, shared);
 
   const long y_base = !splits ? strided_offset(matrix, B_axes, y_b_strides) : 0;
   const long y_row = !splits ? strided_offset(row, M_axes, y_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < N;
     const bool inside = row_inside && col_inside;
     if (splits) {
       const long piece_offset = ((piece * B + matrix) * rows + row) * N + col;
-      if (inside) a_real_by_b_real_pieces_ptr[piece_offset] = a_real_by_b_real_items[i];
-      if (inside) a_imag_by_b_imag_pieces_ptr[piece_offset] = a_imag_by_b_imag_items[i];
-      if (inside) a_real_by_b_imag_pieces_ptr[piece_offset] = a_real_by_b_imag_items[i];
-      if (inside) a_imag_by_b_real_pieces_ptr[piece_offset] = a_imag_by_b_real_items[i];
+      if (inside) a_real_by_b_real_pieces_ptr[piece_offset] = a_real_by_b_real_so_far[i];
+      if (inside) a_imag_by_b_imag_pieces_ptr[piece_offset] = a_imag_by_b_imag_so_far[i];
+      if (inside) a_real_by_b_imag_pieces_ptr[piece_offset] = a_real_by_b_imag_so_far[i];
+      if (inside) a_imag_by_b_real_pieces_ptr[piece_offset] = a_imag_by_b_real_so_far[i];
     } else {
-      const float y_real = a_real_by_b_real_items[i] - a_imag_by_b_imag_items[i];
+      const float y_real = a_real_by_b_real_so_far[i] - a_imag_by_b_imag_so_far[i];
       const long y_offset = strided_offset(col, N_axes, y_n_strides);
       const long y_offset_2 = (y_base + y_row + y_offset) * 2;
       if (inside) y_ptr[y_offset_2] = T(y_real);
-      const float y_imag = a_real_by_b_imag_items[i] + a_imag_by_b_real_items[i];
+      const float y_imag = a_real_by_b_imag_so_far[i] + a_imag_by_b_real_so_far[i];
       if (inside) y_ptr[y_offset_2 + 1] = T(y_imag);
     }
   }
@@ -1408,180 +1724,221 @@ inline void complex_grad_a(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const Ints B_axes = ints + ints[8];
-  const Ints M_axes = ints + ints[9];
-  const Ints N_axes = ints + ints[10];
-  const Ints K_axes = ints + ints[11];
-  const Ints grad_y_b_strides = ints + ints[12];
-  const Ints grad_y_m_strides = ints + ints[13];
-  const Ints grad_y_n_strides = ints + ints[14];
-  const Ints b_b_strides = ints + ints[15];
-  const Ints b_n_strides = ints + ints[16];
-  const Ints b_k_strides = ints + ints[17];
-  const Ints grad_a_b_strides = ints + ints[18];
-  const Ints grad_a_m_strides = ints + ints[19];
-  const Ints grad_a_k_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long N = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints N_axes = ints + ints[9];
+  const Ints K_axes = ints + ints[10];
+  const Ints grad_y_b_strides = ints + ints[11];
+  const Ints grad_y_m_strides = ints + ints[12];
+  const Ints grad_y_n_strides = ints + ints[13];
+  const Ints b_b_strides = ints + ints[14];
+  const Ints b_n_strides = ints + ints[15];
+  const Ints b_k_strides = ints + ints[16];
+  const Ints grad_a_b_strides = ints + ints[17];
+  const Ints grad_a_m_strides = ints + ints[18];
+  const Ints grad_a_k_strides = ints + ints[19];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_y_real_by_b_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_b_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_b_real_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_b_real_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_b_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_b_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_real_by_b_real_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_b_real_items[ITEMS];
+  float grad_y_real_by_b_imag_so_far[ITEMS] = {};
+  float grad_y_imag_by_b_real_so_far[ITEMS] = {};
+  float grad_y_imag_by_b_imag_so_far[ITEMS] = {};
+  float grad_y_real_by_b_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
+  const long N_masked = tile_inside ? N : 0;
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
   const long grad_y_row = strided_offset(row, M_axes, grad_y_m_strides);
   const long b_base = strided_offset(matrix, B_axes, b_b_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
+  const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      float grad_y_real_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+        const bool depth_inside = depth < N || is_full;
+        const bool grad_y_mask = row_mask && depth_inside;
+        const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+        grad_y_real_items[i] = grad_y_real;
+      }
+      const auto b_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+          const long b_offset = strided_offset(col, K_axes, b_k_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
+          b_items[i] = b_imag;
+        }
+        stage_items(b_tile, cell, b_items);
+      }
+      multiply_add(grad_y_real_by_b_imag_so_far, grad_y_real_items, b_tile, has_rows);
+      float grad_y_imag_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+        const bool depth_inside = depth < N || is_full;
+        const bool grad_y_mask = row_mask && depth_inside;
+        const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+        grad_y_imag_items[i] = grad_y_imag;
+      }
+      const auto b_tile_2 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+          const long b_offset = strided_offset(col, K_axes, b_k_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
+          b_items[i] = b_real;
+        }
+        stage_items(b_tile_2, cell, b_items);
+      }
+      multiply_add(grad_y_imag_by_b_real_so_far, grad_y_imag_items, b_tile_2, has_rows);
+      float grad_y_imag_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+        const bool depth_inside = depth < N || is_full;
+        const bool grad_y_mask = row_mask && depth_inside;
+        const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+        grad_y_imag_items_2[i] = grad_y_imag;
+      }
+      const auto b_tile_3 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+          const long b_offset = strided_offset(col, K_axes, b_k_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
+          b_items[i] = b_imag;
+        }
+        stage_items(b_tile_3, cell, b_items);
+      }
+      multiply_add(grad_y_imag_by_b_imag_so_far, grad_y_imag_items_2, b_tile_3, has_rows);
+      float grad_y_real_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
+        const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
+        const bool depth_inside = depth < N || is_full;
+        const bool grad_y_mask = row_mask && depth_inside;
+        const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+        grad_y_real_items_2[i] = grad_y_real;
+      }
+      const auto b_tile_4 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float b_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
+          const long b_offset = strided_offset(col, K_axes, b_k_strides);
+          const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const bool b_mask = col_mask && depth_t_inside;
+          const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
+          b_items[i] = b_real;
+        }
+        stage_items(b_tile_4, cell, b_items);
+      }
+      multiply_add(grad_y_real_by_b_real_so_far, grad_y_real_items_2, b_tile_4, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_y_real_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_y_imag_by_b_real_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_y_imag_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_depth = strided_offset(depth, N_axes, grad_y_n_strides);
-      const long grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_depth_t = strided_offset(depth_t, N_axes, b_n_strides);
-      const long b_offset = strided_offset(col, K_axes, b_k_strides);
-      const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_y_real_by_b_real_so_far, team, shared);
   }
-  spill(grad_y_real_by_b_imag_items, grad_y_real_by_b_imag_so_far, team, shared);
-  spill(grad_y_imag_by_b_real_items, grad_y_imag_by_b_real_so_far, team, shared);
-  spill(grad_y_imag_by_b_imag_items, grad_y_imag_by_b_imag_so_far, team, shared);
-  spill(grad_y_real_by_b_real_items, grad_y_real_by_b_real_so_far, team, shared);
 
   const long grad_a_base = !splits ? strided_offset(matrix, B_axes, grad_a_b_strides) : 0;
   const long grad_a_row = !splits ? strided_offset(row, M_axes, grad_a_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < K;
     const bool inside = row_inside && col_inside;
     if (splits) {
       const long piece_offset = ((piece * B + matrix) * rows + row) * K + col;
-      if (inside) grad_y_real_by_b_real_pieces_ptr[piece_offset] = grad_y_real_by_b_real_items[i];
-      if (inside) grad_y_imag_by_b_imag_pieces_ptr[piece_offset] = grad_y_imag_by_b_imag_items[i];
-      if (inside) grad_y_imag_by_b_real_pieces_ptr[piece_offset] = grad_y_imag_by_b_real_items[i];
-      if (inside) grad_y_real_by_b_imag_pieces_ptr[piece_offset] = grad_y_real_by_b_imag_items[i];
+      if (inside) grad_y_real_by_b_real_pieces_ptr[piece_offset] = grad_y_real_by_b_real_so_far[i];
+      if (inside) grad_y_imag_by_b_imag_pieces_ptr[piece_offset] = grad_y_imag_by_b_imag_so_far[i];
+      if (inside) grad_y_imag_by_b_real_pieces_ptr[piece_offset] = grad_y_imag_by_b_real_so_far[i];
+      if (inside) grad_y_real_by_b_imag_pieces_ptr[piece_offset] = grad_y_real_by_b_imag_so_far[i];
     } else {
-      const float grad_a_real = grad_y_real_by_b_real_items[i] + grad_y_imag_by_b_imag_items[i];
+      const float grad_a_real = grad_y_real_by_b_real_so_far[i] + grad_y_imag_by_b_imag_so_far[i];
       const long grad_a_offset = strided_offset(col, K_axes, grad_a_k_strides);
       const long grad_a_offset_2 = (grad_a_base + grad_a_row + grad_a_offset) * 2;
       if (inside) grad_a_ptr[grad_a_offset_2] = T(grad_a_real);
-      const float grad_a_imag = grad_y_imag_by_b_real_items[i] - grad_y_real_by_b_imag_items[i];
+      const float grad_a_imag = grad_y_imag_by_b_real_so_far[i] - grad_y_real_by_b_imag_so_far[i];
       if (inside) grad_a_ptr[grad_a_offset_2 + 1] = T(grad_a_imag);
     }
   }
@@ -1686,180 +2043,221 @@ inline void complex_grad_b(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long M = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const Ints B_axes = ints + ints[8];
-  const Ints M_axes = ints + ints[9];
-  const Ints K_axes = ints + ints[10];
-  const Ints N_axes = ints + ints[11];
-  const Ints a_b_strides = ints + ints[12];
-  const Ints a_m_strides = ints + ints[13];
-  const Ints a_k_strides = ints + ints[14];
-  const Ints grad_y_b_strides = ints + ints[15];
-  const Ints grad_y_m_strides = ints + ints[16];
-  const Ints grad_y_n_strides = ints + ints[17];
-  const Ints grad_b_b_strides = ints + ints[18];
-  const Ints grad_b_k_strides = ints + ints[19];
-  const Ints grad_b_n_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const Ints B_axes = ints + ints[7];
+  const Ints M_axes = ints + ints[8];
+  const Ints K_axes = ints + ints[9];
+  const Ints N_axes = ints + ints[10];
+  const Ints a_b_strides = ints + ints[11];
+  const Ints a_m_strides = ints + ints[12];
+  const Ints a_k_strides = ints + ints[13];
+  const Ints grad_y_b_strides = ints + ints[14];
+  const Ints grad_y_m_strides = ints + ints[15];
+  const Ints grad_y_n_strides = ints + ints[16];
+  const Ints grad_b_b_strides = ints + ints[17];
+  const Ints grad_b_k_strides = ints + ints[18];
+  const Ints grad_b_n_strides = ints + ints[19];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_y_real_by_a_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_a_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_a_real_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_a_real_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_a_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_a_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_real_by_a_real_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_a_real_items[ITEMS];
+  float grad_y_real_by_a_imag_so_far[ITEMS] = {};
+  float grad_y_imag_by_a_real_so_far[ITEMS] = {};
+  float grad_y_imag_by_a_imag_so_far[ITEMS] = {};
+  float grad_y_real_by_a_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const long M_masked = tile_inside ? M : 0;
   const long a_base = strided_offset(matrix, B_axes, a_b_strides);
   const long a_row = strided_offset(row, K_axes, a_k_strides);
   const long grad_y_base = strided_offset(matrix, B_axes, grad_y_b_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
+  const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      float a_imag_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+        const long a_offset = (a_base + a_depth + a_row) * 2;
+        const bool depth_inside = depth < M || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        a_imag_items[i] = a_imag;
+      }
+      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float grad_y_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+          const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
+          const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < M || is_full;
+          const bool grad_y_mask = col_mask && depth_t_inside;
+          const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
+          grad_y_items[i] = grad_y_real;
+        }
+        stage_items(grad_y_tile, cell, grad_y_items);
+      }
+      multiply_add(grad_y_real_by_a_imag_so_far, a_imag_items, grad_y_tile, has_rows);
+      float a_real_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+        const long a_offset = (a_base + a_depth + a_row) * 2;
+        const bool depth_inside = depth < M || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+        a_real_items[i] = a_real;
+      }
+      const auto grad_y_tile_2 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float grad_y_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+          const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
+          const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < M || is_full;
+          const bool grad_y_mask = col_mask && depth_t_inside;
+          const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
+          grad_y_items[i] = grad_y_imag;
+        }
+        stage_items(grad_y_tile_2, cell, grad_y_items);
+      }
+      multiply_add(grad_y_imag_by_a_real_so_far, a_real_items, grad_y_tile_2, has_rows);
+      float a_imag_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+        const long a_offset = (a_base + a_depth + a_row) * 2;
+        const bool depth_inside = depth < M || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+        a_imag_items_2[i] = a_imag;
+      }
+      const auto grad_y_tile_3 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float grad_y_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+          const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
+          const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < M || is_full;
+          const bool grad_y_mask = col_mask && depth_t_inside;
+          const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
+          grad_y_items[i] = grad_y_imag;
+        }
+        stage_items(grad_y_tile_3, cell, grad_y_items);
+      }
+      multiply_add(grad_y_imag_by_a_imag_so_far, a_imag_items_2, grad_y_tile_3, has_rows);
+      float a_real_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const long depth = first_depth + at;
+        const long a_depth = strided_offset(depth, M_axes, a_m_strides);
+        const long a_offset = (a_base + a_depth + a_row) * 2;
+        const bool depth_inside = depth < M || is_full;
+        const bool a_mask = row_mask && depth_inside;
+        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+        a_real_items_2[i] = a_real;
+      }
+      const auto grad_y_tile_4 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        float grad_y_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
+          const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
+          const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < M || is_full;
+          const bool grad_y_mask = col_mask && depth_t_inside;
+          const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
+          grad_y_items[i] = grad_y_real;
+        }
+        stage_items(grad_y_tile_4, cell, grad_y_items);
+      }
+      multiply_add(grad_y_real_by_a_real_so_far, a_real_items_2, grad_y_tile_4, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_y_real_by_a_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_y_imag_by_a_real_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_y_imag_by_a_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = strided_offset(depth, M_axes, a_m_strides);
-      const long a_offset = (a_base + a_depth + a_row) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_depth_t = strided_offset(depth_t, M_axes, grad_y_m_strides);
-      const long grad_y_offset = strided_offset(col, N_axes, grad_y_n_strides);
-      const long grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset_t]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_y_real_by_a_real_so_far, team, shared);
   }
-  spill(grad_y_real_by_a_imag_items, grad_y_real_by_a_imag_so_far, team, shared);
-  spill(grad_y_imag_by_a_real_items, grad_y_imag_by_a_real_so_far, team, shared);
-  spill(grad_y_imag_by_a_imag_items, grad_y_imag_by_a_imag_so_far, team, shared);
-  spill(grad_y_real_by_a_real_items, grad_y_real_by_a_real_so_far, team, shared);
 
   const long grad_b_base = !splits ? strided_offset(matrix, B_axes, grad_b_b_strides) : 0;
   const long grad_b_row = !splits ? strided_offset(row, K_axes, grad_b_k_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < N;
     const bool inside = row_inside && col_inside;
     if (splits) {
       const long piece_offset = ((piece * B + matrix) * rows + row) * N + col;
-      if (inside) grad_y_real_by_a_real_pieces_ptr[piece_offset] = grad_y_real_by_a_real_items[i];
-      if (inside) grad_y_imag_by_a_imag_pieces_ptr[piece_offset] = grad_y_imag_by_a_imag_items[i];
-      if (inside) grad_y_imag_by_a_real_pieces_ptr[piece_offset] = grad_y_imag_by_a_real_items[i];
-      if (inside) grad_y_real_by_a_imag_pieces_ptr[piece_offset] = grad_y_real_by_a_imag_items[i];
+      if (inside) grad_y_real_by_a_real_pieces_ptr[piece_offset] = grad_y_real_by_a_real_so_far[i];
+      if (inside) grad_y_imag_by_a_imag_pieces_ptr[piece_offset] = grad_y_imag_by_a_imag_so_far[i];
+      if (inside) grad_y_imag_by_a_real_pieces_ptr[piece_offset] = grad_y_imag_by_a_real_so_far[i];
+      if (inside) grad_y_real_by_a_imag_pieces_ptr[piece_offset] = grad_y_real_by_a_imag_so_far[i];
     } else {
-      const float grad_b_real = grad_y_real_by_a_real_items[i] + grad_y_imag_by_a_imag_items[i];
+      const float grad_b_real = grad_y_real_by_a_real_so_far[i] + grad_y_imag_by_a_imag_so_far[i];
       const long grad_b_offset = strided_offset(col, N_axes, grad_b_n_strides);
       const long grad_b_offset_2 = (grad_b_base + grad_b_row + grad_b_offset) * 2;
       if (inside) grad_b_ptr[grad_b_offset_2] = T(grad_b_real);
-      const float grad_b_imag = grad_y_imag_by_a_real_items[i] - grad_y_real_by_a_imag_items[i];
+      const float grad_b_imag = grad_y_imag_by_a_real_so_far[i] - grad_y_real_by_a_imag_so_far[i];
       if (inside) grad_b_ptr[grad_b_offset_2 + 1] = T(grad_b_imag);
     }
   }
@@ -1971,63 +2369,64 @@ inline void complex_jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long B = ints[6];
-  const bool splits = ints[7];
-  const bool has_tangent_b = ints[8];
-  const bool has_tangent_a = ints[9];
-  const Ints B_axes = ints + ints[10];
-  const Ints M_axes = ints + ints[11];
-  const Ints K_axes = ints + ints[12];
-  const Ints N_axes = ints + ints[13];
-  const Ints a_b_strides = ints + ints[14];
-  const Ints a_m_strides = ints + ints[15];
-  const Ints a_k_strides = ints + ints[16];
-  const Ints tangent_b_b_strides = ints + ints[17];
-  const Ints tangent_b_k_strides = ints + ints[18];
-  const Ints tangent_b_n_strides = ints + ints[19];
-  const Ints tangent_a_b_strides = ints + ints[20];
-  const Ints tangent_a_m_strides = ints + ints[21];
-  const Ints tangent_a_k_strides = ints + ints[22];
-  const Ints b_b_strides = ints + ints[23];
-  const Ints b_k_strides = ints + ints[24];
-  const Ints b_n_strides = ints + ints[25];
-  const Ints tangent_y_b_strides = ints + ints[26];
-  const Ints tangent_y_m_strides = ints + ints[27];
-  const Ints tangent_y_n_strides = ints + ints[28];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long B = ints[5];
+  const bool splits = ints[6];
+  const bool has_tangent_b = ints[7];
+  const bool has_tangent_a = ints[8];
+  const Ints B_axes = ints + ints[9];
+  const Ints M_axes = ints + ints[10];
+  const Ints K_axes = ints + ints[11];
+  const Ints N_axes = ints + ints[12];
+  const Ints a_b_strides = ints + ints[13];
+  const Ints a_m_strides = ints + ints[14];
+  const Ints a_k_strides = ints + ints[15];
+  const Ints tangent_b_b_strides = ints + ints[16];
+  const Ints tangent_b_k_strides = ints + ints[17];
+  const Ints tangent_b_n_strides = ints + ints[18];
+  const Ints tangent_a_b_strides = ints + ints[19];
+  const Ints tangent_a_m_strides = ints + ints[20];
+  const Ints tangent_a_k_strides = ints + ints[21];
+  const Ints b_b_strides = ints + ints[22];
+  const Ints b_k_strides = ints + ints[23];
+  const Ints b_n_strides = ints + ints[24];
+  const Ints tangent_y_b_strides = ints + ints[25];
+  const Ints tangent_y_m_strides = ints + ints[26];
+  const Ints tangent_y_n_strides = ints + ints[27];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> a_imag_by_tangent_b_real_so_far = zero_tile<ITEMS>();
-  float a_imag_by_tangent_b_real_items[ITEMS];
-  Tile<ITEMS> a_real_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
-  float a_real_by_tangent_b_imag_items[ITEMS];
-  Tile<ITEMS> tangent_a_imag_by_b_real_so_far = zero_tile<ITEMS>();
-  float tangent_a_imag_by_b_real_items[ITEMS];
-  Tile<ITEMS> tangent_a_real_by_b_imag_so_far = zero_tile<ITEMS>();
-  float tangent_a_real_by_b_imag_items[ITEMS];
-  Tile<ITEMS> a_imag_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
-  float a_imag_by_tangent_b_imag_items[ITEMS];
-  Tile<ITEMS> a_real_by_tangent_b_real_so_far = zero_tile<ITEMS>();
-  float a_real_by_tangent_b_real_items[ITEMS];
-  Tile<ITEMS> tangent_a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
-  float tangent_a_imag_by_b_imag_items[ITEMS];
-  Tile<ITEMS> tangent_a_real_by_b_real_so_far = zero_tile<ITEMS>();
-  float tangent_a_real_by_b_real_items[ITEMS];
+  float a_imag_by_tangent_b_real_so_far[ITEMS] = {};
+  float a_real_by_tangent_b_imag_so_far[ITEMS] = {};
+  float tangent_a_imag_by_b_real_so_far[ITEMS] = {};
+  float tangent_a_real_by_b_imag_so_far[ITEMS] = {};
+  float a_imag_by_tangent_b_imag_so_far[ITEMS] = {};
+  float a_real_by_tangent_b_real_so_far[ITEMS] = {};
+  float tangent_a_imag_by_b_imag_so_far[ITEMS] = {};
+  float tangent_a_real_by_b_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = has_tangent_b ? strided_offset(matrix, B_axes, a_b_strides) : 0;
   const long a_row = has_tangent_b ? strided_offset(row, M_axes, a_m_strides) : 0;
   const long tangent_b_base = has_tangent_b ? strided_offset(matrix, B_axes, tangent_b_b_strides) :
@@ -2036,276 +2435,344 @@ inline void complex_jvp(
       0;
   const long tangent_a_row = has_tangent_a ? strided_offset(row, M_axes, tangent_a_m_strides) : 0;
   const long b_base = has_tangent_a ? strided_offset(matrix, B_axes, b_b_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      if (has_tangent_b) {
+        float a_imag_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+          a_imag_items[i] = a_imag;
+        }
+        const auto tangent_b_tile = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float tangent_b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+            const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+            const long tangent_b_offset_t =
+                (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const float tangent_b_real = tangent_b_mask ?
+                float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f;
+            tangent_b_items[i] = tangent_b_real;
+          }
+          stage_items(tangent_b_tile, cell, tangent_b_items);
+        }
+        multiply_add(a_imag_by_tangent_b_real_so_far, a_imag_items, tangent_b_tile, has_rows);
+        float a_real_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+          a_real_items[i] = a_real;
+        }
+        const auto tangent_b_tile_2 = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float tangent_b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+            const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+            const long tangent_b_offset_t =
+                (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+            const float tangent_b_imag = tangent_b_mask ?
+                float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+            tangent_b_items[i] = tangent_b_imag;
+          }
+          stage_items(tangent_b_tile_2, cell, tangent_b_items);
+        }
+        multiply_add(a_real_by_tangent_b_imag_so_far, a_real_items, tangent_b_tile_2, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
+      if (has_tangent_a) {
+        float tangent_a_imag_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+          tangent_a_imag_items[i] = tangent_a_imag;
+        }
+        const auto b_tile = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+            const long b_offset = strided_offset(col, N_axes, b_n_strides);
+            const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
+            b_items[i] = b_real;
+          }
+          stage_items(b_tile, cell, b_items);
+        }
+        multiply_add(tangent_a_imag_by_b_real_so_far, tangent_a_imag_items, b_tile, has_rows);
+        float tangent_a_real_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+          tangent_a_real_items[i] = tangent_a_real;
+        }
+        const auto b_tile_2 = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+            const long b_offset = strided_offset(col, N_axes, b_n_strides);
+            const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
+            b_items[i] = b_imag;
+          }
+          stage_items(b_tile_2, cell, b_items);
+        }
+        multiply_add(tangent_a_real_by_b_imag_so_far, tangent_a_real_items, b_tile_2, has_rows);
       }
-      multiply_add(a_imag_by_tangent_b_real_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
+      if (has_tangent_b) {
+        float a_imag_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
+          a_imag_items_2[i] = a_imag;
+        }
+        const auto tangent_b_tile_3 = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float tangent_b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+            const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+            const long tangent_b_offset_t =
+                (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const long tangent_b_offset_2 = tangent_b_offset_t + 1;
+            const float tangent_b_imag = tangent_b_mask ?
+                float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
+            tangent_b_items[i] = tangent_b_imag;
+          }
+          stage_items(tangent_b_tile_3, cell, tangent_b_items);
+        }
+        multiply_add(a_imag_by_tangent_b_imag_so_far, a_imag_items_2, tangent_b_tile_3, has_rows);
+        float a_real_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = strided_offset(depth, K_axes, a_k_strides);
+          const long a_offset = (a_base + a_row + a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
+          a_real_items_2[i] = a_real;
+        }
+        const auto tangent_b_tile_4 = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float tangent_b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
+            const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
+            const long tangent_b_offset_t =
+                (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const float tangent_b_real = tangent_b_mask ?
+                float(tangent_b_ptr[tangent_b_offset_t]) : 0.0f;
+            tangent_b_items[i] = tangent_b_real;
+          }
+          stage_items(tangent_b_tile_4, cell, tangent_b_items);
+        }
+        multiply_add(a_real_by_tangent_b_real_so_far, a_real_items_2, tangent_b_tile_4, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
+      if (has_tangent_a) {
+        float tangent_a_imag_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
+          tangent_a_imag_items_2[i] = tangent_a_imag;
+        }
+        const auto b_tile_3 = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+            const long b_offset = strided_offset(col, N_axes, b_n_strides);
+            const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
+            b_items[i] = b_imag;
+          }
+          stage_items(b_tile_3, cell, b_items);
+        }
+        multiply_add(tangent_a_imag_by_b_imag_so_far, tangent_a_imag_items_2, b_tile_3, has_rows);
+        float tangent_a_real_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
+          const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = row_mask && depth_inside;
+          const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+          tangent_a_real_items_2[i] = tangent_a_real;
+        }
+        const auto b_tile_4 = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          float b_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
+            const long b_offset = strided_offset(col, N_axes, b_n_strides);
+            const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_b_mask = col_mask && depth_t_inside;
+            const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
+            b_items[i] = b_real;
+          }
+          stage_items(b_tile_4, cell, b_items);
+        }
+        multiply_add(tangent_a_real_by_b_real_so_far, tangent_a_real_items_2, b_tile_4, has_rows);
       }
-      multiply_add(a_real_by_tangent_b_imag_so_far, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
-      }
-      multiply_add(tangent_a_imag_by_b_real_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_a_real_by_b_imag_so_far, team, shared);
-    }
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_2 = tangent_b_offset_t + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_2]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
-      }
-      multiply_add(a_imag_by_tangent_b_imag_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_depth = strided_offset(depth, K_axes, a_k_strides);
-        const long a_offset = (a_base + a_row + a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = strided_offset(depth_t, K_axes, tangent_b_k_strides);
-        const long tangent_b_offset = strided_offset(col, N_axes, tangent_b_n_strides);
-        const long tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
-      }
-      multiply_add(a_real_by_tangent_b_real_so_far, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset_t + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_a_imag_by_b_imag_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_depth = strided_offset(depth, K_axes, tangent_a_k_strides);
-        const long tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_depth_t = strided_offset(depth_t, K_axes, b_k_strides);
-        const long b_offset = strided_offset(col, N_axes, b_n_strides);
-        const long b_offset_t = (b_base + b_depth_t + b_offset) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset_t]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
-      }
-      multiply_add(tangent_a_real_by_b_real_so_far, team, shared);
     }
   }
-  spill(a_imag_by_tangent_b_real_items, a_imag_by_tangent_b_real_so_far, team, shared);
-  spill(a_real_by_tangent_b_imag_items, a_real_by_tangent_b_imag_so_far, team, shared);
-  spill(tangent_a_imag_by_b_real_items, tangent_a_imag_by_b_real_so_far, team, shared);
-  spill(tangent_a_real_by_b_imag_items, tangent_a_real_by_b_imag_so_far, team, shared);
-  spill(a_imag_by_tangent_b_imag_items, a_imag_by_tangent_b_imag_so_far, team, shared);
-  spill(a_real_by_tangent_b_real_items, a_real_by_tangent_b_real_so_far, team, shared);
-  spill(tangent_a_imag_by_b_imag_items, tangent_a_imag_by_b_imag_so_far, team, shared);
-  spill(tangent_a_real_by_b_real_items, tangent_a_real_by_b_real_so_far, team, shared);
 
   const long tangent_y_base = !splits ? strided_offset(matrix, B_axes, tangent_y_b_strides) : 0;
   const long tangent_y_row = !splits ? strided_offset(row, M_axes, tangent_y_m_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < N;
     const long piece_offset = splits ? ((piece * B + matrix) * rows + row) * N + col : 0;
     const bool inside = row_inside && col_inside;
     if (splits && has_tangent_a) {
       if (inside) tangent_a_real_by_b_real_pieces_ptr[piece_offset] =
-          tangent_a_real_by_b_real_items[i];
+          tangent_a_real_by_b_real_so_far[i];
       if (inside) tangent_a_imag_by_b_imag_pieces_ptr[piece_offset] =
-          tangent_a_imag_by_b_imag_items[i];
+          tangent_a_imag_by_b_imag_so_far[i];
     }
     if (splits && has_tangent_b) {
       if (inside) a_real_by_tangent_b_real_pieces_ptr[piece_offset] =
-          a_real_by_tangent_b_real_items[i];
+          a_real_by_tangent_b_real_so_far[i];
       if (inside) a_imag_by_tangent_b_imag_pieces_ptr[piece_offset] =
-          a_imag_by_tangent_b_imag_items[i];
+          a_imag_by_tangent_b_imag_so_far[i];
     }
     if (splits && has_tangent_a) {
       if (inside) tangent_a_real_by_b_imag_pieces_ptr[piece_offset] =
-          tangent_a_real_by_b_imag_items[i];
+          tangent_a_real_by_b_imag_so_far[i];
       if (inside) tangent_a_imag_by_b_real_pieces_ptr[piece_offset] =
-          tangent_a_imag_by_b_real_items[i];
+          tangent_a_imag_by_b_real_so_far[i];
     }
     if (splits && has_tangent_b) {
       if (inside) a_real_by_tangent_b_imag_pieces_ptr[piece_offset] =
-          a_real_by_tangent_b_imag_items[i];
+          a_real_by_tangent_b_imag_so_far[i];
       if (inside) a_imag_by_tangent_b_real_pieces_ptr[piece_offset] =
-          a_imag_by_tangent_b_real_items[i];
+          a_imag_by_tangent_b_real_so_far[i];
     }
     if (!splits) {
-      const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real_items[i] -
-          tangent_a_imag_by_b_imag_items[i] : 0.0f;
-      const float tangent_y_real_difference_2 = has_tangent_b ? a_real_by_tangent_b_real_items[i] -
-          a_imag_by_tangent_b_imag_items[i] : 0.0f;
+      const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real_so_far[i] -
+          tangent_a_imag_by_b_imag_so_far[i] : 0.0f;
+      const float tangent_y_real_difference_2 = has_tangent_b ?
+          a_real_by_tangent_b_real_so_far[i] - a_imag_by_tangent_b_imag_so_far[i] : 0.0f;
       const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
       const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference :
           0.0f;
@@ -2313,10 +2780,10 @@ inline void complex_jvp(
       const long tangent_y_offset = strided_offset(col, N_axes, tangent_y_n_strides);
       const long tangent_y_offset_2 = (tangent_y_base + tangent_y_row + tangent_y_offset) * 2;
       if (inside) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real);
-      const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag_items[i] +
-          tangent_a_imag_by_b_real_items[i] : 0.0f;
-      const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag_items[i] +
-          a_imag_by_tangent_b_real_items[i] : 0.0f;
+      const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag_so_far[i] +
+          tangent_a_imag_by_b_real_so_far[i] : 0.0f;
+      const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag_so_far[i] +
+          a_imag_by_tangent_b_real_so_far[i] : 0.0f;
       const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
       const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
       const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
@@ -2508,8 +2975,7 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
+  forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2522,7 +2988,7 @@ template <int ITEMS, typename T>
     device float* y_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
 }
 
@@ -2548,7 +3014,7 @@ template <int ITEMS, typename T>
     device float* grad_a_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
@@ -2575,7 +3041,7 @@ template <int ITEMS, typename T>
     device float* grad_b_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
@@ -2605,7 +3071,7 @@ template <int ITEMS, typename T>
     device float* a_by_tangent_b_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
       tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr, shared, group, thread_index);
 }
@@ -2633,8 +3099,7 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  complex_forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
+  complex_forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2650,7 +3115,7 @@ template <int ITEMS, typename T>
     device float* a_imag_by_b_real_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, a_real_by_b_real_pieces_ptr,
       a_imag_by_b_imag_pieces_ptr, a_real_by_b_imag_pieces_ptr, a_imag_by_b_real_pieces_ptr,
       shared, group, thread_index);
@@ -2686,7 +3151,7 @@ template <int ITEMS, typename T>
     device float* grad_y_real_by_b_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr,
       grad_y_real_by_b_real_pieces_ptr, grad_y_imag_by_b_imag_pieces_ptr,
       grad_y_imag_by_b_real_pieces_ptr, grad_y_real_by_b_imag_pieces_ptr, shared, group,
@@ -2723,7 +3188,7 @@ template <int ITEMS, typename T>
     device float* grad_y_real_by_a_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr,
       grad_y_real_by_a_real_pieces_ptr, grad_y_imag_by_a_imag_pieces_ptr,
       grad_y_imag_by_a_real_pieces_ptr, grad_y_real_by_a_imag_pieces_ptr, shared, group,
@@ -2766,7 +3231,7 @@ template <int ITEMS, typename T>
     device float* a_imag_by_tangent_b_real_pieces_ptr [[buffer(14)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
       tangent_a_real_by_b_real_pieces_ptr, tangent_a_imag_by_b_imag_pieces_ptr,
       a_real_by_tangent_b_real_pieces_ptr, a_imag_by_tangent_b_imag_pieces_ptr,
@@ -2804,18 +3269,18 @@ template <int ITEMS, typename T>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_vectors_16" dtypes, forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_64" dtypes, forward_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_64" dtypes, grad_a_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_64" dtypes, grad_b_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
@@ -2824,18 +3289,18 @@ INSTANTIATE("_float32", float)
 #undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("complex_forward_vectors_8" dtypes, complex_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_vectors_16" dtypes, complex_forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_16" dtypes, complex_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_32" dtypes, complex_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_32" dtypes, complex_grad_a_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_32" dtypes, complex_grad_b_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_jvp_32" dtypes, complex_jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_join_8" dtypes, complex_jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -38,9 +38,9 @@
 //     B: uint8, float8_e4m3fn, float8_e5m2, float16, bfloat16
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -268,90 +268,195 @@ struct Corner {
   long first_col;
 };
 
-inline Corner find_corner(long tile, long rows, long cols, long width) {
-  const long down = (rows + 31) / 32, across = cols > 0 ? (cols + width - 1) / width : 1;
+inline Corner find_corner(long tile, long rows, long cols, long height, long width) {
+  const long down = (rows + height - 1) / height, across = cols > 0 ? (cols + width - 1) / width :
+      1;
   const long band = index_quotient(tile, across);
   const long matrix = index_quotient(band, down);
-  return Corner{matrix, (band - matrix * down) * 32, (tile - band * across) * width};
+  return Corner{matrix, (band - matrix * down) * height, (tile - band * across) * width};
 }
 
-// 32 rows of 8 * ITEMS sums. Each of the eight SIMD groups holds half the columns of eight rows.
-template <int ITEMS>
-struct Tile {
-  simdgroup_float8x8 blocks[ITEMS / 2];
+// A thread's place in its SIMD group's 8 by 8 matrices: one row, and two columns from `lane` on.
+struct Place {
+  int thread_index;
+  int simd;
+  int row;
+  int lane;
 };
 
-template <int ITEMS>
-inline Tile<ITEMS> zero_tile() {
-  Tile<ITEMS> tile;
-  for (int j = 0; j < ITEMS / 2; ++j) tile.blocks[j] = make_filled_simdgroup_matrix<float, 8,
-      8>(0.0f);
-  return tile;
+// The language leaves this layout open. It is the one on which MLX's kernels rely.
+inline Place find_place(uint thread_index) {
+  const int at = int(thread_index);
+  return Place{at, at >> 5, (at >> 2 & 4) + (at >> 1 & 3), (at >> 1 & 4) + (at & 1) * 2};
 }
 
-// The left operand, of 32 by 32, lies first in threadgroup memory, and the right one after it.
-inline void set_left(threadgroup long* shared, Team team, int i, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[team.thread_index / 8 * 32 + team.lane + 8 * i] =
-      value;
+inline int item_at(Place team, int i) {
+  return team.lane + i / 2 * 8 + i % 2;
 }
 
-struct Cell {
-  uint down;
-  uint across;
+// Steps along the depth, of which those from `first` to `end` need no masks.
+struct Parts {
+  int start;
+  int first;
+  int end;
+  int masked;
 };
 
-// Neighbouring threads take the cells of the right operand that are neighbours in device memory.
-template <int ITEMS>
-inline Cell find_cell(Team team, int i, bool goes_down) {
-  const uint at = team.thread_index + 256 * i;
-  if (goes_down) return Cell{at % 32, at / 32};
-  return Cell{at / (8 * ITEMS), at % (8 * ITEMS)};
+inline Parts split_range(long start, long end, long full_start, long full_end, int step) {
+  end = max(end, 0l);
+  start = min(start, end);
+  const int first = int((min(max(full_start, start), end) + step - 1) / step);
+  const int count = max(int(max(min(full_end, end), 0l) / step) - first, 0);
+  const int all = start < end ? int((end + step - 1) / step - start / step) : 0;
+  return Parts{int(start / step), first, first + count, all - count};
 }
 
-template <int ITEMS>
-inline void set_right(threadgroup long* shared, Cell cell, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[32 * 32 + cell.down * 8 * ITEMS + cell.across] =
-      value;
+inline int steps_of(Parts parts, bool is_full) {
+  return is_full ? parts.end - parts.first : parts.masked;
 }
 
-template <int ITEMS>
-inline void multiply_add(thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  threadgroup float* left = reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 8 * 32;
-  threadgroup float* right = reinterpret_cast<threadgroup float*>(shared) + 32 * 32 + simd % 2 *
-      4 * ITEMS;
-  threadgroup_barrier(mem_flags::mem_threadgroup);
+inline long step_at(Parts parts, bool is_full, int step) {
+  if (is_full) return parts.first + step;
+  return parts.start + step + (parts.start + step < parts.first ? 0 : parts.end - parts.first);
+}
+
+// How many of a tile's positions lie below a limit.
+inline int ahead(long start, long limit) {
+  return int(min(max(limit - start, 0l), 65536l));
+}
+
+// For how many positions in a row `position * step / divisor` keeps its value.
+inline long run_length(long step, long divisor) {
+  return step > 0 && step <= divisor && divisor % step == 0 ? divisor / step : 1;
+}
+
+// The greatest divisor of `length` and of a power of two.
+inline long common_run(long length, long power) {
+  return min(length & -length, power);
+}
+
+// A thread's items lie in groups, from position `first` on. GAP goes from one group to the next.
+template <int GROUP, int GAP, typename V, int N, typename Ptr>
+inline void load_line(
+    thread V (&items)[N], Ptr source, long start, long step, long first, long end, bool is_inside) {
+  const int count = is_inside ? ahead(first, end) : 0;
+  if (step == 1 && count >= (N / GROUP - 1) * GAP + GROUP) {
+    const auto line = source + (start + first);
 #pragma unroll
-  for (int k = 0; k < 32; k += 8) {
-    simdgroup_float8x8 a, b;
-    simdgroup_load(a, left + k, 32);
+    for (int i = 0; i < N; ++i) items[i] = V(line[i / GROUP * GAP + i % GROUP]);
+  } else {
 #pragma unroll
-    for (int j = 0; j < ITEMS / 2; ++j) {
-      simdgroup_load(b, right + k * 8 * ITEMS + 8 * j, 8 * ITEMS);
-      simdgroup_multiply_accumulate(tile.blocks[j], a, b, tile.blocks[j]);
+    for (int i = 0; i < N; ++i) {
+      const int at = i / GROUP * GAP + i % GROUP;
+      items[i] = at < count ? V(source[start + (first + at) * step]) : V(0);
     }
   }
 }
 
-template <int ITEMS>
-inline threadgroup float* own_blocks(Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  return reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 64 * ITEMS + simd % 2 * 4 *
-      ITEMS;
+// What a matrix of T is multiplied as.
+template <typename T>
+struct Element {
+  using Type = conditional_t<is_same<T, half>::value || is_same<T, bfloat>::value, T, float>;
+};
+
+// A right operand in threadgroup memory: 32 positions of the depth, by W columns or features.
+// With INNER the sum runs along the W. Rows are padded, to spread them over the banks.
+template <typename T, int W, bool INNER>
+struct Staged {
+  using E = typename Element<T>::Type;
+  enum { PITCH = (INNER ? 32 : W) + 4, BYTES = (INNER ? W : 32) * PITCH * sizeof(E) };
+  threadgroup E* data;
+};
+
+// Tiles that fit take the two halves of the memory in turn, and then need one barrier and not two.
+struct Staging {
+  threadgroup long* memory;
+  bool is_upper;
+  bool was_whole;
+};
+
+template <typename T, int W, bool INNER>
+inline Staged<T, W, INNER> next_tile(thread Staging& staging) {
+  using Tile = Staged<T, W, INNER>;
+  const bool is_whole = Tile::BYTES > 9216;
+  if (is_whole || staging.was_whole) threadgroup_barrier(mem_flags::mem_threadgroup);
+  staging.is_upper = !is_whole && !staging.is_upper;
+  staging.was_whole = is_whole;
+  threadgroup long* start = staging.memory + (staging.is_upper ? 1152 : 0);
+  return Tile{reinterpret_cast<threadgroup typename Tile::E*>(start)};
 }
 
-// Gives each thread every eighth column of its row.
-template <int ITEMS>
-inline void spill(
-    thread float (&items)[ITEMS], thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  for (int j = 0; j < ITEMS / 2; ++j) {
-    simdgroup_store(tile.blocks[j], own_blocks<ITEMS>(team, shared) + 8 * j, 8 * ITEMS);
+// Eight neighbours in a right operand, which lie side by side in device memory if any do.
+struct Cell {
+  int down;
+  int across;
+  bool goes_down;
+};
+
+template <int W>
+inline Cell find_cell(Place team, int turn, bool goes_down) {
+  const uint at = uint(team.thread_index + 128 * turn);
+  if (goes_down) return Cell{int(at % 4 * 8), int(at / 4), true};
+  return Cell{int(at / (W / 8)), int(at % (W / 8) * 8), false};
+}
+
+template <typename T, int W, bool INNER, typename V>
+inline void stage_items(Staged<T, W, INNER> tile, Cell cell, thread V (&items)[8]) {
+  using Tile = Staged<T, W, INNER>;
+  threadgroup typename Tile::E* first =
+      tile.data + (INNER ? cell.across * Tile::PITCH + cell.down : cell.down * Tile::PITCH +
+          cell.across);
+  if (cell.goes_down == INNER) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i] = items[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i * Tile::PITCH] = items[i];
   }
+}
+
+template <typename T, int W, bool INNER, typename Ptr>
+inline void stage_run(
+    Staged<T, W, INNER> tile, Cell cell, Ptr source, long step, long count, bool is_inside) {
+  using E = typename Element<T>::Type;
+  E items[8];
+  if (is_inside && step == 1 && count >= 8) {
+    const auto low = load_four(source), high = load_four(source + 4);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = E(i < 4 ? low[i % 4] : high[i % 4]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = is_inside && i < count ? E(source[i * step]) : E(0.0f);
+  }
+  stage_items(tile, cell, items);
+}
+
+// Adds `left` times the tile to `sums`. Both hold a thread's items for one row after another.
+template <int N, int K, typename T, int W, bool INNER>
+inline void multiply_add(
+    thread float (&sums)[N], thread float (&left)[K], Staged<T, W, INNER> tile, bool has_rows) {
+  using Tile = Staged<T, W, INNER>;
+  const int DEEP = (INNER ? W : 32) / 4, WIDE = (INNER ? 32 : W) / 4;
   threadgroup_barrier(mem_flags::mem_threadgroup);
-  threadgroup float* row = reinterpret_cast<threadgroup float*>(shared) + team.thread_index / 8 *
-      8 * ITEMS;
-  for (int i = 0; i < ITEMS; ++i) items[i] = row[team.lane + 8 * i];
+  if (!has_rows) return;
+#pragma unroll
+  for (int k = 0; k < DEEP; k += 2) {
+#pragma unroll
+    for (int n = 0; n < WIDE; n += 2) {
+      simdgroup_matrix<typename Tile::E, 8, 8> b;
+      simdgroup_load(b, tile.data + 4 * (k * Tile::PITCH + n), Tile::PITCH);
+#pragma unroll
+      for (int r = 0; r < N / WIDE; ++r) {
+        simdgroup_float8x8 a, total;
+        for (int e = 0; e < 2; ++e) {
+          a.thread_elements()[e] = left[r * DEEP + k + e];
+          total.thread_elements()[e] = sums[r * WIDE + n + e];
+        }
+        simdgroup_multiply_accumulate(total, a, b, total);
+        for (int e = 0; e < 2; ++e) sums[r * WIDE + n + e] = total.thread_elements()[e];
+      }
+    }
+  }
 }
 
 template <typename I>
@@ -383,7 +488,7 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void forward_vectors(
@@ -395,102 +500,190 @@ inline void forward_vectors(
     Ints ints,
     Floats floats,
     device float* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
+  const long Ka = ints[3];
+  const long Kb = ints[4];
+  const long G = ints[5];
+  const long M = ints[6];
+  const long Ma = ints[7];
   const long Nb = ints[8];
-  const long Kb = ints[9];
-  const bool has_sa = ints[10];
-  const bool fast_math = ints[11];
-  const bool has_sb = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints a_batch_strides = ints + ints[14];
-  const long a_ma_stride = ints[15];
-  const long a_ka_stride = ints[16];
-  const Ints sa_batch_strides = ints + ints[17];
-  const long sa_m_stride = ints[18];
-  const long sa_g_stride = ints[19];
-  const Ints b_batch_strides = ints + ints[20];
-  const long b_nb_stride = ints[21];
-  const long b_kb_stride = ints[22];
-  const Ints sb_batch_strides = ints + ints[23];
-  const long sb_n_stride = ints[24];
-  const long sb_g_stride = ints[25];
-  const Ints acc_batch_strides = ints + ints[26];
-  const long acc_m_stride = ints[27];
-  const long acc_n_stride = ints[28];
+  const bool has_sa = ints[9];
+  const bool fast_math = ints[10];
+  const bool has_sb = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints sa_batch_strides = ints + ints[13];
+  const long sa_m_stride = ints[14];
+  const long sa_g_stride = ints[15];
+  const Ints sb_batch_strides = ints + ints[16];
+  const long sb_n_stride = ints[17];
+  const long sb_g_stride = ints[18];
+  const Ints a_batch_strides = ints + ints[19];
+  const long a_ma_stride = ints[20];
+  const long a_ka_stride = ints[21];
+  const Ints b_batch_strides = ints + ints[22];
+  const long b_kb_stride = ints[23];
+  const long b_nb_stride = ints[24];
+  const Ints acc_batch_strides = ints + ints[25];
+  const long acc_m_stride = ints[26];
+  const long acc_n_stride = ints[27];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const int BLOCKS = 8;
+  const int ROWS = 2 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 512;
+  const Team team = Team{0, 32, thread_index % 32, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float lane_y_product = 0.0f;
-  const long m_quotient = index_quotient(row, N);
-  const long m = index_remainder(m_quotient, M);
+  float y_product_so_far[BLOCKS] = {};
+  const long depth_end = min(min(K, Ka), Kb);
+  const long value_difference = K - 1;
+  const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long batch = index_quotient(m_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  const long n = index_remainder(row, N);
-  const bool n_below_Nb = n < Nb;
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool col_below_Ka = col < Ka;
-      const bool a_mask = col_below_Ka && m_below_Ma && row_inside && col_inside;
-      const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const bool col_below_Kb = col < Kb;
-      const bool b_mask = col_below_Kb && n_below_Nb && row_inside && col_inside;
-      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_for_sa = shift_right(col, long(5));
-      const bool in_range = block_for_sa >= 0 && block_for_sa < G;
-      const bool sa_mask = in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sa * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float a_value = m_below_Ma && col_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      const float b_value = n_below_Nb && col_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum_2 = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_for_b_scale = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float b_scale_choice = has_sb && !fast_math ?
-          (sb_masked == uchar(255) ? NAN : power_for_b_scale) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_for_b_scale : b_scale_choice) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      lane_y_product += col_inside ? left * right : 0.0f;
+  const long full_end = min(min(K, Kb), Ka);
+  const bool value_test = shift_right(value_difference, long(5)) < G;
+  const bool value_mask = value_difference <= 2147483647 && value_test && tile_inside;
+  const long full_end_masked = value_mask && m_below_Ma && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const long run = common_run(run_length(1, 32), 16);
+  const long batch = index_quotient(matrix, M);
+  const long sa_base = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
+  const long sb_base = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
+  const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
+  const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool a_value_test = m_below_Ma || is_full;
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        float power_runs[16];
+        if (has_sa && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sa * sa_g_stride;
+            const uchar sa = sa_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sa_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run] = power;
+          }
+        }
+        float sa_runs[16];
+        if (has_sa && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sa * sa_g_stride;
+            const uchar sa = sa_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sa_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sa_runs[i & -run] = sa_masked == uchar(255) ? NAN : power;
+          }
+        }
+        float power_runs_2[16];
+        const bool row_mask = row_inside || is_full;
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sa * sb_g_stride;
+            const bool sb_mask = sa_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sa_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs_2[i & -run] = power;
+          }
+        }
+        float sb_runs[16];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sa * sb_g_stride;
+            const bool sb_mask = sa_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sa_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        const bool b_value_test = row < Nb || is_full;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = (depth < Ka || is_full) && a_value_test && depth_inside;
+          const long a_depth = a_base + m * a_ma_stride + depth * a_ka_stride;
+          const float a_taken = a_mask ? float(a_ptr[a_depth]) : 0.0f;
+          const bool b_mask = (depth < Kb || is_full) && b_value_test && row_mask;
+          const long b_offset = b_base + depth * b_kb_stride + row * b_nb_stride;
+          const float b_taken = b_mask && depth_inside ? float(b_ptr[b_offset]) : 0.0f;
+          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+          const float a_value = a_value_mask ? a_taken : 0.0f;
+          const float a_scale = has_sa ? (fast_math ? power_runs[i & -run] : sa_runs[i & -run]) :
+              0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          const bool b_value_mask = b_value_test && (at < ahead(first_depth, Kb) || is_full);
+          const float b_value = b_value_mask ? b_taken : 0.0f;
+          const float b_scale = has_sb ? (fast_math ? power_runs_2[i & -run] : sb_runs[i & -run]) :
+              0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          y_product_so_far[r] += at < ahead(first_depth, K) || is_full ? left * right : 0.0f;
+        }
+      }
     }
   }
 
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
+  const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + r;
+    const bool row_inside = row < rows;
+    const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
+    const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
+    const float y_product = Sum::simd(y_product_so_far[r]);
+    const float y = y_product + acc;
+    if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = y;
+  }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -510,127 +703,206 @@ inline void forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ka = ints[6];
-  const long Kb = ints[7];
-  const long Ma = ints[8];
-  const long G = ints[9];
-  const long Nb = ints[10];
-  const long batch = ints[11];
-  const bool splits = ints[12];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long Ka = ints[5];
+  const long Kb = ints[6];
+  const long G = ints[7];
+  const long Nb = ints[8];
+  const long Ma = ints[9];
+  const long batch = ints[10];
+  const bool splits = ints[11];
+  const bool has_sb = ints[12];
   const bool has_sa = ints[13];
   const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints a_batch_strides = ints + ints[17];
-  const long a_ma_stride = ints[18];
-  const long a_ka_stride = ints[19];
-  const Ints sa_batch_strides = ints + ints[20];
-  const long sa_m_stride = ints[21];
-  const long sa_g_stride = ints[22];
-  const Ints b_batch_strides = ints + ints[23];
-  const long b_kb_stride = ints[24];
-  const long b_nb_stride = ints[25];
-  const Ints sb_batch_strides = ints + ints[26];
-  const long sb_g_stride = ints[27];
-  const long sb_n_stride = ints[28];
-  const Ints acc_batch_strides = ints + ints[29];
-  const long acc_m_stride = ints[30];
-  const long acc_n_stride = ints[31];
+  const Ints batch_axes = ints + ints[15];
+  const Ints a_batch_strides = ints + ints[16];
+  const long a_ma_stride = ints[17];
+  const long a_ka_stride = ints[18];
+  const Ints sa_batch_strides = ints + ints[19];
+  const long sa_m_stride = ints[20];
+  const long sa_g_stride = ints[21];
+  const Ints sb_batch_strides = ints + ints[22];
+  const long sb_g_stride = ints[23];
+  const long sb_n_stride = ints[24];
+  const Ints b_batch_strides = ints + ints[25];
+  const long b_kb_stride = ints[26];
+  const long b_nb_stride = ints[27];
+  const Ints acc_batch_strides = ints + ints[28];
+  const long acc_m_stride = ints[29];
+  const long acc_n_stride = ints[30];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  float y_product_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
-  const bool row_below_Ma = row < Ma;
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+  const long full_end = min(min(K, Kb), Ka);
+  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
+  const bool value_mask_3 = value_mask_2 && tile_inside && (has_sa ? value_test : true);
+  const bool value_mask_4 = value_mask_3 && (has_sa ? value_mask : true);
+  const bool value_mask_5 = value_mask_4 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
+  const long full_end_masked = value_mask_5 ? full_end : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float y_product_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool a_value_test = row < Ma || is_full;
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+          const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+          const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+              sa_g_stride : 0;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+          const float a_value = a_value_mask ? a_taken : 0.0f;
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, has_sb);
+        float right_items[8];
+        float power_runs[8];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run] = power;
+          }
+        }
+        float sb_runs[8];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const bool b_value_test = depth_t < Kb || is_full;
+          const bool b_value_test_2 = col < Nb || is_full;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = b_value_test && b_value_test_2 && col_mask && depth_t_inside;
+          const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+          const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+          const float b_value = b_value_test_2 && b_value_test ? b_taken : 0.0f;
+          const float b_scale = has_sb ? (fast_math ? power_runs[i & -run] : sb_runs[i & -run]) :
+              0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          right_items[i] = depth_t_inside ? right : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(y_product_so_far, y_product_left_items, right_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
   }
-  spill(y_product_items, y_product_so_far, team, shared);
 
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
-    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
-    if (splits) {
-      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          y_product_items[i];
-    } else {
-      const float y = y_product_items[i] + acc;
-      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    float acc_line[16];
+    if (!splits) {
+      load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
+          team.lane, N, row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float acc = !splits ? acc_line[i] : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            y_product_so_far[r * 16 + i];
+      } else {
+        const float y = y_product_so_far[r * 16 + i] + acc;
+        if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+      }
     }
   }
 }
@@ -702,100 +974,137 @@ inline void grad_left(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long M = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long Nb = ints[6];
+  const long rows = ints[0];
+  const long M = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long N = ints[4];
+  const long Nb = ints[5];
+  const long G = ints[6];
   const long Kb = ints[7];
-  const long G = ints[8];
-  const long batch = ints[9];
-  const bool splits = ints[10];
-  const bool has_sb = ints[11];
-  const bool fast_math = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints b_batch_strides = ints + ints[14];
-  const long b_kb_stride = ints[15];
-  const long b_nb_stride = ints[16];
-  const Ints sb_batch_strides = ints + ints[17];
+  const long batch = ints[8];
+  const bool splits = ints[9];
+  const bool has_sb = ints[10];
+  const bool fast_math = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints b_batch_strides = ints + ints[13];
+  const long b_kb_stride = ints[14];
+  const long b_nb_stride = ints[15];
+  const Ints sb_batch_strides = ints + ints[16];
+  const long sb_g_stride = ints[17];
   const long sb_n_stride = ints[18];
-  const long sb_g_stride = ints[19];
+  const long grad_y_m_stride = ints[19];
   const Ints grad_y_batch_strides = ints + ints[20];
   const long grad_y_n_stride = ints[21];
-  const long grad_y_m_stride = ints[22];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, M, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, M, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= M;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  float grad_left_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  float grad_left_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(N, (piece + 1) * width) : N, Nb);
-  const bool row_below_Kb = row < Kb;
+  const long value_difference = has_sb ? rows - 1 : 0;
+  const bool value_test = has_sb ? value_difference <= 2147483647 : false;
+  const long depth_end_2 = min(N, Nb);
+  const bool value_mask = has_sb ? value_test && shift_right(value_difference, long(5)) < G : false;
+  const bool value_mask_2 = tile_inside && (has_sb ? value_test : true);
+  const bool value_mask_3 = value_mask_2 && (has_sb ? value_mask : true);
+  const long depth_end_2_masked = value_mask_3 && Kb - last_row - 1 >= 0 ? depth_end_2 : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
-  const bool in_range = has_sb ? block_for_sb >= 0 && block_for_sb < G : false;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool sb_mask = has_sb ? in_range && row_inside : false;
+  const bool grad_y_m_stride_is_not_one = grad_y_m_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Nb = depth < Nb;
-      const bool depth_inside = depth < N;
-      const bool b_mask = row_below_Kb && depth_below_Nb && row_inside && depth_inside;
-      const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_for_sb * sb_g_stride :
-          0;
-      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
-          uchar(0);
-      const float b_value = depth_below_Nb && row_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_left(shared, team, i, depth_inside ? right : 0.0f);
+  const long value_choice = grad_y_m_stride_is_not_one ? grad_y_n_stride : grad_y_m_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_left_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool b_value_test = row < Kb || is_full;
+        const bool row_mask = row_inside || is_full;
+        const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
+        const bool sb_test = has_sb ? block_for_sb >= 0 || is_full : false;
+        const bool sb_mask = has_sb ? sb_test && (block_for_sb < G || is_full) : false;
+        const bool sb_mask_2 = has_sb ? sb_mask && row_mask : false;
+        uchar sb_line[8];
+        if (has_sb) {
+          load_line<2, 8>(sb_line, sb_ptr, sb_base + block_for_sb * sb_g_stride, sb_n_stride,
+              first_depth + team.lane, N, sb_mask_2);
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < N || is_full;
+          const bool b_mask = b_value_test && (depth < Nb || is_full) && row_mask;
+          const long b_offset = b_base + row * b_kb_stride + depth * b_nb_stride;
+          const float b_taken = b_mask && depth_inside ? float(b_ptr[b_offset]) : 0.0f;
+          const uchar sb = has_sb ? sb_line[i] : uchar(0);
+          const bool b_value_mask = (at < ahead(first_depth, Nb) || is_full) && b_value_test;
+          const float b_value = b_value_mask ? b_taken : 0.0f;
+          const uchar sb_masked = has_sb ? (sb_mask ? sb : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sb ?
+              max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float b_scale = has_sb ?
+              (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          grad_left_left_items[r * 8 + i] = at < ahead(first_depth, N) || is_full ? right : 0.0f;
+        }
+      }
+      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_m_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < M;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
+            grad_y_m_stride_is_not_one ? N - depth_t : M - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_left_so_far, grad_left_left_items, grad_y_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < M;
-      const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_left_so_far, team, shared);
   }
-  spill(grad_left_items, grad_left_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < M;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) * M + col] =
-          grad_left_items[i];
-    } else {
-      if (inside) grad_left_ptr[(row * batch + matrix) * M + col] = grad_left_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < M;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) * M + col] =
+            grad_left_so_far[r * 16 + i];
+      } else {
+        if (inside) grad_left_ptr[(row * batch + matrix) * M + col] = grad_left_so_far[r * 16 + i];
+      }
     }
   }
 }
@@ -860,100 +1169,138 @@ inline void grad_right(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long M = ints[5];
-  const long Ma = ints[6];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long Ma = ints[5];
+  const long G = ints[6];
   const long Ka = ints[7];
-  const long G = ints[8];
-  const long batch = ints[9];
-  const bool splits = ints[10];
-  const bool has_sa = ints[11];
-  const bool fast_math = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints a_batch_strides = ints + ints[14];
-  const long a_ma_stride = ints[15];
-  const long a_ka_stride = ints[16];
-  const Ints sa_batch_strides = ints + ints[17];
+  const long batch = ints[8];
+  const bool splits = ints[9];
+  const bool has_sa = ints[10];
+  const bool fast_math = ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints a_batch_strides = ints + ints[13];
+  const long a_ma_stride = ints[14];
+  const long a_ka_stride = ints[15];
+  const Ints sa_batch_strides = ints + ints[16];
+  const long sa_g_stride = ints[17];
   const long sa_m_stride = ints[18];
-  const long sa_g_stride = ints[19];
+  const long grad_y_n_stride = ints[19];
   const Ints grad_y_batch_strides = ints + ints[20];
   const long grad_y_m_stride = ints[21];
-  const long grad_y_n_stride = ints[22];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  float grad_right_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  float grad_right_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(M, (piece + 1) * width) : M, Ma);
-  const bool row_below_Ka = row < Ka;
+  const long value_difference = has_sa ? rows - 1 : 0;
+  const bool value_test = has_sa ? value_difference <= 2147483647 : false;
+  const long depth_end_2 = min(M, Ma);
+  const bool value_mask = has_sa ? value_test && shift_right(value_difference, long(5)) < G : false;
+  const bool value_mask_2 = tile_inside && (has_sa ? value_test : true);
+  const bool value_mask_3 = value_mask_2 && (has_sa ? value_mask : true);
+  const long depth_end_2_masked = value_mask_3 && Ka - last_row - 1 >= 0 ? depth_end_2 : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
-  const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool sa_mask = has_sa ? in_range && row_inside : false;
+  const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ma = depth < Ma;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_below_Ka && depth_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_for_sa * sa_g_stride :
-          0;
-      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
-          uchar(0);
-      const float a_value = depth_below_Ma && row_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
+  const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_right_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool a_value_test = row < Ka || is_full;
+        const bool row_mask = row_inside || is_full;
+        const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
+        const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+        const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+        const bool sa_mask_2 = has_sa ? sa_mask && row_mask : false;
+        uchar sa_line[8];
+        if (has_sa) {
+          load_line<2, 8>(sa_line, sa_ptr, sa_base + block_for_sa * sa_g_stride, sa_m_stride,
+              first_depth + team.lane, M, sa_mask_2);
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < M || is_full;
+          const bool a_mask = a_value_test && (depth < Ma || is_full) && row_mask;
+          const long a_offset = a_base + depth * a_ma_stride + row * a_ka_stride;
+          const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+          const uchar sa = has_sa ? sa_line[i] : uchar(0);
+          const bool a_value_mask = (at < ahead(first_depth, Ma) || is_full) && a_value_test;
+          const float a_value = a_value_mask ? a_taken : 0.0f;
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          grad_right_left_items[r * 8 + i] = at < ahead(first_depth, M) || is_full ? left : 0.0f;
+        }
+      }
+      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_n_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
+            grad_y_n_stride_is_not_one ? M - depth_t : N - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_right_so_far, grad_right_left_items, grad_y_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_right_so_far, team, shared);
   }
-  spill(grad_right_items, grad_right_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          grad_right_items[i];
-    } else {
-      if (inside) grad_right_ptr[(row * batch + matrix) * N + col] = grad_right_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            grad_right_so_far[r * 16 + i];
+      } else {
+        if (inside) grad_right_ptr[(row * batch + matrix) * N + col] =
+            grad_right_so_far[r * 16 + i];
+      }
     }
   }
 }
@@ -1216,214 +1563,353 @@ inline void jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ka = ints[6];
-  const long Kb = ints[7];
-  const long Ma = ints[8];
-  const long G = ints[9];
-  const long Nb = ints[10];
-  const long batch = ints[11];
-  const bool splits = ints[12];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long Ka = ints[5];
+  const long Kb = ints[6];
+  const long G = ints[7];
+  const long Nb = ints[8];
+  const long Ma = ints[9];
+  const long batch = ints[10];
+  const bool splits = ints[11];
+  const bool has_sb = ints[12];
   const bool has_sa = ints[13];
   const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const bool has_tangent_b = ints[16];
-  const bool has_tangent_a = ints[17];
-  const bool has_tangent_acc = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints a_batch_strides = ints + ints[20];
-  const long a_ma_stride = ints[21];
-  const long a_ka_stride = ints[22];
-  const Ints sa_batch_strides = ints + ints[23];
-  const long sa_m_stride = ints[24];
-  const long sa_g_stride = ints[25];
-  const Ints tangent_b_batch_strides = ints + ints[26];
-  const long tangent_b_kb_stride = ints[27];
-  const long tangent_b_nb_stride = ints[28];
-  const Ints sb_batch_strides = ints + ints[29];
-  const long sb_g_stride = ints[30];
-  const long sb_n_stride = ints[31];
-  const Ints tangent_a_batch_strides = ints + ints[32];
-  const long tangent_a_ma_stride = ints[33];
-  const long tangent_a_ka_stride = ints[34];
-  const Ints b_batch_strides = ints + ints[35];
-  const long b_kb_stride = ints[36];
-  const long b_nb_stride = ints[37];
-  const Ints tangent_acc_batch_strides = ints + ints[38];
-  const long tangent_acc_m_stride = ints[39];
-  const long tangent_acc_n_stride = ints[40];
+  const bool has_tangent_b = ints[15];
+  const bool has_tangent_a = ints[16];
+  const bool has_tangent_acc = ints[17];
+  const Ints batch_axes = ints + ints[18];
+  const Ints a_batch_strides = ints + ints[19];
+  const long a_ma_stride = ints[20];
+  const long a_ka_stride = ints[21];
+  const Ints sa_batch_strides = ints + ints[22];
+  const long sa_m_stride = ints[23];
+  const long sa_g_stride = ints[24];
+  const Ints sb_batch_strides = ints + ints[25];
+  const long sb_g_stride = ints[26];
+  const long sb_n_stride = ints[27];
+  const Ints tangent_b_batch_strides = ints + ints[28];
+  const long tangent_b_kb_stride = ints[29];
+  const long tangent_b_nb_stride = ints[30];
+  const Ints tangent_a_batch_strides = ints + ints[31];
+  const long tangent_a_ma_stride = ints[32];
+  const long tangent_a_ka_stride = ints[33];
+  const Ints b_batch_strides = ints + ints[34];
+  const long b_kb_stride = ints[35];
+  const long b_nb_stride = ints[36];
+  const Ints tangent_acc_batch_strides = ints + ints[37];
+  const long tangent_acc_m_stride = ints[38];
+  const long tangent_acc_n_stride = ints[39];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_y_product_items_2[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  float tangent_y_product_so_far[BLOCKS * 16] = {};
+  float tangent_y_product_so_far_2[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(min(splits ? min(K, (piece + 1) * width) : K, Ka), Kb);
-  const bool row_below_Ma = row < Ma;
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+  const long depth_end_2 = min(min(K, Ka), Kb);
+  const bool value_mask_2 = tile_inside && (has_sb ? value_test : true);
+  const bool value_mask_3 = value_mask_2 && (has_sb ? value_mask : true);
+  const bool value_mask_4 = value_mask_3 && (has_sa ? value_test : true);
+  const bool value_mask_5 = value_mask_4 && (has_sa ? value_mask : true);
+  const bool value_mask_6 = value_mask_5 && Nb - last_col - 1 >= 0;
+  const long depth_end_2_masked = value_mask_6 && Ma - last_row - 1 >= 0 ? depth_end_2 : 0;
+  const long row_end = min(Kb, K);
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
+  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long row_end_for_total = min(Ka, K);
   const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
+  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float tangent_y_product_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_below_Ma = row < Ma;
+        const bool a_value_test = row_below_Ma || is_full;
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+          const bool a_mask_2 = a_mask && depth_inside;
+          const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+          const float a_taken = a_mask_2 ? float(a_ptr[a_offset]) : 0.0f;
+          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+              sa_g_stride : 0;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+          const float a_value = a_value_mask ? a_taken : 0.0f;
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          tangent_y_product_left_items[r * 8 + i] = at < ahead(first_depth, row_end) || is_full ?
+              left : 0.0f;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, has_sb);
+        float right_items[8];
+        float power_runs[8];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run] = power;
+          }
+        }
+        float sb_runs[8];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            const float total_choice = sb_masked == uchar(255) ? NAN : power;
+            sb_runs[i & -run] = total_choice;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const bool total_test = depth_t < Kb || is_full;
+          const bool col_below_Nb = col < Nb;
+          const bool tangent_b_test = col_below_Nb || is_full;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool tangent_b_mask = total_test && tangent_b_test && col_mask && depth_t_inside;
+          const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
+              tangent_b_kb_stride : 0;
+          const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col *
+              tangent_b_nb_stride : 0;
+          const float tangent_b_value = has_tangent_b ?
+              (tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+          const float b_scale = has_sb ? (fast_math ? power_runs[i & -run] : sb_runs[i & -run]) :
+              0.0f;
+          const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
+          right_items[i] = total_test && depth_t_inside ? tangent_right : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(tangent_y_product_so_far, tangent_y_product_left_items, right_tile, has_rows);
+      float tangent_y_product_left_items_2[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_below_Ma = row < Ma;
+        const bool a_value_test = row_below_Ma || is_full;
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+          const bool a_mask_2 = a_mask && depth_inside;
+          const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
+          const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth *
+              tangent_a_ka_stride : 0;
+          const float tangent_a_value = has_tangent_a ?
+              (a_mask_2 ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
+          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+              sa_g_stride : 0;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
+          const bool total_test = at < ahead(first_depth, row_end_for_total) || is_full;
+          tangent_y_product_left_items_2[r * 8 + i] = total_test ? tangent_left : 0.0f;
+        }
+      }
+      const auto right_tile_2 = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, has_sb);
+        float right_items[8];
+        float power_runs[8];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run] = power;
+          }
+        }
+        float sb_runs[8];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            const float total_choice = sb_masked == uchar(255) ? NAN : power;
+            sb_runs[i & -run] = total_choice;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const bool total_test = depth_t < Kb || is_full;
+          const bool col_below_Nb = col < Nb;
+          const bool tangent_b_test = col_below_Nb || is_full;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool tangent_b_mask = total_test && tangent_b_test && col_mask && depth_t_inside;
+          const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+          const float b_taken = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
+          const float b_value = tangent_b_test && total_test ? b_taken : 0.0f;
+          const float b_scale = has_sb ? (fast_math ? power_runs[i & -run] : sb_runs[i & -run]) :
+              0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          right_items[i] = (depth_t < Ka || is_full) && depth_t_inside ? right : 0.0f;
+        }
+        stage_items(right_tile_2, cell, right_items);
+      }
+      multiply_add(tangent_y_product_so_far_2, tangent_y_product_left_items_2, right_tile_2,
+          has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
-      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
-      const long tangent_b_depth_t = has_tangent_b ? tangent_b_base + depth_t *
-          tangent_b_kb_stride : 0;
-      const long tangent_b_offset = has_tangent_b ? tangent_b_depth_t + col * tangent_b_nb_stride :
-          0;
-      const float tangent_b_value = has_tangent_b ?
-          (tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t_below_Kb ? tangent_right : 0.0f) :
-          0.0f);
-    }
-    multiply_add(tangent_y_product_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long tangent_a_row = has_tangent_a ? tangent_a_base + row * tangent_a_ma_stride : 0;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + depth * tangent_a_ka_stride : 0;
-      const float tangent_a_value = has_tangent_a ?
-          (a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
-      const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = tangent_b_mask_t ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
-    }
-    multiply_add(tangent_y_product_so_far_2, team, shared);
   }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
 
-  const bool tangent_y_mask = !splits ? row_below_Ma && has_tangent_a : false;
   const long tangent_acc_base = !splits && has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    const bool row_below_Ma = row < Ma;
+    const bool tangent_y_mask = !splits ? row_below_Ma && has_tangent_a : false;
     const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
         tangent_acc_m_stride : 0;
-    const long tangent_acc_offset = !splits && has_tangent_acc ? tangent_acc_row + col *
-        tangent_acc_n_stride : 0;
-    const float tangent_acc = !splits && has_tangent_acc ?
-        (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f;
-    if (splits) {
-      const long piece_offset = ((piece * batch + matrix) * rows + row) * N + col;
-      if (inside) tangent_y_product_pieces_ptr[piece_offset] = tangent_y_product_items_2[i];
-      if (inside) tangent_y_product_pieces_2_ptr[piece_offset] = tangent_y_product_items[i];
-    } else {
-      const bool col_below_Nb = col < Nb;
-      const bool tangent_y_mask_2 = col_below_Nb && has_tangent_b;
-      const float tangent_y_choice = tangent_y_mask ? tangent_y_product_items_2[i] : 0.0f;
-      const float tangent_y_choice_2 = tangent_y_mask_2 ? tangent_y_product_items[i] : 0.0f;
-      const float tangent_y_sum = tangent_y_choice + tangent_y_choice_2;
-      const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
-      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+    float tangent_acc_line[16];
+    if (!splits && has_tangent_acc) {
+      load_line<2, 8>(tangent_acc_line, tangent_acc_ptr, tangent_acc_row, tangent_acc_n_stride,
+          first_col + team.lane, N, row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float tangent_acc = !splits && has_tangent_acc ? tangent_acc_line[i] : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        const long piece_offset = ((piece * batch + matrix) * rows + row) * N + col;
+        if (inside) tangent_y_product_pieces_ptr[piece_offset] =
+            tangent_y_product_so_far_2[r * 16 + i];
+        if (inside) tangent_y_product_pieces_2_ptr[piece_offset] =
+            tangent_y_product_so_far[r * 16 + i];
+      } else {
+        const bool col_below_Nb = col < Nb;
+        const bool tangent_y_mask_2 = col_below_Nb && has_tangent_b;
+        const float tangent_y_choice = tangent_y_mask ? tangent_y_product_so_far_2[r * 16 + i] :
+            0.0f;
+        const float tangent_y_choice_2 = tangent_y_mask_2 ? tangent_y_product_so_far[r * 16 + i] :
+            0.0f;
+        const float tangent_y_sum = tangent_y_choice + tangent_y_choice_2;
+        const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
+        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+      }
     }
   }
 }
@@ -1501,7 +1987,7 @@ inline void jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_int_forward_vectors(
@@ -1513,217 +1999,341 @@ inline void int_int_forward_vectors(
     Ints ints,
     Floats floats,
     device float* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Kb = ints[9];
-  const bool has_sa = ints[10];
+  const long G = ints[3];
+  const long Nb = ints[4];
+  const long Kb = ints[5];
+  const long M = ints[6];
+  const long Ma = ints[7];
+  const long Ka = ints[8];
+  const bool b_format_is_e2m1 = ints[9];
+  const bool b_k_pack = ints[10];
   const bool a_format_is_e2m1 = ints[11];
   const bool a_k_pack = ints[12];
-  const bool a_format_is_e4m3 = ints[13];
+  const bool has_sa = ints[13];
   const bool fast_math = ints[14];
   const bool has_sb = ints[15];
-  const bool b_format_is_e2m1 = ints[16];
-  const bool b_k_pack = ints[17];
-  const bool b_format_is_e4m3 = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints a_batch_strides = ints + ints[20];
-  const long a_ma_stride = ints[21];
-  const long a_ka_stride = ints[22];
-  const Ints sa_batch_strides = ints + ints[23];
-  const long sa_m_stride = ints[24];
-  const long sa_g_stride = ints[25];
-  const Ints b_batch_strides = ints + ints[26];
+  const bool a_format_is_e4m3 = ints[16];
+  const bool b_format_is_e4m3 = ints[17];
+  const Ints batch_axes = ints + ints[18];
+  const Ints a_batch_strides = ints + ints[19];
+  const long a_ma_stride = ints[20];
+  const long a_ka_stride = ints[21];
+  const Ints sa_batch_strides = ints + ints[22];
+  const long sa_m_stride = ints[23];
+  const long sa_g_stride = ints[24];
+  const Ints b_batch_strides = ints + ints[25];
+  const long b_kb_stride = ints[26];
   const long b_nb_stride = ints[27];
-  const long b_kb_stride = ints[28];
-  const Ints sb_batch_strides = ints + ints[29];
-  const long sb_n_stride = ints[30];
-  const long sb_g_stride = ints[31];
-  const Ints acc_batch_strides = ints + ints[32];
-  const long acc_m_stride = ints[33];
-  const long acc_n_stride = ints[34];
+  const Ints sb_batch_strides = ints + ints[28];
+  const long sb_n_stride = ints[29];
+  const long sb_g_stride = ints[30];
+  const Ints acc_batch_strides = ints + ints[31];
+  const long acc_m_stride = ints[32];
+  const long acc_n_stride = ints[33];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const int BLOCKS = 8;
+  const int ROWS = 2 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 512;
+  const Team team = Team{0, 32, thread_index % 32, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float lane_y_product = 0.0f;
-  const long m_quotient = index_quotient(row, N);
-  const long m = index_remainder(m_quotient, M);
-  const long half_bits = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
+  float y_product_so_far[BLOCKS] = {};
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? rows - 1 : 0;
+  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
+      false;
+  const long value_shifted = shift_right(value_difference, long(1));
+  const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long batch = index_quotient(m_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
-  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+  const long value_shifted_2 = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
+  const bool value_shifted_2_at_least_zero = a_format_is_e2m1 && !a_k_pack ? value_shifted_2 >= 0 :
       false;
-  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Ma : false;
-  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  const long n = index_remainder(row, N);
-  const long half_bits_2 = b_format_is_e2m1 && !b_k_pack ? n & 1 : 0;
-  const bool n_below_Nb = n < Nb;
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long across_shifted_2 = b_format_is_e2m1 && !b_k_pack ? shift_right(n, long(1)) : 0;
-  const bool across_shifted_2_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-      across_shifted_2 >= 0 : false;
-  const bool across_shifted_2_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted_2 < Nb :
+  const bool value_shifted_2_below_Ma = a_format_is_e2m1 && !a_k_pack ? value_shifted_2 < Ma :
       false;
-  const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_2_at_least_zero &&
-      across_shifted_2_below_Nb : false;
-  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long a_row_2 = a_row + m * a_ma_stride;
-      const long along_shifted = shift_right(col, long(1));
-      const bool along_shifted_at_least_zero = along_shifted >= 0;
-      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Ka : false;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && m_below_Ma && row_inside &&
-          col_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_row_2 + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset = col * a_ka_stride;
-      const bool col_below_Ka = col < Ka;
-      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? col_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_row + across_shifted *
-          a_ma_stride + a_offset : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && col_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? col_below_Ka && m_below_Ma && row_inside &&
-          col_inside : false;
-      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
-          A(0);
-      const long block_for_sa = shift_right(col, long(5));
-      const bool sa_in_range = block_for_sa >= 0 && block_for_sa < G;
-      const bool sa_mask = sa_in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long b_row_2 = b_row + n * b_nb_stride;
-      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Kb : false;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && n_below_Nb && row_inside &&
-          col_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (b_mask ? B(b_ptr[b_row_2 + along_shifted * b_kb_stride]) : B(0)) : B(0);
-      const long b_offset = col * b_kb_stride;
-      const bool col_below_Kb = col < Kb;
-      const bool in_range_3 = b_format_is_e2m1 && !b_k_pack ? col_below_Kb &&
-          across_shifted_2_at_least_zero : false;
-      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? in_range_3 &&
-          across_shifted_2_below_Nb && row_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted_2 *
-          b_nb_stride + b_offset : 0;
-      const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_2 && col_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_3 = !b_format_is_e2m1 ? col_below_Kb && n_below_Nb && row_inside &&
-          col_inside : false;
-      const B b_for_whole = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
-          B(0);
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sa * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_bits_3 = col & 1;
-      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits_3 : half_bits) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? m_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-          (in_range && col_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-      const ushort nibble = a_format_is_e2m1 ?
-          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_for_whole : A(0)) : A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? half_bits_3 : half_bits_2) : 0;
-      const bool along_mask = b_format_is_e2m1 && b_k_pack ? n_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along_for_nibble = b_format_is_e2m1 && b_k_pack ?
-          (along_mask && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && col_below_Kb ? b_for_across : B(0)) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ? (b_k_pack ? along_for_nibble : across_2) : B(0);
-      const B nibble_shifted_2 = b_format_is_e2m1 ? shift_right(nibble_choice_2, B(4)) : B(0);
-      const ushort nibble_2 = b_format_is_e2m1 ?
-          ushort(half_2 == 0 ? nibble_choice_2 : nibble_shifted_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted_3 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_4 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits_2 = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
-      const float decode_e2m1_out_2 = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits_2)) * 16384.0f : 0.0f;
-      const B whole_for_b_value = !b_format_is_e2m1 ?
-          (n_below_Nb && col_below_Kb ? b_for_whole : B(0)) : B(0);
-      const uchar whole_for_b_value_cast = !b_format_is_e2m1 ? uchar(whole_for_b_value) : uchar(0);
-      const float bitcast_whole_for_b_value_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_for_b_value_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_for_b_value_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_for_b_value_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : b_value_choice;
-      const uchar sb_masked = has_sb ? (sa_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum_2 = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_for_b_scale = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float b_scale_choice = has_sb && !fast_math ?
-          (sb_masked == uchar(255) ? NAN : power_for_b_scale) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_for_b_scale : b_scale_choice) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      lane_y_product += col_inside ? left * right : 0.0f;
+  const long full_end = min(min(K, Kb), Ka);
+  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+  const bool value_test_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
+  const bool value_mask_2 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
+      shift_right(value_difference_2, long(1)) < Nb : false;
+  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_mask_2 : true;
+  const bool value_mask_3 = b_format_is_e2m1 && b_k_pack ? value_test && value_shifted < Kb : false;
+  const bool value_mask_4 = value_mask && tile_inside && value_test_3 && value_test_4;
+  const bool value_test_5 = b_format_is_e2m1 && b_k_pack ? value_mask_3 : true;
+  const bool value_test_6 = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_at_least_zero : true;
+  const bool value_test_7 = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_below_Ma : true;
+  const bool value_mask_5 = value_mask_4 && value_test_5 && m_below_Ma && value_test_6;
+  const bool value_mask_6 = a_format_is_e2m1 && a_k_pack ? value_test && value_shifted < Ka : false;
+  const bool value_test_8 = a_format_is_e2m1 && a_k_pack ? value_mask_6 : true;
+  const bool value_mask_7 = value_mask_5 && value_test_7 && value_test_8;
+  const long full_end_masked = value_mask_7 && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const long run = common_run(run_length(1, 2), 16);
+  const long batch = index_quotient(matrix, M);
+  const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
+  const long run_for_power = common_run(run_length(1, 32), 16);
+  const long sa_base = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
+  const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
+  const long sb_base = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
+  const Parts parts = split_range(0, K, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool along_test = m_below_Ma || is_full;
+      const bool across_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_at_least_zero ||
+          is_full : false;
+      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_2_below_Ma ||
+          is_full : false;
+      const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 : false;
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        A along_runs[16];
+        const long a_base_2 = a_base + m * a_ma_stride;
+        if (a_format_is_e2m1 && a_k_pack) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long along_shifted = shift_right(depth, long(1));
+            const bool along_test_2 = along_shifted >= 0 || is_full;
+            const bool along_test_3 = along_shifted < Ka || is_full;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = along_test_2 && along_test_3 && along_test && depth_inside;
+            const long a_depth = a_base_2 + along_shifted * a_ka_stride;
+            const A a_taken = a_mask ? A(a_ptr[a_depth]) : A(0);
+            const A along = along_test && along_test_2 && along_test_3 ? a_taken : A(0);
+            along_runs[i & -run] = along;
+          }
+        }
+        float power_runs[16];
+        if (has_sa && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sa * sa_g_stride;
+            const uchar sa = sa_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sa_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run_for_power] = power;
+          }
+        }
+        float sa_runs[16];
+        if (has_sa && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sa * sa_g_stride;
+            const uchar sa = sa_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sa_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sa_runs[i & -run_for_power] = sa_masked == uchar(255) ? NAN : power;
+          }
+        }
+        B along_runs_2[16];
+        const bool along_test_2 = row < Nb || is_full;
+        const long b_row = row * b_nb_stride;
+        const bool row_mask = row_inside || is_full;
+        if (b_format_is_e2m1 && b_k_pack) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long along_shifted = shift_right(depth, long(1));
+            const bool along_test_3 = along_shifted >= 0 || is_full;
+            const bool along_test_4 = along_shifted < Kb || is_full;
+            const bool depth_inside = depth < K || is_full;
+            const bool b_mask = along_test_3 && along_test_4 && along_test_2 && row_mask;
+            const long b_offset = b_base + along_shifted * b_kb_stride + b_row;
+            const B b_taken = b_mask && depth_inside ? B(b_ptr[b_offset]) : B(0);
+            const bool along_mask = along_test_2 && along_test_3 && along_test_4;
+            const B along = along_mask ? b_taken : B(0);
+            along_runs_2[i & -run] = along;
+          }
+        }
+        float power_runs_2[16];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sa * sb_g_stride;
+            const bool sb_mask = sa_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sa_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs_2[i & -run_for_power] = power;
+          }
+        }
+        float sb_runs[16];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sa * sb_g_stride;
+            const bool sb_mask = sa_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sa_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run_for_power] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        const long half_bits_2 = b_format_is_e2m1 && !b_k_pack ? row & 1 : 0;
+        const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(row, long(1)) : 0;
+        const bool across_test_3 = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 || is_full :
+            false;
+        const bool across_test_4 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb || is_full :
+            false;
+        const bool across_mask_2 = b_format_is_e2m1 && !b_k_pack ? across_test_3 && across_test_4 :
+            false;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const long a_depth = depth * a_ka_stride;
+          const bool a_test = depth < Ka || is_full;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
+              across_test_2 && depth_inside : false;
+          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + value_shifted_2 *
+              a_ma_stride + a_depth : 0;
+          const A a_taken = a_format_is_e2m1 && !a_k_pack ? (a_mask ? A(a_ptr[a_depth_2]) : A(0)) :
+              A(0);
+          const bool a_mask_2 = !a_format_is_e2m1 ? a_test && along_test && depth_inside : false;
+          const A a_for_whole = !a_format_is_e2m1 ?
+              (a_mask_2 ? A(a_ptr[a_base_2 + a_depth]) : A(0)) : A(0);
+          const long b_depth = b_base + depth * b_kb_stride;
+          const bool b_test = depth < Kb || is_full;
+          const bool b_mask = b_format_is_e2m1 && !b_k_pack ? b_test && across_test_3 &&
+              across_test_4 && row_mask : false;
+          const long b_offset = b_format_is_e2m1 && !b_k_pack ? b_depth + across_shifted *
+              b_nb_stride : 0;
+          const B b_taken = b_format_is_e2m1 && !b_k_pack ?
+              (b_mask && depth_inside ? B(b_ptr[b_offset]) : B(0)) : B(0);
+          const bool b_mask_2 = !b_format_is_e2m1 ? b_test && along_test_2 && row_mask &&
+              depth_inside : false;
+          const B b_for_whole = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth + b_row]) : B(0)) :
+              B(0);
+          const long half_bits_3 = depth & 1;
+          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits_3 : half_bits) : 0;
+          const bool across_test_5 = at < ahead(first_depth, Ka) || is_full;
+          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+              (across_mask && across_test_5 ? a_taken : A(0)) : A(0);
+          const A nibble_choice = a_format_is_e2m1 ?
+              (a_k_pack ? along_runs[i & -run] : across_for_nibble) : A(0);
+          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+          const A nibble_choice_2 = a_format_is_e2m1 ?
+              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = a_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const A whole = !a_format_is_e2m1 ? (along_test && across_test_5 ? a_for_whole : A(0)) :
+              A(0);
+          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float a_value_choice = !a_format_is_e2m1 ?
+              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+          const float a_scale = has_sa ?
+              (fast_math ? power_runs[i & -run_for_power] : sa_runs[i & -run_for_power]) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          const long half_2 = b_format_is_e2m1 ? (b_k_pack ? half_bits_3 : half_bits_2) : 0;
+          const bool across_test_6 = at < ahead(first_depth, Kb) || is_full;
+          const B across_2 = b_format_is_e2m1 && !b_k_pack ?
+              (across_mask_2 && across_test_6 ? b_taken : B(0)) : B(0);
+          const B nibble_choice_3 = b_format_is_e2m1 ?
+              (b_k_pack ? along_runs_2[i & -run] : across_2) : B(0);
+          const B nibble_shifted_2 = b_format_is_e2m1 ? shift_right(nibble_choice_3, B(4)) : B(0);
+          const ushort nibble_2 = b_format_is_e2m1 ?
+              ushort(half_2 == 0 ? nibble_choice_3 : nibble_shifted_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted_3 = b_format_is_e2m1 ?
+              shift_left(ushort(nibble_2 & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_4 = b_format_is_e2m1 ?
+              shift_left(ushort(nibble_2 & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits_2 = b_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4) : ushort(0);
+          const float bitcast_decode_e2m1_out_bits_2 = b_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits_2)) : 0.0f;
+          const float decode_e2m1_out_2 = b_format_is_e2m1 ? bitcast_decode_e2m1_out_bits_2 *
+              16384.0f : 0.0f;
+          const B whole_for_b_value = !b_format_is_e2m1 ?
+              (along_test_2 && across_test_6 ? b_for_whole : B(0)) : B(0);
+          const uchar whole_for_b_value_cast = !b_format_is_e2m1 ? uchar(whole_for_b_value) :
+              uchar(0);
+          const float bitcast_whole_for_b_value_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_for_b_value_cast)) : 0.0f;
+          const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_for_b_value_cast)) : 0.0f;
+          const float b_value_choice = !b_format_is_e2m1 ?
+              (b_format_is_e4m3 ? bitcast_whole_for_b_value_cast : b_value_bitcast) : 0.0f;
+          const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : b_value_choice;
+          const float b_scale = has_sb ?
+              (fast_math ? power_runs_2[i & -run_for_power] : sb_runs[i & -run_for_power]) : 0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          y_product_so_far[r] += at < ahead(first_depth, K) || is_full ? left * right : 0.0f;
+        }
+      }
     }
   }
 
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
+  const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + r;
+    const bool row_inside = row < rows;
+    const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
+    const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
+    const float y_product = Sum::simd(y_product_so_far[r]);
+    const float y = y_product + acc;
+    if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = y;
+  }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1743,247 +2353,353 @@ inline void int_int_forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ma = ints[6];
-  const long Ka = ints[7];
-  const long G = ints[8];
-  const long Nb = ints[9];
-  const long Kb = ints[10];
-  const long batch = ints[11];
-  const bool splits = ints[12];
-  const bool has_sa = ints[13];
-  const bool a_format_is_e2m1 = ints[14];
-  const bool a_k_pack = ints[15];
-  const bool a_format_is_e4m3 = ints[16];
-  const bool fast_math = ints[17];
-  const bool has_sb = ints[18];
-  const bool b_format_is_e2m1 = ints[19];
-  const bool b_k_pack = ints[20];
-  const bool b_format_is_e4m3 = ints[21];
-  const Ints batch_axes = ints + ints[22];
-  const Ints a_batch_strides = ints + ints[23];
-  const long a_ma_stride = ints[24];
-  const long a_ka_stride = ints[25];
-  const Ints sa_batch_strides = ints + ints[26];
-  const long sa_m_stride = ints[27];
-  const long sa_g_stride = ints[28];
-  const Ints b_batch_strides = ints + ints[29];
-  const long b_kb_stride = ints[30];
-  const long b_nb_stride = ints[31];
-  const Ints sb_batch_strides = ints + ints[32];
-  const long sb_g_stride = ints[33];
-  const long sb_n_stride = ints[34];
-  const Ints acc_batch_strides = ints + ints[35];
-  const long acc_m_stride = ints[36];
-  const long acc_n_stride = ints[37];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long G = ints[5];
+  const long Nb = ints[6];
+  const long Kb = ints[7];
+  const long Ka = ints[8];
+  const long Ma = ints[9];
+  const long batch = ints[10];
+  const bool splits = ints[11];
+  const bool has_sb = ints[12];
+  const bool b_format_is_e2m1 = ints[13];
+  const bool b_k_pack = ints[14];
+  const bool has_sa = ints[15];
+  const bool a_format_is_e2m1 = ints[16];
+  const bool a_k_pack = ints[17];
+  const bool a_format_is_e4m3 = ints[18];
+  const bool fast_math = ints[19];
+  const bool b_format_is_e4m3 = ints[20];
+  const Ints batch_axes = ints + ints[21];
+  const Ints a_batch_strides = ints + ints[22];
+  const long a_ma_stride = ints[23];
+  const long a_ka_stride = ints[24];
+  const Ints sa_batch_strides = ints + ints[25];
+  const long sa_m_stride = ints[26];
+  const long sa_g_stride = ints[27];
+  const Ints b_batch_strides = ints + ints[28];
+  const long b_kb_stride = ints[29];
+  const long b_nb_stride = ints[30];
+  const Ints sb_batch_strides = ints + ints[31];
+  const long sb_g_stride = ints[32];
+  const long sb_n_stride = ints[33];
+  const Ints acc_batch_strides = ints + ints[34];
+  const long acc_m_stride = ints[35];
+  const long acc_n_stride = ints[36];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
+  float y_product_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
-  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
+  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
       false;
-  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Ma : false;
+  const long value_shifted = shift_right(value_difference, long(1));
+  const long value_difference_3 = a_format_is_e2m1 && !a_k_pack ? rows - 1 : 0;
+  const bool value_test_3 = a_format_is_e2m1 && !a_k_pack ? value_difference_3 <= 2147483647 :
+      false;
+  const long full_end = min(min(K, Kb), Ka);
+  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
+  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
+  const bool value_mask_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
+      shift_right(value_difference_2, long(1)) < Nb : false;
+  const bool value_test_5 = b_format_is_e2m1 && !b_k_pack ? value_mask_3 : true;
+  const bool value_mask_4 = value_mask_2 && tile_inside && value_test_4 && value_test_5;
+  const bool value_test_6 = b_format_is_e2m1 && b_k_pack ? value_test : true;
+  const bool value_mask_5 = b_format_is_e2m1 && b_k_pack ? value_test && value_shifted < Kb : false;
+  const bool value_test_7 = b_format_is_e2m1 && b_k_pack ? value_mask_5 : true;
+  const bool value_mask_6 = value_mask_4 && value_test_6 && value_test_7;
+  const bool value_mask_7 = value_mask_6 && (has_sa ? value_test : true);
+  const bool value_test_8 = a_format_is_e2m1 && a_k_pack ? value_test : true;
+  const bool value_mask_8 = a_format_is_e2m1 && a_k_pack ? value_test && value_shifted < Ka : false;
+  const bool value_mask_9 = value_mask_7 && (has_sa ? value_mask : true) && value_test_8;
+  const bool value_test_9 = a_format_is_e2m1 && a_k_pack ? value_mask_8 : true;
+  const bool value_test_10 = a_format_is_e2m1 && !a_k_pack ? value_test_3 : true;
+  const bool value_mask_10 = a_format_is_e2m1 && !a_k_pack ? value_test_3 &&
+      shift_right(value_difference_3, long(1)) < Ma : false;
+  const bool value_test_11 = a_format_is_e2m1 && !a_k_pack ? value_mask_10 : true;
+  const bool value_mask_11 = value_mask_9 && value_test_9 && value_test_10 && value_test_11;
+  const bool value_mask_12 = value_mask_11 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
+  const long full_end_masked = value_mask_12 ? full_end : 0;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 8) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long run_for_power = has_sb ? common_run(run_length(1, 32), 8) : 0;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_row = a_base + row * a_ma_stride;
-      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Ka : false;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
-          row_inside && depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long a_depth = depth * a_ka_stride;
-      const bool depth_below_Ka = depth < Ka;
-      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
-          a_depth : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
-          depth_inside : false;
-      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
-          A(0);
-      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-      const ushort nibble = a_format_is_e2m1 ?
-          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_for_whole : A(0)) :
-          A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
+  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float y_product_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+        const bool along_test = row < Ma || is_full;
+        const bool row_mask = row_inside || is_full;
+        const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+        const bool across_test = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 || is_full :
+            false;
+        const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma || is_full :
+            false;
+        const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 :
+            false;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_row = a_base + row * a_ma_stride;
+          const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+          const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 || is_full :
+              false;
+          const bool along_test_3 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka || is_full :
+              false;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test_2 && along_test_3 &&
+              along_test && row_mask : false;
+          const long a_offset = a_format_is_e2m1 && a_k_pack ? a_row + along_shifted *
+              a_ka_stride : 0;
+          const A a_taken = a_format_is_e2m1 && a_k_pack ?
+              (a_mask && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+          const long a_depth = depth * a_ka_stride;
+          const bool a_test = depth < Ka || is_full;
+          const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
+              across_test_2 && row_mask : false;
+          const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+              a_ma_stride + a_depth : 0;
+          const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+              (a_mask_2 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+          const bool a_mask_3 = !a_format_is_e2m1 ? a_test && along_test && row_mask &&
+              depth_inside : false;
+          const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
+              A(0);
+          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+              sa_g_stride : 0;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+          const A along = a_format_is_e2m1 && a_k_pack ?
+              (along_test && along_test_2 && along_test_3 ? a_taken : A(0)) : A(0);
+          const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
+          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+              (across_mask && across_test_3 ? a_taken_2 : A(0)) : A(0);
+          const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+          const A nibble_choice_2 = a_format_is_e2m1 ?
+              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = a_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const A whole = !a_format_is_e2m1 ? (along_test && across_test_3 ? a_for_whole : A(0)) :
+              A(0);
+          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float a_value_choice = !a_format_is_e2m1 ?
+              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, has_sb || (b_format_is_e2m1 && b_k_pack));
+        float right_items[8];
+        B along_runs[8];
+        if (b_format_is_e2m1 && b_k_pack) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long along_shifted = shift_right(depth_t, long(1));
+            const long b_offset = col * b_nb_stride;
+            const bool along_test = along_shifted >= 0 || is_full;
+            const bool along_test_t = along_shifted < Kb || is_full;
+            const bool along_test_2 = col < Nb || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool b_mask = along_test && along_test_t && along_test_2 && col_mask;
+            const long b_offset_t = b_base + along_shifted * b_kb_stride + b_offset;
+            const B b_taken = b_mask && depth_t_inside ? B(b_ptr[b_offset_t]) : B(0);
+            const B along = along_test_2 && along_test && along_test_t ? b_taken : B(0);
+            along_runs[i & -run] = along;
+          }
+        }
+        float power_runs[8];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_power) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run_for_power] = power;
+          }
+        }
+        float sb_runs[8];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_power) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run_for_power] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long b_depth_t = b_base + depth_t * b_kb_stride;
+          const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+          const bool across_test = depth_t < Kb || is_full;
+          const bool across_test_2 = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 ||
+              is_full : false;
+          const bool across_test_3 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb ||
+              is_full : false;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = b_format_is_e2m1 && !b_k_pack ? across_test && across_test_2 &&
+              across_test_3 && col_mask : false;
+          const long b_offset = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
+              b_nb_stride : 0;
+          const B b_taken = b_format_is_e2m1 && !b_k_pack ?
+              (b_mask && depth_t_inside ? B(b_ptr[b_offset]) : B(0)) : B(0);
+          const long b_offset_2 = col * b_nb_stride;
+          const bool along_test = col < Nb || is_full;
+          const bool b_mask_t = !b_format_is_e2m1 ? across_test && along_test && col_mask &&
+              depth_t_inside : false;
+          const B b_taken_t = !b_format_is_e2m1 ?
+              (b_mask_t ? B(b_ptr[b_depth_t + b_offset_2]) : B(0)) : B(0);
+          const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+          const bool across_mask = b_format_is_e2m1 && !b_k_pack ? across_test_2 &&
+              across_test_3 && across_test : false;
+          const B across_t = b_format_is_e2m1 && !b_k_pack ? (across_mask ? b_taken : B(0)) : B(0);
+          const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along_runs[i & -run] : across_t) :
+              B(0);
+          const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+          const ushort nibble = b_format_is_e2m1 ?
+              ushort(half_t == 0 ? nibble_choice : nibble_shifted) : ushort(0);
+          const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = b_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const B whole = !b_format_is_e2m1 ? (along_test && across_test ? b_taken_t : B(0)) : B(0);
+          const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float b_value_choice = !b_format_is_e2m1 ?
+              (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+          const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+          const float b_scale = has_sb ?
+              (fast_math ? power_runs[i & -run_for_power] : sb_runs[i & -run_for_power]) : 0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          right_items[i] = depth_t_inside ? right : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(y_product_so_far, y_product_left_items, right_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const long b_offset = col * b_nb_stride;
-      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Kb : false;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && col_below_Nb &&
-          col_inside && depth_t_inside : false;
-      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
-          b_offset : 0;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
-          B(0);
-      const long b_depth_t = b_base + depth_t * b_kb_stride;
-      const long across_shifted_2 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool across_shifted_2_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted_2 >= 0 : false;
-      const bool across_shifted_2_below_Nb = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted_2 < Nb : false;
-      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
-          across_shifted_2_at_least_zero : false;
-      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_mask_t &&
-          across_shifted_2_below_Nb && col_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted_2 *
-          b_nb_stride : 0;
-      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_2 && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_3 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const B b_for_whole = !b_format_is_e2m1 ?
-          (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) : B(0);
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted_2_at_least_zero && across_shifted_2_below_Nb : false;
-      const B across_t = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_for_whole : B(0)) :
-          B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
   }
-  spill(y_product_items, y_product_so_far, team, shared);
 
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
-    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
-    if (splits) {
-      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          y_product_items[i];
-    } else {
-      const float y = y_product_items[i] + acc;
-      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    float acc_line[16];
+    if (!splits) {
+      load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
+          team.lane, N, row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float acc = !splits ? acc_line[i] : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            y_product_so_far[r * 16 + i];
+      } else {
+        const float y = y_product_so_far[r * 16 + i] + acc;
+        if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+      }
     }
   }
 }
@@ -2029,7 +2745,7 @@ inline void int_int_jvp(
   store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
 }
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void int_float_forward_vectors(
@@ -2041,160 +2757,264 @@ inline void int_float_forward_vectors(
     Ints ints,
     Floats floats,
     device float* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
+  const long Kb = ints[3];
+  const long G = ints[4];
+  const long M = ints[5];
+  const long Ma = ints[6];
+  const long Ka = ints[7];
   const long Nb = ints[8];
-  const long Kb = ints[9];
-  const bool has_sa = ints[10];
-  const bool a_format_is_e2m1 = ints[11];
-  const bool a_k_pack = ints[12];
-  const bool a_format_is_e4m3 = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints a_batch_strides = ints + ints[17];
-  const long a_ma_stride = ints[18];
-  const long a_ka_stride = ints[19];
-  const Ints sa_batch_strides = ints + ints[20];
-  const long sa_m_stride = ints[21];
-  const long sa_g_stride = ints[22];
-  const Ints b_batch_strides = ints + ints[23];
-  const long b_nb_stride = ints[24];
-  const long b_kb_stride = ints[25];
-  const Ints sb_batch_strides = ints + ints[26];
-  const long sb_n_stride = ints[27];
-  const long sb_g_stride = ints[28];
-  const Ints acc_batch_strides = ints + ints[29];
-  const long acc_m_stride = ints[30];
-  const long acc_n_stride = ints[31];
+  const bool a_format_is_e2m1 = ints[9];
+  const bool a_k_pack = ints[10];
+  const bool has_sa = ints[11];
+  const bool fast_math = ints[12];
+  const bool has_sb = ints[13];
+  const bool a_format_is_e4m3 = ints[14];
+  const Ints batch_axes = ints + ints[15];
+  const Ints a_batch_strides = ints + ints[16];
+  const long a_ma_stride = ints[17];
+  const long a_ka_stride = ints[18];
+  const Ints sa_batch_strides = ints + ints[19];
+  const long sa_m_stride = ints[20];
+  const long sa_g_stride = ints[21];
+  const Ints sb_batch_strides = ints + ints[22];
+  const long sb_n_stride = ints[23];
+  const long sb_g_stride = ints[24];
+  const Ints b_batch_strides = ints + ints[25];
+  const long b_kb_stride = ints[26];
+  const long b_nb_stride = ints[27];
+  const Ints acc_batch_strides = ints + ints[28];
+  const long acc_m_stride = ints[29];
+  const long acc_n_stride = ints[30];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const int BLOCKS = 8;
+  const int ROWS = 2 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 512;
+  const Team team = Team{0, 32, thread_index % 32, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float lane_y_product = 0.0f;
-  const long m_quotient = index_quotient(row, N);
-  const long m = index_remainder(m_quotient, M);
-  const long half_bits = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
+  float y_product_so_far[BLOCKS] = {};
+  const long depth_end = min(K, Kb);
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long batch = index_quotient(m_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
-  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+  const long value_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(m, long(1)) : 0;
+  const bool value_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? value_shifted >= 0 :
       false;
-  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Ma : false;
-  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  const long n = index_remainder(row, N);
-  const bool n_below_Nb = n < Nb;
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool col_below_Kb = col < Kb;
-      const bool b_mask = col_below_Kb && n_below_Nb && row_inside && col_inside;
-      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long a_row_2 = a_row + m * a_ma_stride;
-      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(col, long(1)) : 0;
-      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Ka : false;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && m_below_Ma && row_inside &&
-          col_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_row_2 + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long a_offset = col * a_ka_stride;
-      const bool col_below_Ka = col < Ka;
-      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? col_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_row + across_shifted *
-          a_ma_stride + a_offset : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && col_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? col_below_Ka && m_below_Ma && row_inside &&
-          col_inside : false;
-      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row_2 + a_offset]) : A(0)) :
-          A(0);
-      const long block_for_sa = shift_right(col, long(5));
-      const bool sa_in_range = block_for_sa >= 0 && block_for_sa < G;
-      const bool sa_mask = sa_in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sa * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sa_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? col & 1 : half_bits) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? m_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-          (in_range && col_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-      const ushort nibble = a_format_is_e2m1 ?
-          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (m_below_Ma && col_below_Ka ? a_for_whole : A(0)) : A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      const float b_value = n_below_Nb && col_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (sa_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum_2 = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_for_b_scale = has_sb ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float b_scale_choice = has_sb && !fast_math ?
-          (sb_masked == uchar(255) ? NAN : power_for_b_scale) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_for_b_scale : b_scale_choice) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      lane_y_product += col_inside ? left * right : 0.0f;
+  const bool value_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? value_shifted < Ma : false;
+  const long full_end = min(depth_end, Ka);
+  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero : true;
+  const bool value_test_3 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma : true;
+  const bool value_mask_2 = value_mask && tile_inside && m_below_Ma && value_test_2;
+  const bool value_test_4 = a_format_is_e2m1 && a_k_pack ? value_test : true;
+  const bool value_mask_3 = a_format_is_e2m1 && a_k_pack ? value_test &&
+      shift_right(value_difference, long(1)) < Ka : false;
+  const bool value_test_5 = a_format_is_e2m1 && a_k_pack ? value_mask_3 : true;
+  const bool value_mask_4 = value_mask_2 && value_test_3 && value_test_4 && value_test_5;
+  const long full_end_masked = value_mask_4 && Nb - last_row - 1 >= 0 ? full_end : 0;
+  const long run = a_format_is_e2m1 && a_k_pack ? common_run(run_length(1, 2), 16) : 0;
+  const long batch = index_quotient(matrix, M);
+  const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
+  const long run_for_power = common_run(run_length(1, 32), 16);
+  const long sa_base = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
+  const long sb_base = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
+  const long half_bits = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
+  const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool along_test = m_below_Ma || is_full;
+      const bool across_test = a_format_is_e2m1 && !a_k_pack ? value_shifted_at_least_zero ||
+          is_full : false;
+      const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? value_shifted_below_Ma ||
+          is_full : false;
+      const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 : false;
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        A along_runs[16];
+        const long a_base_2 = a_base + m * a_ma_stride;
+        if (a_format_is_e2m1 && a_k_pack) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long along_shifted = shift_right(depth, long(1));
+            const bool along_test_2 = along_shifted >= 0 || is_full;
+            const bool along_test_3 = along_shifted < Ka || is_full;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = along_test_2 && along_test_3 && along_test && depth_inside;
+            const long a_depth = a_base_2 + along_shifted * a_ka_stride;
+            const A a_taken = a_mask ? A(a_ptr[a_depth]) : A(0);
+            const A along = along_test && along_test_2 && along_test_3 ? a_taken : A(0);
+            along_runs[i & -run] = along;
+          }
+        }
+        float power_runs[16];
+        if (has_sa && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sa * sa_g_stride;
+            const uchar sa = sa_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sa_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run_for_power] = power;
+          }
+        }
+        float sa_runs[16];
+        if (has_sa && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sa * sa_g_stride;
+            const uchar sa = sa_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sa_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sa_runs[i & -run_for_power] = sa_masked == uchar(255) ? NAN : power;
+          }
+        }
+        float power_runs_2[16];
+        const bool row_mask = row_inside || is_full;
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sa * sb_g_stride;
+            const bool sb_mask = sa_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sa_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs_2[i & -run_for_power] = power;
+          }
+        }
+        float sb_runs[16];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sa = shift_right(depth, long(5));
+            const bool sa_test = block_for_sa >= 0 || is_full;
+            const bool sa_mask = sa_test && (block_for_sa < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sa * sb_g_stride;
+            const bool sb_mask = sa_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sa_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run_for_power] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        const bool b_value_test = row < Nb || is_full;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const bool b_mask = (depth < Kb || is_full) && b_value_test && row_mask;
+          const long b_offset = b_base + depth * b_kb_stride + row * b_nb_stride;
+          const float b_taken = b_mask && depth_inside ? float(b_ptr[b_offset]) : 0.0f;
+          const long a_depth = depth * a_ka_stride;
+          const bool a_test = depth < Ka || is_full;
+          const bool a_mask = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
+              across_test_2 && depth_inside : false;
+          const long a_depth_2 = a_format_is_e2m1 && !a_k_pack ? a_base + value_shifted *
+              a_ma_stride + a_depth : 0;
+          const A a_taken = a_format_is_e2m1 && !a_k_pack ? (a_mask ? A(a_ptr[a_depth_2]) : A(0)) :
+              A(0);
+          const bool a_mask_2 = !a_format_is_e2m1 ? a_test && along_test && depth_inside : false;
+          const A a_for_whole = !a_format_is_e2m1 ?
+              (a_mask_2 ? A(a_ptr[a_base_2 + a_depth]) : A(0)) : A(0);
+          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+          const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
+          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+              (across_mask && across_test_3 ? a_taken : A(0)) : A(0);
+          const A nibble_choice = a_format_is_e2m1 ?
+              (a_k_pack ? along_runs[i & -run] : across_for_nibble) : A(0);
+          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+          const A nibble_choice_2 = a_format_is_e2m1 ?
+              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = a_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const A whole = !a_format_is_e2m1 ? (along_test && across_test_3 ? a_for_whole : A(0)) :
+              A(0);
+          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float a_value_choice = !a_format_is_e2m1 ?
+              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+          const float a_scale = has_sa ?
+              (fast_math ? power_runs[i & -run_for_power] : sa_runs[i & -run_for_power]) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          const bool b_value_mask = b_value_test && (at < ahead(first_depth, Kb) || is_full);
+          const float b_value = b_value_mask ? b_taken : 0.0f;
+          const float b_scale = has_sb ?
+              (fast_math ? power_runs_2[i & -run_for_power] : sb_runs[i & -run_for_power]) : 0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          y_product_so_far[r] += at < ahead(first_depth, K) || is_full ? left * right : 0.0f;
+        }
+      }
     }
   }
 
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
+  const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + r;
+    const bool row_inside = row < rows;
+    const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
+    const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
+    const float y_product = Sum::simd(y_product_so_far[r]);
+    const float y = y_product + acc;
+    if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = y;
+  }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -2214,186 +3034,278 @@ inline void int_float_forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Kb = ints[6];
-  const long Ma = ints[7];
-  const long Ka = ints[8];
-  const long G = ints[9];
-  const long Nb = ints[10];
-  const long batch = ints[11];
-  const bool splits = ints[12];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long Kb = ints[5];
+  const long G = ints[6];
+  const long Ka = ints[7];
+  const long Ma = ints[8];
+  const long Nb = ints[9];
+  const long batch = ints[10];
+  const bool splits = ints[11];
+  const bool has_sb = ints[12];
   const bool has_sa = ints[13];
   const bool a_format_is_e2m1 = ints[14];
   const bool a_k_pack = ints[15];
   const bool a_format_is_e4m3 = ints[16];
   const bool fast_math = ints[17];
-  const bool has_sb = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints a_batch_strides = ints + ints[20];
-  const long a_ma_stride = ints[21];
-  const long a_ka_stride = ints[22];
-  const Ints sa_batch_strides = ints + ints[23];
-  const long sa_m_stride = ints[24];
-  const long sa_g_stride = ints[25];
-  const Ints b_batch_strides = ints + ints[26];
-  const long b_kb_stride = ints[27];
-  const long b_nb_stride = ints[28];
-  const Ints sb_batch_strides = ints + ints[29];
-  const long sb_g_stride = ints[30];
-  const long sb_n_stride = ints[31];
-  const Ints acc_batch_strides = ints + ints[32];
-  const long acc_m_stride = ints[33];
-  const long acc_n_stride = ints[34];
+  const Ints batch_axes = ints + ints[18];
+  const Ints a_batch_strides = ints + ints[19];
+  const long a_ma_stride = ints[20];
+  const long a_ka_stride = ints[21];
+  const Ints sa_batch_strides = ints + ints[22];
+  const long sa_m_stride = ints[23];
+  const long sa_g_stride = ints[24];
+  const Ints sb_batch_strides = ints + ints[25];
+  const long sb_g_stride = ints[26];
+  const long sb_n_stride = ints[27];
+  const Ints b_batch_strides = ints + ints[28];
+  const long b_kb_stride = ints[29];
+  const long b_nb_stride = ints[30];
+  const Ints acc_batch_strides = ints + ints[31];
+  const long acc_m_stride = ints[32];
+  const long acc_n_stride = ints[33];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  float y_product_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
-  const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool row_below_Ma = row < Ma;
-  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+  const long value_difference_2 = a_format_is_e2m1 && !a_k_pack ? rows - 1 : 0;
+  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_difference_2 <= 2147483647 :
       false;
-  const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma : false;
-  const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Ma : false;
+  const long depth_end_2 = min(K, Kb);
+  const long full_end = min(depth_end_2, Ka);
+  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
+  const bool value_mask_3 = value_mask_2 && tile_inside && (has_sa ? value_test : true);
+  const bool value_test_3 = a_format_is_e2m1 && a_k_pack ? value_test : true;
+  const bool value_mask_4 = a_format_is_e2m1 && a_k_pack ? value_test &&
+      shift_right(value_difference, long(1)) < Ka : false;
+  const bool value_mask_5 = value_mask_3 && (has_sa ? value_mask : true) && value_test_3;
+  const bool value_test_4 = a_format_is_e2m1 && a_k_pack ? value_mask_4 : true;
+  const bool value_test_5 = a_format_is_e2m1 && !a_k_pack ? value_test_2 : true;
+  const bool value_mask_6 = a_format_is_e2m1 && !a_k_pack ? value_test_2 &&
+      shift_right(value_difference_2, long(1)) < Ma : false;
+  const bool value_test_6 = a_format_is_e2m1 && !a_k_pack ? value_mask_6 : true;
+  const bool value_mask_7 = value_mask_5 && value_test_4 && value_test_5 && value_test_6;
+  const bool value_mask_8 = value_mask_7 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
+  const long full_end_masked = value_mask_8 ? full_end : 0;
+  const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_row = a_base + row * a_ma_stride;
-      const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
-      const bool depth_inside = depth < K;
-      const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Ka : false;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
-          row_inside && depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long a_depth = depth * a_ka_stride;
-      const bool depth_below_Ka = depth < Ka;
-      const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
-          a_depth : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
-          depth_inside : false;
-      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
-          A(0);
-      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-          (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-      const ushort nibble = a_format_is_e2m1 ?
-          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_for_whole : A(0)) :
-          A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
+  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float y_product_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+        const bool along_test = row < Ma || is_full;
+        const bool row_mask = row_inside || is_full;
+        const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+        const bool across_test = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 || is_full :
+            false;
+        const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma || is_full :
+            false;
+        const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 :
+            false;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_row = a_base + row * a_ma_stride;
+          const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
+          const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 || is_full :
+              false;
+          const bool along_test_3 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka || is_full :
+              false;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test_2 && along_test_3 &&
+              along_test && row_mask : false;
+          const long a_offset = a_format_is_e2m1 && a_k_pack ? a_row + along_shifted *
+              a_ka_stride : 0;
+          const A a_taken = a_format_is_e2m1 && a_k_pack ?
+              (a_mask && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+          const long a_depth = depth * a_ka_stride;
+          const bool a_test = depth < Ka || is_full;
+          const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
+              across_test_2 && row_mask : false;
+          const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+              a_ma_stride + a_depth : 0;
+          const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+              (a_mask_2 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+          const bool a_mask_3 = !a_format_is_e2m1 ? a_test && along_test && row_mask &&
+              depth_inside : false;
+          const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
+              A(0);
+          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+              sa_g_stride : 0;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+          const A along = a_format_is_e2m1 && a_k_pack ?
+              (along_test && along_test_2 && along_test_3 ? a_taken : A(0)) : A(0);
+          const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
+          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+              (across_mask && across_test_3 ? a_taken_2 : A(0)) : A(0);
+          const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+          const A nibble_choice_2 = a_format_is_e2m1 ?
+              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = a_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const A whole = !a_format_is_e2m1 ? (along_test && across_test_3 ? a_for_whole : A(0)) :
+              A(0);
+          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float a_value_choice = !a_format_is_e2m1 ?
+              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, has_sb);
+        float right_items[8];
+        float power_runs[8];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run] = power;
+          }
+        }
+        float sb_runs[8];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const bool b_value_test = depth_t < Kb || is_full;
+          const bool b_value_test_2 = col < Nb || is_full;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = b_value_test && b_value_test_2 && col_mask && depth_t_inside;
+          const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
+          const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
+          const float b_value = b_value_test_2 && b_value_test ? b_taken : 0.0f;
+          const float b_scale = has_sb ? (fast_math ? power_runs[i & -run] : sb_runs[i & -run]) :
+              0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          right_items[i] = depth_t_inside ? right : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(y_product_so_far, y_product_left_items, right_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = depth_t_below_Kb && col_below_Nb && col_inside && depth_t_inside;
-      const long b_offset = b_base + depth_t * b_kb_stride + col * b_nb_stride;
-      const float b_taken = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const float b_value = col_below_Nb && depth_t_below_Kb ? b_taken : 0.0f;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
   }
-  spill(y_product_items, y_product_so_far, team, shared);
 
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
-    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
-    if (splits) {
-      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          y_product_items[i];
-    } else {
-      const float y = y_product_items[i] + acc;
-      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    float acc_line[16];
+    if (!splits) {
+      load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
+          team.lane, N, row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float acc = !splits ? acc_line[i] : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            y_product_so_far[r * 16 + i];
+      } else {
+        const float y = y_product_so_far[r * 16 + i] + acc;
+        if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+      }
     }
   }
 }
@@ -2413,160 +3325,211 @@ inline void int_float_grad_right(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long M = ints[5];
-  const long Ma = ints[6];
-  const long Ka = ints[7];
-  const long G = ints[8];
-  const long batch = ints[9];
-  const bool splits = ints[10];
-  const bool has_sa = ints[11];
-  const bool a_format_is_e2m1 = ints[12];
-  const bool a_k_pack = ints[13];
-  const bool a_format_is_e4m3 = ints[14];
-  const bool fast_math = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints a_batch_strides = ints + ints[17];
-  const long a_ma_stride = ints[18];
-  const long a_ka_stride = ints[19];
-  const Ints sa_batch_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long G = ints[5];
+  const long Ka = ints[6];
+  const long Ma = ints[7];
+  const long batch = ints[8];
+  const bool splits = ints[9];
+  const bool has_sa = ints[10];
+  const bool a_format_is_e2m1 = ints[11];
+  const bool a_k_pack = ints[12];
+  const bool a_format_is_e4m3 = ints[13];
+  const bool fast_math = ints[14];
+  const Ints batch_axes = ints + ints[15];
+  const Ints a_batch_strides = ints + ints[16];
+  const long a_ma_stride = ints[17];
+  const long a_ka_stride = ints[18];
+  const Ints sa_batch_strides = ints + ints[19];
+  const long sa_g_stride = ints[20];
   const long sa_m_stride = ints[21];
-  const long sa_g_stride = ints[22];
+  const long grad_y_n_stride = ints[22];
   const Ints grad_y_batch_strides = ints + ints[23];
   const long grad_y_m_stride = ints[24];
-  const long grad_y_n_stride = ints[25];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  float grad_right_items[ITEMS];
+  float grad_right_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
-  const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
-  const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 :
+  const long value_difference = rows - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const long value_difference_2 = a_format_is_e2m1 && !a_k_pack ? M - 1 : 0;
+  const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_difference_2 <= 2147483647 :
       false;
-  const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka : false;
+  const long full_end = min(M, Ma);
+  const bool value_mask = has_sa ? value_test && shift_right(value_difference, long(5)) < G : false;
+  const bool value_mask_2 = tile_inside && (has_sa ? value_test : true);
+  const bool value_test_3 = a_format_is_e2m1 && a_k_pack ? value_test : true;
+  const bool value_mask_3 = a_format_is_e2m1 && a_k_pack ? value_test &&
+      shift_right(value_difference, long(1)) < Ka : false;
+  const bool value_mask_4 = value_mask_2 && (has_sa ? value_mask : true) && value_test_3;
+  const bool value_test_4 = a_format_is_e2m1 && a_k_pack ? value_mask_3 : true;
+  const bool value_test_5 = a_format_is_e2m1 && !a_k_pack ? value_test_2 : true;
+  const bool value_mask_5 = a_format_is_e2m1 && !a_k_pack ? value_test_2 &&
+      shift_right(value_difference_2, long(1)) < Ma : false;
+  const bool value_test_6 = a_format_is_e2m1 && !a_k_pack ? value_mask_5 : true;
+  const bool value_mask_6 = value_mask_4 && value_test_4 && value_test_5 && value_test_6;
+  const long full_end_masked = value_mask_6 && Ka - last_row - 1 >= 0 ? full_end : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const bool in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-      along_shifted_below_Ka : false;
-  const bool row_below_Ka = row < Ka;
-  const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
-  const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const bool sa_mask = has_sa ? sa_in_range && row_inside : false;
+  const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_depth = a_base + depth * a_ma_stride;
-      const bool depth_below_Ma = depth < Ma;
-      const bool depth_inside = depth < M;
-      const bool a_mask = a_format_is_e2m1 && a_k_pack ? in_range && depth_below_Ma &&
-          row_inside && depth_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (a_mask ? A(a_ptr[a_depth + along_shifted * a_ka_stride]) : A(0)) : A(0);
-      const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
-      const long a_row = row * a_ka_stride;
-      const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ?
-          across_shifted >= 0 : false;
-      const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma :
-          false;
-      const bool a_in_range = a_format_is_e2m1 && !a_k_pack ? row_below_Ka &&
-          across_shifted_at_least_zero : false;
-      const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_in_range &&
-          across_shifted_below_Ma && row_inside : false;
-      const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted * a_ma_stride +
-          a_row : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-      const bool a_mask_3 = !a_format_is_e2m1 ? row_below_Ka && depth_below_Ma && row_inside &&
-          depth_inside : false;
-      const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_depth + a_row]) : A(0)) :
-          A(0);
-      const long sa_offset = has_sa ? sa_base + depth * sa_m_stride + block_for_sa * sa_g_stride :
-          0;
-      const uchar sa = has_sa ? (sa_mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) :
-          uchar(0);
-      const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
-      const bool along_in_range = a_format_is_e2m1 && a_k_pack ? depth_below_Ma &&
-          along_shifted_at_least_zero : false;
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-      const bool across_in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-          across_shifted_below_Ma : false;
-      const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-          (across_in_range && row_below_Ka ? a_taken_2 : A(0)) : A(0);
-      const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-      const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-      const ushort nibble = a_format_is_e2m1 ?
-          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-      const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const A whole = !a_format_is_e2m1 ? (depth_below_Ma && row_below_Ka ? a_for_whole : A(0)) :
-          A(0);
-      const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float a_value_choice = !a_format_is_e2m1 ?
-          (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-      const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-      const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
+  const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_right_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long half_bits = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
+        const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
+        const bool along_test = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 || is_full :
+            false;
+        const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka || is_full :
+            false;
+        const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test && along_test_2 : false;
+        const bool row_mask = row_inside || is_full;
+        const bool across_test = row < Ka || is_full;
+        const long block_for_sa = has_sa ? shift_right(row, long(5)) : 0;
+        const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+        const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+        const bool sa_mask_2 = has_sa ? sa_mask && row_mask : false;
+        uchar sa_line[8];
+        if (has_sa) {
+          load_line<2, 8>(sa_line, sa_ptr, sa_base + block_for_sa * sa_g_stride, sa_m_stride,
+              first_depth + team.lane, M, sa_mask_2);
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long a_depth = a_base + depth * a_ma_stride;
+          const bool a_test = depth < Ma || is_full;
+          const bool depth_inside = depth < M || is_full;
+          const bool a_mask_2 = a_format_is_e2m1 && a_k_pack ? a_mask && a_test && row_mask &&
+              depth_inside : false;
+          const long a_offset = a_format_is_e2m1 && a_k_pack ? a_depth + along_shifted *
+              a_ka_stride : 0;
+          const A a_taken = a_format_is_e2m1 && a_k_pack ? (a_mask_2 ? A(a_ptr[a_offset]) : A(0)) :
+              A(0);
+          const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) :
+              0;
+          const long a_row = row * a_ka_stride;
+          const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 ||
+              is_full : false;
+          const bool across_test_3 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma ||
+              is_full : false;
+          const bool a_mask_3 = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 &&
+              across_test_3 && row_mask : false;
+          const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+              a_ma_stride + a_row : 0;
+          const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+              (a_mask_3 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+          const bool a_mask_4 = !a_format_is_e2m1 ? across_test && a_test && row_mask &&
+              depth_inside : false;
+          const A a_for_whole = !a_format_is_e2m1 ? (a_mask_4 ? A(a_ptr[a_depth + a_row]) : A(0)) :
+              A(0);
+          const uchar sa = has_sa ? sa_line[i] : uchar(0);
+          const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? half_bits : depth & 1) : 0;
+          const bool along_test_3 = at < ahead(first_depth, Ma) || is_full;
+          const A along = a_format_is_e2m1 && a_k_pack ?
+              (along_test_3 && along_test && along_test_2 ? a_taken : A(0)) : A(0);
+          const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test_2 &&
+              across_test_3 && across_test : false;
+          const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+              (across_mask ? a_taken_2 : A(0)) : A(0);
+          const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
+          const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+          const A nibble_choice_2 = a_format_is_e2m1 ?
+              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+          const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = a_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const A whole = !a_format_is_e2m1 ? (along_test_3 && across_test ? a_for_whole : A(0)) :
+              A(0);
+          const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float a_value_choice = !a_format_is_e2m1 ?
+              (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+          const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          grad_right_left_items[r * 8 + i] = at < ahead(first_depth, M) || is_full ? left : 0.0f;
+        }
+      }
+      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_n_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
+            grad_y_n_stride_is_not_one ? M - depth_t : N - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_right_so_far, grad_right_left_items, grad_y_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_right_so_far, team, shared);
   }
-  spill(grad_right_items, grad_right_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          grad_right_items[i];
-    } else {
-      if (inside) grad_right_ptr[(row * batch + matrix) * N + col] = grad_right_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_right_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            grad_right_so_far[r * 16 + i];
+      } else {
+        if (inside) grad_right_ptr[(row * batch + matrix) * N + col] =
+            grad_right_so_far[r * 16 + i];
+      }
     }
   }
 }
@@ -2588,206 +3551,301 @@ inline void int_float_jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Kb = ints[6];
-  const long Ma = ints[7];
-  const long Ka = ints[8];
-  const long G = ints[9];
-  const long Nb = ints[10];
-  const long batch = ints[11];
-  const bool has_tangent_b = ints[12];
-  const bool splits = ints[13];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long Kb = ints[5];
+  const long G = ints[6];
+  const long Ka = ints[7];
+  const long Ma = ints[8];
+  const long Nb = ints[9];
+  const long batch = ints[10];
+  const bool has_tangent_b = ints[11];
+  const bool splits = ints[12];
+  const bool has_sb = ints[13];
   const bool has_sa = ints[14];
   const bool a_format_is_e2m1 = ints[15];
   const bool a_k_pack = ints[16];
   const bool a_format_is_e4m3 = ints[17];
   const bool fast_math = ints[18];
-  const bool has_sb = ints[19];
-  const bool has_tangent_acc = ints[20];
-  const Ints batch_axes = ints + ints[21];
-  const Ints a_batch_strides = ints + ints[22];
-  const long a_ma_stride = ints[23];
-  const long a_ka_stride = ints[24];
-  const Ints sa_batch_strides = ints + ints[25];
-  const long sa_m_stride = ints[26];
-  const long sa_g_stride = ints[27];
-  const Ints tangent_b_batch_strides = ints + ints[28];
-  const long tangent_b_kb_stride = ints[29];
-  const long tangent_b_nb_stride = ints[30];
-  const Ints sb_batch_strides = ints + ints[31];
-  const long sb_g_stride = ints[32];
-  const long sb_n_stride = ints[33];
-  const Ints tangent_acc_batch_strides = ints + ints[34];
-  const long tangent_acc_m_stride = ints[35];
-  const long tangent_acc_n_stride = ints[36];
+  const bool has_tangent_acc = ints[19];
+  const Ints batch_axes = ints + ints[20];
+  const Ints a_batch_strides = ints + ints[21];
+  const long a_ma_stride = ints[22];
+  const long a_ka_stride = ints[23];
+  const Ints sa_batch_strides = ints + ints[24];
+  const long sa_m_stride = ints[25];
+  const long sa_g_stride = ints[26];
+  const Ints sb_batch_strides = ints + ints[27];
+  const long sb_g_stride = ints[28];
+  const long sb_n_stride = ints[29];
+  const Ints tangent_b_batch_strides = ints + ints[30];
+  const long tangent_b_kb_stride = ints[31];
+  const long tangent_b_nb_stride = ints[32];
+  const Ints tangent_acc_batch_strides = ints + ints[33];
+  const long tangent_acc_m_stride = ints[34];
+  const long tangent_acc_n_stride = ints[35];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
+  float tangent_y_product_so_far[BLOCKS * 16] = {};
   if (has_tangent_b) {
-    const long depth_start = splits ? max(piece * width, long(0)) : 0;
+    const long depth_start = splits ? piece * width : 0;
     const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Kb);
-    const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-    const bool row_below_Ma = row < Ma;
+    const long value_difference = K - 1;
+    const bool value_test = value_difference <= 2147483647;
+    const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+    const long value_difference_2 = a_format_is_e2m1 && !a_k_pack ? rows - 1 : 0;
+    const bool value_test_2 = a_format_is_e2m1 && !a_k_pack ? value_difference_2 <= 2147483647 :
+        false;
+    const long full_end = min(min(K, has_tangent_b ? Kb : K), has_tangent_b ? Ka : K);
+    const bool value_mask_2 = tile_inside && (has_tangent_b && has_sb ? value_test : true);
+    const bool value_mask_3 = value_mask_2 && (has_tangent_b && has_sb ? value_mask : true);
+    const bool value_mask_4 = value_mask_3 && (has_tangent_b && has_sa ? value_test : true);
+    const bool value_test_3 = has_tangent_b && a_format_is_e2m1 && a_k_pack ? value_test : true;
+    const bool value_mask_5 = value_mask_4 && (has_tangent_b && has_sa ? value_mask : true);
+    const bool value_mask_6 = a_format_is_e2m1 && a_k_pack ? value_test &&
+        shift_right(value_difference, long(1)) < Ka : false;
+    const bool value_test_4 = has_tangent_b && a_format_is_e2m1 && a_k_pack ? value_mask_6 : true;
+    const bool value_test_5 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? value_test_2 : true;
+    const bool value_mask_7 = a_format_is_e2m1 && !a_k_pack ? value_test_2 &&
+        shift_right(value_difference_2, long(1)) < Ma : false;
+    const bool value_test_6 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? value_mask_7 : true;
+    const bool value_mask_8 = value_mask_5 && value_test_3 && value_test_4 && value_test_5;
+    const bool value_test_7 = has_tangent_b ? Nb - last_col - 1 >= 0 : true;
+    const bool value_test_8 = has_tangent_b ? Ma - last_row - 1 >= 0 : true;
+    const bool value_mask_9 = value_mask_8 && value_test_6 && value_test_7 && value_test_8;
+    const long full_end_masked = value_mask_9 ? full_end : 0;
+    const long row_end = min(Kb, K);
     const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-    const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-    const bool across_shifted_at_least_zero = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 :
-        false;
-    const bool across_shifted_below_Ma = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma :
-        false;
-    const bool in_range = a_format_is_e2m1 && !a_k_pack ? across_shifted_at_least_zero &&
-        across_shifted_below_Ma : false;
     const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-    const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
+    const long run = has_sb ? common_run(run_length(1, 32), 8) : 0;
     const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_row = a_base + row * a_ma_stride;
-        const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
-        const bool along_shifted_at_least_zero = a_format_is_e2m1 && a_k_pack ?
-            along_shifted >= 0 : false;
-        const bool along_shifted_below_Ka = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka :
-            false;
-        const bool depth_inside = depth < K;
-        const bool a_in_range = a_format_is_e2m1 && a_k_pack ? along_shifted_at_least_zero &&
-            along_shifted_below_Ka : false;
-        const bool a_mask = a_format_is_e2m1 && a_k_pack ? a_in_range && row_below_Ma &&
-            row_inside && depth_inside : false;
-        const A a_taken = a_format_is_e2m1 && a_k_pack ?
-            (a_mask ? A(a_ptr[a_row + along_shifted * a_ka_stride]) : A(0)) : A(0);
-        const long a_depth = depth * a_ka_stride;
-        const bool depth_below_Ka = depth < Ka;
-        const bool in_range_2 = a_format_is_e2m1 && !a_k_pack ? depth_below_Ka &&
-            across_shifted_at_least_zero : false;
-        const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? in_range_2 &&
-            across_shifted_below_Ma && row_inside : false;
-        const long a_offset = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
-            a_ma_stride + a_depth : 0;
-        const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-            (a_mask_2 && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
-        const bool a_mask_3 = !a_format_is_e2m1 ? depth_below_Ka && row_below_Ma && row_inside &&
-            depth_inside : false;
-        const A a_for_whole = !a_format_is_e2m1 ? (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) :
-            A(0);
-        const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-        const bool sa_in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride :
-            0;
-        const bool sa_mask = has_sa ? sa_in_range && row_inside && depth_inside : false;
-        const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-        const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
-        const bool along_in_range = a_format_is_e2m1 && a_k_pack ? row_below_Ma &&
-            along_shifted_at_least_zero : false;
-        const A along = a_format_is_e2m1 && a_k_pack ?
-            (along_in_range && along_shifted_below_Ka ? a_taken : A(0)) : A(0);
-        const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
-            (in_range && depth_below_Ka ? a_taken_2 : A(0)) : A(0);
-        const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) : A(0);
-        const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
-        const ushort nibble = a_format_is_e2m1 ?
-            ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-        const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
-            shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-        const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
-            shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-        const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
-            ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-        const float decode_e2m1_out = a_format_is_e2m1 ?
-            float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-        const A whole = !a_format_is_e2m1 ? (row_below_Ma && depth_below_Ka ? a_for_whole : A(0)) :
-            A(0);
-        const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
-        const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
-            float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-        const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
-            float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-        const float a_value_choice = !a_format_is_e2m1 ?
-            (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
-        const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
-        const uchar sa_masked = has_sa ? (sa_in_range ? sa : uchar(127)) : uchar(0);
-        const uint power_maximum = has_sa ?
-            max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-        const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-        const float a_scale = has_sa ?
-            (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-        const float left = has_sa ? a_value * a_scale : a_value;
-        set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
+    const long tangent_b_base = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
+    const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+    #pragma unroll
+    for (int part = 0; part < 2; ++part) {
+      const bool is_full = part == 0;
+      for (int step = 0; step < steps_of(parts, is_full); ++step) {
+        const long first_depth = step_at(parts, is_full, step) * DEPTH;
+        float tangent_y_product_left_items[BLOCKS * 8];
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = own_row + 8 * r + team.row;
+          const bool row_inside = row < rows;
+          const long half_bits = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+          const bool along_test = row < Ma || is_full;
+          const bool row_mask = row_inside || is_full;
+          const long across_shifted = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+          const bool across_test = a_format_is_e2m1 && !a_k_pack ? across_shifted >= 0 || is_full :
+              false;
+          const bool across_test_2 = a_format_is_e2m1 && !a_k_pack ? across_shifted < Ma ||
+              is_full : false;
+          const bool across_mask = a_format_is_e2m1 && !a_k_pack ? across_test && across_test_2 :
+              false;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const long a_row = a_base + row * a_ma_stride;
+            const long along_shifted = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) :
+                0;
+            const bool along_test_2 = a_format_is_e2m1 && a_k_pack ? along_shifted >= 0 ||
+                is_full : false;
+            const bool along_test_3 = a_format_is_e2m1 && a_k_pack ? along_shifted < Ka ||
+                is_full : false;
+            const bool depth_inside = depth < K || is_full;
+            const bool a_mask = a_format_is_e2m1 && a_k_pack ? along_test_2 && along_test_3 &&
+                along_test && row_mask : false;
+            const long a_offset = a_format_is_e2m1 && a_k_pack ? a_row + along_shifted *
+                a_ka_stride : 0;
+            const A a_taken = a_format_is_e2m1 && a_k_pack ?
+                (a_mask && depth_inside ? A(a_ptr[a_offset]) : A(0)) : A(0);
+            const long a_depth = depth * a_ka_stride;
+            const bool a_test = depth < Ka || is_full;
+            const bool a_mask_2 = a_format_is_e2m1 && !a_k_pack ? a_test && across_test &&
+                across_test_2 && row_mask : false;
+            const long a_offset_2 = a_format_is_e2m1 && !a_k_pack ? a_base + across_shifted *
+                a_ma_stride + a_depth : 0;
+            const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+                (a_mask_2 && depth_inside ? A(a_ptr[a_offset_2]) : A(0)) : A(0);
+            const bool a_mask_3 = !a_format_is_e2m1 ? a_test && along_test && row_mask &&
+                depth_inside : false;
+            const A a_for_whole = !a_format_is_e2m1 ?
+                (a_mask_3 ? A(a_ptr[a_row + a_depth]) : A(0)) : A(0);
+            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                sa_g_stride : 0;
+            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+            const long half_for_nibble = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : half_bits) : 0;
+            const bool along_mask = a_format_is_e2m1 && a_k_pack ? along_test && along_test_2 &&
+                along_test_3 : false;
+            const A along = a_format_is_e2m1 && a_k_pack ? (along_mask ? a_taken : A(0)) : A(0);
+            const bool across_test_3 = at < ahead(first_depth, Ka) || is_full;
+            const A across_for_nibble = a_format_is_e2m1 && !a_k_pack ?
+                (across_mask && across_test_3 ? a_taken_2 : A(0)) : A(0);
+            const A nibble_choice = a_format_is_e2m1 ? (a_k_pack ? along : across_for_nibble) :
+                A(0);
+            const A nibble_shifted = a_format_is_e2m1 ? shift_right(nibble_choice, A(4)) : A(0);
+            const A nibble_choice_2 = a_format_is_e2m1 ?
+                (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : A(0);
+            const ushort nibble = a_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+            const ushort decode_e2m1_out_shifted = a_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+            const ushort decode_e2m1_out_shifted_2 = a_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+            const ushort decode_e2m1_out_bits = a_format_is_e2m1 ?
+                ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+            const float bitcast_decode_e2m1_out_bits = a_format_is_e2m1 ?
+                float(same_bits<half>(decode_e2m1_out_bits)) : 0.0f;
+            const float decode_e2m1_out = a_format_is_e2m1 ? bitcast_decode_e2m1_out_bits *
+                16384.0f : 0.0f;
+            const A whole = !a_format_is_e2m1 ?
+                (along_test && across_test_3 ? a_for_whole : A(0)) : A(0);
+            const uchar whole_cast = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
+            const float bitcast_whole_cast = !a_format_is_e2m1 && a_format_is_e4m3 ?
+                float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+            const float a_value_bitcast = !a_format_is_e2m1 && !a_format_is_e4m3 ?
+                float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+            const float a_value_choice = !a_format_is_e2m1 ?
+                (a_format_is_e4m3 ? bitcast_whole_cast : a_value_bitcast) : 0.0f;
+            const float a_value = a_format_is_e2m1 ? decode_e2m1_out : a_value_choice;
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float left = has_sa ? a_value * a_scale : a_value;
+            tangent_y_product_left_items[r * 8 + i] = at < ahead(first_depth, row_end) || is_full ?
+                left : 0.0f;
+          }
+        }
+        const auto right_tile = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, has_sb);
+          float right_items[8];
+          float power_runs[8];
+          if (has_sb && fast_math) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const long block_t = shift_right(depth_t, long(5));
+              const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+              const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+              const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+              const uchar sb_masked = sb_mask ? sb : uchar(127);
+              const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+              const float power = float(same_bits<float>(power_maximum));
+              power_runs[i & -run] = power;
+            }
+          }
+          float sb_runs[8];
+          if (has_sb && !fast_math) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const long block_t = shift_right(depth_t, long(5));
+              const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+              const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+              const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+              const uchar sb_masked = sb_mask ? sb : uchar(127);
+              const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+              const float power = float(same_bits<float>(power_maximum));
+              sb_runs[i & -run] = sb_masked == uchar(255) ? NAN : power;
+            }
+          }
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const bool total_test = depth_t < Kb || is_full;
+            const bool col_below_Nb = col < Nb;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_kb_stride;
+            const bool tangent_b_mask = total_test && (col_below_Nb || is_full) && col_mask;
+            const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_nb_stride;
+            const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
+            const float tangent_b_value = tangent_b_mask_t ?
+                float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
+            const float b_scale = has_sb ? (fast_math ? power_runs[i & -run] : sb_runs[i & -run]) :
+                0.0f;
+            const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
+            right_items[i] = total_test && depth_t_inside ? tangent_right : 0.0f;
+          }
+          stage_items(right_tile, cell, right_items);
+        }
+        multiply_add(tangent_y_product_so_far, tangent_y_product_left_items, right_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_below_Kb = depth_t < Kb;
-        const bool col_below_Nb = col < Nb;
-        const bool depth_t_inside = depth_t < K;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_kb_stride;
-        const bool tangent_b_mask = depth_t_below_Kb && col_below_Nb && col_inside;
-        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_nb_stride;
-        const bool tangent_b_mask_t = tangent_b_mask && depth_t_inside;
-        const float tangent_b_value = tangent_b_mask_t ? float(tangent_b_ptr[tangent_b_offset]) :
-            0.0f;
-        const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-        const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-        const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-        const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-        const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-        const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-        const uint power_maximum = has_sb ?
-            max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-        const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-        const float b_scale = has_sb ?
-            (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-        const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-        const float tangent_right_masked = depth_t_below_Kb ? tangent_right : 0.0f;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_right_masked : 0.0f);
-      }
-      multiply_add(tangent_y_product_so_far, team, shared);
     }
   }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
 
   const long tangent_acc_base = !splits && has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
     const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
         tangent_acc_m_stride : 0;
-    const long tangent_acc_offset = !splits && has_tangent_acc ? tangent_acc_row + col *
-        tangent_acc_n_stride : 0;
-    const float tangent_acc = !splits ?
-        (has_tangent_acc ? (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f) :
-        0.0f;
-    if (splits && has_tangent_b) {
-      if (inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          tangent_y_product_items[i];
+    float tangent_acc_line[16];
+    if (!splits && has_tangent_acc) {
+      load_line<2, 8>(tangent_acc_line, tangent_acc_ptr, tangent_acc_row, tangent_acc_n_stride,
+          first_col + team.lane, N, row_inside);
     }
-    if (!splits) {
-      const bool col_below_Nb = has_tangent_b ? col < Nb : false;
-      const float tangent_y_choice = has_tangent_b ?
-          (col_below_Nb ? tangent_y_product_items[i] : 0.0f) : 0.0f;
-      const float tangent_y = (has_tangent_b ? tangent_y_choice : 0.0f) + tangent_acc;
-      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float tangent_acc = !splits ? (has_tangent_acc ? tangent_acc_line[i] : 0.0f) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits && has_tangent_b) {
+        if (inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N +
+            col] = tangent_y_product_so_far[r * 16 + i];
+      }
+      if (!splits) {
+        const bool col_below_Nb = has_tangent_b ? col < Nb : false;
+        const float tangent_y_choice = has_tangent_b ?
+            (col_below_Nb ? tangent_y_product_so_far[r * 16 + i] : 0.0f) : 0.0f;
+        const float tangent_y = (has_tangent_b ? tangent_y_choice : 0.0f) + tangent_acc;
+        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+      }
     }
   }
 }
@@ -2855,7 +3913,7 @@ inline void int_float_jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename AccPtr, typename Ints, typename Floats>
 inline void float_int_forward_vectors(
@@ -2867,160 +3925,269 @@ inline void float_int_forward_vectors(
     Ints ints,
     Floats floats,
     device float* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long Nb = ints[4];
-  const long Kb = ints[5];
-  const long M = ints[6];
-  const long G = ints[7];
-  const long Ma = ints[8];
-  const long Ka = ints[9];
-  const bool has_sb = ints[10];
-  const bool b_format_is_e2m1 = ints[11];
-  const bool b_k_pack = ints[12];
-  const bool b_format_is_e4m3 = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_sa = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints b_batch_strides = ints + ints[17];
+  const long Ka = ints[3];
+  const long M = ints[4];
+  const long Ma = ints[5];
+  const long G = ints[6];
+  const long Nb = ints[7];
+  const long Kb = ints[8];
+  const bool b_format_is_e2m1 = ints[9];
+  const bool b_k_pack = ints[10];
+  const bool has_sb = ints[11];
+  const bool fast_math = ints[12];
+  const bool has_sa = ints[13];
+  const bool b_format_is_e4m3 = ints[14];
+  const Ints batch_axes = ints + ints[15];
+  const Ints b_batch_strides = ints + ints[16];
+  const long b_kb_stride = ints[17];
   const long b_nb_stride = ints[18];
-  const long b_kb_stride = ints[19];
-  const Ints sb_batch_strides = ints + ints[20];
-  const long sb_n_stride = ints[21];
-  const long sb_g_stride = ints[22];
-  const Ints a_batch_strides = ints + ints[23];
-  const long a_ma_stride = ints[24];
-  const long a_ka_stride = ints[25];
-  const Ints sa_batch_strides = ints + ints[26];
-  const long sa_m_stride = ints[27];
-  const long sa_g_stride = ints[28];
-  const Ints acc_batch_strides = ints + ints[29];
-  const long acc_m_stride = ints[30];
-  const long acc_n_stride = ints[31];
+  const Ints sb_batch_strides = ints + ints[19];
+  const long sb_n_stride = ints[20];
+  const long sb_g_stride = ints[21];
+  const Ints sa_batch_strides = ints + ints[22];
+  const long sa_m_stride = ints[23];
+  const long sa_g_stride = ints[24];
+  const Ints a_batch_strides = ints + ints[25];
+  const long a_ma_stride = ints[26];
+  const long a_ka_stride = ints[27];
+  const Ints acc_batch_strides = ints + ints[28];
+  const long acc_m_stride = ints[29];
+  const long acc_n_stride = ints[30];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const int BLOCKS = 8;
+  const int ROWS = 2 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 512;
+  const Team team = Team{0, 32, thread_index % 32, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float lane_y_product = 0.0f;
-  const long n = index_remainder(row, N);
-  const long half_bits = b_format_is_e2m1 && !b_k_pack ? n & 1 : 0;
-  const bool n_below_Nb = n < Nb;
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(n, long(1)) : 0;
-  const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 :
-      false;
-  const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb : false;
-  const bool in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
-      across_shifted_below_Nb : false;
-  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  const long m = index_remainder(batch_quotient, M);
+  float y_product_so_far[BLOCKS] = {};
+  const long depth_end = min(K, Ka);
+  const long m = index_remainder(matrix, M);
   const bool m_below_Ma = m < Ma;
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool col_below_Ka = col < Ka;
-      const bool a_mask = col_below_Ka && m_below_Ma && row_inside && col_inside;
-      const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long b_row_2 = b_row + n * b_nb_stride;
-      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-      const bool b_in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Kb : false;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? b_in_range && n_below_Nb && row_inside &&
-          col_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (b_mask ? B(b_ptr[b_row_2 + along_shifted * b_kb_stride]) : B(0)) : B(0);
-      const long b_offset = col * b_kb_stride;
-      const bool col_below_Kb = col < Kb;
-      const bool in_range_2 = b_format_is_e2m1 && !b_k_pack ? col_below_Kb &&
-          across_shifted_at_least_zero : false;
-      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? in_range_2 &&
-          across_shifted_below_Nb && row_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
-          b_nb_stride + b_offset : 0;
-      const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_2 && col_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_3 = !b_format_is_e2m1 ? col_below_Kb && n_below_Nb && row_inside &&
-          col_inside : false;
-      const B b_for_whole = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row_2 + b_offset]) : B(0)) :
-          B(0);
-      const long block_for_sb = shift_right(col, long(5));
-      const bool sb_in_range = block_for_sb >= 0 && block_for_sb < G;
-      const bool sb_mask = sb_in_range && row_inside && col_inside;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_for_sb * sb_g_stride : 0;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_for_sb * sa_g_stride : 0;
-      const uchar sa = has_sa ? (sb_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? col & 1 : half_bits) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? n_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
-          (in_range && col_below_Kb ? b_for_across : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_for_nibble) : B(0);
-      const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
-      const ushort nibble = b_format_is_e2m1 ?
-          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (n_below_Nb && col_below_Kb ? b_for_whole : B(0)) : B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      const float a_value = m_below_Ma && col_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (sb_in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum_2 = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power_for_a_scale = has_sa ? float(same_bits<float>(power_maximum_2)) : 0.0f;
-      const float a_scale_choice = has_sa && !fast_math ?
-          (sa_masked == uchar(255) ? NAN : power_for_a_scale) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power_for_a_scale : a_scale_choice) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      lane_y_product += col_inside ? right * left : 0.0f;
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? rows - 1 : 0;
+  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
+      false;
+  const long full_end = min(depth_end, Kb);
+  const bool value_test_3 = shift_right(value_difference, long(5)) < G;
+  const bool value_mask = m_below_Ma && value_test && value_test_3 && tile_inside;
+  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
+  const bool value_mask_2 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
+      shift_right(value_difference_2, long(1)) < Nb : false;
+  const bool value_test_5 = b_format_is_e2m1 && !b_k_pack ? value_mask_2 : true;
+  const bool value_test_6 = b_format_is_e2m1 && b_k_pack ? value_test : true;
+  const bool value_mask_3 = b_format_is_e2m1 && b_k_pack ? value_test &&
+      shift_right(value_difference, long(1)) < Kb : false;
+  const bool value_mask_4 = value_mask && value_test_4 && value_test_5 && value_test_6;
+  const bool value_test_7 = b_format_is_e2m1 && b_k_pack ? value_mask_3 : true;
+  const bool value_mask_5 = value_mask_4 && value_test_7 && Nb - last_row - 1 >= 0;
+  const long full_end_masked = value_mask_5 ? full_end : 0;
+  const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 16) : 0;
+  const long batch = index_quotient(matrix, M);
+  const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
+  const long run_for_power = common_run(run_length(1, 32), 16);
+  const long sb_base = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
+  const long sa_base = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
+  const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool a_value_test = m_below_Ma || is_full;
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        B along_runs[16];
+        const bool along_test = row < Nb || is_full;
+        const long b_row = row * b_nb_stride;
+        const bool row_mask = row_inside || is_full;
+        if (b_format_is_e2m1 && b_k_pack) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long along_shifted = shift_right(depth, long(1));
+            const bool along_test_2 = along_shifted >= 0 || is_full;
+            const bool along_test_3 = along_shifted < Kb || is_full;
+            const bool depth_inside = depth < K || is_full;
+            const bool b_mask = along_test_2 && along_test_3 && along_test && row_mask;
+            const long b_offset = b_base + along_shifted * b_kb_stride + b_row;
+            const B b_taken = b_mask && depth_inside ? B(b_ptr[b_offset]) : B(0);
+            const B along = along_test && along_test_2 && along_test_3 ? b_taken : B(0);
+            along_runs[i & -run] = along;
+          }
+        }
+        float power_runs[16];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sb = shift_right(depth, long(5));
+            const bool sb_test = block_for_sb >= 0 || is_full;
+            const bool sb_mask = sb_test && (block_for_sb < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sb * sb_g_stride;
+            const bool sb_mask_2 = sb_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask_2 ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run_for_power] = power;
+          }
+        }
+        float sb_runs[16];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sb = shift_right(depth, long(5));
+            const bool sb_test = block_for_sb >= 0 || is_full;
+            const bool sb_mask = sb_test && (block_for_sb < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sb_offset = sb_base + row * sb_n_stride + block_for_sb * sb_g_stride;
+            const bool sb_mask_2 = sb_mask && row_mask && depth_inside;
+            const uchar sb = sb_mask_2 ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run_for_power] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        float power_runs_2[16];
+        if (has_sa && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sb = shift_right(depth, long(5));
+            const bool sb_test = block_for_sb >= 0 || is_full;
+            const bool sb_mask = sb_test && (block_for_sb < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sb * sa_g_stride;
+            const uchar sa = sb_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sb_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs_2[i & -run_for_power] = power;
+          }
+        }
+        float sa_runs[16];
+        if (has_sa && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run_for_power) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long block_for_sb = shift_right(depth, long(5));
+            const bool sb_test = block_for_sb >= 0 || is_full;
+            const bool sb_mask = sb_test && (block_for_sb < G || is_full);
+            const bool depth_inside = depth < K || is_full;
+            const long sa_depth = sa_base + m * sa_m_stride + block_for_sb * sa_g_stride;
+            const uchar sa = sb_mask && depth_inside ? uchar(sa_ptr[sa_depth]) : uchar(0);
+            const uchar sa_masked = sb_mask ? sa : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sa_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sa_runs[i & -run_for_power] = sa_masked == uchar(255) ? NAN : power;
+          }
+        }
+        const long half_bits = b_format_is_e2m1 && !b_k_pack ? row & 1 : 0;
+        const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(row, long(1)) : 0;
+        const bool across_test = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 || is_full :
+            false;
+        const bool across_test_2 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb || is_full :
+            false;
+        const bool across_mask = b_format_is_e2m1 && !b_k_pack ? across_test && across_test_2 :
+            false;
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = (depth < Ka || is_full) && a_value_test && depth_inside;
+          const long a_depth = a_base + m * a_ma_stride + depth * a_ka_stride;
+          const float a_taken = a_mask ? float(a_ptr[a_depth]) : 0.0f;
+          const long b_depth = b_base + depth * b_kb_stride;
+          const bool b_test = depth < Kb || is_full;
+          const bool b_mask = b_format_is_e2m1 && !b_k_pack ? b_test && across_test &&
+              across_test_2 && row_mask : false;
+          const long b_offset = b_format_is_e2m1 && !b_k_pack ? b_depth + across_shifted *
+              b_nb_stride : 0;
+          const B b_taken = b_format_is_e2m1 && !b_k_pack ?
+              (b_mask && depth_inside ? B(b_ptr[b_offset]) : B(0)) : B(0);
+          const bool b_mask_2 = !b_format_is_e2m1 ? b_test && along_test && row_mask &&
+              depth_inside : false;
+          const B b_for_whole = !b_format_is_e2m1 ? (b_mask_2 ? B(b_ptr[b_depth + b_row]) : B(0)) :
+              B(0);
+          const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? depth & 1 : half_bits) : 0;
+          const bool across_test_3 = at < ahead(first_depth, Kb) || is_full;
+          const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
+              (across_mask && across_test_3 ? b_taken : B(0)) : B(0);
+          const B nibble_choice = b_format_is_e2m1 ?
+              (b_k_pack ? along_runs[i & -run] : across_for_nibble) : B(0);
+          const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+          const B nibble_choice_2 = b_format_is_e2m1 ?
+              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : B(0);
+          const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = b_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const B whole = !b_format_is_e2m1 ? (along_test && across_test_3 ? b_for_whole : B(0)) :
+              B(0);
+          const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float b_value_choice = !b_format_is_e2m1 ?
+              (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+          const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+          const float b_scale = has_sb ?
+              (fast_math ? power_runs[i & -run_for_power] : sb_runs[i & -run_for_power]) : 0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+          const float a_value = a_value_mask ? a_taken : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power_runs_2[i & -run_for_power] : sa_runs[i & -run_for_power]) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          y_product_so_far[r] += at < ahead(first_depth, K) || is_full ? right * left : 0.0f;
+        }
+      }
     }
   }
 
-  const float y_product = team_reduce<Sum>(lane_y_product, team, shared);
-  const long acc_row = strided_offset(batch, batch_axes, acc_batch_strides);
-  const long acc_row_2 = acc_row + m * acc_m_stride + n * acc_n_stride;
-  const float acc = row_inside ? float(acc_ptr[acc_row_2]) : 0.0f;
-  const float y = y_product + acc;
-  if (row_inside && team.lane == 0) y_ptr[row] = y;
+  const long acc_base = strided_offset(batch, batch_axes, acc_batch_strides);
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + r;
+    const bool row_inside = row < rows;
+    const long acc_row = acc_base + m * acc_m_stride + row * acc_n_stride;
+    const float acc = row_inside ? float(acc_ptr[acc_row]) : 0.0f;
+    const float y_product = Sum::simd(y_product_so_far[r]);
+    const float y = y_product + acc;
+    if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = y;
+  }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -3040,188 +4207,283 @@ inline void float_int_forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ka = ints[6];
-  const long Ma = ints[7];
-  const long G = ints[8];
-  const long Nb = ints[9];
-  const long Kb = ints[10];
-  const long batch = ints[11];
-  const bool splits = ints[12];
-  const bool has_sa = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const bool b_format_is_e2m1 = ints[16];
-  const bool b_k_pack = ints[17];
-  const bool b_format_is_e4m3 = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints a_batch_strides = ints + ints[20];
-  const long a_ma_stride = ints[21];
-  const long a_ka_stride = ints[22];
-  const Ints sa_batch_strides = ints + ints[23];
-  const long sa_m_stride = ints[24];
-  const long sa_g_stride = ints[25];
-  const Ints b_batch_strides = ints + ints[26];
-  const long b_kb_stride = ints[27];
-  const long b_nb_stride = ints[28];
-  const Ints sb_batch_strides = ints + ints[29];
-  const long sb_g_stride = ints[30];
-  const long sb_n_stride = ints[31];
-  const Ints acc_batch_strides = ints + ints[32];
-  const long acc_m_stride = ints[33];
-  const long acc_n_stride = ints[34];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long Ka = ints[5];
+  const long G = ints[6];
+  const long Nb = ints[7];
+  const long Kb = ints[8];
+  const long Ma = ints[9];
+  const long batch = ints[10];
+  const bool splits = ints[11];
+  const bool has_sb = ints[12];
+  const bool b_format_is_e2m1 = ints[13];
+  const bool b_k_pack = ints[14];
+  const bool has_sa = ints[15];
+  const bool fast_math = ints[16];
+  const bool b_format_is_e4m3 = ints[17];
+  const Ints batch_axes = ints + ints[18];
+  const Ints a_batch_strides = ints + ints[19];
+  const long a_ma_stride = ints[20];
+  const long a_ka_stride = ints[21];
+  const Ints sa_batch_strides = ints + ints[22];
+  const long sa_m_stride = ints[23];
+  const long sa_g_stride = ints[24];
+  const Ints b_batch_strides = ints + ints[25];
+  const long b_kb_stride = ints[26];
+  const long b_nb_stride = ints[27];
+  const Ints sb_batch_strides = ints + ints[28];
+  const long sb_g_stride = ints[29];
+  const long sb_n_stride = ints[30];
+  const Ints acc_batch_strides = ints + ints[31];
+  const long acc_m_stride = ints[32];
+  const long acc_n_stride = ints[33];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  float y_product_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
+  float y_product_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
   const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
-  const bool row_below_Ma = row < Ma;
+  const long value_difference = K - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
+  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
+      false;
+  const long full_end = min(min(K, Kb), Ka);
+  const bool value_mask_2 = (has_sb ? value_test : true) && (has_sb ? value_mask : true);
+  const bool value_test_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
+  const bool value_mask_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
+      shift_right(value_difference_2, long(1)) < Nb : false;
+  const bool value_test_4 = b_format_is_e2m1 && !b_k_pack ? value_mask_3 : true;
+  const bool value_mask_4 = value_mask_2 && tile_inside && value_test_3 && value_test_4;
+  const bool value_test_5 = b_format_is_e2m1 && b_k_pack ? value_test : true;
+  const bool value_mask_5 = b_format_is_e2m1 && b_k_pack ? value_test &&
+      shift_right(value_difference, long(1)) < Kb : false;
+  const bool value_test_6 = b_format_is_e2m1 && b_k_pack ? value_mask_5 : true;
+  const bool value_mask_6 = value_mask_4 && value_test_5 && value_test_6;
+  const bool value_mask_7 = value_mask_6 && (has_sa ? value_test : true);
+  const bool value_mask_8 = value_mask_7 && (has_sa ? value_mask : true);
+  const bool value_mask_9 = value_mask_8 && Nb - last_col - 1 >= 0 && Ma - last_row - 1 >= 0;
+  const long full_end_masked = value_mask_9 ? full_end : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+  const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 8) : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long run_for_power = has_sb ? common_run(run_length(1, 32), 8) : 0;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_below_Ka = depth < Ka;
-      const bool depth_inside = depth < K;
-      const bool a_mask = depth_below_Ka && row_below_Ma && row_inside && depth_inside;
-      const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
-      const float a_taken = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-      const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride : 0;
-      const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-      const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const float a_value = row_below_Ma && depth_below_Ka ? a_taken : 0.0f;
-      const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sa ?
-          max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float a_scale = has_sa ?
-          (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float left = has_sa ? a_value * a_scale : a_value;
-      set_left(shared, team, i, depth_inside ? left : 0.0f);
+  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float y_product_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool a_value_test = row < Ma || is_full;
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const bool a_mask = (depth < Ka || is_full) && a_value_test && row_mask;
+          const long a_offset = a_base + row * a_ma_stride + depth * a_ka_stride;
+          const float a_taken = a_mask && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
+          const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+          const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+          const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+          const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+              sa_g_stride : 0;
+          const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+          const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+          const bool a_value_mask = a_value_test && (at < ahead(first_depth, Ka) || is_full);
+          const float a_value = a_value_mask ? a_taken : 0.0f;
+          const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sa ?
+              max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float a_scale = has_sa ?
+              (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float left = has_sa ? a_value * a_scale : a_value;
+          y_product_left_items[r * 8 + i] = at < ahead(first_depth, K) || is_full ? left : 0.0f;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, has_sb || (b_format_is_e2m1 && b_k_pack));
+        float right_items[8];
+        B along_runs[8];
+        if (b_format_is_e2m1 && b_k_pack) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long along_shifted = shift_right(depth_t, long(1));
+            const long b_offset = col * b_nb_stride;
+            const bool along_test = along_shifted >= 0 || is_full;
+            const bool along_test_t = along_shifted < Kb || is_full;
+            const bool along_test_2 = col < Nb || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool b_mask = along_test && along_test_t && along_test_2 && col_mask;
+            const long b_offset_t = b_base + along_shifted * b_kb_stride + b_offset;
+            const B b_taken = b_mask && depth_t_inside ? B(b_ptr[b_offset_t]) : B(0);
+            const B along = along_test_2 && along_test && along_test_t ? b_taken : B(0);
+            along_runs[i & -run] = along;
+          }
+        }
+        float power_runs[8];
+        if (has_sb && fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_power) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            power_runs[i & -run_for_power] = power;
+          }
+        }
+        float sb_runs[8];
+        if (has_sb && !fast_math) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_power) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long block_t = shift_right(depth_t, long(5));
+            const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+            const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+            const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+            const uchar sb_masked = sb_mask ? sb : uchar(127);
+            const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+            const float power = float(same_bits<float>(power_maximum));
+            sb_runs[i & -run_for_power] = sb_masked == uchar(255) ? NAN : power;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long b_depth_t = b_base + depth_t * b_kb_stride;
+          const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+          const bool across_test = depth_t < Kb || is_full;
+          const bool across_test_2 = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 ||
+              is_full : false;
+          const bool across_test_3 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb ||
+              is_full : false;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool b_mask = b_format_is_e2m1 && !b_k_pack ? across_test && across_test_2 &&
+              across_test_3 && col_mask : false;
+          const long b_offset = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
+              b_nb_stride : 0;
+          const B b_taken = b_format_is_e2m1 && !b_k_pack ?
+              (b_mask && depth_t_inside ? B(b_ptr[b_offset]) : B(0)) : B(0);
+          const long b_offset_2 = col * b_nb_stride;
+          const bool along_test = col < Nb || is_full;
+          const bool b_mask_t = !b_format_is_e2m1 ? across_test && along_test && col_mask &&
+              depth_t_inside : false;
+          const B b_taken_t = !b_format_is_e2m1 ?
+              (b_mask_t ? B(b_ptr[b_depth_t + b_offset_2]) : B(0)) : B(0);
+          const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+          const bool across_mask = b_format_is_e2m1 && !b_k_pack ? across_test_2 &&
+              across_test_3 && across_test : false;
+          const B across_t = b_format_is_e2m1 && !b_k_pack ? (across_mask ? b_taken : B(0)) : B(0);
+          const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along_runs[i & -run] : across_t) :
+              B(0);
+          const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+          const ushort nibble = b_format_is_e2m1 ?
+              ushort(half_t == 0 ? nibble_choice : nibble_shifted) : ushort(0);
+          const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = b_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const B whole = !b_format_is_e2m1 ? (along_test && across_test ? b_taken_t : B(0)) : B(0);
+          const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float b_value_choice = !b_format_is_e2m1 ?
+              (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+          const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+          const float b_scale = has_sb ?
+              (fast_math ? power_runs[i & -run_for_power] : sb_runs[i & -run_for_power]) : 0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          right_items[i] = depth_t_inside ? right : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(y_product_so_far, y_product_left_items, right_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const long b_offset = col * b_nb_stride;
-      const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
-          false;
-      const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
-      const bool col_below_Nb = col < Nb;
-      const bool depth_t_inside = depth_t < K;
-      const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-          along_shifted_below_Kb : false;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
-          b_offset : 0;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
-          B(0);
-      const long b_depth_t = b_base + depth_t * b_kb_stride;
-      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool depth_t_below_Kb = depth_t < Kb;
-      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted >= 0 : false;
-      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
-          false;
-      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
-          across_shifted_at_least_zero : false;
-      const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
-          across_shifted_below_Nb && col_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
-          b_nb_stride : 0;
-      const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside &&
-          depth_t_inside : false;
-      const B b_for_whole = !b_format_is_e2m1 ?
-          (b_mask_2 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) : B(0);
-      const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-      const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-      const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-      const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
-          across_shifted_below_Nb : false;
-      const B across_t = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
-      const B nibble_choice_2 = b_format_is_e2m1 ?
-          (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-      const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (col_below_Nb && depth_t_below_Kb ? b_for_whole : B(0)) :
-          B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? right : 0.0f);
-    }
-    multiply_add(y_product_so_far, team, shared);
   }
-  spill(y_product_items, y_product_so_far, team, shared);
 
   const long acc_base = !splits ? strided_offset(matrix, batch_axes, acc_batch_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    const long acc_offset = !splits ? acc_base + row * acc_m_stride + col * acc_n_stride : 0;
-    const float acc = !splits ? (inside ? float(acc_ptr[acc_offset]) : 0.0f) : 0.0f;
-    if (splits) {
-      if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          y_product_items[i];
-    } else {
-      const float y = y_product_items[i] + acc;
-      if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    float acc_line[16];
+    if (!splits) {
+      load_line<2, 8>(acc_line, acc_ptr, acc_base + row * acc_m_stride, acc_n_stride, first_col +
+          team.lane, N, row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float acc = !splits ? acc_line[i] : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            y_product_so_far[r * 16 + i];
+      } else {
+        const float y = y_product_so_far[r * 16 + i] + acc;
+        if (inside) y_ptr[(matrix * rows + row) * N + col] = y;
+      }
     }
   }
 }
@@ -3241,161 +4503,210 @@ inline void float_int_grad_left(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long M = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long Nb = ints[6];
-  const long Kb = ints[7];
-  const long G = ints[8];
-  const long batch = ints[9];
-  const bool splits = ints[10];
-  const bool has_sb = ints[11];
-  const bool b_format_is_e2m1 = ints[12];
-  const bool b_k_pack = ints[13];
-  const bool b_format_is_e4m3 = ints[14];
-  const bool fast_math = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints b_batch_strides = ints + ints[17];
-  const long b_kb_stride = ints[18];
-  const long b_nb_stride = ints[19];
-  const Ints sb_batch_strides = ints + ints[20];
+  const long rows = ints[0];
+  const long M = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long N = ints[4];
+  const long G = ints[5];
+  const long Kb = ints[6];
+  const long Nb = ints[7];
+  const long batch = ints[8];
+  const bool splits = ints[9];
+  const bool has_sb = ints[10];
+  const bool b_format_is_e2m1 = ints[11];
+  const bool b_k_pack = ints[12];
+  const bool b_format_is_e4m3 = ints[13];
+  const bool fast_math = ints[14];
+  const Ints batch_axes = ints + ints[15];
+  const Ints b_batch_strides = ints + ints[16];
+  const long b_kb_stride = ints[17];
+  const long b_nb_stride = ints[18];
+  const Ints sb_batch_strides = ints + ints[19];
+  const long sb_g_stride = ints[20];
   const long sb_n_stride = ints[21];
-  const long sb_g_stride = ints[22];
+  const long grad_y_m_stride = ints[22];
   const Ints grad_y_batch_strides = ints + ints[23];
   const long grad_y_n_stride = ints[24];
-  const long grad_y_m_stride = ints[25];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, M, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, M, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= M;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  float grad_left_items[ITEMS];
+  float grad_left_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
-  const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
-  const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
-  const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 :
+  const long value_difference = rows - 1;
+  const bool value_test = value_difference <= 2147483647;
+  const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
+  const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
       false;
-  const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb : false;
+  const long full_end = min(N, Nb);
+  const bool value_mask = has_sb ? value_test && shift_right(value_difference, long(5)) < G : false;
+  const bool value_mask_2 = tile_inside && (has_sb ? value_test : true);
+  const bool value_test_3 = b_format_is_e2m1 && b_k_pack ? value_test : true;
+  const bool value_mask_3 = b_format_is_e2m1 && b_k_pack ? value_test &&
+      shift_right(value_difference, long(1)) < Kb : false;
+  const bool value_mask_4 = value_mask_2 && (has_sb ? value_mask : true) && value_test_3;
+  const bool value_test_4 = b_format_is_e2m1 && b_k_pack ? value_mask_3 : true;
+  const bool value_test_5 = b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
+  const bool value_mask_5 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
+      shift_right(value_difference_2, long(1)) < Nb : false;
+  const bool value_test_6 = b_format_is_e2m1 && !b_k_pack ? value_mask_5 : true;
+  const bool value_mask_6 = value_mask_4 && value_test_4 && value_test_5 && value_test_6;
+  const long full_end_masked = value_mask_6 && Kb - last_row - 1 >= 0 ? full_end : 0;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-      along_shifted_below_Kb : false;
-  const bool row_below_Kb = row < Kb;
-  const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
-  const bool sb_in_range = has_sb ? block_for_sb >= 0 && block_for_sb < G : false;
   const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  const bool sb_mask = has_sb ? sb_in_range && row_inside : false;
+  const bool grad_y_m_stride_is_not_one = grad_y_m_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long b_depth = depth * b_nb_stride;
-      const bool depth_below_Nb = depth < Nb;
-      const bool depth_inside = depth < N;
-      const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && depth_below_Nb &&
-          row_inside && depth_inside : false;
-      const long b_offset = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted * b_kb_stride +
-          b_depth : 0;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset]) : B(0)) : B(0);
-      const long b_row = b_base + row * b_kb_stride;
-      const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
-      const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-          across_shifted >= 0 : false;
-      const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
-          false;
-      const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? row_below_Kb &&
-          across_shifted_at_least_zero : false;
-      const bool b_mask_2 = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
-          across_shifted_below_Nb && row_inside : false;
-      const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
-          b_nb_stride : 0;
-      const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
-          (b_mask_2 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-      const bool b_mask_3 = !b_format_is_e2m1 ? row_below_Kb && depth_below_Nb && row_inside &&
-          depth_inside : false;
-      const B b_for_whole = !b_format_is_e2m1 ? (b_mask_3 ? B(b_ptr[b_row + b_depth]) : B(0)) :
-          B(0);
-      const long sb_offset = has_sb ? sb_base + depth * sb_n_stride + block_for_sb * sb_g_stride :
-          0;
-      const uchar sb = has_sb ? (sb_mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) :
-          uchar(0);
-      const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
-      const bool along_in_range = b_format_is_e2m1 && b_k_pack ? depth_below_Nb &&
-          along_shifted_at_least_zero : false;
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-      const bool across_in_range = b_format_is_e2m1 && !b_k_pack ? across_shifted_at_least_zero &&
-          across_shifted_below_Nb : false;
-      const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
-          (across_in_range && row_below_Kb ? b_for_across : B(0)) : B(0);
-      const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_for_nibble) : B(0);
-      const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
-      const ushort nibble = b_format_is_e2m1 ?
-          ushort(half_for_nibble == 0 ? nibble_choice : nibble_shifted) : ushort(0);
-      const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-      const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-          shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-      const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-          ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ?
-          float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-      const B whole = !b_format_is_e2m1 ? (depth_below_Nb && row_below_Kb ? b_for_whole : B(0)) :
-          B(0);
-      const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-      const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-          float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-      const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-          float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-      const float b_value_choice = !b_format_is_e2m1 ?
-          (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-      const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-      const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-      const uint power_maximum = has_sb ?
-          max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-      const float b_scale = has_sb ?
-          (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-      const float right = has_sb ? b_value * b_scale : b_value;
-      set_left(shared, team, i, depth_inside ? right : 0.0f);
+  const long value_choice = grad_y_m_stride_is_not_one ? grad_y_n_stride : grad_y_m_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_left_left_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long half_bits = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
+        const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
+        const bool along_test = b_format_is_e2m1 && b_k_pack ? along_shifted >= 0 || is_full :
+            false;
+        const bool along_test_2 = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb || is_full :
+            false;
+        const bool b_mask = b_format_is_e2m1 && b_k_pack ? along_test && along_test_2 : false;
+        const bool row_mask = row_inside || is_full;
+        const bool across_test = row < Kb || is_full;
+        const long block_for_sb = has_sb ? shift_right(row, long(5)) : 0;
+        const bool sb_test = has_sb ? block_for_sb >= 0 || is_full : false;
+        const bool sb_mask = has_sb ? sb_test && (block_for_sb < G || is_full) : false;
+        const bool sb_mask_2 = has_sb ? sb_mask && row_mask : false;
+        uchar sb_line[8];
+        if (has_sb) {
+          load_line<2, 8>(sb_line, sb_ptr, sb_base + block_for_sb * sb_g_stride, sb_n_stride,
+              first_depth + team.lane, N, sb_mask_2);
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const long b_depth = depth * b_nb_stride;
+          const bool b_test = depth < Nb || is_full;
+          const bool depth_inside = depth < N || is_full;
+          const long b_offset = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted *
+              b_kb_stride + b_depth : 0;
+          const bool b_mask_2 = b_format_is_e2m1 && b_k_pack ? b_mask && b_test && row_mask &&
+              depth_inside : false;
+          const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask_2 ? B(b_ptr[b_offset]) : B(0)) :
+              B(0);
+          const long b_row = b_base + row * b_kb_stride;
+          const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) :
+              0;
+          const bool across_test_2 = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 ||
+              is_full : false;
+          const bool across_test_3 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb ||
+              is_full : false;
+          const bool b_mask_3 = b_format_is_e2m1 && !b_k_pack ? across_test && across_test_2 &&
+              across_test_3 && row_mask : false;
+          const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_row + across_shifted *
+              b_nb_stride : 0;
+          const B b_for_across = b_format_is_e2m1 && !b_k_pack ?
+              (b_mask_3 && depth_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
+          const bool b_mask_4 = !b_format_is_e2m1 ? across_test && b_test && row_mask &&
+              depth_inside : false;
+          const B b_for_whole = !b_format_is_e2m1 ? (b_mask_4 ? B(b_ptr[b_row + b_depth]) : B(0)) :
+              B(0);
+          const uchar sb = has_sb ? sb_line[i] : uchar(0);
+          const long half_for_nibble = b_format_is_e2m1 ? (b_k_pack ? half_bits : depth & 1) : 0;
+          const bool along_test_3 = at < ahead(first_depth, Nb) || is_full;
+          const B along = b_format_is_e2m1 && b_k_pack ?
+              (along_test_3 && along_test && along_test_2 ? b_taken : B(0)) : B(0);
+          const bool across_mask = b_format_is_e2m1 && !b_k_pack ? across_test_2 &&
+              across_test_3 && across_test : false;
+          const B across_for_nibble = b_format_is_e2m1 && !b_k_pack ?
+              (across_mask ? b_for_across : B(0)) : B(0);
+          const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_for_nibble) : B(0);
+          const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+          const B nibble_choice_2 = b_format_is_e2m1 ?
+              (half_for_nibble == 0 ? nibble_choice : nibble_shifted) : B(0);
+          const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
+          const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+          const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+              shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+          const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+              ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+          const float decode_e2m1_out = b_format_is_e2m1 ?
+              float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
+          const B whole = !b_format_is_e2m1 ? (along_test_3 && across_test ? b_for_whole : B(0)) :
+              B(0);
+          const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+          const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+              float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+          const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+              float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+          const float b_value_choice = !b_format_is_e2m1 ?
+              (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+          const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+          const uchar sb_masked = has_sb ? (sb_mask ? sb : uchar(127)) : uchar(0);
+          const uint power_maximum = has_sb ?
+              max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
+          const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
+          const float b_scale = has_sb ?
+              (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
+          const float right = has_sb ? b_value * b_scale : b_value;
+          grad_left_left_items[r * 8 + i] = at < ahead(first_depth, N) || is_full ? right : 0.0f;
+        }
+      }
+      const auto grad_y_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_m_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < M;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
+            grad_y_m_stride_is_not_one ? N - depth_t : M - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_left_so_far, grad_left_left_items, grad_y_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < M;
-      const bool depth_t_inside = depth_t < N;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_n_stride + col * grad_y_m_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_acc = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_acc);
-    }
-    multiply_add(grad_left_so_far, team, shared);
   }
-  spill(grad_left_items, grad_left_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < M;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) * M + col] =
-          grad_left_items[i];
-    } else {
-      if (inside) grad_left_ptr[(row * batch + matrix) * M + col] = grad_left_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < M;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_left_pieces_ptr[((piece * batch + matrix) * rows + row) * M + col] =
+            grad_left_so_far[r * 16 + i];
+      } else {
+        if (inside) grad_left_ptr[(row * batch + matrix) * M + col] = grad_left_so_far[r * 16 + i];
+      }
     }
   }
 }
@@ -3417,206 +4728,307 @@ inline void float_int_jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long Ka = ints[6];
-  const long Ma = ints[7];
-  const long G = ints[8];
-  const long Nb = ints[9];
-  const long Kb = ints[10];
-  const long batch = ints[11];
-  const bool has_tangent_a = ints[12];
-  const bool splits = ints[13];
-  const bool has_sa = ints[14];
-  const bool fast_math = ints[15];
-  const bool has_sb = ints[16];
-  const bool b_format_is_e2m1 = ints[17];
-  const bool b_k_pack = ints[18];
-  const bool b_format_is_e4m3 = ints[19];
-  const bool has_tangent_acc = ints[20];
-  const Ints batch_axes = ints + ints[21];
-  const Ints tangent_a_batch_strides = ints + ints[22];
-  const long tangent_a_ma_stride = ints[23];
-  const long tangent_a_ka_stride = ints[24];
-  const Ints sa_batch_strides = ints + ints[25];
-  const long sa_m_stride = ints[26];
-  const long sa_g_stride = ints[27];
-  const Ints b_batch_strides = ints + ints[28];
-  const long b_kb_stride = ints[29];
-  const long b_nb_stride = ints[30];
-  const Ints sb_batch_strides = ints + ints[31];
-  const long sb_g_stride = ints[32];
-  const long sb_n_stride = ints[33];
-  const Ints tangent_acc_batch_strides = ints + ints[34];
-  const long tangent_acc_m_stride = ints[35];
-  const long tangent_acc_n_stride = ints[36];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long Ka = ints[5];
+  const long G = ints[6];
+  const long Nb = ints[7];
+  const long Kb = ints[8];
+  const long Ma = ints[9];
+  const long batch = ints[10];
+  const bool has_tangent_a = ints[11];
+  const bool splits = ints[12];
+  const bool has_sb = ints[13];
+  const bool b_format_is_e2m1 = ints[14];
+  const bool b_k_pack = ints[15];
+  const bool has_sa = ints[16];
+  const bool fast_math = ints[17];
+  const bool b_format_is_e4m3 = ints[18];
+  const bool has_tangent_acc = ints[19];
+  const Ints batch_axes = ints + ints[20];
+  const Ints tangent_a_batch_strides = ints + ints[21];
+  const long tangent_a_ma_stride = ints[22];
+  const long tangent_a_ka_stride = ints[23];
+  const Ints sa_batch_strides = ints + ints[24];
+  const long sa_m_stride = ints[25];
+  const long sa_g_stride = ints[26];
+  const Ints b_batch_strides = ints + ints[27];
+  const long b_kb_stride = ints[28];
+  const long b_nb_stride = ints[29];
+  const Ints sb_batch_strides = ints + ints[30];
+  const long sb_g_stride = ints[31];
+  const long sb_n_stride = ints[32];
+  const Ints tangent_acc_batch_strides = ints + ints[33];
+  const long tangent_acc_m_stride = ints[34];
+  const long tangent_acc_n_stride = ints[35];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  const bool row_below_Ma = has_tangent_a ? row < Ma : false;
+  float tangent_y_product_so_far[BLOCKS * 16] = {};
   if (has_tangent_a) {
-    const long depth_start = splits ? max(piece * width, long(0)) : 0;
+    const long depth_start = splits ? piece * width : 0;
     const long depth_end = min(splits ? min(K, (piece + 1) * width) : K, Ka);
+    const long value_difference = K - 1;
+    const bool value_test = value_difference <= 2147483647;
+    const bool value_mask = value_test && shift_right(value_difference, long(5)) < G;
+    const long value_difference_2 = b_format_is_e2m1 && !b_k_pack ? N - 1 : 0;
+    const bool value_test_2 = b_format_is_e2m1 && !b_k_pack ? value_difference_2 <= 2147483647 :
+        false;
+    const long full_end = min(min(K, has_tangent_a ? Ka : K), has_tangent_a ? Kb : K);
+    const bool value_test_3 = has_tangent_a && has_sb ? value_test : true;
+    const bool value_mask_2 = value_test_3 && (has_tangent_a && has_sb ? value_mask : true);
+    const bool value_test_4 = has_tangent_a && b_format_is_e2m1 && !b_k_pack ? value_test_2 : true;
+    const bool value_mask_3 = b_format_is_e2m1 && !b_k_pack ? value_test_2 &&
+        shift_right(value_difference_2, long(1)) < Nb : false;
+    const bool value_test_5 = has_tangent_a && b_format_is_e2m1 && !b_k_pack ? value_mask_3 : true;
+    const bool value_test_6 = has_tangent_a && b_format_is_e2m1 && b_k_pack ? value_test : true;
+    const bool value_mask_4 = value_mask_2 && tile_inside && value_test_4 && value_test_5;
+    const bool value_mask_5 = b_format_is_e2m1 && b_k_pack ? value_test &&
+        shift_right(value_difference, long(1)) < Kb : false;
+    const bool value_test_7 = has_tangent_a && b_format_is_e2m1 && b_k_pack ? value_mask_5 : true;
+    const bool value_mask_6 = value_mask_4 && value_test_6 && value_test_7;
+    const bool value_mask_7 = value_mask_6 && (has_tangent_a && has_sa ? value_test : true);
+    const bool value_mask_8 = value_mask_7 && (has_tangent_a && has_sa ? value_mask : true);
+    const bool value_mask_9 = value_mask_8 && (has_tangent_a ? Nb - last_col - 1 >= 0 : true);
+    const bool value_mask_10 = value_mask_9 && (has_tangent_a ? Ma - last_row - 1 >= 0 : true);
+    const long full_end_masked = value_mask_10 ? full_end : 0;
+    const long row_end = min(Ka, K);
     const long tangent_a_base = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
     const long sa_base = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+    const long run = b_format_is_e2m1 && b_k_pack ? common_run(run_length(1, 2), 8) : 0;
     const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
+    const long run_for_power = has_sb ? common_run(run_length(1, 32), 8) : 0;
     const long sb_base = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_below_Ka = depth < Ka;
-        const bool depth_inside = depth < K;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_ma_stride;
-        const bool tangent_a_mask = depth_below_Ka && row_below_Ma && row_inside;
-        const long tangent_a_offset = tangent_a_row + depth * tangent_a_ka_stride;
-        const bool tangent_a_mask_2 = tangent_a_mask && depth_inside;
-        const float tangent_a_value = tangent_a_mask_2 ? float(tangent_a_ptr[tangent_a_offset]) :
-            0.0f;
-        const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
-        const bool in_range = has_sa ? block_for_sa >= 0 && block_for_sa < G : false;
-        const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa * sa_g_stride :
-            0;
-        const bool sa_mask = has_sa ? in_range && row_inside && depth_inside : false;
-        const uchar sa = has_sa ? (sa_mask ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-        const uchar sa_masked = has_sa ? (in_range ? sa : uchar(127)) : uchar(0);
-        const uint power_maximum = has_sa ?
-            max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
-        const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
-        const float a_scale = has_sa ?
-            (fast_math ? power : (sa_masked == uchar(255) ? NAN : power)) : 0.0f;
-        const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-        set_left(shared, team, i, depth_inside ? (depth_below_Ka ? tangent_left : 0.0f) : 0.0f);
+    const Parts parts = split_range(depth_start, depth_end, 0, full_end_masked, DEPTH);
+    #pragma unroll
+    for (int part = 0; part < 2; ++part) {
+      const bool is_full = part == 0;
+      for (int step = 0; step < steps_of(parts, is_full); ++step) {
+        const long first_depth = step_at(parts, is_full, step) * DEPTH;
+        float tangent_y_product_left_items[BLOCKS * 8];
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = own_row + 8 * r + team.row;
+          const bool row_inside = row < rows;
+          const bool row_below_Ma = row < Ma;
+          const bool tangent_a_test = row_below_Ma || is_full;
+          const bool row_mask = row_inside || is_full;
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const long depth = first_depth + at;
+            const bool depth_inside = depth < K || is_full;
+            const long tangent_a_row = tangent_a_base + row * tangent_a_ma_stride;
+            const bool tangent_a_mask = (depth < Ka || is_full) && tangent_a_test && row_mask;
+            const long tangent_a_offset = tangent_a_row + depth * tangent_a_ka_stride;
+            const bool tangent_a_mask_2 = tangent_a_mask && depth_inside;
+            const float tangent_a_value = tangent_a_mask_2 ?
+                float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
+            const long block_for_sa = has_sa ? shift_right(depth, long(5)) : 0;
+            const bool sa_test = has_sa ? block_for_sa >= 0 || is_full : false;
+            const bool sa_mask = has_sa ? sa_test && (block_for_sa < G || is_full) : false;
+            const long sa_offset = has_sa ? sa_base + row * sa_m_stride + block_for_sa *
+                sa_g_stride : 0;
+            const bool sa_mask_2 = has_sa ? sa_mask && row_mask && depth_inside : false;
+            const uchar sa = has_sa ? (sa_mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+            const uchar sa_masked = has_sa ? (sa_mask ? sa : uchar(127)) : uchar(0);
+            const uint power_maximum = has_sa ?
+                max(shift_left(uint(sa_masked), uint(23)), uint(4194304)) : uint(0);
+            const float power = has_sa ? float(same_bits<float>(power_maximum)) : 0.0f;
+            const float a_scale_choice = has_sa && !fast_math ?
+                (sa_masked == uchar(255) ? NAN : power) : 0.0f;
+            const float a_scale = has_sa ? (fast_math ? power : a_scale_choice) : 0.0f;
+            const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
+            const bool total_test = at < ahead(first_depth, row_end) || is_full;
+            tangent_y_product_left_items[r * 8 + i] = total_test ? tangent_left : 0.0f;
+          }
+        }
+        const auto right_tile = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, has_sb || (b_format_is_e2m1 && b_k_pack));
+          float right_items[8];
+          B along_runs[8];
+          if (b_format_is_e2m1 && b_k_pack) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const long along_shifted = shift_right(depth_t, long(1));
+              const long b_offset = col * b_nb_stride;
+              const bool along_test = along_shifted >= 0 || is_full;
+              const bool along_test_t = along_shifted < Kb || is_full;
+              const bool along_test_2 = col < Nb || is_full;
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const bool b_mask = along_test && along_test_t && along_test_2 && col_mask;
+              const long b_offset_t = b_base + along_shifted * b_kb_stride + b_offset;
+              const B b_taken = b_mask && depth_t_inside ? B(b_ptr[b_offset_t]) : B(0);
+              const bool along_mask = along_test_2 && along_test && along_test_t;
+              const B along = along_mask ? b_taken : B(0);
+              along_runs[i & -run] = along;
+            }
+          }
+          float power_runs[8];
+          if (has_sb && fast_math) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run_for_power) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const long block_t = shift_right(depth_t, long(5));
+              const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+              const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+              const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+              const uchar sb_masked = sb_mask ? sb : uchar(127);
+              const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+              const float power = float(same_bits<float>(power_maximum));
+              power_runs[i & -run_for_power] = power;
+            }
+          }
+          float sb_runs[8];
+          if (has_sb && !fast_math) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run_for_power) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const long block_t = shift_right(depth_t, long(5));
+              const bool sb_mask = (block_t >= 0 || is_full) && (block_t < G || is_full);
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const long sb_offset = sb_base + block_t * sb_g_stride + col * sb_n_stride;
+              const bool sb_mask_t = sb_mask && col_mask && depth_t_inside;
+              const uchar sb = sb_mask_t ? uchar(sb_ptr[sb_offset]) : uchar(0);
+              const uchar sb_masked = sb_mask ? sb : uchar(127);
+              const uint power_maximum = max(shift_left(uint(sb_masked), uint(23)), uint(4194304));
+              const float power = float(same_bits<float>(power_maximum));
+              sb_runs[i & -run_for_power] = sb_masked == uchar(255) ? NAN : power;
+            }
+          }
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long b_depth_t = b_base + depth_t * b_kb_stride;
+            const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) :
+                0;
+            const bool across_test = depth_t < Kb || is_full;
+            const bool across_test_2 = b_format_is_e2m1 && !b_k_pack ? across_shifted >= 0 ||
+                is_full : false;
+            const bool across_test_3 = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb ||
+                is_full : false;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool b_mask = b_format_is_e2m1 && !b_k_pack ? across_test && across_test_2 &&
+                across_test_3 && col_mask : false;
+            const long b_offset = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
+                b_nb_stride : 0;
+            const B b_taken = b_format_is_e2m1 && !b_k_pack ?
+                (b_mask && depth_t_inside ? B(b_ptr[b_offset]) : B(0)) : B(0);
+            const long b_offset_2 = col * b_nb_stride;
+            const bool along_test = col < Nb || is_full;
+            const bool b_mask_t = !b_format_is_e2m1 ? across_test && along_test && col_mask &&
+                depth_t_inside : false;
+            const B b_taken_t = !b_format_is_e2m1 ?
+                (b_mask_t ? B(b_ptr[b_depth_t + b_offset_2]) : B(0)) : B(0);
+            const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+            const bool across_mask = b_format_is_e2m1 && !b_k_pack ? across_test_2 &&
+                across_test_3 && across_test : false;
+            const B across_t = b_format_is_e2m1 && !b_k_pack ? (across_mask ? b_taken : B(0)) :
+                B(0);
+            const B nibble_choice = b_format_is_e2m1 ?
+                (b_k_pack ? along_runs[i & -run] : across_t) : B(0);
+            const B nibble_shifted = b_format_is_e2m1 ? shift_right(nibble_choice, B(4)) : B(0);
+            const ushort nibble = b_format_is_e2m1 ?
+                ushort(half_t == 0 ? nibble_choice : nibble_shifted) : ushort(0);
+            const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
+            const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
+                shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
+            const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
+                ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
+            const float bitcast_decode_e2m1_out_bits = b_format_is_e2m1 ?
+                float(same_bits<half>(decode_e2m1_out_bits)) : 0.0f;
+            const float decode_e2m1_out = b_format_is_e2m1 ? bitcast_decode_e2m1_out_bits *
+                16384.0f : 0.0f;
+            const B whole = !b_format_is_e2m1 ? (along_test && across_test ? b_taken_t : B(0)) :
+                B(0);
+            const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
+            const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
+                float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
+            const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
+                float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
+            const float b_value_choice = !b_format_is_e2m1 ?
+                (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
+            const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
+            const float b_scale = has_sb ?
+                (fast_math ? power_runs[i & -run_for_power] : sb_runs[i & -run_for_power]) : 0.0f;
+            const float right = has_sb ? b_value * b_scale : b_value;
+            right_items[i] = (depth_t < Ka || is_full) && depth_t_inside ? right : 0.0f;
+          }
+          stage_items(right_tile, cell, right_items);
+        }
+        multiply_add(tangent_y_product_so_far, tangent_y_product_left_items, right_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long along_shifted = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-        const long b_offset = col * b_nb_stride;
-        const bool along_shifted_at_least_zero = b_format_is_e2m1 && b_k_pack ?
-            along_shifted >= 0 : false;
-        const bool along_shifted_below_Kb = b_format_is_e2m1 && b_k_pack ? along_shifted < Kb :
-            false;
-        const bool col_below_Nb = col < Nb;
-        const bool depth_t_inside = depth_t < K;
-        const bool in_range = b_format_is_e2m1 && b_k_pack ? along_shifted_at_least_zero &&
-            along_shifted_below_Kb : false;
-        const bool b_mask = b_format_is_e2m1 && b_k_pack ? in_range && col_below_Nb &&
-            col_inside && depth_t_inside : false;
-        const long b_offset_t = b_format_is_e2m1 && b_k_pack ? b_base + along_shifted *
-            b_kb_stride + b_offset : 0;
-        const B b_taken = b_format_is_e2m1 && b_k_pack ? (b_mask ? B(b_ptr[b_offset_t]) : B(0)) :
-            B(0);
-        const long b_depth_t = b_base + depth_t * b_kb_stride;
-        const long across_shifted = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-        const bool depth_t_below_Kb = depth_t < Kb;
-        const bool across_shifted_at_least_zero = b_format_is_e2m1 && !b_k_pack ?
-            across_shifted >= 0 : false;
-        const bool across_shifted_below_Nb = b_format_is_e2m1 && !b_k_pack ? across_shifted < Nb :
-            false;
-        const bool b_in_range = b_format_is_e2m1 && !b_k_pack ? depth_t_below_Kb &&
-            across_shifted_at_least_zero : false;
-        const bool b_mask_t = b_format_is_e2m1 && !b_k_pack ? b_in_range &&
-            across_shifted_below_Nb && col_inside : false;
-        const long b_offset_2 = b_format_is_e2m1 && !b_k_pack ? b_depth_t + across_shifted *
-            b_nb_stride : 0;
-        const B b_taken_t = b_format_is_e2m1 && !b_k_pack ?
-            (b_mask_t && depth_t_inside ? B(b_ptr[b_offset_2]) : B(0)) : B(0);
-        const bool b_mask_2 = !b_format_is_e2m1 ? depth_t_below_Kb && col_below_Nb && col_inside :
-            false;
-        const bool b_mask_3 = !b_format_is_e2m1 ? b_mask_2 && depth_t_inside : false;
-        const B b_for_whole = !b_format_is_e2m1 ?
-            (b_mask_3 ? B(b_ptr[b_depth_t + b_offset]) : B(0)) : B(0);
-        const long block_t = has_sb ? shift_right(depth_t, long(5)) : 0;
-        const bool sb_in_range = has_sb ? block_t >= 0 && block_t < G : false;
-        const long sb_offset = has_sb ? sb_base + block_t * sb_g_stride + col * sb_n_stride : 0;
-        const bool sb_mask = has_sb ? sb_in_range && col_inside && depth_t_inside : false;
-        const uchar sb = has_sb ? (sb_mask ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-        const long half_t = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-        const bool along_in_range = b_format_is_e2m1 && b_k_pack ? col_below_Nb &&
-            along_shifted_at_least_zero : false;
-        const B along = b_format_is_e2m1 && b_k_pack ?
-            (along_in_range && along_shifted_below_Kb ? b_taken : B(0)) : B(0);
-        const bool across_in_range = b_format_is_e2m1 && !b_k_pack ?
-            across_shifted_at_least_zero && across_shifted_below_Nb : false;
-        const B across_t = b_format_is_e2m1 && !b_k_pack ?
-            (across_in_range && depth_t_below_Kb ? b_taken_t : B(0)) : B(0);
-        const B nibble_choice = b_format_is_e2m1 ? (b_k_pack ? along : across_t) : B(0);
-        const B nibble_choice_2 = b_format_is_e2m1 ?
-            (half_t == 0 ? nibble_choice : shift_right(nibble_choice, B(4))) : B(0);
-        const ushort nibble = b_format_is_e2m1 ? ushort(nibble_choice_2) : ushort(0);
-        const ushort decode_e2m1_out_shifted = b_format_is_e2m1 ?
-            shift_left(ushort(nibble & ushort(8)), ushort(12)) : ushort(0);
-        const ushort decode_e2m1_out_shifted_2 = b_format_is_e2m1 ?
-            shift_left(ushort(nibble & ushort(7)), ushort(9)) : ushort(0);
-        const ushort decode_e2m1_out_bits = b_format_is_e2m1 ?
-            ushort(decode_e2m1_out_shifted | decode_e2m1_out_shifted_2) : ushort(0);
-        const float decode_e2m1_out = b_format_is_e2m1 ?
-            float(same_bits<half>(decode_e2m1_out_bits)) * 16384.0f : 0.0f;
-        const B whole = !b_format_is_e2m1 ?
-            (col_below_Nb && depth_t_below_Kb ? b_for_whole : B(0)) : B(0);
-        const uchar whole_cast = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
-        const float bitcast_whole_cast = !b_format_is_e2m1 && b_format_is_e4m3 ?
-            float(same_bits<Float8<3>>(whole_cast)) : 0.0f;
-        const float b_value_bitcast = !b_format_is_e2m1 && !b_format_is_e4m3 ?
-            float(same_bits<Float8<2>>(whole_cast)) : 0.0f;
-        const float b_value_choice = !b_format_is_e2m1 ?
-            (b_format_is_e4m3 ? bitcast_whole_cast : b_value_bitcast) : 0.0f;
-        const float b_value = b_format_is_e2m1 ? decode_e2m1_out : b_value_choice;
-        const uchar sb_masked = has_sb ? (sb_in_range ? sb : uchar(127)) : uchar(0);
-        const uint power_maximum = has_sb ?
-            max(shift_left(uint(sb_masked), uint(23)), uint(4194304)) : uint(0);
-        const float power = has_sb ? float(same_bits<float>(power_maximum)) : 0.0f;
-        const float b_scale = has_sb ?
-            (fast_math ? power : (sb_masked == uchar(255) ? NAN : power)) : 0.0f;
-        const float right = has_sb ? b_value * b_scale : b_value;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
-      }
-      multiply_add(tangent_y_product_so_far, team, shared);
     }
   }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
 
   const long tangent_acc_base = !splits && has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    const bool row_below_Ma = has_tangent_a ? row < Ma : false;
     const long tangent_acc_row = !splits && has_tangent_acc ? tangent_acc_base + row *
         tangent_acc_m_stride : 0;
-    const long tangent_acc_offset = !splits && has_tangent_acc ? tangent_acc_row + col *
-        tangent_acc_n_stride : 0;
-    const float tangent_acc = !splits ?
-        (has_tangent_acc ? (inside ? float(tangent_acc_ptr[tangent_acc_offset]) : 0.0f) : 0.0f) :
-        0.0f;
-    if (splits && has_tangent_a) {
-      if (inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          tangent_y_product_items[i];
+    float tangent_acc_line[16];
+    if (!splits && has_tangent_acc) {
+      load_line<2, 8>(tangent_acc_line, tangent_acc_ptr, tangent_acc_row, tangent_acc_n_stride,
+          first_col + team.lane, N, row_inside);
     }
-    if (!splits) {
-      const float tangent_y_choice = has_tangent_a ?
-          (row_below_Ma ? tangent_y_product_items[i] : 0.0f) : 0.0f;
-      const float tangent_y = (has_tangent_a ? tangent_y_choice : 0.0f) + tangent_acc;
-      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const float tangent_acc = !splits ? (has_tangent_acc ? tangent_acc_line[i] : 0.0f) : 0.0f;
+      const bool inside = row_inside && col_inside;
+      if (splits && has_tangent_a) {
+        if (inside) tangent_y_product_pieces_ptr[((piece * batch + matrix) * rows + row) * N +
+            col] = tangent_y_product_so_far[r * 16 + i];
+      }
+      if (!splits) {
+        const float tangent_y_choice = has_tangent_a ?
+            (row_below_Ma ? tangent_y_product_so_far[r * 16 + i] : 0.0f) : 0.0f;
+        const float tangent_y = (has_tangent_a ? tangent_y_choice : 0.0f) + tangent_acc;
+        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+      }
     }
   }
 }
@@ -3699,9 +5111,8 @@ template <int ITEMS, typename A, typename B>
     device float* y_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_vectors<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared,
-      group, thread_index);
+  forward_vectors<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -3717,7 +5128,7 @@ template <int ITEMS, typename A, typename B>
     device float* y_product_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
       y_product_pieces_ptr, shared, group, thread_index);
 }
@@ -3747,7 +5158,7 @@ template <int ITEMS, typename A, typename B>
     device float* grad_left_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr,
       grad_left_pieces_ptr, shared, group, thread_index);
 }
@@ -3776,7 +5187,7 @@ template <int ITEMS, typename A, typename B>
     device float* grad_right_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr,
       grad_right_pieces_ptr, shared, group, thread_index);
 }
@@ -3845,7 +5256,7 @@ template <int ITEMS, typename A, typename B>
     device float* tangent_y_product_pieces_2_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   jvp<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_b_ptr, tangent_acc_ptr,
       ints, floats, tangent_y_ptr, tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr,
       shared, group, thread_index);
@@ -3878,9 +5289,8 @@ template <int ITEMS, typename A, typename B>
     device float* y_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
   int_int_forward_vectors<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
+      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -3896,7 +5306,7 @@ template <int ITEMS, typename A, typename B>
     device float* y_product_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   int_int_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
       y_product_pieces_ptr, shared, group, thread_index);
 }
@@ -3924,9 +5334,8 @@ template <int ITEMS, typename A, typename B>
     device float* y_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
   int_float_forward_vectors<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
+      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -3942,7 +5351,7 @@ template <int ITEMS, typename A, typename B>
     device float* y_product_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   int_float_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
       y_product_pieces_ptr, shared, group, thread_index);
 }
@@ -3958,7 +5367,7 @@ template <int ITEMS, typename A, typename B>
     device float* grad_right_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   int_float_grad_right<ITEMS, A, B>(a_ptr, sa_ptr, grad_y_ptr, ints, floats, grad_right_ptr,
       grad_right_pieces_ptr, shared, group, thread_index);
 }
@@ -3976,7 +5385,7 @@ template <int ITEMS, typename A, typename B>
     device float* tangent_y_product_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   int_float_jvp<ITEMS, A, B>(a_ptr, sa_ptr, sb_ptr, tangent_b_ptr, tangent_acc_ptr, ints, floats,
       tangent_y_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
 }
@@ -4007,9 +5416,8 @@ template <int ITEMS, typename A, typename B>
     device float* y_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
   float_int_forward_vectors<ITEMS, A,
-      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, shared, group, thread_index);
+      B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
@@ -4025,7 +5433,7 @@ template <int ITEMS, typename A, typename B>
     device float* y_product_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   float_int_forward<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, acc_ptr, ints, floats, y_ptr,
       y_product_pieces_ptr, shared, group, thread_index);
 }
@@ -4041,7 +5449,7 @@ template <int ITEMS, typename A, typename B>
     device float* grad_left_pieces_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   float_int_grad_left<ITEMS, A, B>(b_ptr, sb_ptr, grad_y_ptr, ints, floats, grad_left_ptr,
       grad_left_pieces_ptr, shared, group, thread_index);
 }
@@ -4059,7 +5467,7 @@ template <int ITEMS, typename A, typename B>
     device float* tangent_y_product_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   float_int_jvp<ITEMS, A, B>(sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_acc_ptr, ints, floats,
       tangent_y_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
 }
@@ -4083,21 +5491,21 @@ template <int ITEMS, typename A, typename B>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_vectors_16" dtypes, forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_64" dtypes, forward_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_left_8" dtypes, grad_left_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_left_16" dtypes, grad_left_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_left_64" dtypes, grad_left_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_left_join_8" dtypes, grad_left_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_right_8" dtypes, grad_right_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_right_16" dtypes, grad_right_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_right_64" dtypes, grad_right_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_right_join_8" dtypes, grad_right_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float8_e4m3fn_float8_e4m3fn", Float8<3>, Float8<3>)
@@ -4119,9 +5527,9 @@ INSTANTIATE("_bfloat16_bfloat16", bfloat, bfloat)
 #undef INSTANTIATE
 
 #define INSTANTIATE_INT_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_int_forward_vectors_8" dtypes, int_int_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_int_forward_8" dtypes, int_int_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_int_forward_vectors_16" dtypes, int_int_forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_int_forward_16" dtypes, int_int_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_int_forward_64" dtypes, int_int_forward_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_int_jvp_8" dtypes, int_int_jvp_entry, 8, __VA_ARGS__)
@@ -4130,17 +5538,17 @@ INSTANTIATE_INT_INT("_uint8_uint8", uchar, uchar)
 #undef INSTANTIATE_INT_INT
 
 #define INSTANTIATE_INT_FLOAT(dtypes, ...) \
-  INSTANTIATE_ENTRY("int_float_forward_vectors_8" dtypes, int_float_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_forward_8" dtypes, int_float_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_forward_vectors_16" dtypes, int_float_forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_forward_16" dtypes, int_float_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_forward_64" dtypes, int_float_forward_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_grad_right_8" dtypes, int_float_grad_right_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_grad_right_16" dtypes, int_float_grad_right_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_grad_right_64" dtypes, int_float_grad_right_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_right_join_8" dtypes, grad_right_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("int_float_jvp_8" dtypes, int_float_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_jvp_16" dtypes, int_float_jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("int_float_jvp_64" dtypes, int_float_jvp_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("int_float_jvp_join_8" dtypes, int_float_jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_INT_FLOAT("_uint8_float8_e4m3fn", uchar, Float8<3>)
@@ -4150,17 +5558,17 @@ INSTANTIATE_INT_FLOAT("_uint8_bfloat16", uchar, bfloat)
 #undef INSTANTIATE_INT_FLOAT
 
 #define INSTANTIATE_FLOAT_INT(dtypes, ...) \
-  INSTANTIATE_ENTRY("float_int_forward_vectors_8" dtypes, float_int_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_forward_8" dtypes, float_int_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_forward_vectors_16" dtypes, float_int_forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_forward_16" dtypes, float_int_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_forward_64" dtypes, float_int_forward_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_grad_left_8" dtypes, float_int_grad_left_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_grad_left_16" dtypes, float_int_grad_left_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_grad_left_64" dtypes, float_int_grad_left_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_left_join_8" dtypes, grad_left_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_acc_8" dtypes, grad_acc_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("float_int_jvp_8" dtypes, float_int_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_jvp_16" dtypes, float_int_jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("float_int_jvp_64" dtypes, float_int_jvp_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("float_int_jvp_join_8" dtypes, float_int_jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_FLOAT_INT("_float8_e4m3fn_uint8", Float8<3>, uchar)

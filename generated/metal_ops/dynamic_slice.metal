@@ -24,9 +24,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -162,20 +162,22 @@ inline void forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -224,20 +226,22 @@ inline void vjp(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
-      b += b_difference * b_pitch[1 + r];
-      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long b_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long b_difference = index_remainder(b_quotient, a_shape[1 + r_2]) - start;
+      b += b_difference * b_pitch[1 + r_2];
+      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -286,20 +290,22 @@ inline void jvp(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && col_inside;
@@ -349,20 +355,22 @@ inline void bool_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -411,20 +419,22 @@ inline void int_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -474,20 +484,22 @@ inline void complex_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
@@ -543,20 +555,22 @@ inline void complex_vjp(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long b_difference = index_remainder(b_quotient, a_shape[1 + r]) - start;
-      b += b_difference * b_pitch[1 + r];
-      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long b_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long b_difference = index_remainder(b_quotient, a_shape[1 + r_2]) - start;
+      b += b_difference * b_pitch[1 + r_2];
+      b_inside = b_inside && (b_difference >= 0 && b_difference < b_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
@@ -612,20 +626,22 @@ inline void complex_jvp(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;

@@ -25,9 +25,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -202,20 +202,22 @@ inline void forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
@@ -274,19 +276,21 @@ inline void grad_x(
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     bool total_test = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const float grad_x_for_total = total_test ? 0.0f : grad_x;
@@ -334,20 +338,22 @@ inline void grad_u(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -408,37 +414,41 @@ inline void jvp(
     const bool col_inside = col < A;
     long b = 0;
     if (has_tangent_u) {
-      for (long r = 0; r < R; ++r) {
-        const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      for (long r_2 = 0; r_2 < R; ++r_2) {
+        const long starts_base = r_2 * starts_v_stride;
+        const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+        const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
         const long starts_taken_masked_cast = long(starts_taken_masked);
         const bool has_top_bit = starts_taken_masked_cast < 0;
         const bool is_natural = starts_taken_masked >= I(0);
         const bool is_huge = has_top_bit && is_natural;
         const long raised_maximum = max(starts_taken_masked_cast, long(0));
         const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-        b += source * b_pitch[1 + r];
+        const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+        const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+        const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+        const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+        b += source * b_pitch[1 + r_2];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
@@ -504,20 +514,22 @@ inline void bool_forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
@@ -577,20 +589,22 @@ inline void int_forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
@@ -647,20 +661,22 @@ inline void complex_forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
@@ -722,19 +738,21 @@ inline void complex_grad_x(
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     bool total_test = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const float grad_x_real = total_test ? 0.0f : grad_y_real;
     grad_x_items[i] = grad_x_real;
@@ -785,20 +803,22 @@ inline void complex_grad_u(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start + index_remainder(a_quotient, b_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start + index_remainder(a_quotient, b_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
@@ -859,38 +879,42 @@ inline void complex_jvp(
     const bool col_inside = col < A;
     long b = 0;
     if (has_tangent_u) {
-      for (long r = 0; r < R; ++r) {
-        const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+      for (long r_2 = 0; r_2 < R; ++r_2) {
+        const long starts_base = r_2 * starts_v_stride;
+        const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+        const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
         const long starts_taken_masked_cast = long(starts_taken_masked);
         const bool has_top_bit = starts_taken_masked_cast < 0;
         const bool is_natural = starts_taken_masked >= I(0);
         const bool is_huge = has_top_bit && is_natural;
         const long raised_maximum = max(starts_taken_masked_cast, long(0));
         const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-        const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-        b += source * b_pitch[1 + r];
+        const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+        const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+        const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+        const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+        b += source * b_pitch[1 + r_2];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I starts_taken_masked = entries[1 + r] != 0 ? starts_taken : I(0);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long starts_base = r_2 * starts_v_stride;
+      const I starts_taken = r_2 >= 0 && r_2 < V ? I(starts_ptr[starts_base]) : I(0);
+      const I starts_taken_masked = entries[1 + r_2] != 0 ? starts_taken : I(0);
       const long starts_taken_masked_cast = long(starts_taken_masked);
       const bool has_top_bit = starts_taken_masked_cast < 0;
       const bool is_natural = starts_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(starts_taken_masked_cast, long(0));
       const long raised = is_huge ? starts_taken_masked_cast : raised_maximum;
-      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long source = index_remainder(source_quotient, a_shape[1 + r]) - start;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long start_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long start = is_huge ? from_a_shape[1 + r_2] : start_minimum;
+      const long source_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long source = index_remainder(source_quotient, a_shape[1 + r_2]) - start;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_real = has_tangent_u ?

@@ -33,9 +33,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -226,24 +226,25 @@ inline void forward(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const float x_taken = a_inside && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -310,24 +311,25 @@ inline void vjp_scatter(
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
     }
     const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     if (inside && a_inside) scatter_add(grad_x_2_ptr + a, a_inside ? grad_y : 0.0f);
@@ -413,24 +415,25 @@ inline void jvp(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && row_inside && col_inside;
@@ -490,24 +493,25 @@ inline void bool_forward(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const bool x_taken = a_inside && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -566,24 +570,25 @@ inline void int_forward(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const T x_taken = a_inside && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -642,24 +647,25 @@ inline void complex_forward(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
@@ -726,24 +732,25 @@ inline void complex_grad_x_real_scatter(
     const float grad_y_real = inside ? float(grad_y_ptr[(grad_y_row + grad_y_offset) * 2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
     }
     if (inside && a_inside) scatter_add(grad_x_real_ptr + a, a_inside ? grad_y_real : 0.0f);
   }
@@ -800,24 +807,25 @@ inline void complex_grad_x_imag_scatter(
     const float grad_y_imag = inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     bool a_inside = true;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
-      a += offset * a_pitch[1 + r];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
+      a += offset * a_pitch[1 + r_2];
     }
     if (inside && a_inside) scatter_add(grad_x_imag_ptr + a, a_inside ? grad_y_imag : 0.0f);
   }
@@ -910,24 +918,25 @@ inline void complex_jvp(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const I idx_taken_masked = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
+      const I idx_taken_masked = from_start_index_map[1 + r_2] != 0 ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
       const bool is_natural = idx_taken_masked >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;

@@ -20,9 +20,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -172,90 +172,185 @@ struct Corner {
   long first_col;
 };
 
-inline Corner find_corner(long tile, long rows, long cols, long width) {
-  const long down = (rows + 31) / 32, across = cols > 0 ? (cols + width - 1) / width : 1;
+inline Corner find_corner(long tile, long rows, long cols, long height, long width) {
+  const long down = (rows + height - 1) / height, across = cols > 0 ? (cols + width - 1) / width :
+      1;
   const long band = index_quotient(tile, across);
   const long matrix = index_quotient(band, down);
-  return Corner{matrix, (band - matrix * down) * 32, (tile - band * across) * width};
+  return Corner{matrix, (band - matrix * down) * height, (tile - band * across) * width};
 }
 
-// 32 rows of 8 * ITEMS sums. Each of the eight SIMD groups holds half the columns of eight rows.
-template <int ITEMS>
-struct Tile {
-  simdgroup_float8x8 blocks[ITEMS / 2];
+// A thread's place in its SIMD group's 8 by 8 matrices: one row, and two columns from `lane` on.
+struct Place {
+  int thread_index;
+  int simd;
+  int row;
+  int lane;
 };
 
-template <int ITEMS>
-inline Tile<ITEMS> zero_tile() {
-  Tile<ITEMS> tile;
-  for (int j = 0; j < ITEMS / 2; ++j) tile.blocks[j] = make_filled_simdgroup_matrix<float, 8,
-      8>(0.0f);
-  return tile;
+// The language leaves this layout open. It is the one on which MLX's kernels rely.
+inline Place find_place(uint thread_index) {
+  const int at = int(thread_index);
+  return Place{at, at >> 5, (at >> 2 & 4) + (at >> 1 & 3), (at >> 1 & 4) + (at & 1) * 2};
 }
 
-// The left operand, of 32 by 32, lies first in threadgroup memory, and the right one after it.
-inline void set_left(threadgroup long* shared, Team team, int i, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[team.thread_index / 8 * 32 + team.lane + 8 * i] =
-      value;
+inline int item_at(Place team, int i) {
+  return team.lane + i / 2 * 8 + i % 2;
 }
 
-struct Cell {
-  uint down;
-  uint across;
+// Steps along the depth, of which those from `first` to `end` need no masks.
+struct Parts {
+  int start;
+  int first;
+  int end;
+  int masked;
 };
 
-// Neighbouring threads take the cells of the right operand that are neighbours in device memory.
-template <int ITEMS>
-inline Cell find_cell(Team team, int i, bool goes_down) {
-  const uint at = team.thread_index + 256 * i;
-  if (goes_down) return Cell{at % 32, at / 32};
-  return Cell{at / (8 * ITEMS), at % (8 * ITEMS)};
+inline Parts split_range(long start, long end, long full_start, long full_end, int step) {
+  end = max(end, 0l);
+  start = min(start, end);
+  const int first = int((min(max(full_start, start), end) + step - 1) / step);
+  const int count = max(int(max(min(full_end, end), 0l) / step) - first, 0);
+  const int all = start < end ? int((end + step - 1) / step - start / step) : 0;
+  return Parts{int(start / step), first, first + count, all - count};
 }
 
-template <int ITEMS>
-inline void set_right(threadgroup long* shared, Cell cell, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[32 * 32 + cell.down * 8 * ITEMS + cell.across] =
-      value;
+inline int steps_of(Parts parts, bool is_full) {
+  return is_full ? parts.end - parts.first : parts.masked;
 }
 
-template <int ITEMS>
-inline void multiply_add(thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  threadgroup float* left = reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 8 * 32;
-  threadgroup float* right = reinterpret_cast<threadgroup float*>(shared) + 32 * 32 + simd % 2 *
-      4 * ITEMS;
-  threadgroup_barrier(mem_flags::mem_threadgroup);
+inline long step_at(Parts parts, bool is_full, int step) {
+  if (is_full) return parts.first + step;
+  return parts.start + step + (parts.start + step < parts.first ? 0 : parts.end - parts.first);
+}
+
+// How many of a tile's positions lie below a limit.
+inline int ahead(long start, long limit) {
+  return int(min(max(limit - start, 0l), 65536l));
+}
+
+// A thread's items lie in groups, from position `first` on. GAP goes from one group to the next.
+template <int GROUP, int GAP, typename V, int N, typename Ptr>
+inline void load_line(
+    thread V (&items)[N], Ptr source, long start, long step, long first, long end, bool is_inside) {
+  const int count = is_inside ? ahead(first, end) : 0;
+  if (step == 1 && count >= (N / GROUP - 1) * GAP + GROUP) {
+    const auto line = source + (start + first);
 #pragma unroll
-  for (int k = 0; k < 32; k += 8) {
-    simdgroup_float8x8 a, b;
-    simdgroup_load(a, left + k, 32);
+    for (int i = 0; i < N; ++i) items[i] = V(line[i / GROUP * GAP + i % GROUP]);
+  } else {
 #pragma unroll
-    for (int j = 0; j < ITEMS / 2; ++j) {
-      simdgroup_load(b, right + k * 8 * ITEMS + 8 * j, 8 * ITEMS);
-      simdgroup_multiply_accumulate(tile.blocks[j], a, b, tile.blocks[j]);
+    for (int i = 0; i < N; ++i) {
+      const int at = i / GROUP * GAP + i % GROUP;
+      items[i] = at < count ? V(source[start + (first + at) * step]) : V(0);
     }
   }
 }
 
-template <int ITEMS>
-inline threadgroup float* own_blocks(Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  return reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 64 * ITEMS + simd % 2 * 4 *
-      ITEMS;
+// What a matrix of T is multiplied as.
+template <typename T>
+struct Element {
+  using Type = conditional_t<is_same<T, half>::value || is_same<T, bfloat>::value, T, float>;
+};
+
+// A right operand in threadgroup memory: 32 positions of the depth, by W columns or features.
+// With INNER the sum runs along the W. Rows are padded, to spread them over the banks.
+template <typename T, int W, bool INNER>
+struct Staged {
+  using E = typename Element<T>::Type;
+  enum { PITCH = (INNER ? 32 : W) + 4, BYTES = (INNER ? W : 32) * PITCH * sizeof(E) };
+  threadgroup E* data;
+};
+
+// Tiles that fit take the two halves of the memory in turn, and then need one barrier and not two.
+struct Staging {
+  threadgroup long* memory;
+  bool is_upper;
+  bool was_whole;
+};
+
+template <typename T, int W, bool INNER>
+inline Staged<T, W, INNER> next_tile(thread Staging& staging) {
+  using Tile = Staged<T, W, INNER>;
+  const bool is_whole = Tile::BYTES > 9216;
+  if (is_whole || staging.was_whole) threadgroup_barrier(mem_flags::mem_threadgroup);
+  staging.is_upper = !is_whole && !staging.is_upper;
+  staging.was_whole = is_whole;
+  threadgroup long* start = staging.memory + (staging.is_upper ? 1152 : 0);
+  return Tile{reinterpret_cast<threadgroup typename Tile::E*>(start)};
 }
 
-// Gives each thread every eighth column of its row.
-template <int ITEMS>
-inline void spill(
-    thread float (&items)[ITEMS], thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  for (int j = 0; j < ITEMS / 2; ++j) {
-    simdgroup_store(tile.blocks[j], own_blocks<ITEMS>(team, shared) + 8 * j, 8 * ITEMS);
+// Eight neighbours in a right operand, which lie side by side in device memory if any do.
+struct Cell {
+  int down;
+  int across;
+  bool goes_down;
+};
+
+template <int W>
+inline Cell find_cell(Place team, int turn, bool goes_down) {
+  const uint at = uint(team.thread_index + 128 * turn);
+  if (goes_down) return Cell{int(at % 4 * 8), int(at / 4), true};
+  return Cell{int(at / (W / 8)), int(at % (W / 8) * 8), false};
+}
+
+template <typename T, int W, bool INNER, typename V>
+inline void stage_items(Staged<T, W, INNER> tile, Cell cell, thread V (&items)[8]) {
+  using Tile = Staged<T, W, INNER>;
+  threadgroup typename Tile::E* first =
+      tile.data + (INNER ? cell.across * Tile::PITCH + cell.down : cell.down * Tile::PITCH +
+          cell.across);
+  if (cell.goes_down == INNER) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i] = items[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i * Tile::PITCH] = items[i];
   }
+}
+
+template <typename T, int W, bool INNER, typename Ptr>
+inline void stage_run(
+    Staged<T, W, INNER> tile, Cell cell, Ptr source, long step, long count, bool is_inside) {
+  using E = typename Element<T>::Type;
+  E items[8];
+  if (is_inside && step == 1 && count >= 8) {
+    const auto low = load_four(source), high = load_four(source + 4);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = E(i < 4 ? low[i % 4] : high[i % 4]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = is_inside && i < count ? E(source[i * step]) : E(0.0f);
+  }
+  stage_items(tile, cell, items);
+}
+
+// Adds `left` times the tile to `sums`. Both hold a thread's items for one row after another.
+template <int N, int K, typename T, int W, bool INNER>
+inline void multiply_add(
+    thread float (&sums)[N], thread float (&left)[K], Staged<T, W, INNER> tile, bool has_rows) {
+  using Tile = Staged<T, W, INNER>;
+  const int DEEP = (INNER ? W : 32) / 4, WIDE = (INNER ? 32 : W) / 4;
   threadgroup_barrier(mem_flags::mem_threadgroup);
-  threadgroup float* row = reinterpret_cast<threadgroup float*>(shared) + team.thread_index / 8 *
-      8 * ITEMS;
-  for (int i = 0; i < ITEMS; ++i) items[i] = row[team.lane + 8 * i];
+  if (!has_rows) return;
+#pragma unroll
+  for (int k = 0; k < DEEP; k += 2) {
+#pragma unroll
+    for (int n = 0; n < WIDE; n += 2) {
+      simdgroup_matrix<typename Tile::E, 8, 8> b;
+      simdgroup_load(b, tile.data + 4 * (k * Tile::PITCH + n), Tile::PITCH);
+#pragma unroll
+      for (int r = 0; r < N / WIDE; ++r) {
+        simdgroup_float8x8 a, total;
+        for (int e = 0; e < 2; ++e) {
+          a.thread_elements()[e] = left[r * DEEP + k + e];
+          total.thread_elements()[e] = sums[r * WIDE + n + e];
+        }
+        simdgroup_multiply_accumulate(total, a, b, total);
+        for (int e = 0; e < 2; ++e) sums[r * WIDE + n + e] = total.thread_elements()[e];
+      }
+    }
+  }
 }
 
 struct Sum {
@@ -265,7 +360,7 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void forward_vectors(
     APtr a_ptr,
@@ -273,51 +368,65 @@ inline void forward_vectors(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints a_batch_strides = ints + ints[6];
-  const long a_m_stride = ints[7];
-  const long a_k_stride = ints[8];
-  const Ints b_batch_strides = ints + ints[9];
-  const long b_n_stride = ints[10];
-  const long b_k_stride = ints[11];
+  const long M = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints a_batch_strides = ints + ints[5];
+  const long a_m_stride = ints[6];
+  const long a_k_stride = ints[7];
+  const Ints b_batch_strides = ints + ints[8];
+  const long b_n_stride = ints[9];
+  const long b_k_stride = ints[10];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
+  const int BLOCKS = 1;
+  const int ROWS = 64 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 16;
+  const Team team = Team{0, 1, thread_index % 1, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 1 * BLOCKS;
+  const long row = own_row;
   const bool row_inside = row < rows;
 
-  float lane_y = 0.0f;
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
-    float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_row + n * b_n_stride, b_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float a = a_items[i];
-      const float b = b_items[i];
-      lane_y += col_inside ? a * b : 0.0f;
+  float y_so_far[1] = {};
+  const long K_masked = tile_inside ? K : 0;
+  const long batch = index_quotient(matrix, M);
+  const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
+  const long m = index_remainder(matrix, M);
+  const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
+  const Parts parts = split_range(0, K, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float a_line[16];
+      load_line<1, 1>(a_line, a_ptr, a_base + m * a_m_stride, a_k_stride, first_depth + 16 *
+          team.lane, K, true);
+      const bool row_mask = row_inside || is_full;
+      float b_line[16];
+      load_line<1, 1>(b_line, b_ptr, b_base + row * b_n_stride, b_k_stride, first_depth + 16 *
+          team.lane, K, row_mask);
+      #pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        const int at = 16 * team.lane + i;
+        const float a = a_line[i];
+        const float b = b_line[i];
+        y_so_far[0] += at < ahead(first_depth, K) || is_full ? a * b : 0.0f;
+      }
     }
   }
 
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[row] = T(y);
+  const float y = y_so_far[0];
+  if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = T(y);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -333,71 +442,99 @@ inline void forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints a_batch_strides = ints + ints[9];
-  const long a_m_stride = ints[10];
-  const long a_k_stride = ints[11];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints a_batch_strides = ints + ints[8];
+  const long a_m_stride = ints[9];
+  const long a_k_stride = ints[10];
+  const long b_n_stride = ints[11];
   const Ints b_batch_strides = ints + ints[12];
   const long b_k_stride = ints[13];
-  const long b_n_stride = ints[14];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  float y_items[ITEMS];
+  float y_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const bool b_n_stride_is_not_one = b_n_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
+  const long value_choice = b_n_stride_is_not_one ? b_k_stride : b_n_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float a_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_mask = row_inside || is_full;
+        float a_line[8];
+        load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+            team.lane, K, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float a = a_line[i];
+          a_items[r * 8 + i] = a;
+        }
+      }
+      const auto b_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_n_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < K || is_full;
+        stage_run(b_tile, cell, b_ptr + (b_base + depth_t * b_k_stride + col * b_n_stride),
+            value_choice, b_n_stride_is_not_one ? K - depth_t : N - col, col_mask &&
+            depth_t_inside);
+      }
+      multiply_add(y_so_far, a_items, b_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(y_so_far, team, shared);
   }
-  spill(y_items, y_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] = y_items[i];
-    } else {
-      if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_items[i]);
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            y_so_far[r * 16 + i];
+      } else {
+        if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_so_far[r * 16 + i]);
+      }
     }
   }
 }
@@ -451,78 +588,104 @@ inline void grad_a(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const bool a_is_stretched = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints grad_y_batch_strides = ints + ints[10];
-  const long grad_y_m_stride = ints[11];
-  const long grad_y_n_stride = ints[12];
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long N = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const bool a_is_stretched = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints grad_y_batch_strides = ints + ints[9];
+  const long grad_y_m_stride = ints[10];
+  const long grad_y_n_stride = ints[11];
+  const long b_k_stride = ints[12];
   const Ints b_batch_strides = ints + ints[13];
   const long b_n_stride = ints[14];
-  const long b_k_stride = ints[15];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  float grad_a_items[ITEMS];
+  float grad_a_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
+  const long N_masked = tile_inside ? N : 0;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const bool b_k_stride_is_not_one = b_k_stride != 1;
   const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y);
+  const long value_choice = b_k_stride_is_not_one ? b_n_stride : b_k_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_y_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_mask = row_inside || is_full;
+        float grad_y_line[8];
+        load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
+            grad_y_n_stride, first_depth + team.lane, N, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float grad_y = grad_y_line[i];
+          grad_y_items[r * 8 + i] = grad_y;
+        }
+      }
+      const auto b_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_k_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        stage_run(b_tile, cell, b_ptr + (b_base + depth_t * b_n_stride + col * b_k_stride),
+            value_choice, b_k_stride_is_not_one ? N - depth_t : K - col, col_mask &&
+            depth_t_inside);
+      }
+      multiply_add(grad_a_so_far, grad_y_items, b_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < N;
-      const long b_offset = b_base + depth_t * b_n_stride + col * b_k_stride;
-      const float b = col_inside && depth_t_inside ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b);
-    }
-    multiply_add(grad_a_so_far, team, shared);
   }
-  spill(grad_a_items, grad_a_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_a_pieces_ptr[((piece * batch + matrix) * rows + row) * K + col] =
-          grad_a_items[i];
-    } else {
-      if (a_is_stretched) {
-        if (inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows + row) * K + col] =
-            grad_a_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_a_pieces_ptr[((piece * batch + matrix) * rows + row) * K + col] =
+            grad_a_so_far[r * 16 + i];
       } else {
-        if (inside) grad_a_ptr[(matrix * rows + row) * K + col] = T(grad_a_items[i]);
+        if (a_is_stretched) {
+          if (inside) reinterpret_cast<device float*>(grad_a_ptr)[(matrix * rows + row) * K +
+              col] = grad_a_so_far[r * 16 + i];
+        } else {
+          if (inside) grad_a_ptr[(matrix * rows + row) * K + col] = T(grad_a_so_far[r * 16 + i]);
+        }
       }
     }
   }
@@ -582,78 +745,104 @@ inline void grad_b(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long M = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const bool b_is_stretched = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints a_batch_strides = ints + ints[10];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const bool b_is_stretched = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_k_stride = ints[10];
   const long a_m_stride = ints[11];
-  const long a_k_stride = ints[12];
+  const long grad_y_n_stride = ints[12];
   const Ints grad_y_batch_strides = ints + ints[13];
   const long grad_y_m_stride = ints[14];
-  const long grad_y_n_stride = ints[15];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  float grad_b_items[ITEMS];
+  float grad_b_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const long M_masked = tile_inside ? M : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
+  const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long a_offset = a_base + depth * a_m_stride + row * a_k_stride;
-      const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a);
+  const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float a_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_mask = row_inside || is_full;
+        float a_line[8];
+        load_line<2, 8>(a_line, a_ptr, a_base + row * a_k_stride, a_m_stride, first_depth +
+            team.lane, M, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float a = a_line[i];
+          a_items[r * 8 + i] = a;
+        }
+      }
+      const auto grad_y_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_n_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
+            grad_y_n_stride_is_not_one ? M - depth_t : N - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_b_so_far, a_items, grad_y_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y);
-    }
-    multiply_add(grad_b_so_far, team, shared);
   }
-  spill(grad_b_items, grad_b_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_b_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          grad_b_items[i];
-    } else {
-      if (b_is_stretched) {
-        if (inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows + row) * N + col] =
-            grad_b_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_b_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            grad_b_so_far[r * 16 + i];
       } else {
-        if (inside) grad_b_ptr[(matrix * rows + row) * N + col] = T(grad_b_items[i]);
+        if (b_is_stretched) {
+          if (inside) reinterpret_cast<device float*>(grad_b_ptr)[(matrix * rows + row) * N +
+              col] = grad_b_so_far[r * 16 + i];
+        } else {
+          if (inside) grad_b_ptr[(matrix * rows + row) * N + col] = T(grad_b_so_far[r * 16 + i]);
+        }
       }
     }
   }
@@ -717,125 +906,163 @@ inline void jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const bool has_tangent_b = ints[8];
-  const bool has_tangent_a = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints a_batch_strides = ints + ints[11];
-  const long a_m_stride = ints[12];
-  const long a_k_stride = ints[13];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const bool has_tangent_b = ints[7];
+  const bool has_tangent_a = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints a_batch_strides = ints + ints[10];
+  const long a_m_stride = ints[11];
+  const long a_k_stride = ints[12];
+  const long tangent_b_n_stride = ints[13];
   const Ints tangent_b_batch_strides = ints + ints[14];
   const long tangent_b_k_stride = ints[15];
-  const long tangent_b_n_stride = ints[16];
-  const Ints tangent_a_batch_strides = ints + ints[17];
-  const long tangent_a_m_stride = ints[18];
-  const long tangent_a_k_stride = ints[19];
+  const Ints tangent_a_batch_strides = ints + ints[16];
+  const long tangent_a_m_stride = ints[17];
+  const long tangent_a_k_stride = ints[18];
+  const long b_n_stride = ints[19];
   const Ints b_batch_strides = ints + ints[20];
   const long b_k_stride = ints[21];
-  const long b_n_stride = ints[22];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> a_by_tangent_b_so_far = zero_tile<ITEMS>();
-  float a_by_tangent_b_items[ITEMS];
-  Tile<ITEMS> tangent_a_by_b_so_far = zero_tile<ITEMS>();
-  float tangent_a_by_b_items[ITEMS];
+  float a_by_tangent_b_so_far[BLOCKS * 16] = {};
+  float tangent_a_by_b_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
+  const bool tangent_b_n_stride_is_not_one = has_tangent_b ? tangent_b_n_stride != 1 : false;
   const long tangent_b_base = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long value_choice = has_tangent_b ?
+      (tangent_b_n_stride_is_not_one ? tangent_b_k_stride : tangent_b_n_stride) : 0;
   const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const bool b_n_stride_is_not_one = has_tangent_a ? b_n_stride != 1 : false;
   const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long a_offset = a_base + row * a_m_stride + depth * a_k_stride;
-        const float a = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a);
+  const long value_choice_2 = has_tangent_a ? (b_n_stride_is_not_one ? b_k_stride : b_n_stride) : 0;
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      if (has_tangent_b) {
+        float a_items[BLOCKS * 8];
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = own_row + 8 * r + team.row;
+          const bool row_inside = row < rows;
+          const bool row_mask = row_inside || is_full;
+          float a_line[8];
+          load_line<2, 8>(a_line, a_ptr, a_base + row * a_m_stride, a_k_stride, first_depth +
+              team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float a = a_line[i];
+            a_items[r * 8 + i] = a;
+          }
+        }
+        const auto tangent_b_tile = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, tangent_b_n_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
+          stage_run(tangent_b_tile, cell, tangent_b_ptr +
+              (tangent_b_depth_t + col * tangent_b_n_stride), value_choice,
+              tangent_b_n_stride_is_not_one ? value_difference : value_difference_2, value_mask);
+        }
+        multiply_add(a_by_tangent_b_so_far, a_items, tangent_b_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = tangent_b_depth_t + col * tangent_b_n_stride;
-        const float tangent_b = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b);
+      if (has_tangent_a) {
+        float tangent_a_items[BLOCKS * 8];
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = own_row + 8 * r + team.row;
+          const bool row_inside = row < rows;
+          const bool row_mask = row_inside || is_full;
+          const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
+          float tangent_a_line[8];
+          load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row, tangent_a_k_stride,
+              first_depth + team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float tangent_a = tangent_a_line[i];
+            tangent_a_items[r * 8 + i] = tangent_a;
+          }
+        }
+        const auto b_tile = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, b_n_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(b_tile, cell, b_ptr + (b_base + depth_t * b_k_stride + col * b_n_stride),
+              value_choice_2, b_n_stride_is_not_one ? value_difference : value_difference_2,
+              value_mask);
+        }
+        multiply_add(tangent_a_by_b_so_far, tangent_a_items, b_tile, has_rows);
       }
-      multiply_add(a_by_tangent_b_so_far, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = tangent_a_row + depth * tangent_a_k_stride;
-        const float tangent_a = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long b_offset = b_base + depth_t * b_k_stride + col * b_n_stride;
-        const float b = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b);
-      }
-      multiply_add(tangent_a_by_b_so_far, team, shared);
     }
   }
-  spill(a_by_tangent_b_items, a_by_tangent_b_so_far, team, shared);
-  spill(tangent_a_by_b_items, tangent_a_by_b_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
-    const bool inside = row_inside && col_inside;
-    if (splits && has_tangent_a) {
-      if (inside) tangent_a_by_b_pieces_ptr[piece_offset] = tangent_a_by_b_items[i];
-    }
-    if (splits && has_tangent_b) {
-      if (inside) a_by_tangent_b_pieces_ptr[piece_offset] = a_by_tangent_b_items[i];
-    }
-    if (!splits) {
-      const float tangent_y_choice = has_tangent_a ? tangent_a_by_b_items[i] : 0.0f;
-      const float tangent_y_choice_2 = has_tangent_b ? a_by_tangent_b_items[i] : 0.0f;
-      const float tangent_y = tangent_y_choice + tangent_y_choice_2;
-      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
+      const bool inside = row_inside && col_inside;
+      if (splits && has_tangent_a) {
+        if (inside) tangent_a_by_b_pieces_ptr[piece_offset] = tangent_a_by_b_so_far[r * 16 + i];
+      }
+      if (splits && has_tangent_b) {
+        if (inside) a_by_tangent_b_pieces_ptr[piece_offset] = a_by_tangent_b_so_far[r * 16 + i];
+      }
+      if (!splits) {
+        const float tangent_y_choice = has_tangent_a ? tangent_a_by_b_so_far[r * 16 + i] : 0.0f;
+        const float tangent_y_choice_2 = has_tangent_b ? a_by_tangent_b_so_far[r * 16 + i] : 0.0f;
+        const float tangent_y = tangent_y_choice + tangent_y_choice_2;
+        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
+      }
     }
   }
 }
@@ -896,7 +1123,7 @@ inline void jvp_join(
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = T(tangent_y);
 }
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
 template <int ITEMS, typename T, typename APtr, typename BPtr, typename Ints, typename Floats>
 inline void complex_forward_vectors(
     APtr a_ptr,
@@ -904,75 +1131,145 @@ inline void complex_forward_vectors(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
+  const long rows = ints[0];
+  const long cols = ints[1];
   const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
-  const Ints batch_axes = ints + ints[5];
-  const Ints a_batch_strides = ints + ints[6];
-  const long a_m_stride = ints[7];
-  const long a_k_stride = ints[8];
-  const Ints b_batch_strides = ints + ints[9];
-  const long b_n_stride = ints[10];
-  const long b_k_stride = ints[11];
+  const long M = ints[3];
+  const Ints batch_axes = ints + ints[4];
+  const Ints a_batch_strides = ints + ints[5];
+  const long a_m_stride = ints[6];
+  const long a_k_stride = ints[7];
+  const Ints b_batch_strides = ints + ints[8];
+  const long b_n_stride = ints[9];
+  const long b_k_stride = ints[10];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
+  const int BLOCKS = 8;
+  const int ROWS = 2 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 512;
+  const Team team = Team{0, 32, thread_index % 32, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
 
-  float lane_a_imag_by_b_real = 0.0f;
-  float lane_a_real_by_b_imag = 0.0f;
-  float lane_a_imag_by_b_imag = 0.0f;
-  float lane_a_real_by_b_real = 0.0f;
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
-  const long n = index_remainder(row, N);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    const long a_row_2 = (a_row + m * a_m_stride) * 2;
-    const long a_base = a_k_stride * 2;
-    float a_items[ITEMS];
-    load_items(a_items, a_ptr, a_row_2 + 1, a_base, span, row_inside);
-    const long b_row_2 = (b_row + n * b_n_stride) * 2;
-    const long b_base = b_k_stride * 2;
-    float b_items[ITEMS];
-    load_items(b_items, b_ptr, b_row_2, b_base, span, row_inside);
-    float a_items_2[ITEMS];
-    load_items(a_items_2, a_ptr, a_row_2, a_base, span, row_inside);
-    float b_items_2[ITEMS];
-    load_items(b_items_2, b_ptr, b_row_2 + 1, b_base, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float a_imag = a_items[i];
-      const float b_real = b_items[i];
-      const float a_real = a_items_2[i];
-      const float b_imag = b_items_2[i];
-      lane_a_imag_by_b_real += col_inside ? a_imag * b_real : 0.0f;
-      lane_a_real_by_b_imag += col_inside ? a_real * b_imag : 0.0f;
-      lane_a_imag_by_b_imag += col_inside ? a_imag * b_imag : 0.0f;
-      lane_a_real_by_b_real += col_inside ? a_real * b_real : 0.0f;
+  float a_imag_by_b_real_so_far[BLOCKS] = {};
+  float a_real_by_b_imag_so_far[BLOCKS] = {};
+  float a_imag_by_b_imag_so_far[BLOCKS] = {};
+  float a_real_by_b_real_so_far[BLOCKS] = {};
+  const long K_masked = tile_inside ? K : 0;
+  const long batch = index_quotient(matrix, M);
+  const long a_base = strided_offset(batch, batch_axes, a_batch_strides);
+  const long m = index_remainder(matrix, M);
+  const long a_base_2 = (a_base + m * a_m_stride) * 2;
+  const long a_base_3 = a_k_stride * 2;
+  const long b_base = strided_offset(batch, batch_axes, b_batch_strides);
+  const Parts parts = split_range(0, K, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float a_line[16];
+      load_line<1, 1>(a_line, a_ptr, a_base_2 + 1, a_base_3, first_depth + 16 * team.lane, K, true);
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = (b_base + row * b_n_stride) * 2;
+        const long b_base_2 = b_k_stride * 2;
+        const bool row_mask = row_inside || is_full;
+        float b_line[16];
+        load_line<1, 1>(b_line, b_ptr, b_row, b_base_2, first_depth + 16 * team.lane, K, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const float a_imag = a_line[i];
+          const float b_real = b_line[i];
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_imag_by_b_real_so_far[r] += a_imag_by_b_real_test ? a_imag * b_real : 0.0f;
+        }
+      }
+      float a_line_2[16];
+      load_line<1, 1>(a_line_2, a_ptr, a_base_2, a_base_3, first_depth + 16 * team.lane, K, true);
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = (b_base + row * b_n_stride) * 2;
+        const long b_base_2 = b_k_stride * 2;
+        const bool row_mask = row_inside || is_full;
+        float b_line[16];
+        load_line<1, 1>(b_line, b_ptr, b_row + 1, b_base_2, first_depth + 16 * team.lane, K,
+            row_mask);
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const float a_real = a_line_2[i];
+          const float b_imag = b_line[i];
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_real_by_b_imag_so_far[r] += a_imag_by_b_real_test ? a_real * b_imag : 0.0f;
+        }
+      }
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = (b_base + row * b_n_stride) * 2;
+        const long b_base_2 = b_k_stride * 2;
+        const bool row_mask = row_inside || is_full;
+        float b_line[16];
+        load_line<1, 1>(b_line, b_ptr, b_row + 1, b_base_2, first_depth + 16 * team.lane, K,
+            row_mask);
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const float a_imag = a_line[i];
+          const float b_imag = b_line[i];
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_imag_by_b_imag_so_far[r] += a_imag_by_b_real_test ? a_imag * b_imag : 0.0f;
+        }
+      }
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        const long b_row = (b_base + row * b_n_stride) * 2;
+        const long b_base_2 = b_k_stride * 2;
+        const bool row_mask = row_inside || is_full;
+        float b_line[16];
+        load_line<1, 1>(b_line, b_ptr, b_row, b_base_2, first_depth + 16 * team.lane, K, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int at = 16 * team.lane + i;
+          const float a_real = a_line_2[i];
+          const float b_real = b_line[i];
+          const bool a_imag_by_b_real_test = at < ahead(first_depth, K) || is_full;
+          a_real_by_b_real_so_far[r] += a_imag_by_b_real_test ? a_real * b_real : 0.0f;
+        }
+      }
     }
   }
 
-  const float a_real_by_b_real = team_reduce<Sum>(lane_a_real_by_b_real, team, shared);
-  const float a_imag_by_b_imag = team_reduce<Sum>(lane_a_imag_by_b_imag, team, shared);
-  const float y_real = a_real_by_b_real - a_imag_by_b_imag;
-  const long row_offset = row * 2;
-  const bool is_writer = row_inside && team.lane == 0;
-  if (is_writer) y_ptr[row_offset] = T(y_real);
-  const float a_real_by_b_imag = team_reduce<Sum>(lane_a_real_by_b_imag, team, shared);
-  const float a_imag_by_b_real = team_reduce<Sum>(lane_a_imag_by_b_real, team, shared);
-  const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
-  if (is_writer) y_ptr[row_offset + 1] = T(y_imag);
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + r;
+    const bool row_inside = row < rows;
+    const float a_real_by_b_real = Sum::simd(a_real_by_b_real_so_far[r]);
+    const float a_imag_by_b_imag = Sum::simd(a_imag_by_b_imag_so_far[r]);
+    const float y_real = a_real_by_b_real - a_imag_by_b_imag;
+    const long row_offset = (matrix * rows + row) * 2;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) y_ptr[row_offset] = T(y_real);
+    const float a_real_by_b_imag = Sum::simd(a_real_by_b_imag_so_far[r]);
+    const float a_imag_by_b_real = Sum::simd(a_imag_by_b_real_so_far[r]);
+    const float y_imag = a_real_by_b_imag + a_imag_by_b_real;
+    if (is_writer) y_ptr[row_offset + 1] = T(y_imag);
+  }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -991,158 +1288,168 @@ inline void complex_forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints a_batch_strides = ints + ints[9];
-  const long a_m_stride = ints[10];
-  const long a_k_stride = ints[11];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints a_batch_strides = ints + ints[8];
+  const long a_m_stride = ints[9];
+  const long a_k_stride = ints[10];
+  const long b_n_stride = ints[11];
   const Ints b_batch_strides = ints + ints[12];
   const long b_k_stride = ints[13];
-  const long b_n_stride = ints[14];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> a_imag_by_b_real_so_far = zero_tile<ITEMS>();
-  float a_imag_by_b_real_items[ITEMS];
-  Tile<ITEMS> a_real_by_b_imag_so_far = zero_tile<ITEMS>();
-  float a_real_by_b_imag_items[ITEMS];
-  Tile<ITEMS> a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
-  float a_imag_by_b_imag_items[ITEMS];
-  Tile<ITEMS> a_real_by_b_real_so_far = zero_tile<ITEMS>();
-  float a_real_by_b_real_items[ITEMS];
+  float a_imag_by_b_real_so_far[ITEMS] = {};
+  float a_real_by_b_imag_so_far[ITEMS] = {};
+  float a_imag_by_b_imag_so_far[ITEMS] = {};
+  float a_real_by_b_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
+  const long a_row = (a_base + row * a_m_stride) * 2;
+  const long a_base_2 = a_k_stride * 2;
+  const long b_base = b_n_stride * 2;
+  const bool b_base_is_not_one = b_base != 1;
+  const long b_base_2 = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long value_choice = b_base_is_not_one ? b_k_stride * 2 : b_base;
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      float a_line[8];
+      load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, K, row_mask);
+      float a_imag_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_imag = a_line[i];
+        a_imag_items[i] = a_imag;
+      }
+      const auto b_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? K - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(a_imag_by_b_real_so_far, a_imag_items, b_tile, has_rows);
+      float a_line_2[8];
+      load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, K, row_mask);
+      float a_real_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_real = a_line_2[i];
+        a_real_items[i] = a_real;
+      }
+      const auto b_tile_2 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? K - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile_2, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(a_real_by_b_imag_so_far, a_real_items, b_tile_2, has_rows);
+      float a_imag_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_imag = a_line[i];
+        a_imag_items_2[i] = a_imag;
+      }
+      const auto b_tile_3 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? K - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(a_imag_by_b_imag_so_far, a_imag_items_2, b_tile_3, has_rows);
+      float a_real_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_real = a_line_2[i];
+        a_real_items_2[i] = a_real;
+      }
+      const auto b_tile_4 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? K - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(a_real_by_b_real_so_far, a_real_items_2, b_tile_4, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(a_imag_by_b_real_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(a_real_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(a_imag_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-      const bool depth_inside = depth < K;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-      const bool depth_t_inside = depth_t < K;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(a_real_by_b_real_so_far, team, shared);
   }
-  spill(a_imag_by_b_real_items, a_imag_by_b_real_so_far, team, shared);
-  spill(a_real_by_b_imag_items, a_real_by_b_imag_so_far, team, shared);
-  spill(a_imag_by_b_imag_items, a_imag_by_b_imag_so_far, team, shared);
-  spill(a_real_by_b_real_items, a_real_by_b_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < N;
     const bool inside = row_inside && col_inside;
     if (splits) {
       const long piece_offset = ((piece * batch + matrix) * rows + row) * N + col;
-      if (inside) a_real_by_b_real_pieces_ptr[piece_offset] = a_real_by_b_real_items[i];
-      if (inside) a_imag_by_b_imag_pieces_ptr[piece_offset] = a_imag_by_b_imag_items[i];
-      if (inside) a_real_by_b_imag_pieces_ptr[piece_offset] = a_real_by_b_imag_items[i];
-      if (inside) a_imag_by_b_real_pieces_ptr[piece_offset] = a_imag_by_b_real_items[i];
+      if (inside) a_real_by_b_real_pieces_ptr[piece_offset] = a_real_by_b_real_so_far[i];
+      if (inside) a_imag_by_b_imag_pieces_ptr[piece_offset] = a_imag_by_b_imag_so_far[i];
+      if (inside) a_real_by_b_imag_pieces_ptr[piece_offset] = a_real_by_b_imag_so_far[i];
+      if (inside) a_imag_by_b_real_pieces_ptr[piece_offset] = a_imag_by_b_real_so_far[i];
     } else {
-      const float y_real = a_real_by_b_real_items[i] - a_imag_by_b_imag_items[i];
+      const float y_real = a_real_by_b_real_so_far[i] - a_imag_by_b_imag_so_far[i];
       const long offset = ((matrix * rows + row) * N + col) * 2;
       if (inside) y_ptr[offset] = T(y_real);
-      const float y_imag = a_real_by_b_imag_items[i] + a_imag_by_b_real_items[i];
+      const float y_imag = a_real_by_b_imag_so_far[i] + a_imag_by_b_real_so_far[i];
       if (inside) y_ptr[offset + 1] = T(y_imag);
     }
   }
@@ -1231,167 +1538,175 @@ inline void complex_grad_a(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const bool a_is_stretched = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints grad_y_batch_strides = ints + ints[10];
-  const long grad_y_m_stride = ints[11];
-  const long grad_y_n_stride = ints[12];
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long N = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const bool a_is_stretched = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints grad_y_batch_strides = ints + ints[9];
+  const long grad_y_m_stride = ints[10];
+  const long grad_y_n_stride = ints[11];
+  const long b_k_stride = ints[12];
   const Ints b_batch_strides = ints + ints[13];
   const long b_n_stride = ints[14];
-  const long b_k_stride = ints[15];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_y_real_by_b_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_b_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_b_real_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_b_real_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_b_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_b_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_real_by_b_real_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_b_real_items[ITEMS];
+  float grad_y_real_by_b_imag_so_far[ITEMS] = {};
+  float grad_y_imag_by_b_real_so_far[ITEMS] = {};
+  float grad_y_imag_by_b_imag_so_far[ITEMS] = {};
+  float grad_y_real_by_b_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(N, (piece + 1) * width) : N;
+  const long N_masked = tile_inside ? N : 0;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long b_base = strided_offset(matrix, batch_axes, b_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
+  const long grad_y_row = (grad_y_base + row * grad_y_m_stride) * 2;
+  const long grad_y_base_2 = grad_y_n_stride * 2;
+  const long b_base = b_k_stride * 2;
+  const bool b_base_is_not_one = b_base != 1;
+  const long b_base_2 = strided_offset(matrix, batch_axes, b_batch_strides);
+  const long value_choice = b_base_is_not_one ? b_n_stride * 2 : b_base;
+  const Parts parts = split_range(depth_start, depth_end, 0, N_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      float grad_y_line[8];
+      load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_row, grad_y_base_2, first_depth + team.lane,
+          N, row_mask);
+      float grad_y_real_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float grad_y_real = grad_y_line[i];
+        grad_y_real_items[i] = grad_y_real;
+      }
+      const auto b_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const long b_offset = (b_base_2 + depth_t * b_n_stride + col * b_k_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? N - depth_t : K - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(grad_y_real_by_b_imag_so_far, grad_y_real_items, b_tile, has_rows);
+      float grad_y_line_2[8];
+      load_line<2, 8>(grad_y_line_2, grad_y_ptr, grad_y_row + 1, grad_y_base_2, first_depth +
+          team.lane, N, row_mask);
+      float grad_y_imag_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float grad_y_imag = grad_y_line_2[i];
+        grad_y_imag_items[i] = grad_y_imag;
+      }
+      const auto b_tile_2 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const long b_offset = (b_base_2 + depth_t * b_n_stride + col * b_k_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? N - depth_t : K - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile_2, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(grad_y_imag_by_b_real_so_far, grad_y_imag_items, b_tile_2, has_rows);
+      float grad_y_imag_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float grad_y_imag = grad_y_line_2[i];
+        grad_y_imag_items_2[i] = grad_y_imag;
+      }
+      const auto b_tile_3 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const long b_offset = (b_base_2 + depth_t * b_n_stride + col * b_k_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? N - depth_t : K - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(grad_y_imag_by_b_imag_so_far, grad_y_imag_items_2, b_tile_3, has_rows);
+      float grad_y_real_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float grad_y_real = grad_y_line[i];
+        grad_y_real_items_2[i] = grad_y_real;
+      }
+      const auto b_tile_4 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const long b_offset = (b_base_2 + depth_t * b_n_stride + col * b_k_stride) * 2;
+        const long value_choice_2 = b_base_is_not_one ? N - depth_t : K - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < N || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice, value_choice_2, value_mask);
+      }
+      multiply_add(grad_y_real_by_b_real_so_far, grad_y_real_items_2, b_tile_4, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_y_real_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_y_imag_by_b_real_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_left(shared, team, i, grad_y_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_imag = b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_imag);
-    }
-    multiply_add(grad_y_imag_by_b_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long grad_y_offset = (grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride) *
-          2;
-      const bool depth_inside = depth < N;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long b_offset = (b_base + depth_t * b_n_stride + col * b_k_stride) * 2;
-      const bool depth_t_inside = depth_t < N;
-      const bool b_mask = col_inside && depth_t_inside;
-      const float b_real = b_mask ? float(b_ptr[b_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, b_real);
-    }
-    multiply_add(grad_y_real_by_b_real_so_far, team, shared);
   }
-  spill(grad_y_real_by_b_imag_items, grad_y_real_by_b_imag_so_far, team, shared);
-  spill(grad_y_imag_by_b_real_items, grad_y_imag_by_b_real_so_far, team, shared);
-  spill(grad_y_imag_by_b_imag_items, grad_y_imag_by_b_imag_so_far, team, shared);
-  spill(grad_y_real_by_b_real_items, grad_y_real_by_b_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < K;
     const bool inside = row_inside && col_inside;
     if (splits) {
       const long piece_offset = ((piece * batch + matrix) * rows + row) * K + col;
-      if (inside) grad_y_real_by_b_real_pieces_ptr[piece_offset] = grad_y_real_by_b_real_items[i];
-      if (inside) grad_y_imag_by_b_imag_pieces_ptr[piece_offset] = grad_y_imag_by_b_imag_items[i];
-      if (inside) grad_y_imag_by_b_real_pieces_ptr[piece_offset] = grad_y_imag_by_b_real_items[i];
-      if (inside) grad_y_real_by_b_imag_pieces_ptr[piece_offset] = grad_y_real_by_b_imag_items[i];
+      if (inside) grad_y_real_by_b_real_pieces_ptr[piece_offset] = grad_y_real_by_b_real_so_far[i];
+      if (inside) grad_y_imag_by_b_imag_pieces_ptr[piece_offset] = grad_y_imag_by_b_imag_so_far[i];
+      if (inside) grad_y_imag_by_b_real_pieces_ptr[piece_offset] = grad_y_imag_by_b_real_so_far[i];
+      if (inside) grad_y_real_by_b_imag_pieces_ptr[piece_offset] = grad_y_real_by_b_imag_so_far[i];
     } else {
-      const float grad_a_real = grad_y_real_by_b_real_items[i] + grad_y_imag_by_b_imag_items[i];
+      const float grad_a_real = grad_y_real_by_b_real_so_far[i] + grad_y_imag_by_b_imag_so_far[i];
       const long offset = ((matrix * rows + row) * K + col) * 2;
       if (a_is_stretched) {
         if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset] = grad_a_real;
       } else {
         if (inside) grad_a_ptr[offset] = T(grad_a_real);
       }
-      const float grad_a_imag = grad_y_imag_by_b_real_items[i] - grad_y_real_by_b_imag_items[i];
+      const float grad_a_imag = grad_y_imag_by_b_real_so_far[i] - grad_y_real_by_b_imag_so_far[i];
       if (a_is_stretched) {
         if (inside) reinterpret_cast<device float*>(grad_a_ptr)[offset + 1] = grad_a_imag;
       } else {
@@ -1494,167 +1809,181 @@ inline void complex_grad_b(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long M = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const bool b_is_stretched = ints[8];
-  const Ints batch_axes = ints + ints[9];
-  const Ints a_batch_strides = ints + ints[10];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const bool b_is_stretched = ints[7];
+  const Ints batch_axes = ints + ints[8];
+  const Ints a_batch_strides = ints + ints[9];
+  const long a_k_stride = ints[10];
   const long a_m_stride = ints[11];
-  const long a_k_stride = ints[12];
+  const long grad_y_n_stride = ints[12];
   const Ints grad_y_batch_strides = ints + ints[13];
   const long grad_y_m_stride = ints[14];
-  const long grad_y_n_stride = ints[15];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_y_real_by_a_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_a_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_a_real_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_a_real_items[ITEMS];
-  Tile<ITEMS> grad_y_imag_by_a_imag_so_far = zero_tile<ITEMS>();
-  float grad_y_imag_by_a_imag_items[ITEMS];
-  Tile<ITEMS> grad_y_real_by_a_real_so_far = zero_tile<ITEMS>();
-  float grad_y_real_by_a_real_items[ITEMS];
+  float grad_y_real_by_a_imag_so_far[ITEMS] = {};
+  float grad_y_imag_by_a_real_so_far[ITEMS] = {};
+  float grad_y_imag_by_a_imag_so_far[ITEMS] = {};
+  float grad_y_real_by_a_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const long M_masked = tile_inside ? M : 0;
   const long a_base = strided_offset(matrix, batch_axes, a_batch_strides);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
+  const long a_row = (a_base + row * a_k_stride) * 2;
+  const long a_base_2 = a_m_stride * 2;
+  const long grad_y_base = grad_y_n_stride * 2;
+  const bool grad_y_base_is_not_one = grad_y_base != 1;
+  const long grad_y_base_2 = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long value_choice = grad_y_base_is_not_one ? grad_y_m_stride * 2 : grad_y_base;
+  const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      float a_line[8];
+      load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, M, row_mask);
+      float a_imag_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_imag = a_line[i];
+        a_imag_items[i] = a_imag;
+      }
+      const auto grad_y_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long grad_y_depth_t = grad_y_base_2 + depth_t * grad_y_m_stride;
+        const long grad_y_offset = (grad_y_depth_t + col * grad_y_n_stride) * 2;
+        const long value_choice_2 = grad_y_base_is_not_one ? M - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice, value_choice_2,
+            value_mask);
+      }
+      multiply_add(grad_y_real_by_a_imag_so_far, a_imag_items, grad_y_tile, has_rows);
+      float a_line_2[8];
+      load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, M, row_mask);
+      float a_real_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_real = a_line_2[i];
+        a_real_items[i] = a_real;
+      }
+      const auto grad_y_tile_2 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long grad_y_depth_t = grad_y_base_2 + depth_t * grad_y_m_stride;
+        const long grad_y_offset = (grad_y_depth_t + col * grad_y_n_stride) * 2;
+        const long value_choice_2 = grad_y_base_is_not_one ? M - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(grad_y_tile_2, cell, grad_y_ptr + (grad_y_offset + 1), value_choice,
+            value_choice_2, value_mask);
+      }
+      multiply_add(grad_y_imag_by_a_real_so_far, a_real_items, grad_y_tile_2, has_rows);
+      float a_imag_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_imag = a_line[i];
+        a_imag_items_2[i] = a_imag;
+      }
+      const auto grad_y_tile_3 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long grad_y_depth_t = grad_y_base_2 + depth_t * grad_y_m_stride;
+        const long grad_y_offset = (grad_y_depth_t + col * grad_y_n_stride) * 2;
+        const long value_choice_2 = grad_y_base_is_not_one ? M - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(grad_y_tile_3, cell, grad_y_ptr + (grad_y_offset + 1), value_choice,
+            value_choice_2, value_mask);
+      }
+      multiply_add(grad_y_imag_by_a_imag_so_far, a_imag_items_2, grad_y_tile_3, has_rows);
+      float a_real_items_2[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float a_real = a_line_2[i];
+        a_real_items_2[i] = a_real;
+      }
+      const auto grad_y_tile_4 = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_base_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const long grad_y_depth_t = grad_y_base_2 + depth_t * grad_y_m_stride;
+        const long grad_y_offset = (grad_y_depth_t + col * grad_y_n_stride) * 2;
+        const long value_choice_2 = grad_y_base_is_not_one ? M - depth_t : N - col;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const bool value_mask = col_mask && depth_t_inside;
+        stage_run(grad_y_tile_4, cell, grad_y_ptr + grad_y_offset, value_choice, value_choice_2,
+            value_mask);
+      }
+      multiply_add(grad_y_real_by_a_real_so_far, a_real_items_2, grad_y_tile_4, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_y_real_by_a_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_y_imag_by_a_real_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-      set_left(shared, team, i, a_imag);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_imag = grad_y_mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_imag);
-    }
-    multiply_add(grad_y_imag_by_a_imag_so_far, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const long a_offset = (a_base + depth * a_m_stride + row * a_k_stride) * 2;
-      const bool depth_inside = depth < M;
-      const bool a_mask = row_inside && depth_inside;
-      const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-      set_left(shared, team, i, a_real);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const long grad_y_offset = (grad_y_base + depth_t * grad_y_m_stride + col *
-          grad_y_n_stride) * 2;
-      const bool depth_t_inside = depth_t < M;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y_real = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y_real);
-    }
-    multiply_add(grad_y_real_by_a_real_so_far, team, shared);
   }
-  spill(grad_y_real_by_a_imag_items, grad_y_real_by_a_imag_so_far, team, shared);
-  spill(grad_y_imag_by_a_real_items, grad_y_imag_by_a_real_so_far, team, shared);
-  spill(grad_y_imag_by_a_imag_items, grad_y_imag_by_a_imag_so_far, team, shared);
-  spill(grad_y_real_by_a_real_items, grad_y_real_by_a_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < N;
     const bool inside = row_inside && col_inside;
     if (splits) {
       const long piece_offset = ((piece * batch + matrix) * rows + row) * N + col;
-      if (inside) grad_y_real_by_a_real_pieces_ptr[piece_offset] = grad_y_real_by_a_real_items[i];
-      if (inside) grad_y_imag_by_a_imag_pieces_ptr[piece_offset] = grad_y_imag_by_a_imag_items[i];
-      if (inside) grad_y_imag_by_a_real_pieces_ptr[piece_offset] = grad_y_imag_by_a_real_items[i];
-      if (inside) grad_y_real_by_a_imag_pieces_ptr[piece_offset] = grad_y_real_by_a_imag_items[i];
+      if (inside) grad_y_real_by_a_real_pieces_ptr[piece_offset] = grad_y_real_by_a_real_so_far[i];
+      if (inside) grad_y_imag_by_a_imag_pieces_ptr[piece_offset] = grad_y_imag_by_a_imag_so_far[i];
+      if (inside) grad_y_imag_by_a_real_pieces_ptr[piece_offset] = grad_y_imag_by_a_real_so_far[i];
+      if (inside) grad_y_real_by_a_imag_pieces_ptr[piece_offset] = grad_y_real_by_a_imag_so_far[i];
     } else {
-      const float grad_b_real = grad_y_real_by_a_real_items[i] + grad_y_imag_by_a_imag_items[i];
+      const float grad_b_real = grad_y_real_by_a_real_so_far[i] + grad_y_imag_by_a_imag_so_far[i];
       const long offset = ((matrix * rows + row) * N + col) * 2;
       if (b_is_stretched) {
         if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset] = grad_b_real;
       } else {
         if (inside) grad_b_ptr[offset] = T(grad_b_real);
       }
-      const float grad_b_imag = grad_y_imag_by_a_real_items[i] - grad_y_real_by_a_imag_items[i];
+      const float grad_b_imag = grad_y_imag_by_a_real_so_far[i] - grad_y_real_by_a_imag_so_far[i];
       if (b_is_stretched) {
         if (inside) reinterpret_cast<device float*>(grad_b_ptr)[offset + 1] = grad_b_imag;
       } else {
@@ -1764,323 +2093,352 @@ inline void complex_jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const bool has_tangent_b = ints[8];
-  const bool has_tangent_a = ints[9];
-  const Ints batch_axes = ints + ints[10];
-  const Ints a_batch_strides = ints + ints[11];
-  const long a_m_stride = ints[12];
-  const long a_k_stride = ints[13];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const bool has_tangent_b = ints[7];
+  const bool has_tangent_a = ints[8];
+  const Ints batch_axes = ints + ints[9];
+  const Ints a_batch_strides = ints + ints[10];
+  const long a_m_stride = ints[11];
+  const long a_k_stride = ints[12];
+  const long tangent_b_n_stride = ints[13];
   const Ints tangent_b_batch_strides = ints + ints[14];
   const long tangent_b_k_stride = ints[15];
-  const long tangent_b_n_stride = ints[16];
-  const Ints tangent_a_batch_strides = ints + ints[17];
-  const long tangent_a_m_stride = ints[18];
-  const long tangent_a_k_stride = ints[19];
+  const Ints tangent_a_batch_strides = ints + ints[16];
+  const long tangent_a_m_stride = ints[17];
+  const long tangent_a_k_stride = ints[18];
+  const long b_n_stride = ints[19];
   const Ints b_batch_strides = ints + ints[20];
   const long b_k_stride = ints[21];
-  const long b_n_stride = ints[22];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> a_imag_by_tangent_b_real_so_far = zero_tile<ITEMS>();
-  float a_imag_by_tangent_b_real_items[ITEMS];
-  Tile<ITEMS> a_real_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
-  float a_real_by_tangent_b_imag_items[ITEMS];
-  Tile<ITEMS> tangent_a_imag_by_b_real_so_far = zero_tile<ITEMS>();
-  float tangent_a_imag_by_b_real_items[ITEMS];
-  Tile<ITEMS> tangent_a_real_by_b_imag_so_far = zero_tile<ITEMS>();
-  float tangent_a_real_by_b_imag_items[ITEMS];
-  Tile<ITEMS> a_imag_by_tangent_b_imag_so_far = zero_tile<ITEMS>();
-  float a_imag_by_tangent_b_imag_items[ITEMS];
-  Tile<ITEMS> a_real_by_tangent_b_real_so_far = zero_tile<ITEMS>();
-  float a_real_by_tangent_b_real_items[ITEMS];
-  Tile<ITEMS> tangent_a_imag_by_b_imag_so_far = zero_tile<ITEMS>();
-  float tangent_a_imag_by_b_imag_items[ITEMS];
-  Tile<ITEMS> tangent_a_real_by_b_real_so_far = zero_tile<ITEMS>();
-  float tangent_a_real_by_b_real_items[ITEMS];
+  float a_imag_by_tangent_b_real_so_far[ITEMS] = {};
+  float a_real_by_tangent_b_imag_so_far[ITEMS] = {};
+  float tangent_a_imag_by_b_real_so_far[ITEMS] = {};
+  float tangent_a_real_by_b_imag_so_far[ITEMS] = {};
+  float a_imag_by_tangent_b_imag_so_far[ITEMS] = {};
+  float a_real_by_tangent_b_real_so_far[ITEMS] = {};
+  float tangent_a_imag_by_b_imag_so_far[ITEMS] = {};
+  float tangent_a_real_by_b_real_so_far[ITEMS] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(K, (piece + 1) * width) : K;
+  const long K_masked = tile_inside ? K : 0;
   const long a_base = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long tangent_b_base = has_tangent_b ?
+  const long a_row = has_tangent_b ? (a_base + row * a_m_stride) * 2 : 0;
+  const long a_base_2 = has_tangent_b ? a_k_stride * 2 : 0;
+  const long tangent_b_base = has_tangent_b ? tangent_b_n_stride * 2 : 0;
+  const bool tangent_b_base_is_not_one = has_tangent_b ? tangent_b_base != 1 : false;
+  const long tangent_b_base_2 = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long tangent_b_base_3 = has_tangent_b ? tangent_b_k_stride * 2 : 0;
+  const long value_choice = has_tangent_b ?
+      (tangent_b_base_is_not_one ? tangent_b_base_3 : tangent_b_base) : 0;
   const long tangent_a_base = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const long b_base = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
+  const long tangent_a_row = has_tangent_a ? (tangent_a_base + row * tangent_a_m_stride) * 2 : 0;
+  const long tangent_a_base_2 = has_tangent_a ? tangent_a_k_stride * 2 : 0;
+  const long b_base = has_tangent_a ? b_n_stride * 2 : 0;
+  const bool b_base_is_not_one = has_tangent_a ? b_base != 1 : false;
+  const long b_base_2 = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
+  const long value_choice_2 = has_tangent_a ? (b_base_is_not_one ? b_k_stride * 2 : b_base) : 0;
+  const Parts parts = split_range(depth_start, depth_end, 0, K_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool row_mask = row_inside || is_full;
+      float a_line[8];
+      if (has_tangent_b) {
+        load_line<2, 8>(a_line, a_ptr, a_row + 1, a_base_2, first_depth + team.lane, K, row_mask);
+        float a_imag_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float a_imag = a_line[i];
+          a_imag_items[i] = a_imag;
+        }
+        const auto tangent_b_tile = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, tangent_b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long tangent_b_depth_t = tangent_b_base_2 + depth_t * tangent_b_k_stride;
+          const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = tangent_b_base_is_not_one ? value_difference :
+              value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(tangent_b_tile, cell, tangent_b_ptr + tangent_b_offset, value_choice,
+              value_choice_3, value_mask);
+        }
+        multiply_add(a_imag_by_tangent_b_real_so_far, a_imag_items, tangent_b_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
+      float a_line_2[8];
+      if (has_tangent_b) {
+        load_line<2, 8>(a_line_2, a_ptr, a_row, a_base_2, first_depth + team.lane, K, row_mask);
+        float a_real_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float a_real = a_line_2[i];
+          a_real_items[i] = a_real;
+        }
+        const auto tangent_b_tile_2 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, tangent_b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long tangent_b_depth_t = tangent_b_base_2 + depth_t * tangent_b_k_stride;
+          const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = tangent_b_base_is_not_one ? value_difference :
+              value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(tangent_b_tile_2, cell, tangent_b_ptr + (tangent_b_offset + 1), value_choice,
+              value_choice_3, value_mask);
+        }
+        multiply_add(a_real_by_tangent_b_imag_so_far, a_real_items, tangent_b_tile_2, has_rows);
       }
-      multiply_add(a_imag_by_tangent_b_real_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
+      float tangent_a_line[8];
+      if (has_tangent_a) {
+        load_line<2, 8>(tangent_a_line, tangent_a_ptr, tangent_a_row + 1, tangent_a_base_2,
+            first_depth + team.lane, K, row_mask);
+        float tangent_a_imag_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float tangent_a_imag = tangent_a_line[i];
+          tangent_a_imag_items[i] = tangent_a_imag;
+        }
+        const auto b_tile = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = b_base_is_not_one ? value_difference : value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(b_tile, cell, b_ptr + b_offset, value_choice_2, value_choice_3, value_mask);
+        }
+        multiply_add(tangent_a_imag_by_b_real_so_far, tangent_a_imag_items, b_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = tangent_b_offset + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
+      float tangent_a_line_2[8];
+      if (has_tangent_a) {
+        load_line<2, 8>(tangent_a_line_2, tangent_a_ptr, tangent_a_row, tangent_a_base_2,
+            first_depth + team.lane, K, row_mask);
+        float tangent_a_real_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float tangent_a_real = tangent_a_line_2[i];
+          tangent_a_real_items[i] = tangent_a_real;
+        }
+        const auto b_tile_2 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = b_base_is_not_one ? value_difference : value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(b_tile_2, cell, b_ptr + (b_offset + 1), value_choice_2, value_choice_3,
+              value_mask);
+        }
+        multiply_add(tangent_a_real_by_b_imag_so_far, tangent_a_real_items, b_tile_2, has_rows);
       }
-      multiply_add(a_real_by_tangent_b_imag_so_far, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
+      if (has_tangent_b) {
+        float a_imag_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float a_imag = a_line[i];
+          a_imag_items_2[i] = a_imag;
+        }
+        const auto tangent_b_tile_3 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, tangent_b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long tangent_b_depth_t = tangent_b_base_2 + depth_t * tangent_b_k_stride;
+          const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = tangent_b_base_is_not_one ? value_difference :
+              value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(tangent_b_tile_3, cell, tangent_b_ptr + (tangent_b_offset + 1), value_choice,
+              value_choice_3, value_mask);
+        }
+        multiply_add(a_imag_by_tangent_b_imag_so_far, a_imag_items_2, tangent_b_tile_3, has_rows);
+        float a_real_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float a_real = a_line_2[i];
+          a_real_items_2[i] = a_real;
+        }
+        const auto tangent_b_tile_4 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, tangent_b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long tangent_b_depth_t = tangent_b_base_2 + depth_t * tangent_b_k_stride;
+          const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = tangent_b_base_is_not_one ? value_difference :
+              value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(tangent_b_tile_4, cell, tangent_b_ptr + tangent_b_offset, value_choice,
+              value_choice_3, value_mask);
+        }
+        multiply_add(a_real_by_tangent_b_real_so_far, a_real_items_2, tangent_b_tile_4, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
+      if (has_tangent_a) {
+        float tangent_a_imag_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float tangent_a_imag = tangent_a_line[i];
+          tangent_a_imag_items_2[i] = tangent_a_imag;
+        }
+        const auto b_tile_3 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = b_base_is_not_one ? value_difference : value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(b_tile_3, cell, b_ptr + (b_offset + 1), value_choice_2, value_choice_3,
+              value_mask);
+        }
+        multiply_add(tangent_a_imag_by_b_imag_so_far, tangent_a_imag_items_2, b_tile_3, has_rows);
+        float tangent_a_real_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float tangent_a_real = tangent_a_line_2[i];
+          tangent_a_real_items_2[i] = tangent_a_real;
+        }
+        const auto b_tile_4 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, b_base_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < N;
+          const long b_offset = (b_base_2 + depth_t * b_k_stride + col * b_n_stride) * 2;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = N - col;
+          const long value_choice_3 = b_base_is_not_one ? value_difference : value_difference_2;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_mask && depth_t_inside;
+          stage_run(b_tile_4, cell, b_ptr + b_offset, value_choice_2, value_choice_3, value_mask);
+        }
+        multiply_add(tangent_a_real_by_b_real_so_far, tangent_a_real_items_2, b_tile_4, has_rows);
       }
-      multiply_add(tangent_a_imag_by_b_real_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_a_real_by_b_imag_so_far, team, shared);
-    }
-    if (has_tangent_b) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_imag = a_mask ? float(a_ptr[a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const long tangent_b_offset_t = tangent_b_offset + 1;
-        const float tangent_b_imag = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset_t]) :
-            0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_imag);
-      }
-      multiply_add(a_imag_by_tangent_b_imag_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long a_offset = (a_base + row * a_m_stride + depth * a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float a_real = a_mask ? float(a_ptr[a_offset]) : 0.0f;
-        set_left(shared, team, i, a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_k_stride;
-        const long tangent_b_offset = (tangent_b_depth_t + col * tangent_b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float tangent_b_real = tangent_b_mask ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_b_real);
-      }
-      multiply_add(a_real_by_tangent_b_real_so_far, team, shared);
-    }
-    if (has_tangent_a) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_imag = a_mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f;
-        set_left(shared, team, i, tangent_a_imag);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_imag = tangent_b_mask ? float(b_ptr[b_offset + 1]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_imag);
-      }
-      multiply_add(tangent_a_imag_by_b_imag_so_far, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long tangent_a_row = tangent_a_base + row * tangent_a_m_stride;
-        const long tangent_a_offset = (tangent_a_row + depth * tangent_a_k_stride) * 2;
-        const bool depth_inside = depth < K;
-        const bool a_mask = row_inside && depth_inside;
-        const float tangent_a_real = a_mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_a_real);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const long b_offset = (b_base + depth_t * b_k_stride + col * b_n_stride) * 2;
-        const bool depth_t_inside = depth_t < K;
-        const bool tangent_b_mask = col_inside && depth_t_inside;
-        const float b_real = tangent_b_mask ? float(b_ptr[b_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, b_real);
-      }
-      multiply_add(tangent_a_real_by_b_real_so_far, team, shared);
     }
   }
-  spill(a_imag_by_tangent_b_real_items, a_imag_by_tangent_b_real_so_far, team, shared);
-  spill(a_real_by_tangent_b_imag_items, a_real_by_tangent_b_imag_so_far, team, shared);
-  spill(tangent_a_imag_by_b_real_items, tangent_a_imag_by_b_real_so_far, team, shared);
-  spill(tangent_a_real_by_b_imag_items, tangent_a_real_by_b_imag_so_far, team, shared);
-  spill(a_imag_by_tangent_b_imag_items, a_imag_by_tangent_b_imag_so_far, team, shared);
-  spill(a_real_by_tangent_b_real_items, a_real_by_tangent_b_real_so_far, team, shared);
-  spill(tangent_a_imag_by_b_imag_items, tangent_a_imag_by_b_imag_so_far, team, shared);
-  spill(tangent_a_real_by_b_real_items, tangent_a_real_by_b_real_so_far, team, shared);
 
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < N;
     const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
     const bool inside = row_inside && col_inside;
     if (splits && has_tangent_a) {
       if (inside) tangent_a_real_by_b_real_pieces_ptr[piece_offset] =
-          tangent_a_real_by_b_real_items[i];
+          tangent_a_real_by_b_real_so_far[i];
       if (inside) tangent_a_imag_by_b_imag_pieces_ptr[piece_offset] =
-          tangent_a_imag_by_b_imag_items[i];
+          tangent_a_imag_by_b_imag_so_far[i];
     }
     if (splits && has_tangent_b) {
       if (inside) a_real_by_tangent_b_real_pieces_ptr[piece_offset] =
-          a_real_by_tangent_b_real_items[i];
+          a_real_by_tangent_b_real_so_far[i];
       if (inside) a_imag_by_tangent_b_imag_pieces_ptr[piece_offset] =
-          a_imag_by_tangent_b_imag_items[i];
+          a_imag_by_tangent_b_imag_so_far[i];
     }
     if (splits && has_tangent_a) {
       if (inside) tangent_a_real_by_b_imag_pieces_ptr[piece_offset] =
-          tangent_a_real_by_b_imag_items[i];
+          tangent_a_real_by_b_imag_so_far[i];
       if (inside) tangent_a_imag_by_b_real_pieces_ptr[piece_offset] =
-          tangent_a_imag_by_b_real_items[i];
+          tangent_a_imag_by_b_real_so_far[i];
     }
     if (splits && has_tangent_b) {
       if (inside) a_real_by_tangent_b_imag_pieces_ptr[piece_offset] =
-          a_real_by_tangent_b_imag_items[i];
+          a_real_by_tangent_b_imag_so_far[i];
       if (inside) a_imag_by_tangent_b_real_pieces_ptr[piece_offset] =
-          a_imag_by_tangent_b_real_items[i];
+          a_imag_by_tangent_b_real_so_far[i];
     }
     if (!splits) {
-      const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real_items[i] -
-          tangent_a_imag_by_b_imag_items[i] : 0.0f;
-      const float tangent_y_real_difference_2 = has_tangent_b ? a_real_by_tangent_b_real_items[i] -
-          a_imag_by_tangent_b_imag_items[i] : 0.0f;
+      const float tangent_y_real_difference = has_tangent_a ? tangent_a_real_by_b_real_so_far[i] -
+          tangent_a_imag_by_b_imag_so_far[i] : 0.0f;
+      const float tangent_y_real_difference_2 = has_tangent_b ?
+          a_real_by_tangent_b_real_so_far[i] - a_imag_by_tangent_b_imag_so_far[i] : 0.0f;
       const float tangent_y_real_choice = has_tangent_b ? tangent_y_real_difference_2 : 0.0f;
       const float tangent_y_real_difference_masked = has_tangent_a ? tangent_y_real_difference :
           0.0f;
       const float tangent_y_real = tangent_y_real_difference_masked + tangent_y_real_choice;
       const long offset = ((matrix * rows + row) * N + col) * 2;
       if (inside) tangent_y_ptr[offset] = T(tangent_y_real);
-      const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag_items[i] +
-          tangent_a_imag_by_b_real_items[i] : 0.0f;
-      const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag_items[i] +
-          a_imag_by_tangent_b_real_items[i] : 0.0f;
+      const float tangent_y_imag_sum = has_tangent_a ? tangent_a_real_by_b_imag_so_far[i] +
+          tangent_a_imag_by_b_real_so_far[i] : 0.0f;
+      const float tangent_y_imag_sum_2 = has_tangent_b ? a_real_by_tangent_b_imag_so_far[i] +
+          a_imag_by_tangent_b_real_so_far[i] : 0.0f;
       const float tangent_y_imag_sum_2_masked = has_tangent_b ? tangent_y_imag_sum_2 : 0.0f;
       const float tangent_y_imag_sum_masked = has_tangent_a ? tangent_y_imag_sum : 0.0f;
       const float tangent_y_imag = tangent_y_imag_sum_masked + tangent_y_imag_sum_2_masked;
@@ -2257,8 +2615,7 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
+  forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2271,7 +2628,7 @@ template <int ITEMS, typename T>
     device float* y_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, y_pieces_ptr, shared, group, thread_index);
 }
 
@@ -2297,7 +2654,7 @@ template <int ITEMS, typename T>
     device float* grad_a_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr, grad_a_pieces_ptr, shared, group,
       thread_index);
 }
@@ -2324,7 +2681,7 @@ template <int ITEMS, typename T>
     device float* grad_b_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr, grad_b_pieces_ptr, shared, group,
       thread_index);
 }
@@ -2354,7 +2711,7 @@ template <int ITEMS, typename T>
     device float* a_by_tangent_b_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
       tangent_a_by_b_pieces_ptr, a_by_tangent_b_pieces_ptr, shared, group, thread_index);
 }
@@ -2382,8 +2739,7 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  complex_forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, shared, group, thread_index);
+  complex_forward_vectors<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, group, thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2399,7 +2755,7 @@ template <int ITEMS, typename T>
     device float* a_imag_by_b_real_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_forward<ITEMS, T>(a_ptr, b_ptr, ints, floats, y_ptr, a_real_by_b_real_pieces_ptr,
       a_imag_by_b_imag_pieces_ptr, a_real_by_b_imag_pieces_ptr, a_imag_by_b_real_pieces_ptr,
       shared, group, thread_index);
@@ -2435,7 +2791,7 @@ template <int ITEMS, typename T>
     device float* grad_y_real_by_b_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_grad_a<ITEMS, T>(b_ptr, grad_y_ptr, ints, floats, grad_a_ptr,
       grad_y_real_by_b_real_pieces_ptr, grad_y_imag_by_b_imag_pieces_ptr,
       grad_y_imag_by_b_real_pieces_ptr, grad_y_real_by_b_imag_pieces_ptr, shared, group,
@@ -2472,7 +2828,7 @@ template <int ITEMS, typename T>
     device float* grad_y_real_by_a_imag_pieces_ptr [[buffer(8)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_grad_b<ITEMS, T>(a_ptr, grad_y_ptr, ints, floats, grad_b_ptr,
       grad_y_real_by_a_real_pieces_ptr, grad_y_imag_by_a_imag_pieces_ptr,
       grad_y_imag_by_a_real_pieces_ptr, grad_y_real_by_a_imag_pieces_ptr, shared, group,
@@ -2515,7 +2871,7 @@ template <int ITEMS, typename T>
     device float* a_imag_by_tangent_b_real_pieces_ptr [[buffer(14)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   complex_jvp<ITEMS, T>(a_ptr, b_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats, tangent_y_ptr,
       tangent_a_real_by_b_real_pieces_ptr, tangent_a_imag_by_b_imag_pieces_ptr,
       a_real_by_tangent_b_real_pieces_ptr, a_imag_by_tangent_b_imag_pieces_ptr,
@@ -2553,18 +2909,18 @@ template <int ITEMS, typename T>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_vectors_16" dtypes, forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_64" dtypes, forward_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_a_8" dtypes, grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_16" dtypes, grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_a_64" dtypes, grad_a_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_a_join_8" dtypes, grad_a_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_b_8" dtypes, grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_16" dtypes, grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_b_64" dtypes, grad_b_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_b_join_8" dtypes, grad_b_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
@@ -2573,18 +2929,18 @@ INSTANTIATE("_float32", float)
 #undef INSTANTIATE
 
 #define INSTANTIATE_COMPLEX(dtypes, ...) \
-  INSTANTIATE_ENTRY("complex_forward_vectors_8" dtypes, complex_forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_forward_8" dtypes, complex_forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_vectors_16" dtypes, complex_forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_16" dtypes, complex_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_forward_32" dtypes, complex_forward_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_forward_join_8" dtypes, complex_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_a_8" dtypes, complex_grad_a_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_16" dtypes, complex_grad_a_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_a_32" dtypes, complex_grad_a_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_a_join_8" dtypes, complex_grad_a_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_grad_b_8" dtypes, complex_grad_b_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_16" dtypes, complex_grad_b_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_grad_b_32" dtypes, complex_grad_b_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_grad_b_join_8" dtypes, complex_grad_b_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("complex_jvp_8" dtypes, complex_jvp_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_16" dtypes, complex_jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("complex_jvp_32" dtypes, complex_jvp_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("complex_jvp_join_8" dtypes, complex_jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE_COMPLEX("_complex64", float)

@@ -28,9 +28,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -159,7 +159,7 @@ inline void forward(
   const Ints b_pitch = ints + ints[5];
   const Ints b_shape = ints + ints[6];
   const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool interior_condition = ints[11];
@@ -178,19 +178,19 @@ inline void forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r_2]);
+      const long distance = distance_remainder - low_entries[1 + r_2];
       const long source_floor_divide = !interior_condition ?
-          integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          integer_floor_divide(distance, step_2[1 + r_2]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step_2[1 + r_2]) == 0 :
           false;
       const long source_floor_divide_masked = !interior_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = interior_condition ? distance : source_floor_divide_masked;
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      a += source * a_pitch[1 + r_2];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -217,7 +217,7 @@ inline void vjp(
   const Ints low_entries = ints + ints[5];
   const Ints a_pitch = ints + ints[6];
   const Ints a_shape = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const Ints B_axes = ints + ints[11];
@@ -235,12 +235,12 @@ inline void vjp(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long offset = low_entries[1 + r] + index_remainder(b_quotient, a_shape[1 + r]) *
-          step[1 + r];
-      b += offset * b_pitch[1 + r];
-      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long b_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long offset = low_entries[1 + r_2] + index_remainder(b_quotient, a_shape[1 + r_2]) *
+          step_2[1 + r_2];
+      b += offset * b_pitch[1 + r_2];
+      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -267,7 +267,7 @@ inline void jvp(
   const Ints b_pitch = ints + ints[5];
   const Ints b_shape = ints + ints[6];
   const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool interior_condition = ints[11];
@@ -286,19 +286,19 @@ inline void jvp(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r_2]);
+      const long distance = distance_remainder - low_entries[1 + r_2];
       const long source_floor_divide = !interior_condition ?
-          integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          integer_floor_divide(distance, step_2[1 + r_2]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step_2[1 + r_2]) == 0 :
           false;
       const long source_floor_divide_masked = !interior_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = interior_condition ? distance : source_floor_divide_masked;
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      a += source * a_pitch[1 + r_2];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && col_inside;
@@ -326,7 +326,7 @@ inline void bool_forward(
   const Ints b_pitch = ints + ints[5];
   const Ints b_shape = ints + ints[6];
   const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool interior_condition = ints[11];
@@ -345,19 +345,19 @@ inline void bool_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r_2]);
+      const long distance = distance_remainder - low_entries[1 + r_2];
       const long source_floor_divide = !interior_condition ?
-          integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          integer_floor_divide(distance, step_2[1 + r_2]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step_2[1 + r_2]) == 0 :
           false;
       const long source_floor_divide_masked = !interior_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = interior_condition ? distance : source_floor_divide_masked;
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      a += source * a_pitch[1 + r_2];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -384,7 +384,7 @@ inline void int_forward(
   const Ints b_pitch = ints + ints[5];
   const Ints b_shape = ints + ints[6];
   const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool interior_condition = ints[11];
@@ -403,19 +403,19 @@ inline void int_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r_2]);
+      const long distance = distance_remainder - low_entries[1 + r_2];
       const long source_floor_divide = !interior_condition ?
-          integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          integer_floor_divide(distance, step_2[1 + r_2]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step_2[1 + r_2]) == 0 :
           false;
       const long source_floor_divide_masked = !interior_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = interior_condition ? distance : source_floor_divide_masked;
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      a += source * a_pitch[1 + r_2];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -442,7 +442,7 @@ inline void complex_forward(
   const Ints b_pitch = ints + ints[5];
   const Ints b_shape = ints + ints[6];
   const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool interior_condition = ints[11];
@@ -462,19 +462,19 @@ inline void complex_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r_2]);
+      const long distance = distance_remainder - low_entries[1 + r_2];
       const long source_floor_divide = !interior_condition ?
-          integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          integer_floor_divide(distance, step_2[1 + r_2]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step_2[1 + r_2]) == 0 :
           false;
       const long source_floor_divide_masked = !interior_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = interior_condition ? distance : source_floor_divide_masked;
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      a += source * a_pitch[1 + r_2];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
@@ -507,7 +507,7 @@ inline void complex_vjp(
   const Ints low_entries = ints + ints[5];
   const Ints a_pitch = ints + ints[6];
   const Ints a_shape = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints b_pitch = ints + ints[9];
   const Ints b_shape = ints + ints[10];
   const Ints B_axes = ints + ints[11];
@@ -526,12 +526,12 @@ inline void complex_vjp(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long b_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long offset = low_entries[1 + r] + index_remainder(b_quotient, a_shape[1 + r]) *
-          step[1 + r];
-      b += offset * b_pitch[1 + r];
-      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long b_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long offset = low_entries[1 + r_2] + index_remainder(b_quotient, a_shape[1 + r_2]) *
+          step_2[1 + r_2];
+      b += offset * b_pitch[1 + r_2];
+      b_inside = b_inside && (offset >= 0 && offset < b_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
@@ -564,7 +564,7 @@ inline void complex_jvp(
   const Ints b_pitch = ints + ints[5];
   const Ints b_shape = ints + ints[6];
   const Ints low_entries = ints + ints[7];
-  const Ints step = ints + ints[8];
+  const Ints step_2 = ints + ints[8];
   const Ints a_pitch = ints + ints[9];
   const Ints a_shape = ints + ints[10];
   const bool interior_condition = ints[11];
@@ -584,19 +584,19 @@ inline void complex_jvp(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r]);
-      const long distance = distance_remainder - low_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, b_shape[1 + r_2]);
+      const long distance = distance_remainder - low_entries[1 + r_2];
       const long source_floor_divide = !interior_condition ?
-          integer_floor_divide(distance, step[1 + r]) : 0;
-      const bool source_test = !interior_condition ? integer_mod(distance, step[1 + r]) == 0 :
+          integer_floor_divide(distance, step_2[1 + r_2]) : 0;
+      const bool source_test = !interior_condition ? integer_mod(distance, step_2[1 + r_2]) == 0 :
           false;
       const long source_floor_divide_masked = !interior_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = interior_condition ? distance : source_floor_divide_masked;
-      a += source * a_pitch[1 + r];
-      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r]);
+      a += source * a_pitch[1 + r_2];
+      a_inside = a_inside && (source >= 0 && source < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;

@@ -25,9 +25,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -305,8 +305,8 @@ inline void vjp(
     if (has_grad_b) {
       const float log_a = precise::log(a);
       const bool extreme = precise::fabs(b * log_a) > 80.0f;
-      const float part = precise::pow(a, extreme ? 0.5f * b : b);
-      const float slope_b = part * log_a * (extreme ? part : 1.0f);
+      const float part_for_slope_b = precise::pow(a, extreme ? 0.5f * b : b);
+      const float slope_b = part_for_slope_b * log_a * (extreme ? part_for_slope_b : 1.0f);
       const float grad_b = a_is_zero && b >= 0.0f ? 0.0f : grad_y * slope_b;
       grad_b_items[i] = grad_b;
     }
@@ -400,8 +400,9 @@ inline void jvp(
     const float through_a = has_tangent_a ? tangent_a * slope_a : 0.0f;
     const float log_a = has_tangent_b ? precise::log(a) : 0.0f;
     const bool extreme = has_tangent_b ? precise::fabs(b * log_a) > 80.0f : false;
-    const float part = has_tangent_b ? precise::pow(a, extreme ? 0.5f * b : b) : 0.0f;
-    const float slope_b = has_tangent_b ? part * log_a * (extreme ? part : 1.0f) : 0.0f;
+    const float part_for_slope_b = has_tangent_b ? precise::pow(a, extreme ? 0.5f * b : b) : 0.0f;
+    const float slope_b = has_tangent_b ? part_for_slope_b * log_a *
+        (extreme ? part_for_slope_b : 1.0f) : 0.0f;
     const float through_b = has_tangent_b ? tangent_b * slope_b : 0.0f;
     const float tangent_y_choice = has_tangent_a ?
         (b == 0.0f && (a_is_zero || is_nan(a)) ? 0.0f : through_a) : 0.0f;

@@ -38,9 +38,9 @@
 //     T: float16, bfloat16, float32
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -260,8 +260,8 @@ struct IntegerSum {
 };
 
 // Whole rows, held in registers.
-template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_scales_biases(
+template <bool USUAL, int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
+inline void forward_scales_biases_as(
     WPtr w_ptr,
     Ints ints,
     Floats floats,
@@ -276,8 +276,8 @@ inline void forward_scales_biases(
   const long rows = ints[1];
   const long C = ints[2];
   const long G = ints[3];
-  const long bits = ints[4];
-  const bool bits_is_1 = ints[5];
+  const long bits = USUAL ? 4 : ints[4];
+  const bool bits_is_1 = USUAL ? 0 : ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints w_batch_strides = ints + ints[7];
   const long w_g_stride = ints[8];
@@ -307,15 +307,15 @@ inline void forward_scales_biases(
   const float hi = team_reduce<Max>(lane_hi, team, shared);
   const float lo = team_reduce<Min>(lane_lo, team, shared);
   const long levels = shift_left(long(1), bits) - 1;
-  const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
+  const float step_for_trial = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
   const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
-  const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
+  const float trial = !bits_is_1 ? (is_low ? step_for_trial : -step_for_trial) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
   const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
   const float scales_choice = !bits_is_1 ?
       (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
-  const float scales = bits_is_1 ? step : scales_choice;
+  const float scales = bits_is_1 ? step_for_trial : scales_choice;
   const bool is_writer = row_inside && team.lane == 0;
   if (is_writer) scales_ptr[row] = T(scales);
   const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
@@ -324,10 +324,34 @@ inline void forward_scales_biases(
   if (is_writer) hi_ptr[row] = hi;
 }
 
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
+inline void forward_scales_biases(
+    WPtr w_ptr,
+    Ints ints,
+    Floats floats,
+    device T* scales_ptr,
+    device T* biases_ptr,
+    device float* lo_ptr,
+    device float* hi_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[4] == 4 && ints[5] == 0) {
+    forward_scales_biases_as<true, ITEMS,
+        T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, shared, group,
+        thread_index);
+  } else {
+    forward_scales_biases_as<false, ITEMS,
+        T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, shared, group,
+        thread_index);
+  }
+}
+
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
-inline void forward_wide(
+template <bool USUAL, int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
+inline void forward_wide_as(
     WPtr w_ptr,
     Ints ints,
     Floats floats,
@@ -346,9 +370,9 @@ inline void forward_wide(
   const long pieces = ints[3];
   const long width = ints[4];
   const long G = ints[5];
-  const long bits = ints[6];
+  const long bits = USUAL ? 4 : ints[6];
   const bool splits = ints[7];
-  const bool bits_is_1 = ints[8];
+  const bool bits_is_1 = USUAL ? 0 : ints[8];
   const Ints batch_axes = ints + ints[9];
   const Ints w_batch_strides = ints + ints[10];
   const long w_g_stride = ints[11];
@@ -389,15 +413,15 @@ inline void forward_wide(
     if (is_writer) lo_pieces_ptr[piece_offset] = lo;
   } else {
     const long levels = shift_left(long(1), bits) - 1;
-    const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
+    const float step_for_trial = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
     const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
     const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
-    const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
+    const float trial = !bits_is_1 ? (is_low ? step_for_trial : -step_for_trial) : 0.0f;
     const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
     const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
     const float scales_choice = !bits_is_1 ?
         (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
-    const float scales = bits_is_1 ? step : scales_choice;
+    const float scales = bits_is_1 ? step_for_trial : scales_choice;
     if (is_writer) scales_ptr[row] = T(scales);
     const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
     if (is_writer) biases_ptr[row] = T(biases);
@@ -406,10 +430,35 @@ inline void forward_wide(
   }
 }
 
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename WPtr, typename Ints, typename Floats>
+inline void forward_wide(
+    WPtr w_ptr,
+    Ints ints,
+    Floats floats,
+    device T* scales_ptr,
+    device T* biases_ptr,
+    device float* lo_ptr,
+    device float* hi_ptr,
+    device float* hi_pieces_ptr,
+    device float* lo_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[6] == 4 && ints[8] == 0) {
+    forward_wide_as<true, ITEMS, T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
+        hi_pieces_ptr, lo_pieces_ptr, shared, group, thread_index);
+  } else {
+    forward_wide_as<false, ITEMS,
+        T>(w_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr, hi_pieces_ptr,
+        lo_pieces_ptr, shared, group, thread_index);
+  }
+}
+
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename HiPiecesPtr, typename LoPiecesPtr, typename Ints,
-    typename Floats>
-inline void forward_scales_biases_join(
+template <bool USUAL, int ITEMS, typename T, typename HiPiecesPtr, typename LoPiecesPtr,
+    typename Ints, typename Floats>
+inline void forward_scales_biases_join_as(
     HiPiecesPtr hi_pieces_ptr,
     LoPiecesPtr lo_pieces_ptr,
     Ints ints,
@@ -424,8 +473,8 @@ inline void forward_scales_biases_join(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const long bits = ints[3];
-  const bool bits_is_1 = ints[4];
+  const long bits = USUAL ? 4 : ints[3];
+  const bool bits_is_1 = USUAL ? 0 : ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -453,15 +502,15 @@ inline void forward_scales_biases_join(
   const float hi = team_reduce<Max>(lane_hi, team, shared);
   const float lo = team_reduce<Min>(lane_lo, team, shared);
   const long levels = shift_left(long(1), bits) - 1;
-  const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
+  const float step_for_trial = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
   const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
-  const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
+  const float trial = !bits_is_1 ? (is_low ? step_for_trial : -step_for_trial) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
   const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
   const float scales_choice = !bits_is_1 ?
       (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
-  const float scales = bits_is_1 ? step : scales_choice;
+  const float scales = bits_is_1 ? step_for_trial : scales_choice;
   const bool is_writer = row_inside && team.lane == 0;
   if (is_writer) scales_ptr[row] = T(scales);
   const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
@@ -470,11 +519,37 @@ inline void forward_scales_biases_join(
   if (is_writer) hi_ptr[row] = hi;
 }
 
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename HiPiecesPtr, typename LoPiecesPtr, typename Ints,
+    typename Floats>
+inline void forward_scales_biases_join(
+    HiPiecesPtr hi_pieces_ptr,
+    LoPiecesPtr lo_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* scales_ptr,
+    device T* biases_ptr,
+    device float* lo_ptr,
+    device float* hi_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[3] == 4 && ints[4] == 0) {
+    forward_scales_biases_join_as<true, ITEMS,
+        T>(hi_pieces_ptr, lo_pieces_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
+        shared, group, thread_index);
+  } else {
+    forward_scales_biases_join_as<false, ITEMS,
+        T>(hi_pieces_ptr, lo_pieces_ptr, ints, floats, scales_ptr, biases_ptr, lo_ptr, hi_ptr,
+        shared, group, thread_index);
+  }
+}
+
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr, typename Ints,
-    typename Floats>
-inline void forward_q(
+template <bool USUAL, int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr,
+    typename Ints, typename Floats>
+inline void forward_q_as(
     WPtr w_ptr,
     LoPtr lo_ptr,
     HiPtr hi_ptr,
@@ -493,9 +568,9 @@ inline void forward_q(
   const long W = ints[5];
   const long C = ints[6];
   const long G = ints[7];
-  const long bits = ints[8];
+  const long bits = USUAL ? 4 : ints[8];
   const bool splits = ints[9];
-  const bool bits_is_1 = ints[10];
+  const bool bits_is_1 = USUAL ? 0 : ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints w_batch_strides = ints + ints[12];
   const long w_g_stride = ints[13];
@@ -522,14 +597,14 @@ inline void forward_q(
   const float hi = row_inside ? float(hi_ptr[lo_row]) : 0.0f;
   const bool is_low = !bits_is_1 ? precise::fabs(lo) > precise::fabs(hi) : false;
   const float anchor = !bits_is_1 ? (is_low ? lo : hi) : 0.0f;
-  const float step = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
-  const float trial = !bits_is_1 ? (is_low ? step : -step) : 0.0f;
+  const float step_for_trial = maximum(precise::divide(hi - lo, float(levels)), 1e-07f);
+  const float trial = !bits_is_1 ? (is_low ? step_for_trial : -step_for_trial) : 0.0f;
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
   const bool steps_is_zero = !bits_is_1 ? steps == 0.0f : false;
   const float biases = bits_is_1 ? lo : (steps_is_zero ? 0.0f : anchor);
   const float scales_choice = !bits_is_1 ?
       (steps_is_zero ? trial : precise::divide(anchor, steps)) : 0.0f;
-  const float scales = bits_is_1 ? step : scales_choice;
+  const float scales = bits_is_1 ? step_for_trial : scales_choice;
   for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
     #pragma unroll
@@ -545,14 +620,15 @@ inline void forward_q(
       const float raised = maximum(raised_round_even, 0.0f);
       const float clamp_out = minimum(raised, float(levels));
       const uint code = to_integer<uint>(clamp_out);
-      const uint part = in_range ? code : uint(0);
+      const uint part_for_q = in_range ? code : uint(0);
       const int offset = int(member * bits - row_offset);
       const long offset_cast = long(offset);
       const long q_cast = long(int(-offset));
       const uint q_cast_2 = uint(offset_cast < 0 ? 64 : min(offset_cast, long(64)));
-      const uint q_shifted = shift_right(part, uint(q_cast < 0 ? 64 : min(q_cast, long(64))));
-      const long q_cast_3 = long(uint(shift_left(part, q_cast_2) | q_shifted));
-      lane_q += col_inside ? q_cast_3 : 0;
+      const uint q_cast_3 = uint(q_cast < 0 ? 64 : min(q_cast, long(64)));
+      const uint q_shifted = shift_right(part_for_q, q_cast_3);
+      const long q_cast_4 = long(uint(shift_left(part_for_q, q_cast_2) | q_shifted));
+      lane_q += col_inside ? q_cast_4 : 0;
     }
   }
 
@@ -562,6 +638,29 @@ inline void forward_q(
     if (is_writer) q_pieces_ptr[row * pieces + piece] = q;
   } else {
     if (is_writer) q_ptr[row] = uint(q);
+  }
+}
+
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename WPtr, typename LoPtr, typename HiPtr, typename Ints,
+    typename Floats>
+inline void forward_q(
+    WPtr w_ptr,
+    LoPtr lo_ptr,
+    HiPtr hi_ptr,
+    Ints ints,
+    Floats floats,
+    device uint* q_ptr,
+    device long* q_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[8] == 4 && ints[10] == 0) {
+    forward_q_as<true, ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, q_pieces_ptr, shared,
+        group, thread_index);
+  } else {
+    forward_q_as<false, ITEMS, T>(w_ptr, lo_ptr, hi_ptr, ints, floats, q_ptr, q_pieces_ptr, shared,
+        group, thread_index);
   }
 }
 

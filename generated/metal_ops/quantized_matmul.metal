@@ -29,9 +29,9 @@
 //     T: float16, bfloat16, float32
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -181,90 +181,195 @@ struct Corner {
   long first_col;
 };
 
-inline Corner find_corner(long tile, long rows, long cols, long width) {
-  const long down = (rows + 31) / 32, across = cols > 0 ? (cols + width - 1) / width : 1;
+inline Corner find_corner(long tile, long rows, long cols, long height, long width) {
+  const long down = (rows + height - 1) / height, across = cols > 0 ? (cols + width - 1) / width :
+      1;
   const long band = index_quotient(tile, across);
   const long matrix = index_quotient(band, down);
-  return Corner{matrix, (band - matrix * down) * 32, (tile - band * across) * width};
+  return Corner{matrix, (band - matrix * down) * height, (tile - band * across) * width};
 }
 
-// 32 rows of 8 * ITEMS sums. Each of the eight SIMD groups holds half the columns of eight rows.
-template <int ITEMS>
-struct Tile {
-  simdgroup_float8x8 blocks[ITEMS / 2];
+// A thread's place in its SIMD group's 8 by 8 matrices: one row, and two columns from `lane` on.
+struct Place {
+  int thread_index;
+  int simd;
+  int row;
+  int lane;
 };
 
-template <int ITEMS>
-inline Tile<ITEMS> zero_tile() {
-  Tile<ITEMS> tile;
-  for (int j = 0; j < ITEMS / 2; ++j) tile.blocks[j] = make_filled_simdgroup_matrix<float, 8,
-      8>(0.0f);
-  return tile;
+// The language leaves this layout open. It is the one on which MLX's kernels rely.
+inline Place find_place(uint thread_index) {
+  const int at = int(thread_index);
+  return Place{at, at >> 5, (at >> 2 & 4) + (at >> 1 & 3), (at >> 1 & 4) + (at & 1) * 2};
 }
 
-// The left operand, of 32 by 32, lies first in threadgroup memory, and the right one after it.
-inline void set_left(threadgroup long* shared, Team team, int i, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[team.thread_index / 8 * 32 + team.lane + 8 * i] =
-      value;
+inline int item_at(Place team, int i) {
+  return team.lane + i / 2 * 8 + i % 2;
 }
 
-struct Cell {
-  uint down;
-  uint across;
+// Steps along the depth, of which those from `first` to `end` need no masks.
+struct Parts {
+  int start;
+  int first;
+  int end;
+  int masked;
 };
 
-// Neighbouring threads take the cells of the right operand that are neighbours in device memory.
-template <int ITEMS>
-inline Cell find_cell(Team team, int i, bool goes_down) {
-  const uint at = team.thread_index + 256 * i;
-  if (goes_down) return Cell{at % 32, at / 32};
-  return Cell{at / (8 * ITEMS), at % (8 * ITEMS)};
+inline Parts split_range(long start, long end, long full_start, long full_end, int step) {
+  end = max(end, 0l);
+  start = min(start, end);
+  const int first = int((min(max(full_start, start), end) + step - 1) / step);
+  const int count = max(int(max(min(full_end, end), 0l) / step) - first, 0);
+  const int all = start < end ? int((end + step - 1) / step - start / step) : 0;
+  return Parts{int(start / step), first, first + count, all - count};
 }
 
-template <int ITEMS>
-inline void set_right(threadgroup long* shared, Cell cell, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[32 * 32 + cell.down * 8 * ITEMS + cell.across] =
-      value;
+inline int steps_of(Parts parts, bool is_full) {
+  return is_full ? parts.end - parts.first : parts.masked;
 }
 
-template <int ITEMS>
-inline void multiply_add(thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  threadgroup float* left = reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 8 * 32;
-  threadgroup float* right = reinterpret_cast<threadgroup float*>(shared) + 32 * 32 + simd % 2 *
-      4 * ITEMS;
-  threadgroup_barrier(mem_flags::mem_threadgroup);
+inline long step_at(Parts parts, bool is_full, int step) {
+  if (is_full) return parts.first + step;
+  return parts.start + step + (parts.start + step < parts.first ? 0 : parts.end - parts.first);
+}
+
+// How many of a tile's positions lie below a limit.
+inline int ahead(long start, long limit) {
+  return int(min(max(limit - start, 0l), 65536l));
+}
+
+// For how many positions in a row `position * step / divisor` keeps its value.
+inline long run_length(long step, long divisor) {
+  return step > 0 && step <= divisor && divisor % step == 0 ? divisor / step : 1;
+}
+
+// The greatest divisor of `length` and of a power of two.
+inline long common_run(long length, long power) {
+  return min(length & -length, power);
+}
+
+// A thread's items lie in groups, from position `first` on. GAP goes from one group to the next.
+template <int GROUP, int GAP, typename V, int N, typename Ptr>
+inline void load_line(
+    thread V (&items)[N], Ptr source, long start, long step, long first, long end, bool is_inside) {
+  const int count = is_inside ? ahead(first, end) : 0;
+  if (step == 1 && count >= (N / GROUP - 1) * GAP + GROUP) {
+    const auto line = source + (start + first);
 #pragma unroll
-  for (int k = 0; k < 32; k += 8) {
-    simdgroup_float8x8 a, b;
-    simdgroup_load(a, left + k, 32);
+    for (int i = 0; i < N; ++i) items[i] = V(line[i / GROUP * GAP + i % GROUP]);
+  } else {
 #pragma unroll
-    for (int j = 0; j < ITEMS / 2; ++j) {
-      simdgroup_load(b, right + k * 8 * ITEMS + 8 * j, 8 * ITEMS);
-      simdgroup_multiply_accumulate(tile.blocks[j], a, b, tile.blocks[j]);
+    for (int i = 0; i < N; ++i) {
+      const int at = i / GROUP * GAP + i % GROUP;
+      items[i] = at < count ? V(source[start + (first + at) * step]) : V(0);
     }
   }
 }
 
-template <int ITEMS>
-inline threadgroup float* own_blocks(Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  return reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 64 * ITEMS + simd % 2 * 4 *
-      ITEMS;
+// What a matrix of T is multiplied as.
+template <typename T>
+struct Element {
+  using Type = conditional_t<is_same<T, half>::value || is_same<T, bfloat>::value, T, float>;
+};
+
+// A right operand in threadgroup memory: 32 positions of the depth, by W columns or features.
+// With INNER the sum runs along the W. Rows are padded, to spread them over the banks.
+template <typename T, int W, bool INNER>
+struct Staged {
+  using E = typename Element<T>::Type;
+  enum { PITCH = (INNER ? 32 : W) + 4, BYTES = (INNER ? W : 32) * PITCH * sizeof(E) };
+  threadgroup E* data;
+};
+
+// Tiles that fit take the two halves of the memory in turn, and then need one barrier and not two.
+struct Staging {
+  threadgroup long* memory;
+  bool is_upper;
+  bool was_whole;
+};
+
+template <typename T, int W, bool INNER>
+inline Staged<T, W, INNER> next_tile(thread Staging& staging) {
+  using Tile = Staged<T, W, INNER>;
+  const bool is_whole = Tile::BYTES > 9216;
+  if (is_whole || staging.was_whole) threadgroup_barrier(mem_flags::mem_threadgroup);
+  staging.is_upper = !is_whole && !staging.is_upper;
+  staging.was_whole = is_whole;
+  threadgroup long* start = staging.memory + (staging.is_upper ? 1152 : 0);
+  return Tile{reinterpret_cast<threadgroup typename Tile::E*>(start)};
 }
 
-// Gives each thread every eighth column of its row.
-template <int ITEMS>
-inline void spill(
-    thread float (&items)[ITEMS], thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  for (int j = 0; j < ITEMS / 2; ++j) {
-    simdgroup_store(tile.blocks[j], own_blocks<ITEMS>(team, shared) + 8 * j, 8 * ITEMS);
+// Eight neighbours in a right operand, which lie side by side in device memory if any do.
+struct Cell {
+  int down;
+  int across;
+  bool goes_down;
+};
+
+template <int W>
+inline Cell find_cell(Place team, int turn, bool goes_down) {
+  const uint at = uint(team.thread_index + 128 * turn);
+  if (goes_down) return Cell{int(at % 4 * 8), int(at / 4), true};
+  return Cell{int(at / (W / 8)), int(at % (W / 8) * 8), false};
+}
+
+template <typename T, int W, bool INNER, typename V>
+inline void stage_items(Staged<T, W, INNER> tile, Cell cell, thread V (&items)[8]) {
+  using Tile = Staged<T, W, INNER>;
+  threadgroup typename Tile::E* first =
+      tile.data + (INNER ? cell.across * Tile::PITCH + cell.down : cell.down * Tile::PITCH +
+          cell.across);
+  if (cell.goes_down == INNER) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i] = items[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i * Tile::PITCH] = items[i];
   }
+}
+
+template <typename T, int W, bool INNER, typename Ptr>
+inline void stage_run(
+    Staged<T, W, INNER> tile, Cell cell, Ptr source, long step, long count, bool is_inside) {
+  using E = typename Element<T>::Type;
+  E items[8];
+  if (is_inside && step == 1 && count >= 8) {
+    const auto low = load_four(source), high = load_four(source + 4);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = E(i < 4 ? low[i % 4] : high[i % 4]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = is_inside && i < count ? E(source[i * step]) : E(0.0f);
+  }
+  stage_items(tile, cell, items);
+}
+
+// Adds `left` times the tile to `sums`. Both hold a thread's items for one row after another.
+template <int N, int K, typename T, int W, bool INNER>
+inline void multiply_add(
+    thread float (&sums)[N], thread float (&left)[K], Staged<T, W, INNER> tile, bool has_rows) {
+  using Tile = Staged<T, W, INNER>;
+  const int DEEP = (INNER ? W : 32) / 4, WIDE = (INNER ? 32 : W) / 4;
   threadgroup_barrier(mem_flags::mem_threadgroup);
-  threadgroup float* row = reinterpret_cast<threadgroup float*>(shared) + team.thread_index / 8 *
-      8 * ITEMS;
-  for (int i = 0; i < ITEMS; ++i) items[i] = row[team.lane + 8 * i];
+  if (!has_rows) return;
+#pragma unroll
+  for (int k = 0; k < DEEP; k += 2) {
+#pragma unroll
+    for (int n = 0; n < WIDE; n += 2) {
+      simdgroup_matrix<typename Tile::E, 8, 8> b;
+      simdgroup_load(b, tile.data + 4 * (k * Tile::PITCH + n), Tile::PITCH);
+#pragma unroll
+      for (int r = 0; r < N / WIDE; ++r) {
+        simdgroup_float8x8 a, total;
+        for (int e = 0; e < 2; ++e) {
+          a.thread_elements()[e] = left[r * DEEP + k + e];
+          total.thread_elements()[e] = sums[r * WIDE + n + e];
+        }
+        simdgroup_multiply_accumulate(total, a, b, total);
+        for (int e = 0; e < 2; ++e) sums[r * WIDE + n + e] = total.thread_elements()[e];
+      }
+    }
+  }
 }
 
 template <typename I>
@@ -296,7 +401,318 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
-// Rows of any width, a tile at a time.
+// Each threadgroup reduces some rows of a product, which is never stored.
+template <bool USUAL, int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
+    typename BiasesPtr, typename Ints, typename Floats>
+inline void forward_vectors_as(
+    XPtr x_ptr,
+    QPtr q_ptr,
+    ScalesPtr scales_ptr,
+    BiasesPtr biases_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long cols = ints[1];
+  const long K = ints[2];
+  const long L = ints[3];
+  const long R = ints[4];
+  const long G = ints[5];
+  const long W = ints[6];
+  const long M = ints[7];
+  const long group_2 = USUAL ? 64 : ints[8];
+  const long bits = USUAL ? 4 : ints[9];
+  const bool transpose = USUAL ? 1 : ints[10];
+  const bool bits_divides = USUAL ? 1 : ints[11];
+  const Ints batch_axes = ints + ints[12];
+  const Ints q_batch_strides = ints + ints[13];
+  const long q_r_stride = ints[14];
+  const long q_w_stride = ints[15];
+  const Ints x_batch_strides = ints + ints[16];
+  const long x_m_stride = ints[17];
+  const long x_k_stride = ints[18];
+  const Ints scales_batch_strides = ints + ints[19];
+  const long scales_r_stride = ints[20];
+  const long scales_g_stride = ints[21];
+  const Ints biases_batch_strides = ints + ints[22];
+  const long biases_r_stride = ints[23];
+  const long biases_g_stride = ints[24];
+
+  const int BLOCKS = 8;
+  const int ROWS = 2 * BLOCKS;
+  const int COLS = 1;
+  const int DEPTH = 512;
+  const Team team = Team{0, 32, thread_index % 32, thread_index};
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= cols;
+  const long own_row = corner.first_row + thread_index / 32 * BLOCKS;
+
+  float y_so_far[BLOCKS] = {};
+  const long depth_end_choice = transpose ? L : K;
+  const long depth_end_choice_2 = transpose ? K : R;
+  const long depth_end = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long value_difference = !transpose ? rows - 1 : 0;
+  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
+  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
+  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
+  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
+  const bool value_test_4 = long(uint(bits)) >= 0;
+  const bool value_test_5 = long(uint(bits)) <= 2147483647;
+  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
+  const bool value_mask_2 = !transpose ? value_test && value_test_4 && value_test_5 : false;
+  const bool value_mask_3 = !transpose ? value_mask_2 && base_offset <= 2147483647 : false;
+  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
+  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
+  const bool value_mask_4 = !transpose && !bits_divides ? value_mask_3 &&
+      value_base <= 2147483647 : false;
+  const long value_difference_2 = transpose ? K - 1 : 0;
+  const bool value_test_6 = transpose ? value_difference_2 <= 2147483647 : false;
+  const bool value_mask_5 = transpose ? value_test_6 && value_test_2 && value_test_3 : false;
+  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
+  const bool value_mask_6 = transpose ? value_test_6 && value_test_4 && value_test_5 : false;
+  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
+  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
+  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
+  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
+      base_offset_3 <= 2147483647 : false;
+  const long full_end = min(min(K, depth_end_choice_2), depth_end_choice);
+  const long value_shifted_3 = !transpose ?
+      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_7 = transpose ? true : value_mask && value_shifted_3 < G;
+  const bool value_mask_9 = (transpose ? true : value_mask) && value_test_7 && tile_inside;
+  const bool value_test_8 = !transpose && !bits_divides ? value_mask_4 : true;
+  const bool value_mask_10 = !transpose && !bits_divides ? value_mask_4 && value_base < W : false;
+  const bool value_test_9 = !transpose && !bits_divides ? value_mask_10 : true;
+  const bool value_mask_11 = value_mask_9 && value_test_8 && value_test_9;
+  const bool value_test_10 = transpose ? true : value_mask_3 && value_shifted < W;
+  const bool value_mask_12 = value_mask_11 && (transpose ? true : value_mask_3);
+  const bool value_test_11 = transpose ? value_mask_5 : true;
+  const long value_shifted_4 = transpose ?
+      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_12 = transpose ? value_mask_5 && value_shifted_4 < G : true;
+  const bool value_mask_13 = value_mask_12 && value_test_10 && value_test_11 && value_test_12;
+  const bool value_test_13 = transpose && !bits_divides ? value_mask_8 : true;
+  const bool value_mask_14 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
+  const bool value_test_14 = transpose && !bits_divides ? value_mask_14 : true;
+  const bool value_mask_15 = value_mask_13 && value_test_13 && value_test_14;
+  const bool value_test_15 = transpose ? value_mask_7 && value_shifted_2 < W : true;
+  const bool value_mask_16 = value_mask_15 && (transpose ? value_mask_7 : true);
+  const bool value_test_16 = transpose ? true : L - last_row - 1 >= 0;
+  const bool value_mask_17 = value_mask_16 && value_test_15 && value_test_16;
+  const bool value_mask_18 = value_mask_17 && (transpose ? R - last_row - 1 >= 0 : true);
+  const long full_end_masked = value_mask_18 ? full_end : 0;
+  const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 16) : 0;
+  const long batch = index_quotient(matrix, M);
+  const long q_base = strided_offset(batch, batch_axes, q_batch_strides);
+  const long run_maximum = max(long(uint(5 + shift_right(group_2, long(6)))), long(0));
+  const long run_for_x_sum = common_run(run_length(1, shift_left(long(1), run_maximum)), 16);
+  const long x_base = strided_offset(batch, batch_axes, x_batch_strides);
+  const long m = index_remainder(matrix, M);
+  const long scales_base = strided_offset(batch, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(batch, batch_axes, biases_batch_strides);
+  const Parts parts = split_range(0, depth_end, 0, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float x_line[16];
+      load_line<1, 1>(x_line, x_ptr, x_base + m * x_m_stride, x_k_stride, first_depth + 16 *
+          team.lane, K, true);
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + r;
+        const bool row_inside = row < rows;
+        uint q_runs[16];
+        const long q_row = transpose ? q_base + row * q_r_stride : 0;
+        const bool q_test = transpose ? row < R || is_full : false;
+        const bool row_mask = row_inside || is_full;
+        if (transpose) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const uint column_for_first_bit = uint(depth);
+            const uint first_bit = uint(column_for_first_bit * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long word_cast = long(word);
+            const bool total_test = word_cast >= 0 || is_full;
+            const bool total_test_2 = word_cast < W || is_full;
+            const bool depth_inside = depth < K || is_full;
+            const bool q_mask = q_test && total_test && total_test_2 && row_mask;
+            const long q_offset = q_row + word_cast * q_w_stride;
+            const uint q_taken = q_mask && depth_inside ? uint(q_ptr[q_offset]) : uint(0);
+            q_runs[i & -run] = total_test && total_test_2 ? q_taken : uint(0);
+          }
+        }
+        uint q_runs_2[16];
+        if (transpose && !bits_divides) {
+          #pragma unroll
+          for (int i = 0; i < 16; i += run) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const uint column_for_first_bit = uint(depth);
+            const uint first_bit = uint(column_for_first_bit * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long total_cast = long(uint(word + uint(1)));
+            const bool total_test = total_cast >= 0 || is_full;
+            const bool total_test_2 = total_cast < W || is_full;
+            const bool depth_inside = depth < K || is_full;
+            const bool q_mask = q_test && total_test && total_test_2 && row_mask;
+            const long q_offset = q_row + total_cast * q_w_stride;
+            const uint q_taken = q_mask && depth_inside ? uint(q_ptr[q_offset]) : uint(0);
+            q_runs_2[i & -run] = total_test && total_test_2 ? q_taken : uint(0);
+          }
+        }
+        float x_sum_runs[16] = {};
+        if (transpose) {
+          #pragma unroll
+          for (int i = 0; i < 16; ++i) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const float x = x_line[i];
+            const bool x_sum_test = at < ahead(first_depth, K) || is_full;
+            const bool x_sum_test_2 = at < ahead(first_depth, L) || is_full;
+            const uint column_for_first_bit = uint(depth);
+            const uint first_bit = uint(column_for_first_bit * uint(bits));
+            const uint offset = uint(first_bit & uint(31));
+            const uint low = shift_right(q_runs[i & -run], offset);
+            const uint high = !bits_divides ?
+                shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
+            const uint code_choice = bits_divides ? low : uint(low | high);
+            const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+            x_sum_runs[i & -run_for_x_sum] += x_sum_test ? (x_sum_test_2 ? float(code) : 0.0f) *
+                x : 0.0f;
+          }
+        }
+        float x_sum_runs_2[16] = {};
+        if (transpose) {
+          #pragma unroll
+          for (int i = 0; i < 16; ++i) {
+            const int at = 16 * team.lane + i;
+            const float x = x_line[i];
+            const bool x_sum_test = at < ahead(first_depth, K) || is_full;
+            const bool x_sum_test_2 = at < ahead(first_depth, L) || is_full;
+            x_sum_runs_2[i & -run_for_x_sum] += x_sum_test ? (x_sum_test_2 ? 1.0f : 0.0f) * x :
+                0.0f;
+          }
+        }
+        float x_sum_runs_3[16] = {};
+        if (!transpose) {
+          const bool x_sum_test = row < L || is_full;
+          const uint column_for_first_bit = uint(row);
+          const uint first_bit = uint(column_for_first_bit * uint(bits));
+          const uint word = shift_right(first_bit, uint(5));
+          const long word_cast = long(word);
+          const bool low_test = word_cast >= 0 || is_full;
+          const bool low_test_2 = word_cast < W || is_full;
+          const bool low_mask = low_test && low_test_2;
+          const uint offset = uint(first_bit & uint(31));
+          const long high_cast = !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool high_test = !bits_divides ? high_cast >= 0 || is_full : false;
+          const bool high_test_2 = !bits_divides ? high_cast < W || is_full : false;
+          const bool high_mask = !bits_divides ? high_test && high_test_2 : false;
+          const uint high_difference = !bits_divides ? uint(uint(32) - offset) : uint(0);
+          const uint owner = shift_right(column_for_first_bit,
+              uint(5 + shift_right(group_2, long(6))));
+          const long owner_cast = long(owner);
+          const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+          #pragma unroll
+          for (int i = 0; i < 16; ++i) {
+            const int at = 16 * team.lane + i;
+            const long depth = first_depth + at;
+            const long q_depth = q_base + depth * q_r_stride;
+            const bool q_test_2 = depth < R || is_full;
+            const bool depth_inside = depth < K || is_full;
+            const bool q_mask = q_test_2 && low_test && low_test_2 && row_mask;
+            const long q_offset = q_depth + word_cast * q_w_stride;
+            const uint q_taken = q_mask && depth_inside ? uint(q_ptr[q_offset]) : uint(0);
+            const bool scales_mask_2 = scales_mask && q_test_2 && row_mask && depth_inside;
+            const long scales_depth = scales_base + depth * scales_r_stride;
+            const long scales_offset = scales_depth + owner_cast * scales_g_stride;
+            const float scales_taken = scales_mask_2 ? float(scales_ptr[scales_offset]) : 0.0f;
+            const long biases_depth = biases_base + depth * biases_r_stride;
+            const long biases_offset = biases_depth + owner_cast * biases_g_stride;
+            const float biases_taken = scales_mask_2 ? float(biases_ptr[biases_offset]) : 0.0f;
+            const float x = x_line[i];
+            const bool q_mask_2 = !bits_divides ? q_test_2 && high_test && high_test_2 &&
+                row_mask : false;
+            const long q_offset_2 = !bits_divides ? q_depth + high_cast * q_w_stride : 0;
+            const bool q_mask_3 = !bits_divides ? q_mask_2 && depth_inside : false;
+            const uint q_for_high = !bits_divides ?
+                (q_mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+            const bool x_sum_test_2 = at < ahead(first_depth, K) || is_full;
+            const uint low = shift_right(low_mask ? q_taken : uint(0), offset);
+            const uint q_for_high_masked = !bits_divides ? (high_mask ? q_for_high : uint(0)) :
+                uint(0);
+            const uint high = !bits_divides ? shift_left(q_for_high_masked, high_difference) :
+                uint(0);
+            const uint code_choice = bits_divides ? low : uint(low | high);
+            const uint code = uint(code_choice & uint(shift_left(long(1), bits) - 1));
+            const float matrix_term = float(code) * (scales_mask ? scales_taken : 0.0f);
+            const float matrix_for_x_sum = matrix_term + (scales_mask ? biases_taken : 0.0f);
+            const bool x_sum_mask = (at < ahead(first_depth, R) || is_full) && x_sum_test;
+            const float x_sum_term = (x_sum_mask ? matrix_for_x_sum : 0.0f) * x;
+            x_sum_runs_3[i & -run_for_x_sum] += x_sum_test_2 ? x_sum_term : 0.0f;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 16; i += run_for_x_sum) {
+          const int at = 16 * team.lane + i;
+          const long depth = first_depth + at;
+          const uint column_2 = transpose ? uint(depth) : uint(0);
+          const uint owner_for_scales = transpose ?
+              shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_for_scales_cast = transpose ? long(owner_for_scales) : 0;
+          const bool scales_test = transpose ? owner_for_scales_cast >= 0 || is_full : false;
+          const bool scales_mask_2 = transpose ? scales_test &&
+              (owner_for_scales_cast < G || is_full) : false;
+          const bool depth_inside = depth < K || is_full;
+          const bool scales_mask_3 = transpose ? scales_mask_2 && q_test && row_mask &&
+              depth_inside : false;
+          const long scales_depth = transpose ? owner_for_scales_cast * scales_g_stride : 0;
+          const long scales_offset = transpose ? scales_base + row * scales_r_stride +
+              scales_depth : 0;
+          const float scales_taken = transpose ?
+              (scales_mask_3 ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+          const long biases_depth = transpose ? owner_for_scales_cast * biases_g_stride : 0;
+          const long biases_offset = transpose ? biases_base + row * biases_r_stride +
+              biases_depth : 0;
+          const float biases_taken = transpose ?
+              (scales_mask_3 ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+          const bool y_mask = transpose ? q_test && (depth < L || is_full) : false;
+          const float y_choice = transpose ?
+              (y_mask ? (scales_mask_2 ? scales_taken : 0.0f) : 0.0f) : 0.0f;
+          const float y_masked = transpose ? (depth_inside ? y_choice : 0.0f) : 0.0f;
+          const float y_choice_2 = transpose ?
+              (y_mask ? (scales_mask_2 ? biases_taken : 0.0f) : 0.0f) : 0.0f;
+          const float y_choice_2_masked = transpose ? (depth_inside ? y_choice_2 : 0.0f) : 0.0f;
+          const float y_term = transpose ? y_choice_2_masked * x_sum_runs_2[i & -run_for_x_sum] :
+              0.0f;
+          const float y_choice_3 = transpose ? y_masked * x_sum_runs[i & -run_for_x_sum] : 0.0f;
+          const float y_choice_4 = transpose ? 0.0f : x_sum_runs_3[i & -run_for_x_sum];
+          y_so_far[r] += y_choice_3 + (transpose ? y_term : 0.0f) + y_choice_4;
+        }
+      }
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + r;
+    const bool row_inside = row < rows;
+    const float y = Sum::simd(y_so_far[r]);
+    if (row_inside && team.lane == 0) y_ptr[matrix * rows + row] = T(y);
+  }
+}
+
+// At their defaults, the params are constants.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename Ints, typename Floats>
 inline void forward_vectors(
@@ -307,187 +723,370 @@ inline void forward_vectors(
     Ints ints,
     Floats floats,
     device T* y_ptr,
-    threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long R = ints[4];
-  const long L = ints[5];
-  const long W = ints[6];
-  const long M = ints[7];
-  const long G = ints[8];
-  const long bits = ints[9];
-  const long group_2 = ints[10];
-  const bool transpose = ints[11];
-  const bool bits_divides = ints[12];
-  const Ints batch_axes = ints + ints[13];
-  const Ints q_batch_strides = ints + ints[14];
-  const long q_r_stride = ints[15];
-  const long q_w_stride = ints[16];
-  const Ints scales_batch_strides = ints + ints[17];
-  const long scales_r_stride = ints[18];
-  const long scales_g_stride = ints[19];
-  const Ints biases_batch_strides = ints + ints[20];
-  const long biases_r_stride = ints[21];
-  const long biases_g_stride = ints[22];
-  const Ints x_batch_strides = ints + ints[23];
-  const long x_m_stride = ints[24];
-  const long x_k_stride = ints[25];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
-  const bool row_inside = row < rows;
-
-  float lane_y = 0.0f;
-  const long n = index_remainder(row, N);
-  const bool n_below_R = transpose ? n < R : false;
-  const long batch_quotient = index_quotient(row, N);
-  const long batch = index_quotient(batch_quotient, M);
-  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  const long scales_row = strided_offset(batch, batch_axes, scales_batch_strides);
-  const long biases_row = strided_offset(batch, batch_axes, biases_batch_strides);
-  const bool n_below_L = !transpose ? n < L : false;
-  const uint column_for_first_bit = !transpose ? uint(n) : uint(0);
-  const uint first_bit = !transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
-  const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
-  const long word_cast = !transpose ? long(word) : 0;
-  const bool word_cast_at_least_zero = !transpose ? word_cast >= 0 : false;
-  const bool word_cast_below_W = !transpose ? word_cast < W : false;
-  const bool in_range = !transpose ? word_cast_at_least_zero && word_cast_below_W : false;
-  const uint offset = !transpose ? uint(first_bit & uint(31)) : uint(0);
-  const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-  const bool high_cast_at_least_zero = !transpose && !bits_divides ? high_cast >= 0 : false;
-  const bool high_cast_below_W = !transpose && !bits_divides ? high_cast < W : false;
-  const bool high_in_range = !transpose && !bits_divides ? high_cast_at_least_zero &&
-      high_cast_below_W : false;
-  const uint high_difference = !transpose && !bits_divides ? uint(uint(32) - offset) : uint(0);
-  const uint owner = !transpose ?
-      shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-  const long owner_cast = !transpose ? long(owner) : 0;
-  const bool scales_in_range = !transpose ? owner_cast >= 0 && owner_cast < G : false;
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long m = index_remainder(batch_quotient, M);
-  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
-    const Span span = find_span(team, first_col, K);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row + m * x_m_stride, x_k_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const float x = x_items[i];
-      const long q_row_2 = transpose ? q_row + n * q_r_stride : 0;
-      const uint column_2 = transpose ? uint(col) : uint(0);
-      const uint first_bit_for_word = transpose ? uint(column_2 * uint(bits)) : uint(0);
-      const uint word_for_low = transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
-      const long word_for_low_cast = transpose ? long(word_for_low) : 0;
-      const bool word_for_low_cast_at_least_zero = transpose ? word_for_low_cast >= 0 : false;
-      const bool word_for_low_cast_below_W = transpose ? word_for_low_cast < W : false;
-      const bool q_in_range = transpose ? n_below_R && word_for_low_cast_at_least_zero : false;
-      const bool q_mask = transpose ? q_in_range && word_for_low_cast_below_W && row_inside : false;
-      const long q_offset = transpose ? q_row_2 + word_for_low_cast * q_w_stride : 0;
-      const uint q_taken = transpose ? (q_mask && col_inside ? uint(q_ptr[q_offset]) : uint(0)) :
-          uint(0);
-      const long high_cast_2 = transpose && !bits_divides ? long(uint(word_for_low + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = transpose && !bits_divides ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = transpose && !bits_divides ? high_cast_2 < W : false;
-      const bool in_range_2 = transpose && !bits_divides ? n_below_R &&
-          high_cast_2_at_least_zero && high_cast_2_below_W : false;
-      const bool q_mask_2 = transpose && !bits_divides ? in_range_2 && row_inside && col_inside :
-          false;
-      const long q_offset_2 = transpose && !bits_divides ? q_row_2 + high_cast_2 * q_w_stride : 0;
-      const uint q_for_high = transpose && !bits_divides ?
-          (q_mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint owner_for_scales = transpose ?
-          shift_right(column_2, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_for_scales_cast = transpose ? long(owner_for_scales) : 0;
-      const bool scales_mask = transpose ? owner_for_scales_cast >= 0 &&
-          owner_for_scales_cast < G : false;
-      const bool scales_mask_2 = transpose ? scales_mask && n_below_R && row_inside && col_inside :
-          false;
-      const long scales_offset = transpose ? owner_for_scales_cast * scales_g_stride : 0;
-      const long scales_offset_2 = transpose ? scales_row + n * scales_r_stride + scales_offset : 0;
-      const float scales_taken = transpose ?
-          (scales_mask_2 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-      const long biases_offset = transpose ? owner_for_scales_cast * biases_g_stride : 0;
-      const long biases_offset_2 = transpose ? biases_row + n * biases_r_stride + biases_offset : 0;
-      const float biases_taken = transpose ?
-          (scales_mask_2 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
-      const bool col_below_R = !transpose ? col < R : false;
-      const bool in_range_3 = !transpose ? col_below_R && word_cast_at_least_zero &&
-          word_cast_below_W : false;
-      const long q_offset_4 = !transpose ? q_row + word_cast * q_w_stride + q_offset_3 : 0;
-      const bool q_mask_3 = !transpose ? in_range_3 && row_inside && col_inside : false;
-      const uint q_for_low = !transpose ? (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const bool in_range_4 = !transpose && !bits_divides ? col_below_R &&
-          high_cast_at_least_zero && high_cast_below_W : false;
-      const long q_offset_5 = !transpose && !bits_divides ? q_row + high_cast * q_w_stride +
-          q_offset_3 : 0;
-      const bool q_mask_4 = !transpose && !bits_divides ? in_range_4 && row_inside && col_inside :
-          false;
-      const uint q_taken_2 = !transpose && !bits_divides ?
-          (q_mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const bool scales_mask_3 = !transpose ? scales_in_range && col_below_R && row_inside &&
-          col_inside : false;
-      const long scales_row_2 = !transpose ? scales_row + owner_cast * scales_g_stride : 0;
-      const long scales_offset_3 = !transpose ? scales_row_2 + col * scales_r_stride : 0;
-      const float scales_for_matrix = !transpose ?
-          (scales_mask_3 ? float(scales_ptr[scales_offset_3]) : 0.0f) : 0.0f;
-      const long biases_row_2 = !transpose ? biases_row + owner_cast * biases_g_stride : 0;
-      const long biases_offset_3 = !transpose ? biases_row_2 + col * biases_r_stride : 0;
-      const float biases_for_matrix = !transpose ?
-          (scales_mask_3 ? float(biases_ptr[biases_offset_3]) : 0.0f) : 0.0f;
-      const uint offset_for_low = transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
-      const bool low_in_range = transpose ? word_for_low_cast_at_least_zero &&
-          word_for_low_cast_below_W : false;
-      const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset_for_low) :
-          uint(0);
-      const bool high_mask = transpose && !bits_divides ? high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const uint q_for_high_masked = transpose && !bits_divides ?
-          (high_mask ? q_for_high : uint(0)) : uint(0);
-      const uint high = transpose && !bits_divides ?
-          shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
-      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term = transpose ? float(code) * (scales_mask ? scales_taken : 0.0f) :
-          0.0f;
-      const float matrix_for_weight = transpose ? matrix_term +
-          (scales_mask ? biases_taken : 0.0f) : 0.0f;
-      const uint low_for_code = !transpose ? shift_right(in_range ? q_for_low : uint(0), offset) :
-          uint(0);
-      const uint high_for_code = !transpose && !bits_divides ?
-          shift_left(high_in_range ? q_taken_2 : uint(0), high_difference) : uint(0);
-      const uint code_choice_2 = !transpose ?
-          (bits_divides ? low_for_code : uint(low_for_code | high_for_code)) : uint(0);
-      const uint code_for_matrix = !transpose ?
-          uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-      const float scales_for_matrix_masked = !transpose ?
-          (scales_in_range ? scales_for_matrix : 0.0f) : 0.0f;
-      const float matrix_term_2 = !transpose ? float(code_for_matrix) * scales_for_matrix_masked :
-          0.0f;
-      const float matrix_2 = !transpose ? matrix_term_2 +
-          (scales_in_range ? biases_for_matrix : 0.0f) : 0.0f;
-      const float matrix_for_weight_masked = transpose ?
-          (n_below_R && col < L ? matrix_for_weight : 0.0f) : 0.0f;
-      const float matrix_2_masked = !transpose ? (col_below_R && n_below_L ? matrix_2 : 0.0f) :
-          0.0f;
-      const float weight = transpose ? matrix_for_weight_masked : matrix_2_masked;
-      lane_y += col_inside ? weight * x : 0.0f;
-    }
+  if (ints[8] == 64 && ints[9] == 4 && ints[10] == 1 && ints[11] == 1) {
+    forward_vectors_as<true, ITEMS,
+        T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, group, thread_index);
+  } else {
+    forward_vectors_as<false, ITEMS,
+        T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, group, thread_index);
   }
-
-  const float y = team_reduce<Sum>(lane_y, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[row] = T(y);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
+template <bool USUAL, int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
+    typename BiasesPtr, typename Ints, typename Floats>
+inline void forward_as(
+    XPtr x_ptr,
+    QPtr q_ptr,
+    ScalesPtr scales_ptr,
+    BiasesPtr biases_ptr,
+    Ints ints,
+    Floats floats,
+    device T* y_ptr,
+    device float* y_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long L = ints[5];
+  const long R = ints[6];
+  const long G = ints[7];
+  const long W = ints[8];
+  const long batch = ints[9];
+  const long group_2 = USUAL ? 64 : ints[10];
+  const long bits = USUAL ? 4 : ints[11];
+  const bool splits = ints[12];
+  const bool transpose = USUAL ? 1 : ints[13];
+  const bool bits_divides = USUAL ? 1 : ints[14];
+  const Ints batch_axes = ints + ints[15];
+  const Ints x_batch_strides = ints + ints[16];
+  const long x_m_stride = ints[17];
+  const long x_k_stride = ints[18];
+  const Ints q_batch_strides = ints + ints[19];
+  const long q_w_stride = ints[20];
+  const long q_r_stride = ints[21];
+  const Ints scales_batch_strides = ints + ints[22];
+  const long scales_g_stride = ints[23];
+  const long scales_r_stride = ints[24];
+  const Ints biases_batch_strides = ints + ints[25];
+  const long biases_g_stride = ints[26];
+  const long biases_r_stride = ints[27];
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float y_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end_choice = transpose ? L : K;
+  const long depth_end_choice_2 = transpose ? K : R;
+  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
+  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const long value_difference = !transpose ? N - 1 : 0;
+  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
+  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
+  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
+  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
+  const bool value_test_4 = long(uint(bits)) >= 0;
+  const bool value_test_5 = long(uint(bits)) <= 2147483647;
+  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
+  const bool value_mask_2 = !transpose ? value_test && value_test_4 && value_test_5 : false;
+  const bool value_mask_3 = !transpose ? value_mask_2 && base_offset <= 2147483647 : false;
+  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
+  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
+  const bool value_mask_4 = !transpose && !bits_divides ? value_mask_3 &&
+      value_base <= 2147483647 : false;
+  const long value_difference_2 = transpose ? K - 1 : 0;
+  const bool value_test_6 = transpose ? value_difference_2 <= 2147483647 : false;
+  const bool value_mask_5 = transpose ? value_test_6 && value_test_2 && value_test_3 : false;
+  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
+  const bool value_mask_6 = transpose ? value_test_6 && value_test_4 && value_test_5 : false;
+  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
+  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
+  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
+  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
+      base_offset_3 <= 2147483647 : false;
+  const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long value_shifted_3 = !transpose ?
+      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_7 = transpose ? true : value_mask && value_shifted_3 < G;
+  const bool value_mask_9 = tile_inside && (transpose ? true : value_mask) && value_test_7;
+  const bool value_test_8 = !transpose && !bits_divides ? value_mask_4 : true;
+  const bool value_mask_10 = !transpose && !bits_divides ? value_mask_4 && value_base < W : false;
+  const bool value_test_9 = !transpose && !bits_divides ? value_mask_10 : true;
+  const bool value_mask_11 = value_mask_9 && value_test_8 && value_test_9;
+  const bool value_test_10 = transpose ? true : value_mask_3 && value_shifted < W;
+  const bool value_mask_12 = value_mask_11 && (transpose ? true : value_mask_3);
+  const bool value_test_11 = transpose ? value_mask_5 : true;
+  const long value_shifted_4 = transpose ?
+      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_12 = transpose ? value_mask_5 && value_shifted_4 < G : true;
+  const bool value_mask_13 = value_mask_12 && value_test_10 && value_test_11;
+  const bool value_test_13 = transpose && !bits_divides ? value_mask_8 : true;
+  const bool value_mask_14 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
+  const bool value_test_14 = transpose && !bits_divides ? value_mask_14 : true;
+  const bool value_mask_15 = value_mask_13 && value_test_12 && value_test_13;
+  const bool value_test_15 = transpose ? value_mask_7 : true;
+  const bool value_test_16 = transpose ? value_mask_7 && value_shifted_2 < W : true;
+  const bool value_mask_16 = value_mask_15 && value_test_14 && value_test_15;
+  const bool value_test_17 = transpose ? R - last_col - 1 >= 0 : true;
+  const bool value_mask_17 = value_mask_16 && value_test_16 && value_test_17;
+  const bool value_mask_18 = value_mask_17 && (transpose ? true : L - last_col - 1 >= 0);
+  const long depth_end_2_masked = value_mask_18 ? depth_end_2 : 0;
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long run_maximum = transpose ?
+      max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
+  const long run_for_matrix = transpose ?
+      common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
+  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float x_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_mask = row_inside || is_full;
+        float x_line[8];
+        load_line<2, 8>(x_line, x_ptr, x_base + row * x_m_stride, x_k_stride, first_depth +
+            team.lane, K, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float x = x_line[i];
+          x_items[r * 8 + i] = x;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, transpose);
+        float right_items[8];
+        uint q_runs[8];
+        if (transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long word_cast = long(word);
+            const long q_offset = col * q_r_stride;
+            const bool q_test = col < R || is_full;
+            const bool total_test = word_cast >= 0 || is_full;
+            const bool total_test_t = word_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+          }
+        }
+        uint q_runs_2[8];
+        if (transpose && !bits_divides) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long total_cast = long(uint(word + uint(1)));
+            const long q_offset = col * q_r_stride;
+            const bool q_test = col < R || is_full;
+            const bool total_test = total_cast >= 0 || is_full;
+            const bool total_test_t = total_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs_2[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+          }
+        }
+        float scales_runs[8];
+        if (transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_matrix) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool q_test = col < R || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
+            const long scales_offset = scales_depth_t + col * scales_r_stride;
+            const float scales_taken = scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f;
+            scales_runs[i & -run_for_matrix] = scales_mask ? scales_taken : 0.0f;
+          }
+        }
+        float biases_runs[8];
+        if (transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_matrix) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool q_test = col < R || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
+            const long biases_offset = biases_depth_t + col * biases_r_stride;
+            const float biases_taken = scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f;
+            biases_runs[i & -run_for_matrix] = scales_mask ? biases_taken : 0.0f;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+          const uint column_for_first_bit = !transpose ? uint(col) : uint(0);
+          const uint first_bit = !transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
+          const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
+          const long word_cast = !transpose ? long(word) : 0;
+          const bool weight_test = !transpose ? depth_t < R || is_full : false;
+          const bool low_test = !transpose ? word_cast >= 0 || is_full : false;
+          const bool low_test_2 = !transpose ? word_cast < W || is_full : false;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool q_mask = !transpose ? weight_test && low_test && low_test_2 && col_mask :
+              false;
+          const long q_offset = !transpose ? q_depth_t + word_cast * q_w_stride : 0;
+          const uint q_taken = !transpose ?
+              (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool high_test = !transpose && !bits_divides ? high_cast >= 0 || is_full : false;
+          const bool high_test_2 = !transpose && !bits_divides ? high_cast < W || is_full : false;
+          const bool q_mask_t = !transpose && !bits_divides ? weight_test && high_test &&
+              high_test_2 && col_mask : false;
+          const long q_offset_t = !transpose && !bits_divides ? q_depth_t + high_cast *
+              q_w_stride : 0;
+          const bool q_mask_2 = !transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+          const uint q_taken_t = !transpose && !bits_divides ?
+              (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+          const uint owner = !transpose ?
+              shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_cast = !transpose ? long(owner) : 0;
+          const bool scales_mask = !transpose ? (owner_cast >= 0 || is_full) &&
+              (owner_cast < G || is_full) : false;
+          const bool scales_mask_t = !transpose ? scales_mask && weight_test && col_mask &&
+              depth_t_inside : false;
+          const long scales_depth_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+          const long scales_offset = !transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
+          const float scales_taken = !transpose ?
+              (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+          const long biases_depth_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+          const long biases_offset = !transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
+          const float biases_taken = !transpose ?
+              (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+          const bool q_test = transpose ? col < R || is_full : false;
+          const uint column_t = transpose ? uint(depth_t) : uint(0);
+          const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
+          const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
+          const uint low = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
+          const uint high = transpose && !bits_divides ?
+              shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
+          const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
+          const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+              uint(0);
+          const float matrix_term = transpose ? float(code) * scales_runs[i & -run_for_matrix] :
+              0.0f;
+          const float matrix_t = transpose ? matrix_term + biases_runs[i & -run_for_matrix] : 0.0f;
+          const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
+          const uint q_taken_masked = !transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
+              uint(0);
+          const uint low_t = !transpose ? shift_right(q_taken_masked, offset_for_low) : uint(0);
+          const uint q_taken_t_masked = !transpose && !bits_divides ?
+              (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
+          const uint high_difference = !transpose && !bits_divides ?
+              uint(uint(32) - offset_for_low) : uint(0);
+          const uint high_t = !transpose && !bits_divides ?
+              shift_left(q_taken_t_masked, high_difference) : uint(0);
+          const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
+              uint(0);
+          const uint code_t = !transpose ?
+              uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float matrix_term_2 = !transpose ? float(code_t) *
+              (scales_mask ? scales_taken : 0.0f) : 0.0f;
+          const float matrix_for_weight = !transpose ? matrix_term_2 +
+              (scales_mask ? biases_taken : 0.0f) : 0.0f;
+          const bool weight_mask = !transpose ? weight_test && (col < L || is_full) : false;
+          const float matrix_t_masked = transpose ?
+              (q_test && (depth_t < L || is_full) ? matrix_t : 0.0f) : 0.0f;
+          const float matrix_for_weight_masked = !transpose ?
+              (weight_mask ? matrix_for_weight : 0.0f) : 0.0f;
+          const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
+          right_items[i] = depth_t_inside ? weight : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(y_so_far, x_items, right_tile, has_rows);
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            y_so_far[r * 16 + i];
+      } else {
+        if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_so_far[r * 16 + i]);
+      }
+    }
+  }
+}
+
+// At their defaults, the params are constants.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename Ints, typename Floats>
 inline void forward(
@@ -502,210 +1101,12 @@ inline void forward(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long L = ints[6];
-  const long R = ints[7];
-  const long W = ints[8];
-  const long G = ints[9];
-  const long batch = ints[10];
-  const long bits = ints[11];
-  const long group_2 = ints[12];
-  const bool splits = ints[13];
-  const bool transpose = ints[14];
-  const bool bits_divides = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints x_batch_strides = ints + ints[17];
-  const long x_m_stride = ints[18];
-  const long x_k_stride = ints[19];
-  const Ints q_batch_strides = ints + ints[20];
-  const long q_w_stride = ints[21];
-  const long q_r_stride = ints[22];
-  const Ints scales_batch_strides = ints + ints[23];
-  const long scales_g_stride = ints[24];
-  const long scales_r_stride = ints[25];
-  const Ints biases_batch_strides = ints + ints[26];
-  const long biases_g_stride = ints[27];
-  const long biases_r_stride = ints[28];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  float y_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
-  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, transpose ? L : K);
-  const long depth_end = min(depth_end_minimum, transpose ? K : R);
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
-  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
-      const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
-      set_left(shared, team, i, x);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const uint column_t = transpose ? uint(depth_t) : uint(0);
-      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
-      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = transpose ? long(word) : 0;
-      const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool col_below_R = transpose ? col < R : false;
-      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-      const bool word_cast_below_W = transpose ? word_cast < W : false;
-      const bool depth_t_inside = depth_t < K;
-      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
-          word_cast_below_W : false;
-      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
-      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
-      const bool q_in_range = transpose && !bits_divides ? col_below_R &&
-          high_cast_at_least_zero && high_cast_below_W : false;
-      const long q_offset_2 = transpose && !bits_divides ? q_base + high_cast * q_w_stride +
-          q_offset : 0;
-      const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
-          depth_t_inside : false;
-      const uint q_taken_t = transpose && !bits_divides ?
-          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-      const bool scales_mask = transpose ? scales_in_range && col_below_R && col_inside &&
-          depth_t_inside : false;
-      const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
-      const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
-      const float scales_taken = transpose ?
-          (scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-      const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
-      const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
-      const float biases_taken = transpose ?
-          (scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_for_first_bit = !transpose ? uint(col) : uint(0);
-      const uint first_bit_for_word = !transpose ? uint(column_for_first_bit * uint(bits)) :
-          uint(0);
-      const uint word_for_low = !transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
-      const long word_for_low_cast = !transpose ? long(word_for_low) : 0;
-      const bool depth_t_below_R = !transpose ? depth_t < R : false;
-      const bool word_for_low_cast_at_least_zero = !transpose ? word_for_low_cast >= 0 : false;
-      const bool word_for_low_cast_below_W = !transpose ? word_for_low_cast < W : false;
-      const bool in_range_2 = !transpose ? depth_t_below_R && word_for_low_cast_at_least_zero :
-          false;
-      const bool q_mask_2 = !transpose ? in_range_2 && word_for_low_cast_below_W && col_inside :
-          false;
-      const long q_offset_3 = !transpose ? q_depth_t + word_for_low_cast * q_w_stride : 0;
-      const uint q_for_low = !transpose ?
-          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_for_low + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !bits_divides ? depth_t_below_R &&
-          high_cast_2_at_least_zero : false;
-      const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && high_cast_2_below_W &&
-          col_inside : false;
-      const long q_offset_4 = !transpose && !bits_divides ? q_depth_t + high_cast_2 * q_w_stride :
-          0;
-      const uint q_for_high = !transpose && !bits_divides ?
-          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint owner_for_scales = !transpose ?
-          shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_for_scales_cast = !transpose ? long(owner_for_scales) : 0;
-      const bool in_range_4 = !transpose ? owner_for_scales_cast >= 0 &&
-          owner_for_scales_cast < G : false;
-      const bool scales_mask_t = !transpose ? in_range_4 && depth_t_below_R && col_inside &&
-          depth_t_inside : false;
-      const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
-      const long scales_offset_t = !transpose ? scales_depth_t_t + owner_for_scales_cast *
-          scales_g_stride : 0;
-      const float scales_taken_t = !transpose ?
-          (scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
-      const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
-      const long biases_offset_t = !transpose ? biases_depth_t_t + owner_for_scales_cast *
-          biases_g_stride : 0;
-      const float biases_taken_t = !transpose ?
-          (scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
-      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-      const uint q_taken_masked = transpose ?
-          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
-      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !bits_divides ?
-          (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !bits_divides ?
-          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
-          0.0f;
-      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
-          0.0f;
-      const uint offset_for_low = !transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_for_low_cast_at_least_zero &&
-          word_for_low_cast_below_W : false;
-      const uint low_t = !transpose ?
-          shift_right(low_in_range ? q_for_low : uint(0), offset_for_low) : uint(0);
-      const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const uint q_for_high_masked = !transpose && !bits_divides ?
-          (high_mask ? q_for_high : uint(0)) : uint(0);
-      const uint high_t = !transpose && !bits_divides ?
-          shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
-      const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
-          uint(0);
-      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term_2 = !transpose ? float(code_t) *
-          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-      const float matrix_for_weight = !transpose ? matrix_term_2 +
-          (in_range_4 ? biases_taken_t : 0.0f) : 0.0f;
-      const float matrix_for_weight_masked = !transpose ?
-          (depth_t_below_R && col < L ? matrix_for_weight : 0.0f) : 0.0f;
-      const float matrix_t_masked = transpose ? (col_below_R && depth_t < L ? matrix_t : 0.0f) :
-          0.0f;
-      const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
-    }
-    multiply_add(y_so_far, team, shared);
-  }
-  spill(y_items, y_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) y_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] = y_items[i];
-    } else {
-      if (inside) y_ptr[(matrix * rows + row) * N + col] = T(y_items[i]);
-    }
+  if (ints[10] == 64 && ints[11] == 4 && ints[13] == 1 && ints[14] == 1) {
+    forward_as<true, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr,
+        y_pieces_ptr, shared, group, thread_index);
+  } else {
+    forward_as<false, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr,
+        y_pieces_ptr, shared, group, thread_index);
   }
 }
 
@@ -747,6 +1148,361 @@ inline void forward_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
+template <bool USUAL, int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
+    typename GradYPtr, typename Ints, typename Floats>
+inline void grad_x_as(
+    QPtr q_ptr,
+    ScalesPtr scales_ptr,
+    BiasesPtr biases_ptr,
+    GradYPtr grad_y_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_x_ptr,
+    device float* grad_x_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long N = ints[4];
+  const long R = ints[5];
+  const long L = ints[6];
+  const long G = ints[7];
+  const long W = ints[8];
+  const long batch = ints[9];
+  const long group_2 = USUAL ? 64 : ints[10];
+  const long bits = USUAL ? 4 : ints[11];
+  const bool splits = ints[12];
+  const bool transpose = USUAL ? 1 : ints[13];
+  const bool bits_divides = USUAL ? 1 : ints[14];
+  const bool x_is_stretched = ints[15];
+  const Ints batch_axes = ints + ints[16];
+  const Ints grad_y_batch_strides = ints + ints[17];
+  const long grad_y_m_stride = ints[18];
+  const long grad_y_n_stride = ints[19];
+  const Ints q_batch_strides = ints + ints[20];
+  const long q_w_stride = ints[21];
+  const long q_r_stride = ints[22];
+  const Ints scales_batch_strides = ints + ints[23];
+  const long scales_g_stride = ints[24];
+  const long scales_r_stride = ints[25];
+  const Ints biases_batch_strides = ints + ints[26];
+  const long biases_g_stride = ints[27];
+  const long biases_r_stride = ints[28];
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, K, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_col = min(corner.first_col + COLS, K) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float grad_x_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end_choice = transpose ? R : N;
+  const long depth_end_choice_2 = transpose ? N : L;
+  const long depth_end_minimum = min(splits ? min(N, (piece + 1) * width) : N, depth_end_choice);
+  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const long value_difference = !transpose ? N - 1 : 0;
+  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
+  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
+  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
+  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
+  const bool value_test_4 = long(uint(bits)) >= 0;
+  const bool value_test_5 = long(uint(bits)) <= 2147483647;
+  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
+  const bool value_mask_2 = !transpose ? value_test && value_test_4 && value_test_5 : false;
+  const bool value_mask_3 = !transpose ? value_mask_2 && base_offset <= 2147483647 : false;
+  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
+  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
+  const bool value_mask_4 = !transpose && !bits_divides ? value_mask_3 &&
+      value_base <= 2147483647 : false;
+  const long value_difference_2 = transpose ? K - 1 : 0;
+  const bool value_test_6 = transpose ? value_difference_2 <= 2147483647 : false;
+  const bool value_mask_5 = transpose ? value_test_6 && value_test_2 && value_test_3 : false;
+  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
+  const bool value_mask_6 = transpose ? value_test_6 && value_test_4 && value_test_5 : false;
+  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
+  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
+  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
+  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
+      base_offset_3 <= 2147483647 : false;
+  const long depth_end_2 = min(min(N, depth_end_choice), depth_end_choice_2);
+  const long value_shifted_3 = !transpose ?
+      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_7 = transpose ? true : value_mask && value_shifted_3 < G;
+  const bool value_mask_9 = tile_inside && (transpose ? true : value_mask) && value_test_7;
+  const bool value_test_8 = !transpose && !bits_divides ? value_mask_4 : true;
+  const bool value_mask_10 = !transpose && !bits_divides ? value_mask_4 && value_base < W : false;
+  const bool value_test_9 = !transpose && !bits_divides ? value_mask_10 : true;
+  const bool value_mask_11 = value_mask_9 && value_test_8 && value_test_9;
+  const bool value_test_10 = transpose ? true : value_mask_3 && value_shifted < W;
+  const bool value_mask_12 = value_mask_11 && (transpose ? true : value_mask_3);
+  const bool value_test_11 = transpose ? value_mask_5 : true;
+  const long value_shifted_4 = transpose ?
+      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_12 = transpose ? value_mask_5 && value_shifted_4 < G : true;
+  const bool value_mask_13 = value_mask_12 && value_test_10 && value_test_11;
+  const bool value_test_13 = transpose && !bits_divides ? value_mask_8 : true;
+  const bool value_mask_14 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
+  const bool value_test_14 = transpose && !bits_divides ? value_mask_14 : true;
+  const bool value_mask_15 = value_mask_13 && value_test_12 && value_test_13;
+  const bool value_test_15 = transpose ? value_mask_7 : true;
+  const bool value_test_16 = transpose ? value_mask_7 && value_shifted_2 < W : true;
+  const bool value_mask_16 = value_mask_15 && value_test_14 && value_test_15;
+  const bool value_test_17 = transpose ? L - last_col - 1 >= 0 : true;
+  const bool value_mask_17 = value_mask_16 && value_test_16 && value_test_17;
+  const bool value_mask_18 = value_mask_17 && (transpose ? true : R - last_col - 1 >= 0);
+  const long depth_end_2_masked = value_mask_18 ? depth_end_2 : 0;
+  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
+  const long run = !transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long run_maximum = !transpose ?
+      max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
+  const long run_for_matrix = !transpose ?
+      common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
+  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
+  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
+  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_y_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_mask = row_inside || is_full;
+        float grad_y_line[8];
+        load_line<2, 8>(grad_y_line, grad_y_ptr, grad_y_base + row * grad_y_m_stride,
+            grad_y_n_stride, first_depth + team.lane, N, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float grad_y = grad_y_line[i];
+          grad_y_items[r * 8 + i] = grad_y;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, !transpose);
+        float right_items[8];
+        uint q_runs[8];
+        if (!transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long word_cast = long(word);
+            const long q_offset = col * q_r_stride;
+            const bool q_test = col < R || is_full;
+            const bool total_test = word_cast >= 0 || is_full;
+            const bool total_test_t = word_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+          }
+        }
+        uint q_runs_2[8];
+        if (!transpose && !bits_divides) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long total_cast = long(uint(word + uint(1)));
+            const long q_offset = col * q_r_stride;
+            const bool q_test = col < R || is_full;
+            const bool total_test = total_cast >= 0 || is_full;
+            const bool total_test_t = total_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
+            q_runs_2[i & -run] = total_test && total_test_t ? q_taken : uint(0);
+          }
+        }
+        float scales_runs[8];
+        if (!transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_matrix) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool q_test = col < R || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
+            const long scales_offset = scales_depth_t + col * scales_r_stride;
+            const float scales_taken = scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f;
+            scales_runs[i & -run_for_matrix] = scales_mask ? scales_taken : 0.0f;
+          }
+        }
+        float biases_runs[8];
+        if (!transpose) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_for_matrix) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < K;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool scales_mask = (owner_cast >= 0 || is_full) && (owner_cast < G || is_full);
+            const bool q_test = col < R || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < N || is_full;
+            const bool scales_mask_t = scales_mask && q_test && col_mask && depth_t_inside;
+            const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
+            const long biases_offset = biases_depth_t + col * biases_r_stride;
+            const float biases_taken = scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f;
+            biases_runs[i & -run_for_matrix] = scales_mask ? biases_taken : 0.0f;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < K;
+          const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
+          const uint column_for_first_bit = transpose ? uint(col) : uint(0);
+          const uint first_bit = transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
+          const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
+          const long word_cast = transpose ? long(word) : 0;
+          const bool weight_test = transpose ? depth_t < R || is_full : false;
+          const bool low_test = transpose ? word_cast >= 0 || is_full : false;
+          const bool low_test_2 = transpose ? word_cast < W || is_full : false;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < N || is_full;
+          const bool q_mask = transpose ? weight_test && low_test && low_test_2 && col_mask : false;
+          const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
+          const uint q_taken = transpose ?
+              (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool high_test = transpose && !bits_divides ? high_cast >= 0 || is_full : false;
+          const bool high_test_2 = transpose && !bits_divides ? high_cast < W || is_full : false;
+          const bool q_mask_t = transpose && !bits_divides ? weight_test && high_test &&
+              high_test_2 && col_mask : false;
+          const long q_offset_t = transpose && !bits_divides ? q_depth_t + high_cast * q_w_stride :
+              0;
+          const bool q_mask_2 = transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+          const uint q_taken_t = transpose && !bits_divides ?
+              (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+          const uint owner = transpose ?
+              shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_cast = transpose ? long(owner) : 0;
+          const bool scales_mask = transpose ? (owner_cast >= 0 || is_full) &&
+              (owner_cast < G || is_full) : false;
+          const bool scales_mask_t = transpose ? scales_mask && weight_test && col_mask &&
+              depth_t_inside : false;
+          const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
+          const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
+          const float scales_taken = transpose ?
+              (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+          const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
+          const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
+          const float biases_taken = transpose ?
+              (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+          const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
+          const uint q_taken_masked = transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
+              uint(0);
+          const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
+          const uint q_taken_t_masked = transpose && !bits_divides ?
+              (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
+          const uint high = transpose && !bits_divides ?
+              shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
+          const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
+          const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+              uint(0);
+          const float matrix_term = transpose ? float(code) * (scales_mask ? scales_taken : 0.0f) :
+              0.0f;
+          const float matrix_t = transpose ? matrix_term + (scales_mask ? biases_taken : 0.0f) :
+              0.0f;
+          const bool q_test = !transpose ? col < R || is_full : false;
+          const uint column_t = !transpose ? uint(depth_t) : uint(0);
+          const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
+          const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
+          const uint low_t = !transpose ? shift_right(q_runs[i & -run], offset_t) : uint(0);
+          const uint high_t = !transpose && !bits_divides ?
+              shift_left(q_runs_2[i & -run], uint(uint(32) - offset_t)) : uint(0);
+          const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
+              uint(0);
+          const uint code_t = !transpose ?
+              uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float matrix_term_2 = !transpose ? float(code_t) *
+              scales_runs[i & -run_for_matrix] : 0.0f;
+          const float matrix_for_weight = !transpose ? matrix_term_2 +
+              biases_runs[i & -run_for_matrix] : 0.0f;
+          const bool weight_mask = !transpose ? q_test && (depth_t < L || is_full) : false;
+          const float matrix_t_masked = transpose ?
+              (weight_test && (col < L || is_full) ? matrix_t : 0.0f) : 0.0f;
+          const float matrix_for_weight_masked = !transpose ?
+              (weight_mask ? matrix_for_weight : 0.0f) : 0.0f;
+          const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
+          right_items[i] = depth_t_inside ? weight : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(grad_x_so_far, grad_y_items, right_tile, has_rows);
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_x_pieces_ptr[((piece * batch + matrix) * rows + row) * K + col] =
+            grad_x_so_far[r * 16 + i];
+      } else {
+        if (x_is_stretched) {
+          if (inside) reinterpret_cast<device float*>(grad_x_ptr)[(matrix * rows + row) * K +
+              col] = grad_x_so_far[r * 16 + i];
+        } else {
+          if (inside) grad_x_ptr[(matrix * rows + row) * K + col] = T(grad_x_so_far[r * 16 + i]);
+        }
+      }
+    }
+  }
+}
+
+// At their defaults, the params are constants.
 template <int ITEMS, typename T, typename QPtr, typename ScalesPtr, typename BiasesPtr,
     typename GradYPtr, typename Ints, typename Floats>
 inline void grad_x(
@@ -761,211 +1517,12 @@ inline void grad_x(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long N = ints[5];
-  const long R = ints[6];
-  const long L = ints[7];
-  const long W = ints[8];
-  const long G = ints[9];
-  const long batch = ints[10];
-  const long bits = ints[11];
-  const long group_2 = ints[12];
-  const bool splits = ints[13];
-  const bool transpose = ints[14];
-  const bool bits_divides = ints[15];
-  const bool x_is_stretched = ints[16];
-  const Ints batch_axes = ints + ints[17];
-  const Ints grad_y_batch_strides = ints + ints[18];
-  const long grad_y_m_stride = ints[19];
-  const long grad_y_n_stride = ints[20];
-  const Ints q_batch_strides = ints + ints[21];
-  const long q_r_stride = ints[22];
-  const long q_w_stride = ints[23];
-  const Ints scales_batch_strides = ints + ints[24];
-  const long scales_r_stride = ints[25];
-  const long scales_g_stride = ints[26];
-  const Ints biases_batch_strides = ints + ints[27];
-  const long biases_r_stride = ints[28];
-  const long biases_g_stride = ints[29];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, K, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
-  float grad_x_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
-  const long depth_end_minimum = min(splits ? min(N, (piece + 1) * width) : N, transpose ? R : N);
-  const long depth_end = min(depth_end_minimum, transpose ? N : L);
-  const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long scales_base = strided_offset(matrix, batch_axes, scales_batch_strides);
-  const long biases_base = strided_offset(matrix, batch_axes, biases_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long grad_y_offset = grad_y_base + row * grad_y_m_stride + depth * grad_y_n_stride;
-      const bool grad_y_mask = row_inside && depth_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_left(shared, team, i, grad_y);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const long q_depth_t = transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_for_first_bit = transpose ? uint(col) : uint(0);
-      const uint first_bit = transpose ? uint(column_for_first_bit * uint(bits)) : uint(0);
-      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = transpose ? long(word) : 0;
-      const bool depth_t_below_R = transpose ? depth_t < R : false;
-      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-      const bool word_cast_below_W = transpose ? word_cast < W : false;
-      const bool depth_t_inside = depth_t < N;
-      const bool in_range = transpose ? depth_t_below_R && word_cast_at_least_zero &&
-          word_cast_below_W : false;
-      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-      const long q_offset = transpose ? q_depth_t + word_cast * q_w_stride : 0;
-      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
-      const bool q_in_range = transpose && !bits_divides ? depth_t_below_R &&
-          high_cast_at_least_zero && high_cast_below_W : false;
-      const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
-          depth_t_inside : false;
-      const long q_offset_t = transpose && !bits_divides ? q_depth_t + high_cast * q_w_stride : 0;
-      const uint q_taken_t = transpose && !bits_divides ?
-          (q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_for_first_bit, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool scales_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-      const bool scales_mask = transpose ? scales_in_range && depth_t_below_R && col_inside : false;
-      const bool scales_mask_t = transpose ? scales_mask && depth_t_inside : false;
-      const long scales_depth_t = transpose ? scales_base + depth_t * scales_r_stride : 0;
-      const long scales_offset = transpose ? scales_depth_t + owner_cast * scales_g_stride : 0;
-      const float scales_taken = transpose ?
-          (scales_mask_t ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-      const long biases_depth_t = transpose ? biases_base + depth_t * biases_r_stride : 0;
-      const long biases_offset = transpose ? biases_depth_t + owner_cast * biases_g_stride : 0;
-      const float biases_taken = transpose ?
-          (scales_mask_t ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-      const uint column_t = !transpose ? uint(depth_t) : uint(0);
-      const uint first_bit_t = !transpose ? uint(column_t * uint(bits)) : uint(0);
-      const uint word_t = !transpose ? shift_right(first_bit_t, uint(5)) : uint(0);
-      const long word_t_cast = !transpose ? long(word_t) : 0;
-      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
-      const bool col_below_R = !transpose ? col < R : false;
-      const bool word_t_cast_at_least_zero = !transpose ? word_t_cast >= 0 : false;
-      const bool word_t_cast_below_W = !transpose ? word_t_cast < W : false;
-      const bool in_range_2 = !transpose ? col_below_R && word_t_cast_at_least_zero &&
-          word_t_cast_below_W : false;
-      const long q_offset_3 = !transpose ? q_base + word_t_cast * q_w_stride + q_offset_2 : 0;
-      const bool q_mask_2 = !transpose ? in_range_2 && col_inside && depth_t_inside : false;
-      const uint q_for_low = !transpose ? (q_mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_t + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !bits_divides ? col_below_R &&
-          high_cast_2_at_least_zero && high_cast_2_below_W : false;
-      const long q_offset_4 = !transpose && !bits_divides ? q_base + high_cast_2 * q_w_stride +
-          q_offset_2 : 0;
-      const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && col_inside &&
-          depth_t_inside : false;
-      const uint q_for_high = !transpose && !bits_divides ?
-          (q_mask_3 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint owner_t = !transpose ?
-          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_t_cast = !transpose ? long(owner_t) : 0;
-      const bool in_range_4 = !transpose ? owner_t_cast >= 0 && owner_t_cast < G : false;
-      const bool scales_mask_2 = !transpose ? in_range_4 && col_below_R && col_inside &&
-          depth_t_inside : false;
-      const long scales_depth_t_t = !transpose ? scales_base + owner_t_cast * scales_g_stride : 0;
-      const long scales_offset_t = !transpose ? scales_depth_t_t + col * scales_r_stride : 0;
-      const float scales_taken_t = !transpose ?
-          (scales_mask_2 ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
-      const long biases_depth_t_t = !transpose ? biases_base + owner_t_cast * biases_g_stride : 0;
-      const long biases_offset_t = !transpose ? biases_depth_t_t + col * biases_r_stride : 0;
-      const float biases_taken_t = !transpose ?
-          (scales_mask_2 ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
-      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-      const uint q_taken_masked = transpose ?
-          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
-      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !bits_divides ?
-          (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !bits_divides ?
-          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term = transpose ? float(code) * (scales_in_range ? scales_taken : 0.0f) :
-          0.0f;
-      const float matrix_t = transpose ? matrix_term + (scales_in_range ? biases_taken : 0.0f) :
-          0.0f;
-      const uint offset_t = !transpose ? uint(first_bit_t & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_t_cast_at_least_zero && word_t_cast_below_W :
-          false;
-      const uint low_t = !transpose ? shift_right(low_in_range ? q_for_low : uint(0), offset_t) :
-          uint(0);
-      const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const uint q_for_high_masked = !transpose && !bits_divides ?
-          (high_mask ? q_for_high : uint(0)) : uint(0);
-      const uint high_t = !transpose && !bits_divides ?
-          shift_left(q_for_high_masked, uint(uint(32) - offset_t)) : uint(0);
-      const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
-          uint(0);
-      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float matrix_term_2 = !transpose ? float(code_t) *
-          (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-      const float matrix_for_weight = !transpose ? matrix_term_2 +
-          (in_range_4 ? biases_taken_t : 0.0f) : 0.0f;
-      const float matrix_for_weight_masked = !transpose ?
-          (col_below_R && depth_t < L ? matrix_for_weight : 0.0f) : 0.0f;
-      const float matrix_t_masked = transpose ? (depth_t_below_R && col < L ? matrix_t : 0.0f) :
-          0.0f;
-      const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
-    }
-    multiply_add(grad_x_so_far, team, shared);
-  }
-  spill(grad_x_items, grad_x_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_x_pieces_ptr[((piece * batch + matrix) * rows + row) * K + col] =
-          grad_x_items[i];
-    } else {
-      if (x_is_stretched) {
-        if (inside) reinterpret_cast<device float*>(grad_x_ptr)[(matrix * rows + row) * K + col] =
-            grad_x_items[i];
-      } else {
-        if (inside) grad_x_ptr[(matrix * rows + row) * K + col] = T(grad_x_items[i]);
-      }
-    }
+  if (ints[10] == 64 && ints[11] == 4 && ints[13] == 1 && ints[14] == 1) {
+    grad_x_as<true, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr,
+        grad_x_pieces_ptr, shared, group, thread_index);
+  } else {
+    grad_x_as<false, ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr,
+        grad_x_pieces_ptr, shared, group, thread_index);
   }
 }
 
@@ -1023,73 +1580,100 @@ inline void grad_weight(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long M = ints[5];
-  const long batch = ints[6];
-  const bool splits = ints[7];
-  const Ints batch_axes = ints + ints[8];
-  const Ints x_batch_strides = ints + ints[9];
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long M = ints[4];
+  const long batch = ints[5];
+  const bool splits = ints[6];
+  const Ints batch_axes = ints + ints[7];
+  const Ints x_batch_strides = ints + ints[8];
+  const long x_k_stride = ints[9];
   const long x_m_stride = ints[10];
-  const long x_k_stride = ints[11];
+  const long grad_y_n_stride = ints[11];
   const Ints grad_y_batch_strides = ints + ints[12];
   const long grad_y_m_stride = ints[13];
-  const long grad_y_n_stride = ints[14];
 
-  const Team team = find_team(group, thread_index, lanes);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
   const long block = index_quotient(group, pieces);
   const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
-  float grad_weight_items[ITEMS];
+  float grad_weight_so_far[BLOCKS * 16] = {};
   const long depth_start = splits ? piece * width : 0;
   const long depth_end = splits ? min(M, (piece + 1) * width) : M;
+  const long M_masked = tile_inside ? M : 0;
   const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const bool grad_y_n_stride_is_not_one = grad_y_n_stride != 1;
   const long grad_y_base = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long x_offset = x_base + depth * x_m_stride + row * x_k_stride;
-      const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
-      set_left(shared, team, i, x);
+  const long value_choice = grad_y_n_stride_is_not_one ? grad_y_m_stride : grad_y_n_stride;
+  const Parts parts = split_range(depth_start, depth_end, 0, M_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float x_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_mask = row_inside || is_full;
+        float x_line[8];
+        load_line<2, 8>(x_line, x_ptr, x_base + row * x_k_stride, x_m_stride, first_depth +
+            team.lane, M, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float x = x_line[i];
+          x_items[r * 8 + i] = x;
+        }
+      }
+      const auto grad_y_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, grad_y_n_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < N;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < M || is_full;
+        const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
+        stage_run(grad_y_tile, cell, grad_y_ptr + grad_y_offset, value_choice,
+            grad_y_n_stride_is_not_one ? M - depth_t : N - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_weight_so_far, x_items, grad_y_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < M;
-      const long grad_y_offset = grad_y_base + depth_t * grad_y_m_stride + col * grad_y_n_stride;
-      const bool grad_y_mask = col_inside && depth_t_inside;
-      const float grad_y = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, grad_y);
-    }
-    multiply_add(grad_weight_so_far, team, shared);
   }
-  spill(grad_weight_items, grad_weight_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const bool inside = row_inside && col_inside;
-    if (splits) {
-      if (inside) grad_weight_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
-          grad_weight_items[i];
-    } else {
-      if (inside) grad_weight_ptr[(matrix * rows + row) * N + col] = grad_weight_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const bool inside = row_inside && col_inside;
+      if (splits) {
+        if (inside) grad_weight_pieces_ptr[((piece * batch + matrix) * rows + row) * N + col] =
+            grad_weight_so_far[r * 16 + i];
+      } else {
+        if (inside) grad_weight_ptr[(matrix * rows + row) * N + col] =
+            grad_weight_so_far[r * 16 + i];
+      }
     }
   }
 }
@@ -1132,9 +1716,9 @@ inline void grad_weight_join(
 
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
+template <bool USUAL, int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
     typename Floats>
-inline void grad_scales_grad_biases(
+inline void grad_scales_grad_biases_as(
     QPtr q_ptr,
     GradWeightPtr grad_weight_ptr,
     Ints ints,
@@ -1157,13 +1741,13 @@ inline void grad_scales_grad_biases(
   const long K = ints[8];
   const long N = ints[9];
   const long W = ints[10];
-  const long group_2 = ints[11];
-  const long bits = ints[12];
+  const long group_2 = USUAL ? 64 : ints[11];
+  const long bits = USUAL ? 4 : ints[12];
   const bool splits = ints[13];
   const bool has_grad_biases = ints[14];
-  const bool transpose = ints[15];
+  const bool transpose = USUAL ? 1 : ints[15];
   const bool has_grad_scales = ints[16];
-  const bool bits_divides = ints[17];
+  const bool bits_divides = USUAL ? 1 : ints[17];
   const bool scales_is_stretched = ints[18];
   const bool biases_is_stretched = ints[19];
   const Ints batch_axes = ints + ints[20];
@@ -1182,11 +1766,11 @@ inline void grad_scales_grad_biases(
   const long end = splits ? min((piece + 1) * width, C) : C;
   const long g = index_remainder(row, G);
   const long r_quotient = index_quotient(row, G);
-  const long r = index_remainder(r_quotient, R);
-  const bool r_below_R = r < R;
-  const bool r_below_N = transpose ? r < N : false;
+  const long r_2 = index_remainder(r_quotient, R);
+  const bool r_2_below_R = r_2 < R;
+  const bool r_2_below_N = transpose ? r_2 < N : false;
   const long batch = index_quotient(r_quotient, R);
-  const bool r_below_K = !transpose ? r < K : false;
+  const bool r_2_below_K = !transpose ? r_2 < K : false;
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
@@ -1198,20 +1782,21 @@ inline void grad_scales_grad_biases(
       const long member = g * group_2 + col;
       const bool member_at_least_zero = member >= 0;
       const bool member_below_K = transpose ? member < K : false;
-      const bool in_range = transpose ? member_at_least_zero && member_below_K && r_below_N : false;
+      const bool in_range = transpose ? member_at_least_zero && member_below_K && r_2_below_N :
+          false;
       const bool grad_weight_mask = transpose ? in_range && row_inside && col_inside : false;
-      const long offset = transpose ? (row_offset + member) * N + r : 0;
+      const long offset = transpose ? (row_offset + member) * N + r_2 : 0;
       const float grad_weight_taken = transpose ?
           (grad_weight_mask ? float(grad_weight_ptr[offset]) : 0.0f) : 0.0f;
       const bool member_below_N = !transpose ? member < N : false;
-      const bool grad_weight_in_range = !transpose ? r_below_K && member_at_least_zero &&
+      const bool grad_weight_in_range = !transpose ? r_2_below_K && member_at_least_zero &&
           member_below_N : false;
       const bool grad_weight_mask_2 = !transpose ? grad_weight_in_range && row_inside &&
           col_inside : false;
-      const long grad_weight_offset = !transpose ? (row_offset + r) * N + member : 0;
+      const long grad_weight_offset = !transpose ? (row_offset + r_2) * N + member : 0;
       const float grad_weight_taken_2 = !transpose ?
           (grad_weight_mask_2 ? float(grad_weight_ptr[grad_weight_offset]) : 0.0f) : 0.0f;
-      const long q_row_2 = q_row + r * q_r_stride;
+      const long q_row_2 = q_row + r_2 * q_r_stride;
       const uint column_for_first_bit = has_grad_scales ? uint(member) : uint(0);
       const uint first_bit = has_grad_scales ? uint(column_for_first_bit * uint(bits)) : uint(0);
       const uint word = has_grad_scales ? shift_right(first_bit, uint(5)) : uint(0);
@@ -1227,10 +1812,10 @@ inline void grad_scales_grad_biases(
       const uint q_for_high = has_grad_scales && !bits_divides ?
           (q_mask_2 ? uint(q_ptr[q_row_2 + q_cast * q_w_stride]) : uint(0)) : uint(0);
       const bool member_below_L = member < L;
-      const bool grad_matrix_in_range = r_below_R && member_at_least_zero && member_below_L;
+      const bool grad_matrix_in_range = r_2_below_R && member_at_least_zero && member_below_L;
       const bool grad_matrix_mask = transpose ? grad_matrix_in_range && member_below_K &&
-          r_below_N : false;
-      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_below_K :
+          r_2_below_N : false;
+      const bool in_range_3 = !transpose ? grad_matrix_in_range && member_below_N && r_2_below_K :
           false;
       const float grad_weight_taken_masked = transpose ?
           (grad_matrix_mask ? grad_weight_taken : 0.0f) : 0.0f;
@@ -1284,6 +1869,32 @@ inline void grad_scales_grad_biases(
     } else {
       if (is_writer) grad_biases_ptr[row] = T(grad_biases);
     }
+  }
+}
+
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename QPtr, typename GradWeightPtr, typename Ints,
+    typename Floats>
+inline void grad_scales_grad_biases(
+    QPtr q_ptr,
+    GradWeightPtr grad_weight_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_scales_ptr,
+    device T* grad_biases_ptr,
+    device float* grad_scales_pieces_ptr,
+    device float* grad_biases_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[11] == 64 && ints[12] == 4 && ints[15] == 1 && ints[17] == 1) {
+    grad_scales_grad_biases_as<true, ITEMS,
+        T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
+        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
+  } else {
+    grad_scales_grad_biases_as<false, ITEMS,
+        T>(q_ptr, grad_weight_ptr, ints, floats, grad_scales_ptr, grad_biases_ptr,
+        grad_scales_pieces_ptr, grad_biases_pieces_ptr, shared, group, thread_index);
   }
 }
 
@@ -1355,8 +1966,8 @@ inline void grad_scales_grad_biases_join(
 }
 
 // Whole rows, held in registers.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void tangent_y_sum(
+template <bool USUAL, int ITEMS, typename T, typename Ints, typename Floats>
+inline void tangent_y_sum_as(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
@@ -1368,7 +1979,7 @@ inline void tangent_y_sum(
   const long N = ints[2];
   const long G = ints[3];
   const long L = ints[4];
-  const long group_2 = ints[5];
+  const long group_2 = USUAL ? 64 : ints[5];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -1391,10 +2002,26 @@ inline void tangent_y_sum(
   if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
 }
 
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void tangent_y_sum(
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[5] == 64) {
+    tangent_y_sum_as<true, ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
+  } else {
+    tangent_y_sum_as<false, ITEMS, T>(ints, floats, tangent_y_sum_ptr, shared, group, thread_index);
+  }
+}
+
 // Rows of any width, a tile at a time.
 // With `splits`, each team reduces one piece of a row.
-template <int ITEMS, typename T, typename Ints, typename Floats>
-inline void jvp_wide(
+template <bool USUAL, int ITEMS, typename T, typename Ints, typename Floats>
+inline void jvp_wide_as(
     Ints ints,
     Floats floats,
     device float* tangent_y_sum_ptr,
@@ -1409,7 +2036,7 @@ inline void jvp_wide(
   const long width = ints[4];
   const long G = ints[5];
   const long L = ints[6];
-  const long group_2 = ints[7];
+  const long group_2 = USUAL ? 64 : ints[7];
   const bool splits = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1462,6 +2089,25 @@ inline void jvp_wide(
   }
 }
 
+// At their defaults, the params are constants.
+template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void jvp_wide(
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_sum_ptr,
+    device float* tangent_y_sum_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  if (ints[7] == 64) {
+    jvp_wide_as<true, ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_pieces_ptr, shared,
+        group, thread_index);
+  } else {
+    jvp_wide_as<false, ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_pieces_ptr, shared,
+        group, thread_index);
+  }
+}
+
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYSumPiecesPtr, typename Ints, typename Floats>
 inline void tangent_y_sum_join(
@@ -1500,6 +2146,677 @@ inline void tangent_y_sum_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 // With `splits`, each threadgroup sums one piece of the depth.
+template <bool USUAL, int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
+    typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
+    typename TangentYSumPtr, typename Ints, typename Floats>
+inline void tangent_y_as(
+    XPtr x_ptr,
+    QPtr q_ptr,
+    ScalesPtr scales_ptr,
+    BiasesPtr biases_ptr,
+    TangentXPtr tangent_x_ptr,
+    TangentScalesPtr tangent_scales_ptr,
+    TangentBiasesPtr tangent_biases_ptr,
+    TangentYSumPtr tangent_y_sum_ptr,
+    Ints ints,
+    Floats floats,
+    device T* tangent_y_ptr,
+    device float* weight_by_tangent_x_pieces_ptr,
+    device float* tangent_y_product_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long N = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long K = ints[4];
+  const long L = ints[5];
+  const long R = ints[6];
+  const long G = ints[7];
+  const long W = ints[8];
+  const long batch = ints[9];
+  const long group_2 = USUAL ? 64 : ints[10];
+  const long bits = USUAL ? 4 : ints[11];
+  const bool splits = ints[12];
+  const bool transpose = USUAL ? 1 : ints[13];
+  const bool bits_divides = USUAL ? 1 : ints[14];
+  const bool has_tangent_biases = ints[15];
+  const bool has_tangent_scales = ints[16];
+  const bool has_tangent_x = ints[17];
+  const Ints batch_axes = ints + ints[18];
+  const Ints x_batch_strides = ints + ints[19];
+  const long x_m_stride = ints[20];
+  const long x_k_stride = ints[21];
+  const Ints q_batch_strides = ints + ints[22];
+  const long q_w_stride = ints[23];
+  const long q_r_stride = ints[24];
+  const Ints tangent_scales_batch_strides = ints + ints[25];
+  const long tangent_scales_g_stride = ints[26];
+  const long tangent_scales_r_stride = ints[27];
+  const Ints tangent_biases_batch_strides = ints + ints[28];
+  const long tangent_biases_g_stride = ints[29];
+  const long tangent_biases_r_stride = ints[30];
+  const Ints tangent_x_batch_strides = ints + ints[31];
+  const long tangent_x_m_stride = ints[32];
+  const long tangent_x_k_stride = ints[33];
+  const Ints scales_batch_strides = ints + ints[34];
+  const long scales_g_stride = ints[35];
+  const long scales_r_stride = ints[36];
+  const Ints biases_batch_strides = ints + ints[37];
+  const long biases_g_stride = ints[38];
+  const long biases_r_stride = ints[39];
+
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_col = min(corner.first_col + COLS, N) - 1;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= N;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
+
+  float tangent_y_product_so_far[BLOCKS * 16] = {};
+  float weight_by_tangent_x_so_far[BLOCKS * 16] = {};
+  const long depth_start = splits ? piece * width : 0;
+  const long depth_end_choice = transpose ? L : K;
+  const long depth_end_choice_2 = transpose ? K : R;
+  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, depth_end_choice);
+  const long depth_end = min(depth_end_minimum, depth_end_choice_2);
+  const long value_difference = N - 1;
+  const bool value_test = !transpose ? value_difference <= 2147483647 : false;
+  const bool value_test_2 = long(uint(5 + shift_right(group_2, long(6)))) >= 0;
+  const bool value_test_3 = long(uint(5 + shift_right(group_2, long(6)))) <= 2147483647;
+  const bool value_mask = !transpose ? value_test && value_test_2 && value_test_3 : false;
+  const long value_difference_2 = transpose ? K - 1 : 0;
+  const bool value_test_4 = transpose ? value_difference_2 <= 2147483647 : false;
+  const bool value_mask_2 = transpose ? value_test_4 && value_test_2 && value_test_3 : false;
+  const bool value_test_5 = transpose ? R - 1 >= 0 : false;
+  const bool value_difference_at_least_zero = transpose ? value_difference >= 0 : false;
+  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
+  const bool tangent_y_sum_above_zero = !transpose ? tangent_y_sum > 0.0f : false;
+  const bool value_test_6 = long(uint(bits)) >= 0;
+  const bool value_test_7 = long(uint(bits)) <= 2147483647;
+  const long base_offset = !transpose ? value_difference * long(uint(bits)) : 0;
+  const bool value_mask_3 = !transpose ? value_test && value_test_6 && value_test_7 : false;
+  const bool value_mask_4 = !transpose ? value_mask_3 && base_offset <= 2147483647 : false;
+  const long value_shifted = !transpose ? shift_right(base_offset, long(5)) : 0;
+  const long value_base = !transpose && !bits_divides ? value_shifted + 1 : 0;
+  const bool value_mask_5 = !transpose && !bits_divides ? value_mask_4 &&
+      value_base <= 2147483647 : false;
+  const long base_offset_2 = transpose ? value_difference_2 * long(uint(bits)) : 0;
+  const bool value_mask_6 = transpose ? value_test_4 && value_test_6 && value_test_7 : false;
+  const bool value_mask_7 = transpose ? value_mask_6 && base_offset_2 <= 2147483647 : false;
+  const long value_shifted_2 = transpose ? shift_right(base_offset_2, long(5)) : 0;
+  const long base_offset_3 = transpose && !bits_divides ? value_shifted_2 + 1 : 0;
+  const bool value_mask_8 = transpose && !bits_divides ? value_mask_7 &&
+      base_offset_3 <= 2147483647 : false;
+  const long depth_end_2 = min(min(K, depth_end_choice), depth_end_choice_2);
+  const long value_shifted_3 = !transpose ?
+      shift_right(value_difference, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_8 = transpose ? true : value_mask && value_shifted_3 < G;
+  const bool value_mask_9 = tile_inside && (transpose ? true : value_mask) && value_test_8;
+  const long value_shifted_4 = transpose ?
+      shift_right(value_difference_2, long(uint(5 + shift_right(group_2, long(6))))) : 0;
+  const bool value_test_9 = transpose ? value_mask_2 && value_shifted_4 < G : true;
+  const bool value_mask_10 = value_mask_9 && (transpose ? value_mask_2 : true);
+  const bool value_test_10 = transpose ? value_test_5 : true;
+  const bool value_test_11 = transpose ? value_difference_at_least_zero : true;
+  const bool value_mask_11 = value_mask_10 && value_test_9 && value_test_10;
+  const bool value_test_12 = transpose ? true : tangent_y_sum_above_zero;
+  const bool value_test_13 = !transpose && !bits_divides ? value_mask_5 : true;
+  const bool value_mask_12 = value_mask_11 && value_test_11 && value_test_12;
+  const bool value_mask_13 = !transpose && !bits_divides ? value_mask_5 && value_base < W : false;
+  const bool value_test_14 = !transpose && !bits_divides ? value_mask_13 : true;
+  const bool value_mask_14 = value_mask_12 && value_test_13 && value_test_14;
+  const bool value_test_15 = transpose ? true : value_mask_4 && value_shifted < W;
+  const bool value_mask_15 = value_mask_14 && (transpose ? true : value_mask_4);
+  const bool value_test_16 = transpose && !bits_divides ? value_mask_8 : true;
+  const bool value_mask_16 = transpose && !bits_divides ? value_mask_8 && base_offset_3 < W : false;
+  const bool value_test_17 = transpose && !bits_divides ? value_mask_16 : true;
+  const bool value_mask_17 = value_mask_15 && value_test_15 && value_test_16;
+  const bool value_test_18 = transpose ? value_mask_7 : true;
+  const bool value_test_19 = transpose ? value_mask_7 && value_shifted_2 < W : true;
+  const bool value_mask_18 = value_mask_17 && value_test_17 && value_test_18;
+  const bool value_test_20 = transpose ? R - last_col - 1 >= 0 : true;
+  const bool value_mask_19 = value_mask_18 && value_test_19 && value_test_20;
+  const bool value_mask_20 = value_mask_19 && (transpose ? true : L - last_col - 1 >= 0);
+  const long depth_end_2_masked = value_mask_20 ? depth_end_2 : 0;
+  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
+  const long run = transpose ? common_run(run_length(long(uint(bits)), 32), 8) : 0;
+  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
+  const long run_maximum = transpose ?
+      max(long(uint(5 + shift_right(group_2, long(6)))), long(0)) : 0;
+  const long run_2 = transpose ? common_run(run_length(1, shift_left(long(1), run_maximum)), 8) : 0;
+  const long tangent_scales_base = has_tangent_scales ?
+      strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
+  const long tangent_biases_base = has_tangent_biases ?
+      strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
+  const long tangent_x_base = has_tangent_x ?
+      strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
+  const long scales_base = has_tangent_x ?
+      strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
+  const long biases_base = has_tangent_x ?
+      strided_offset(matrix, batch_axes, biases_batch_strides) : 0;
+  const Parts parts = split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      const bool x_test = transpose ? value_difference_at_least_zero || is_full : false;
+      const bool x_mask = transpose ? (value_test_5 || is_full) && x_test : false;
+      const bool x_test_2 = transpose ? x_mask : tangent_y_sum_above_zero || is_full;
+      float x_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const bool row_mask = row_inside || is_full;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const long depth = first_depth + at;
+          const bool depth_inside = depth < K || is_full;
+          const uint column_for_owner = transpose ? uint(depth) : uint(0);
+          const uint owner = transpose ?
+              shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_cast = transpose ? long(owner) : 0;
+          const bool x_test_3 = transpose ? owner_cast >= 0 || is_full : true;
+          const bool x_test_4 = transpose ? owner_cast < G || is_full : true;
+          const bool x_mask_2 = row_mask && depth_inside && x_test_3 && x_test_4;
+          const bool x_mask_3 = x_mask_2 && (transpose ? depth < L || is_full : true);
+          const bool x_mask_4 = x_mask_3 && (transpose ? true : depth < R || is_full);
+          const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
+          const float x = x_mask_4 && x_test_2 ? float(x_ptr[x_offset]) : 0.0f;
+          x_items[r * 8 + i] = x;
+        }
+      }
+      const auto right_tile = next_tile<float, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, (transpose && has_tangent_biases) ||
+            (transpose && has_tangent_scales));
+        float right_items[8];
+        uint q_runs[8];
+        if (transpose && has_tangent_scales) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long word_cast = long(word);
+            const long q_offset = col * q_r_stride;
+            const bool q_test = col < R || is_full;
+            const bool total_test = word_cast >= 0 || is_full;
+            const bool total_test_t = word_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
+            const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+            q_runs[i & -run] = q_taken_masked;
+          }
+        }
+        uint q_runs_2[8];
+        if (transpose && has_tangent_scales && !bits_divides) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint first_bit = uint(column_t * uint(bits));
+            const uint word = shift_right(first_bit, uint(5));
+            const long total_cast = long(uint(word + uint(1)));
+            const long q_offset = col * q_r_stride;
+            const bool q_test = col < R || is_full;
+            const bool total_test = total_cast >= 0 || is_full;
+            const bool total_test_t = total_cast < W || is_full;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool q_mask = q_test && total_test && total_test_t && col_mask;
+            const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
+            const uint q_taken = q_mask && depth_t_inside ? uint(q_ptr[q_offset_t]) : uint(0);
+            const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+            q_runs_2[i & -run] = q_taken_masked;
+          }
+        }
+        float tangent_scales_taken_runs[8];
+        if (transpose && has_tangent_scales) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_2) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool tangent_scales_test = owner_cast >= 0 || is_full;
+            const bool tangent_scales_mask = tangent_scales_test && (owner_cast < G || is_full);
+            const bool q_test = col < R || is_full;
+            const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask && depth_t_inside;
+            const long tangent_scales_depth_t = tangent_scales_base + owner_cast *
+                tangent_scales_g_stride;
+            const long tangent_scales_offset = col * tangent_scales_r_stride;
+            const long tangent_scales_offset_t = tangent_scales_depth_t + tangent_scales_offset;
+            const float tangent_scales_taken = tangent_scales_mask_2 ?
+                float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f;
+            tangent_scales_taken_runs[i & -run_2] = tangent_scales_taken;
+          }
+        }
+        float tangent_biases_taken_runs[8];
+        if (transpose && has_tangent_biases) {
+          #pragma unroll
+          for (int i = 0; i < 8; i += run_2) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const uint column_t = uint(depth_t);
+            const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+            const long owner_cast = long(owner);
+            const bool tangent_scales_test = owner_cast >= 0 || is_full;
+            const bool tangent_scales_mask = tangent_scales_test && (owner_cast < G || is_full);
+            const bool q_test = col < R || is_full;
+            const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask && depth_t_inside;
+            const long tangent_biases_depth_t = tangent_biases_base + owner_cast *
+                tangent_biases_g_stride;
+            const long tangent_biases_offset = col * tangent_biases_r_stride;
+            const long tangent_biases_offset_t = tangent_biases_depth_t + tangent_biases_offset;
+            const float tangent_biases_taken = tangent_scales_mask_2 ?
+                float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f;
+            tangent_biases_taken_runs[i & -run_2] = tangent_biases_taken;
+          }
+        }
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+          const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+          const bool col_inside = col < N;
+          const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+          const uint column_for_owner = !transpose ? uint(col) : uint(0);
+          const uint first_bit = !transpose ? uint(column_for_owner * uint(bits)) : uint(0);
+          const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
+          const long word_cast = !transpose ? long(word) : 0;
+          const bool total_test = !transpose ? depth_t < R || is_full : false;
+          const bool low_test = !transpose ? word_cast >= 0 || is_full : false;
+          const bool low_test_2 = !transpose ? word_cast < W || is_full : false;
+          const bool col_mask = col_inside || is_full;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool q_mask = !transpose ? total_test && low_test && low_test_2 && col_mask : false;
+          const long q_offset = !transpose ? q_depth_t + word_cast * q_w_stride : 0;
+          const uint q_taken = !transpose ?
+              (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+          const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+          const bool high_test = !transpose && !bits_divides ? high_cast >= 0 || is_full : false;
+          const bool high_test_2 = !transpose && !bits_divides ? high_cast < W || is_full : false;
+          const bool q_mask_t = !transpose && !bits_divides ? total_test && high_test &&
+              high_test_2 && col_mask : false;
+          const long q_offset_t = !transpose && !bits_divides ? q_depth_t + high_cast *
+              q_w_stride : 0;
+          const bool q_mask_2 = !transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+          const uint q_taken_t = !transpose && !bits_divides ?
+              (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+          const uint owner = !transpose ?
+              shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_cast = !transpose ? long(owner) : 0;
+          const bool total_mask = !transpose ? (owner_cast >= 0 || is_full) &&
+              (owner_cast < G || is_full) : false;
+          const bool total_mask_t = !transpose ? total_mask && total_test : false;
+          const bool tangent_scales_mask = !transpose ? total_mask_t && col_mask &&
+              depth_t_inside : false;
+          const long tangent_scales_depth_t = !transpose && has_tangent_scales ?
+              tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
+          const long tangent_scales_offset = !transpose && has_tangent_scales ? owner_cast *
+              tangent_scales_g_stride : 0;
+          const long tangent_scales_offset_t = !transpose && has_tangent_scales ?
+              tangent_scales_depth_t + tangent_scales_offset : 0;
+          const float tangent_scales_taken = !transpose && has_tangent_scales ?
+              (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f) :
+              0.0f;
+          const long tangent_biases_depth_t = !transpose && has_tangent_biases ?
+              tangent_biases_base + depth_t * tangent_biases_r_stride : 0;
+          const long tangent_biases_offset = !transpose && has_tangent_biases ? owner_cast *
+              tangent_biases_g_stride : 0;
+          const long tangent_biases_offset_t = !transpose && has_tangent_biases ?
+              tangent_biases_depth_t + tangent_biases_offset : 0;
+          const float tangent_biases_taken = !transpose ?
+              (has_tangent_biases ?
+              (tangent_scales_mask ? float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f) :
+              0.0f) : 0.0f;
+          const uint column_t = transpose ? uint(depth_t) : uint(0);
+          const uint owner_t = transpose ?
+              shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+          const long owner_t_cast = transpose ? long(owner_t) : 0;
+          const bool tangent_scales_test = transpose ? owner_t_cast >= 0 || is_full : false;
+          const bool tangent_scales_test_t = transpose ? owner_t_cast < G || is_full : false;
+          const bool tangent_scales_mask_t = transpose ? tangent_scales_test &&
+              tangent_scales_test_t : false;
+          const bool q_test = transpose ? col < R || is_full : false;
+          const bool tangent_scales_mask_2 = transpose ? tangent_scales_mask_t && q_test : false;
+          const bool total_test_t = transpose ? depth_t < L || is_full : false;
+          const bool total_mask_2 = transpose ? tangent_scales_mask_2 && total_test_t : false;
+          const bool total_test_2 = !transpose ? col < L || is_full : false;
+          const bool total_mask_3 = !transpose ? total_mask_t && total_test_2 : false;
+          const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
+          const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
+          const uint low = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
+          const uint high = transpose && !bits_divides ?
+              shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
+          const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
+          const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+              uint(0);
+          const float code_cast = transpose ? float(code) : 0.0f;
+          const float tangent_matrix_term = transpose && has_tangent_scales ? code_cast *
+              tangent_scales_taken_runs[i & -run_2] : 0.0f;
+          const float tangent_matrix_choice = transpose ?
+              (has_tangent_biases ? tangent_biases_taken_runs[i & -run_2] : 0.0f) : 0.0f;
+          const float tangent_matrix_term_masked = transpose ?
+              (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
+          const float tangent_matrix = transpose ? tangent_matrix_term_masked +
+              tangent_matrix_choice : 0.0f;
+          const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
+          const uint q_taken_masked = !transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
+              uint(0);
+          const uint low_t = !transpose ? shift_right(q_taken_masked, offset_for_low) : uint(0);
+          const uint q_taken_t_masked = !transpose && !bits_divides ?
+              (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
+          const uint high_difference = !transpose && !bits_divides ?
+              uint(uint(32) - offset_for_low) : uint(0);
+          const uint high_t = !transpose && !bits_divides ?
+              shift_left(q_taken_t_masked, high_difference) : uint(0);
+          const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
+              uint(0);
+          const uint code_t = !transpose ?
+              uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+          const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+          const float tangent_matrix_term_2 = !transpose && has_tangent_scales ? code_t_cast *
+              tangent_scales_taken : 0.0f;
+          const float tangent_matrix_term_2_masked = !transpose ?
+              (has_tangent_scales ? tangent_matrix_term_2 : 0.0f) : 0.0f;
+          const float tangent_matrix_t = !transpose ? tangent_matrix_term_2_masked +
+              tangent_biases_taken : 0.0f;
+          const float tangent_matrix_t_masked = !transpose ?
+              (total_mask_3 ? tangent_matrix_t : 0.0f) : 0.0f;
+          const float tangent_matrix_masked = transpose ? (total_mask_2 ? tangent_matrix : 0.0f) :
+              0.0f;
+          const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
+          const bool total_mask_4 = (transpose ? total_mask_2 : total_mask_3) && depth_t_inside;
+          right_items[i] = total_mask_4 ? tangent_weight : 0.0f;
+        }
+        stage_items(right_tile, cell, right_items);
+      }
+      multiply_add(tangent_y_product_so_far, x_items, right_tile, has_rows);
+      if (has_tangent_x) {
+        float tangent_x_items[BLOCKS * 8];
+        #pragma unroll
+        for (int r = 0; r < BLOCKS; ++r) {
+          const long row = own_row + 8 * r + team.row;
+          const bool row_inside = row < rows;
+          const bool row_mask = row_inside || is_full;
+          const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
+          float tangent_x_line[8];
+          load_line<2, 8>(tangent_x_line, tangent_x_ptr, tangent_x_row, tangent_x_k_stride,
+              first_depth + team.lane, K, row_mask);
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const float tangent_x = tangent_x_line[i];
+            tangent_x_items[r * 8 + i] = tangent_x;
+          }
+        }
+        const auto right_tile_2 = next_tile<float, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, transpose);
+          float right_items[8];
+          uint q_runs[8];
+          if (transpose) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const uint column_t = uint(depth_t);
+              const uint first_bit = uint(column_t * uint(bits));
+              const uint word = shift_right(first_bit, uint(5));
+              const long word_cast = long(word);
+              const long q_offset = col * q_r_stride;
+              const bool q_test = col < R || is_full;
+              const bool total_test = word_cast >= 0 || is_full;
+              const bool total_test_t = word_cast < W || is_full;
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const bool q_mask = q_test && total_test && total_test_t && col_mask;
+              const long q_offset_t = q_base + word_cast * q_w_stride + q_offset;
+              const bool q_mask_t = q_mask && depth_t_inside;
+              const uint q_taken = q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0);
+              const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+              q_runs[i & -run] = q_taken_masked;
+            }
+          }
+          uint q_runs_2[8];
+          if (transpose && !bits_divides) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const uint column_t = uint(depth_t);
+              const uint first_bit = uint(column_t * uint(bits));
+              const uint word = shift_right(first_bit, uint(5));
+              const long total_cast = long(uint(word + uint(1)));
+              const long q_offset = col * q_r_stride;
+              const bool q_test = col < R || is_full;
+              const bool total_test = total_cast >= 0 || is_full;
+              const bool total_test_t = total_cast < W || is_full;
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const bool q_mask = q_test && total_test && total_test_t && col_mask;
+              const long q_offset_t = q_base + total_cast * q_w_stride + q_offset;
+              const bool q_mask_t = q_mask && depth_t_inside;
+              const uint q_taken = q_mask_t ? uint(q_ptr[q_offset_t]) : uint(0);
+              const uint q_taken_masked = total_test && total_test_t ? q_taken : uint(0);
+              q_runs_2[i & -run] = q_taken_masked;
+            }
+          }
+          float scales_runs[8];
+          if (transpose) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run_2) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const uint column_t = uint(depth_t);
+              const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+              const long owner_cast = long(owner);
+              const bool tangent_scales_test = owner_cast >= 0 || is_full;
+              const bool tangent_scales_test_t = owner_cast < G || is_full;
+              const bool tangent_scales_mask = tangent_scales_test && tangent_scales_test_t;
+              const bool q_test = col < R || is_full;
+              const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask;
+              const bool tangent_scales_mask_3 = tangent_scales_mask_2 && depth_t_inside;
+              const long scales_depth_t = scales_base + owner_cast * scales_g_stride;
+              const long scales_offset = scales_depth_t + col * scales_r_stride;
+              const float scales_taken = tangent_scales_mask_3 ? float(scales_ptr[scales_offset]) :
+                  0.0f;
+              scales_runs[i & -run_2] = tangent_scales_mask ? scales_taken : 0.0f;
+            }
+          }
+          float biases_runs[8];
+          if (transpose) {
+            #pragma unroll
+            for (int i = 0; i < 8; i += run_2) {
+              const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+              const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+              const bool col_inside = col < N;
+              const uint column_t = uint(depth_t);
+              const uint owner = shift_right(column_t, uint(5 + shift_right(group_2, long(6))));
+              const long owner_cast = long(owner);
+              const bool tangent_scales_test = owner_cast >= 0 || is_full;
+              const bool tangent_scales_test_t = owner_cast < G || is_full;
+              const bool tangent_scales_mask = tangent_scales_test && tangent_scales_test_t;
+              const bool q_test = col < R || is_full;
+              const bool tangent_scales_mask_t = tangent_scales_mask && q_test;
+              const bool col_mask = col_inside || is_full;
+              const bool depth_t_inside = depth_t < K || is_full;
+              const bool tangent_scales_mask_2 = tangent_scales_mask_t && col_mask;
+              const bool tangent_scales_mask_3 = tangent_scales_mask_2 && depth_t_inside;
+              const long biases_depth_t = biases_base + owner_cast * biases_g_stride;
+              const long biases_offset = biases_depth_t + col * biases_r_stride;
+              const float biases_taken = tangent_scales_mask_3 ? float(biases_ptr[biases_offset]) :
+                  0.0f;
+              biases_runs[i & -run_2] = tangent_scales_mask ? biases_taken : 0.0f;
+            }
+          }
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const long depth_t = first_depth + cell.down + (cell.goes_down ? i : 0);
+            const long col = first_col + cell.across + (cell.goes_down ? 0 : i);
+            const bool col_inside = col < N;
+            const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
+            const uint column_for_owner = !transpose ? uint(col) : uint(0);
+            const uint first_bit = !transpose ? uint(column_for_owner * uint(bits)) : uint(0);
+            const uint word = !transpose ? shift_right(first_bit, uint(5)) : uint(0);
+            const long word_cast = !transpose ? long(word) : 0;
+            const bool total_test = !transpose ? depth_t < R || is_full : false;
+            const bool low_test = !transpose ? word_cast >= 0 || is_full : false;
+            const bool low_test_2 = !transpose ? word_cast < W || is_full : false;
+            const bool col_mask = col_inside || is_full;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool q_mask = !transpose ? total_test && low_test && low_test_2 && col_mask :
+                false;
+            const long q_offset = !transpose ? q_depth_t + word_cast * q_w_stride : 0;
+            const uint q_taken = !transpose ?
+                (q_mask && depth_t_inside ? uint(q_ptr[q_offset]) : uint(0)) : uint(0);
+            const long high_cast = !transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
+            const bool high_test = !transpose && !bits_divides ? high_cast >= 0 || is_full : false;
+            const bool high_test_2 = !transpose && !bits_divides ? high_cast < W || is_full : false;
+            const bool q_mask_t = !transpose && !bits_divides ? total_test && high_test &&
+                high_test_2 && col_mask : false;
+            const long q_offset_t = !transpose && !bits_divides ? q_depth_t + high_cast *
+                q_w_stride : 0;
+            const bool q_mask_2 = !transpose && !bits_divides ? q_mask_t && depth_t_inside : false;
+            const uint q_taken_t = !transpose && !bits_divides ?
+                (q_mask_2 ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
+            const uint owner = !transpose ?
+                shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+            const long owner_cast = !transpose ? long(owner) : 0;
+            const bool total_test_2 = !transpose ? owner_cast >= 0 || is_full : false;
+            const bool total_mask = !transpose ? total_test_2 && (owner_cast < G || is_full) :
+                false;
+            const bool total_mask_t = !transpose ? total_mask && total_test : false;
+            const bool tangent_scales_mask = !transpose ? total_mask_t && col_mask &&
+                depth_t_inside : false;
+            const long scales_depth_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
+            const long scales_offset = !transpose ? scales_depth_t + owner_cast * scales_g_stride :
+                0;
+            const float scales_taken = !transpose ?
+                (tangent_scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
+            const long biases_depth_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
+            const long biases_offset = !transpose ? biases_depth_t + owner_cast * biases_g_stride :
+                0;
+            const float biases_taken = !transpose ?
+                (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
+            const bool q_test = transpose ? col < R || is_full : false;
+            const bool total_test_t = transpose ? depth_t < L || is_full : false;
+            const uint column_t = transpose ? uint(depth_t) : uint(0);
+            const uint first_bit_t = transpose ? uint(column_t * uint(bits)) : uint(0);
+            const uint offset = transpose ? uint(first_bit_t & uint(31)) : uint(0);
+            const uint low = transpose ? shift_right(q_runs[i & -run], offset) : uint(0);
+            const uint high = transpose && !bits_divides ?
+                shift_left(q_runs_2[i & -run], uint(uint(32) - offset)) : uint(0);
+            const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
+            const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
+                uint(0);
+            const float code_cast = transpose ? float(code) : 0.0f;
+            const float matrix_term = transpose ? code_cast * scales_runs[i & -run_2] : 0.0f;
+            const float matrix_t = transpose ? matrix_term + biases_runs[i & -run_2] : 0.0f;
+            const bool total_test_3 = !transpose ? col < L || is_full : false;
+            const uint offset_for_low = !transpose ? uint(first_bit & uint(31)) : uint(0);
+            const uint q_taken_masked = !transpose ? (low_test && low_test_2 ? q_taken : uint(0)) :
+                uint(0);
+            const uint low_t = !transpose ? shift_right(q_taken_masked, offset_for_low) : uint(0);
+            const uint q_taken_t_masked = !transpose && !bits_divides ?
+                (high_test && high_test_2 ? q_taken_t : uint(0)) : uint(0);
+            const uint high_difference = !transpose && !bits_divides ?
+                uint(uint(32) - offset_for_low) : uint(0);
+            const uint high_t = !transpose && !bits_divides ?
+                shift_left(q_taken_t_masked, high_difference) : uint(0);
+            const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
+                uint(0);
+            const uint code_t = !transpose ?
+                uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
+            const float code_t_cast = !transpose ? float(code_t) : 0.0f;
+            const float matrix_term_2 = !transpose ? code_t_cast *
+                (total_mask ? scales_taken : 0.0f) : 0.0f;
+            const float matrix_for_weight = !transpose ? matrix_term_2 +
+                (total_mask ? biases_taken : 0.0f) : 0.0f;
+            const float matrix_for_weight_masked = !transpose ?
+                (total_test && total_test_3 ? matrix_for_weight : 0.0f) : 0.0f;
+            const float matrix_t_masked = transpose ? (q_test && total_test_t ? matrix_t : 0.0f) :
+                0.0f;
+            const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
+            right_items[i] = depth_t_inside ? weight : 0.0f;
+          }
+          stage_items(right_tile_2, cell, right_items);
+        }
+        multiply_add(weight_by_tangent_x_so_far, tangent_x_items, right_tile_2, has_rows);
+      }
+    }
+  }
+
+  #pragma unroll
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < N;
+      const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
+      const bool inside = row_inside && col_inside;
+      if (splits && has_tangent_x) {
+        if (inside) weight_by_tangent_x_pieces_ptr[piece_offset] =
+            weight_by_tangent_x_so_far[r * 16 + i];
+      }
+      if (splits) {
+        if (inside) tangent_y_product_pieces_ptr[piece_offset] =
+            tangent_y_product_so_far[r * 16 + i];
+      } else {
+        const float tangent_y_choice = has_tangent_scales || has_tangent_biases ?
+            tangent_y_product_so_far[r * 16 + i] : 0.0f;
+        const float tangent_y_choice_2 = has_tangent_x ? weight_by_tangent_x_so_far[r * 16 + i] :
+            0.0f;
+        const float tangent_y = tangent_y_choice_2 + tangent_y_choice;
+        if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
+      }
+    }
+  }
+}
+
+// At their defaults, the params are constants.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
     typename TangentYSumPtr, typename Ints, typename Floats>
@@ -1520,425 +2837,14 @@ inline void tangent_y(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long N = ints[2];
-  const long pieces = ints[3];
-  const long width = ints[4];
-  const long K = ints[5];
-  const long L = ints[6];
-  const long R = ints[7];
-  const long G = ints[8];
-  const long W = ints[9];
-  const long batch = ints[10];
-  const long group_2 = ints[11];
-  const long bits = ints[12];
-  const bool splits = ints[13];
-  const bool transpose = ints[14];
-  const bool has_tangent_scales = ints[15];
-  const bool bits_divides = ints[16];
-  const bool has_tangent_biases = ints[17];
-  const bool has_tangent_x = ints[18];
-  const Ints batch_axes = ints + ints[19];
-  const Ints x_batch_strides = ints + ints[20];
-  const long x_m_stride = ints[21];
-  const long x_k_stride = ints[22];
-  const Ints q_batch_strides = ints + ints[23];
-  const long q_w_stride = ints[24];
-  const long q_r_stride = ints[25];
-  const Ints tangent_scales_batch_strides = ints + ints[26];
-  const long tangent_scales_g_stride = ints[27];
-  const long tangent_scales_r_stride = ints[28];
-  const Ints tangent_biases_batch_strides = ints + ints[29];
-  const long tangent_biases_g_stride = ints[30];
-  const long tangent_biases_r_stride = ints[31];
-  const Ints tangent_x_batch_strides = ints + ints[32];
-  const long tangent_x_m_stride = ints[33];
-  const long tangent_x_k_stride = ints[34];
-  const Ints scales_batch_strides = ints + ints[35];
-  const long scales_g_stride = ints[36];
-  const long scales_r_stride = ints[37];
-  const Ints biases_batch_strides = ints + ints[38];
-  const long biases_g_stride = ints[39];
-  const long biases_r_stride = ints[40];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const long block = index_quotient(group, pieces);
-  const long piece = group - block * pieces;
-  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  float tangent_y_product_items[ITEMS];
-  Tile<ITEMS> weight_by_tangent_x_so_far = zero_tile<ITEMS>();
-  float weight_by_tangent_x_items[ITEMS];
-  const long depth_start = splits ? max(piece * width, long(0)) : 0;
-  const long depth_end_minimum = min(splits ? min(K, (piece + 1) * width) : K, transpose ? L : K);
-  const long depth_end = min(depth_end_minimum, transpose ? K : R);
-  const long x_base = strided_offset(matrix, batch_axes, x_batch_strides);
-  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
-  const bool x_test = transpose ? R - 1 >= 0 && N - 1 >= 0 : tangent_y_sum > 0.0f;
-  const long q_base = strided_offset(matrix, batch_axes, q_batch_strides);
-  const long tangent_scales_base = has_tangent_scales ?
-      strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
-  const long tangent_biases_base = has_tangent_biases ?
-      strided_offset(matrix, batch_axes, tangent_biases_batch_strides) : 0;
-  const long tangent_x_base = has_tangent_x ?
-      strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
-  const long scales_base = has_tangent_x ?
-      strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
-  const long biases_base = has_tangent_x ?
-      strided_offset(matrix, batch_axes, biases_batch_strides) : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const bool x_mask = row_inside && depth_inside;
-      const uint column_for_owner = transpose ? uint(depth) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool x_mask_2 = x_mask && (transpose ? owner_cast >= 0 : true);
-      const bool x_mask_3 = x_mask_2 && (transpose ? owner_cast < G : true);
-      const bool x_mask_4 = x_mask_3 && (transpose ? depth < L : true);
-      const bool x_mask_5 = x_mask_4 && (transpose ? true : depth < R) && x_test;
-      const long x_offset = x_base + row * x_m_stride + depth * x_k_stride;
-      const float x = x_mask_5 ? float(x_ptr[x_offset]) : 0.0f;
-      set_left(shared, team, i, x);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < N;
-      const uint column_t = transpose ? uint(depth_t) : uint(0);
-      const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
-      const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-      const long word_cast = transpose ? long(word) : 0;
-      const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool col_below_R = transpose ? col < R : false;
-      const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-      const bool word_cast_below_W = transpose ? word_cast < W : false;
-      const bool depth_t_inside = depth_t < K;
-      const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
-          word_cast_below_W : false;
-      const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
-      const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-      const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-      const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-      const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
-      const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
-      const bool q_in_range = transpose && !bits_divides ? col_below_R &&
-          high_cast_at_least_zero && high_cast_below_W : false;
-      const long q_offset_2 = transpose && !bits_divides ? q_base + high_cast * q_w_stride +
-          q_offset : 0;
-      const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
-          depth_t_inside : false;
-      const uint q_taken_t = transpose && !bits_divides ?
-          (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint owner = transpose ?
-          shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_cast = transpose ? long(owner) : 0;
-      const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-      const bool value_mask = transpose ? value_in_range && col_below_R : false;
-      const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
-          false;
-      const long tangent_scales_depth_t = transpose && has_tangent_scales ? tangent_scales_base +
-          owner_cast * tangent_scales_g_stride : 0;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_depth_t +
-          col * tangent_scales_r_stride : 0;
-      const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (tangent_scales_mask ? float(tangent_scales_ptr[tangent_scales_offset]) : 0.0f) : 0.0f;
-      const long tangent_biases_depth_t = transpose && has_tangent_biases ? tangent_biases_base +
-          owner_cast * tangent_biases_g_stride : 0;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_depth_t +
-          col * tangent_biases_r_stride : 0;
-      const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (tangent_scales_mask ?
-          float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f) : 0.0f;
-      const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-      const uint column_for_owner = !transpose ? uint(col) : uint(0);
-      const uint first_bit_for_word = !transpose ? uint(column_for_owner * uint(bits)) : uint(0);
-      const uint word_for_low = !transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
-      const long word_for_low_cast = !transpose ? long(word_for_low) : 0;
-      const bool depth_t_below_R = !transpose ? depth_t < R : false;
-      const bool word_for_low_cast_at_least_zero = !transpose ? word_for_low_cast >= 0 : false;
-      const bool word_for_low_cast_below_W = !transpose ? word_for_low_cast < W : false;
-      const bool in_range_2 = !transpose ? depth_t_below_R && word_for_low_cast_at_least_zero :
-          false;
-      const bool q_mask_2 = !transpose ? in_range_2 && word_for_low_cast_below_W && col_inside :
-          false;
-      const long q_offset_3 = !transpose ? q_depth_t + word_for_low_cast * q_w_stride : 0;
-      const uint q_for_low = !transpose ?
-          (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_for_low + uint(1))) : 0;
-      const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 : false;
-      const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
-      const bool in_range_3 = !transpose && !bits_divides ? depth_t_below_R &&
-          high_cast_2_at_least_zero : false;
-      const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && high_cast_2_below_W &&
-          col_inside : false;
-      const long q_offset_4 = !transpose && !bits_divides ? q_depth_t + high_cast_2 * q_w_stride :
-          0;
-      const uint q_for_high = !transpose && !bits_divides ?
-          (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint owner_2 = !transpose ?
-          shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long owner_2_cast = !transpose ? long(owner_2) : 0;
-      const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
-      const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
-      const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
-          depth_t_inside : false;
-      const long tangent_scales_depth_t_t = !transpose && has_tangent_scales ?
-          tangent_scales_base + depth_t * tangent_scales_r_stride : 0;
-      const long tangent_scales_offset_2 = !transpose && has_tangent_scales ? owner_2_cast *
-          tangent_scales_g_stride : 0;
-      const long tangent_scales_offset_t = !transpose && has_tangent_scales ?
-          tangent_scales_depth_t_t + tangent_scales_offset_2 : 0;
-      const float tangent_scales_taken_t = !transpose && has_tangent_scales ?
-          (tangent_scales_mask_t ? float(tangent_scales_ptr[tangent_scales_offset_t]) : 0.0f) :
-          0.0f;
-      const long tangent_biases_depth_t_t = !transpose && has_tangent_biases ?
-          tangent_biases_base + depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_2 = !transpose && has_tangent_biases ? owner_2_cast *
-          tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_t = !transpose && has_tangent_biases ?
-          tangent_biases_depth_t_t + tangent_biases_offset_2 : 0;
-      const float tangent_biases_taken_t = !transpose ?
-          (has_tangent_biases ? (tangent_scales_mask_t ?
-          float(tangent_biases_ptr[tangent_biases_offset_t]) : 0.0f) : 0.0f) : 0.0f;
-      const bool depth_t_below_L = transpose ? depth_t < L : false;
-      const bool in_range_5 = transpose ? value_mask && depth_t_below_L : false;
-      const bool col_below_L = !transpose ? col < L : false;
-      const bool in_range_6 = !transpose ? value_mask_t && col_below_L : false;
-      const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-      const uint q_taken_masked = transpose ?
-          (word_cast_at_least_zero && word_cast_below_W ? q_taken : uint(0)) : uint(0);
-      const uint low = transpose ? shift_right(q_taken_masked, offset) : uint(0);
-      const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
-          high_cast_below_W : false;
-      const uint q_taken_t_masked = transpose && !bits_divides ?
-          (high_in_range ? q_taken_t : uint(0)) : uint(0);
-      const uint high = transpose && !bits_divides ?
-          shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-      const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-      const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float code_cast = transpose ? float(code) : 0.0f;
-      const float tangent_matrix_choice = transpose ?
-          (has_tangent_scales ? code_cast * tangent_scales_taken : 0.0f) : 0.0f;
-      const float tangent_matrix = transpose ? tangent_matrix_choice + tangent_biases_taken : 0.0f;
-      const uint offset_for_low = !transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
-      const bool low_in_range = !transpose ? word_for_low_cast_at_least_zero &&
-          word_for_low_cast_below_W : false;
-      const uint low_t = !transpose ?
-          shift_right(low_in_range ? q_for_low : uint(0), offset_for_low) : uint(0);
-      const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
-          high_cast_2_below_W : false;
-      const uint q_for_high_masked = !transpose && !bits_divides ?
-          (high_mask ? q_for_high : uint(0)) : uint(0);
-      const uint high_t = !transpose && !bits_divides ?
-          shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
-      const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
-          uint(0);
-      const uint code_t = !transpose ? uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) :
-          uint(0);
-      const float code_t_cast = !transpose ? float(code_t) : 0.0f;
-      const float tangent_matrix_term = !transpose && has_tangent_scales ? code_t_cast *
-          tangent_scales_taken_t : 0.0f;
-      const float tangent_matrix_term_masked = !transpose ?
-          (has_tangent_scales ? tangent_matrix_term : 0.0f) : 0.0f;
-      const float tangent_matrix_t = !transpose ? tangent_matrix_term_masked +
-          tangent_biases_taken_t : 0.0f;
-      const float tangent_matrix_t_masked = !transpose ? (in_range_6 ? tangent_matrix_t : 0.0f) :
-          0.0f;
-      const float tangent_matrix_masked = transpose ? (in_range_5 ? tangent_matrix : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? tangent_matrix_masked : tangent_matrix_t_masked;
-      const float tangent_weight_masked = (transpose ? in_range_5 : in_range_6) ? tangent_weight :
-          0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_weight_masked : 0.0f);
-    }
-    multiply_add(tangent_y_product_so_far, team, shared);
-    if (has_tangent_x) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool x_mask = row_inside && depth_inside;
-        const long tangent_x_row = tangent_x_base + row * tangent_x_m_stride;
-        const long tangent_x_offset = tangent_x_row + depth * tangent_x_k_stride;
-        const float tangent_x = x_mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-        set_left(shared, team, i, tangent_x);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, true);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < N;
-        const uint column_t = transpose ? uint(depth_t) : uint(0);
-        const uint first_bit = transpose ? uint(column_t * uint(bits)) : uint(0);
-        const uint word = transpose ? shift_right(first_bit, uint(5)) : uint(0);
-        const long word_cast = transpose ? long(word) : 0;
-        const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool col_below_R = transpose ? col < R : false;
-        const bool word_cast_at_least_zero = transpose ? word_cast >= 0 : false;
-        const bool word_cast_below_W = transpose ? word_cast < W : false;
-        const bool depth_t_inside = depth_t < K;
-        const bool in_range = transpose ? col_below_R && word_cast_at_least_zero &&
-            word_cast_below_W : false;
-        const long q_offset_t = transpose ? q_base + word_cast * q_w_stride + q_offset : 0;
-        const bool q_mask = transpose ? in_range && col_inside && depth_t_inside : false;
-        const uint q_taken = transpose ? (q_mask ? uint(q_ptr[q_offset_t]) : uint(0)) : uint(0);
-        const long high_cast = transpose && !bits_divides ? long(uint(word + uint(1))) : 0;
-        const bool high_cast_at_least_zero = transpose && !bits_divides ? high_cast >= 0 : false;
-        const bool high_cast_below_W = transpose && !bits_divides ? high_cast < W : false;
-        const bool q_in_range = transpose && !bits_divides ? col_below_R &&
-            high_cast_at_least_zero && high_cast_below_W : false;
-        const long q_offset_2 = transpose && !bits_divides ? q_base + high_cast * q_w_stride +
-            q_offset : 0;
-        const bool q_mask_t = transpose && !bits_divides ? q_in_range && col_inside &&
-            depth_t_inside : false;
-        const uint q_taken_t = transpose && !bits_divides ?
-            (q_mask_t ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint owner = transpose ?
-            shift_right(column_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long owner_cast = transpose ? long(owner) : 0;
-        const bool value_in_range = transpose ? owner_cast >= 0 && owner_cast < G : false;
-        const bool value_mask = transpose ? value_in_range && col_below_R : false;
-        const bool tangent_scales_mask = transpose ? value_mask && col_inside && depth_t_inside :
-            false;
-        const long scales_depth_t = transpose ? scales_base + owner_cast * scales_g_stride : 0;
-        const long scales_offset = transpose ? scales_depth_t + col * scales_r_stride : 0;
-        const float scales_taken = transpose ?
-            (tangent_scales_mask ? float(scales_ptr[scales_offset]) : 0.0f) : 0.0f;
-        const long biases_depth_t = transpose ? biases_base + owner_cast * biases_g_stride : 0;
-        const long biases_offset = transpose ? biases_depth_t + col * biases_r_stride : 0;
-        const float biases_taken = transpose ?
-            (tangent_scales_mask ? float(biases_ptr[biases_offset]) : 0.0f) : 0.0f;
-        const long q_depth_t = !transpose ? q_base + depth_t * q_r_stride : 0;
-        const uint column_for_owner = !transpose ? uint(col) : uint(0);
-        const uint first_bit_for_word = !transpose ? uint(column_for_owner * uint(bits)) : uint(0);
-        const uint word_for_low = !transpose ? shift_right(first_bit_for_word, uint(5)) : uint(0);
-        const long word_for_low_cast = !transpose ? long(word_for_low) : 0;
-        const bool depth_t_below_R = !transpose ? depth_t < R : false;
-        const bool word_for_low_cast_at_least_zero = !transpose ? word_for_low_cast >= 0 : false;
-        const bool word_for_low_cast_below_W = !transpose ? word_for_low_cast < W : false;
-        const bool in_range_2 = !transpose ? depth_t_below_R && word_for_low_cast_at_least_zero :
-            false;
-        const bool q_mask_2 = !transpose ? in_range_2 && word_for_low_cast_below_W && col_inside :
-            false;
-        const long q_offset_3 = !transpose ? q_depth_t + word_for_low_cast * q_w_stride : 0;
-        const uint q_for_low = !transpose ?
-            (q_mask_2 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const long high_cast_2 = !transpose && !bits_divides ? long(uint(word_for_low + uint(1))) :
-            0;
-        const bool high_cast_2_at_least_zero = !transpose && !bits_divides ? high_cast_2 >= 0 :
-            false;
-        const bool high_cast_2_below_W = !transpose && !bits_divides ? high_cast_2 < W : false;
-        const bool in_range_3 = !transpose && !bits_divides ? depth_t_below_R &&
-            high_cast_2_at_least_zero : false;
-        const bool q_mask_3 = !transpose && !bits_divides ? in_range_3 && high_cast_2_below_W &&
-            col_inside : false;
-        const long q_offset_4 = !transpose && !bits_divides ? q_depth_t + high_cast_2 *
-            q_w_stride : 0;
-        const uint q_for_high = !transpose && !bits_divides ?
-            (q_mask_3 && depth_t_inside ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-        const uint owner_2 = !transpose ?
-            shift_right(column_for_owner, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long owner_2_cast = !transpose ? long(owner_2) : 0;
-        const bool in_range_4 = !transpose ? owner_2_cast >= 0 && owner_2_cast < G : false;
-        const bool value_mask_t = !transpose ? in_range_4 && depth_t_below_R : false;
-        const bool tangent_scales_mask_t = !transpose ? value_mask_t && col_inside &&
-            depth_t_inside : false;
-        const long scales_depth_t_t = !transpose ? scales_base + depth_t * scales_r_stride : 0;
-        const long scales_offset_t = !transpose ? scales_depth_t_t + owner_2_cast *
-            scales_g_stride : 0;
-        const float scales_taken_t = !transpose ?
-            (tangent_scales_mask_t ? float(scales_ptr[scales_offset_t]) : 0.0f) : 0.0f;
-        const long biases_depth_t_t = !transpose ? biases_base + depth_t * biases_r_stride : 0;
-        const long biases_offset_t = !transpose ? biases_depth_t_t + owner_2_cast *
-            biases_g_stride : 0;
-        const float biases_taken_t = !transpose ?
-            (tangent_scales_mask_t ? float(biases_ptr[biases_offset_t]) : 0.0f) : 0.0f;
-        const bool depth_t_below_L = transpose ? depth_t < L : false;
-        const uint offset = transpose ? uint(first_bit & uint(31)) : uint(0);
-        const bool low_in_range = transpose ? word_cast_at_least_zero && word_cast_below_W : false;
-        const uint low = transpose ? shift_right(low_in_range ? q_taken : uint(0), offset) :
-            uint(0);
-        const bool high_in_range = transpose && !bits_divides ? high_cast_at_least_zero &&
-            high_cast_below_W : false;
-        const uint q_taken_t_masked = transpose && !bits_divides ?
-            (high_in_range ? q_taken_t : uint(0)) : uint(0);
-        const uint high = transpose && !bits_divides ?
-            shift_left(q_taken_t_masked, uint(uint(32) - offset)) : uint(0);
-        const uint code_choice = transpose ? (bits_divides ? low : uint(low | high)) : uint(0);
-        const uint code = transpose ? uint(code_choice & uint(shift_left(long(1), bits) - 1)) :
-            uint(0);
-        const float code_cast = transpose ? float(code) : 0.0f;
-        const float matrix_term = transpose ? code_cast * (value_in_range ? scales_taken : 0.0f) :
-            0.0f;
-        const float matrix_t = transpose ? matrix_term + (value_in_range ? biases_taken : 0.0f) :
-            0.0f;
-        const bool col_below_L = !transpose ? col < L : false;
-        const uint offset_for_low = !transpose ? uint(first_bit_for_word & uint(31)) : uint(0);
-        const bool low_mask = !transpose ? word_for_low_cast_at_least_zero &&
-            word_for_low_cast_below_W : false;
-        const uint low_t = !transpose ?
-            shift_right(low_mask ? q_for_low : uint(0), offset_for_low) : uint(0);
-        const bool high_mask = !transpose && !bits_divides ? high_cast_2_at_least_zero &&
-            high_cast_2_below_W : false;
-        const uint q_for_high_masked = !transpose && !bits_divides ?
-            (high_mask ? q_for_high : uint(0)) : uint(0);
-        const uint high_t = !transpose && !bits_divides ?
-            shift_left(q_for_high_masked, uint(uint(32) - offset_for_low)) : uint(0);
-        const uint code_choice_2 = !transpose ? (bits_divides ? low_t : uint(low_t | high_t)) :
-            uint(0);
-        const uint code_t = !transpose ?
-            uint(code_choice_2 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-        const float code_t_cast = !transpose ? float(code_t) : 0.0f;
-        const float matrix_term_2 = !transpose ? code_t_cast *
-            (in_range_4 ? scales_taken_t : 0.0f) : 0.0f;
-        const float matrix_for_weight = !transpose ? matrix_term_2 +
-            (in_range_4 ? biases_taken_t : 0.0f) : 0.0f;
-        const float matrix_for_weight_masked = !transpose ?
-            (depth_t_below_R && col_below_L ? matrix_for_weight : 0.0f) : 0.0f;
-        const float matrix_t_masked = transpose ?
-            (col_below_R && depth_t_below_L ? matrix_t : 0.0f) : 0.0f;
-        const float weight = transpose ? matrix_t_masked : matrix_for_weight_masked;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
-      }
-      multiply_add(weight_by_tangent_x_so_far, team, shared);
-    }
-  }
-  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  spill(weight_by_tangent_x_items, weight_by_tangent_x_so_far, team, shared);
-
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < N;
-    const long piece_offset = splits ? ((piece * batch + matrix) * rows + row) * N + col : 0;
-    const bool inside = row_inside && col_inside;
-    if (splits && has_tangent_x) {
-      if (inside) weight_by_tangent_x_pieces_ptr[piece_offset] = weight_by_tangent_x_items[i];
-    }
-    if (splits) {
-      if (inside) tangent_y_product_pieces_ptr[piece_offset] = tangent_y_product_items[i];
-    } else {
-      const float tangent_y_choice = has_tangent_scales || has_tangent_biases ?
-          tangent_y_product_items[i] : 0.0f;
-      const float tangent_y_choice_2 = has_tangent_x ? weight_by_tangent_x_items[i] : 0.0f;
-      const float tangent_y = tangent_y_choice_2 + tangent_y_choice;
-      if (inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
-    }
+  if (ints[10] == 64 && ints[11] == 4 && ints[13] == 1 && ints[14] == 1) {
+    tangent_y_as<true, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr,
+        tangent_scales_ptr, tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr,
+        weight_by_tangent_x_pieces_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
+  } else {
+    tangent_y_as<false, ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr,
+        tangent_scales_ptr, tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr,
+        weight_by_tangent_x_pieces_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
   }
 }
 
@@ -2016,9 +2922,8 @@ template <int ITEMS, typename T>
     device T* y_ptr [[buffer(6)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
-  forward_vectors<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, shared,
-      group, thread_index);
+  forward_vectors<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T>
@@ -2033,7 +2938,7 @@ template <int ITEMS, typename T>
     device float* y_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   forward<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, ints, floats, y_ptr, y_pieces_ptr,
       shared, group, thread_index);
 }
@@ -2062,7 +2967,7 @@ template <int ITEMS, typename T>
     device float* grad_x_pieces_ptr [[buffer(7)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_x<ITEMS, T>(q_ptr, scales_ptr, biases_ptr, grad_y_ptr, ints, floats, grad_x_ptr,
       grad_x_pieces_ptr, shared, group, thread_index);
 }
@@ -2089,7 +2994,7 @@ template <int ITEMS, typename T>
     device float* grad_weight_pieces_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_weight<ITEMS, T>(x_ptr, grad_y_ptr, ints, floats, grad_weight_ptr, grad_weight_pieces_ptr,
       shared, group, thread_index);
 }
@@ -2194,7 +3099,7 @@ template <int ITEMS, typename T>
     device float* tangent_y_product_pieces_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   tangent_y<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
       tangent_biases_ptr, tangent_y_sum_ptr, ints, floats, tangent_y_ptr,
       weight_by_tangent_x_pieces_ptr, tangent_y_product_pieces_ptr, shared, group, thread_index);
@@ -2219,15 +3124,15 @@ template <int ITEMS, typename T>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_vectors_8" dtypes, forward_vectors_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_vectors_16" dtypes, forward_vectors_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_64" dtypes, forward_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_x_8" dtypes, grad_x_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_16" dtypes, grad_x_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_x_64" dtypes, grad_x_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_x_join_8" dtypes, grad_x_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_8" dtypes, grad_weight_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_16" dtypes, grad_weight_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_64" dtypes, grad_weight_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_join_8" dtypes, grad_weight_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_scales_grad_biases_8" dtypes, grad_scales_grad_biases_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_scales_grad_biases_join_8" dtypes, grad_scales_grad_biases_join_entry, 8, __VA_ARGS__) \
@@ -2235,8 +3140,8 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("tangent_y_sum_32" dtypes, tangent_y_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_sum_join_8" dtypes, tangent_y_sum_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("tangent_y_8" dtypes, tangent_y_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_16" dtypes, tangent_y_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("tangent_y_32" dtypes, tangent_y_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("tangent_y_join_8" dtypes, tangent_y_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)

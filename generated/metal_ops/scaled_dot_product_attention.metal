@@ -14,9 +14,8 @@
 //     biased = logit + mask if is_float(mask) and given(mask) else logit
 //     lead = K - Q
 //     position = index(Q) + lead
-//     reach = minimum(window, K)
 //     is_past = index(K) <= position if causal else True
-//     is_near = index(K) > position - reach if window > 0 else True
+//     is_near = position - index(K) < window if window > 0 else True
 //     is_allowed = True if is_float(mask) else mask if given(mask) else True
 //     is_visible = is_allowed & is_past & is_near
 //     score = where(is_visible, biased, -inf)
@@ -27,7 +26,7 @@
 //     mass = sum(weight, K)
 //     total = mass + exp(sinks - shift) if given(sinks) else mass
 //     # A key that no query sees has weight 0, but 0 times NaN is NaN.
-//     is_in_reach = index(K) > lead - reach if window > 0 else True
+//     is_in_reach = lead - index(K) < window if window > 0 else True
 //     is_seen = is_in_reach if is_float(mask) or not given(mask) else any(is_visible, G, Q)
 //     value = where(is_seen, v, 0)
 //     out = sum(weight * value, K) / where(total == 0, 1, total)
@@ -54,9 +53,9 @@
 //     float64
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -196,104 +195,191 @@ struct Corner {
   long first_col;
 };
 
-inline Corner find_corner(long tile, long rows, long cols, long width) {
-  const long down = (rows + 31) / 32, across = cols > 0 ? (cols + width - 1) / width : 1;
+inline Corner find_corner(long tile, long rows, long cols, long height, long width) {
+  const long down = (rows + height - 1) / height, across = cols > 0 ? (cols + width - 1) / width :
+      1;
   const long band = index_quotient(tile, across);
   const long matrix = index_quotient(band, down);
-  return Corner{matrix, (band - matrix * down) * 32, (tile - band * across) * width};
+  return Corner{matrix, (band - matrix * down) * height, (tile - band * across) * width};
 }
 
-// 32 rows of 8 * ITEMS sums. Each of the eight SIMD groups holds half the columns of eight rows.
-template <int ITEMS>
-struct Tile {
-  simdgroup_float8x8 blocks[ITEMS / 2];
+// A thread's place in its SIMD group's 8 by 8 matrices: one row, and two columns from `lane` on.
+struct Place {
+  int thread_index;
+  int simd;
+  int row;
+  int lane;
 };
 
-template <int ITEMS>
-inline Tile<ITEMS> zero_tile() {
-  Tile<ITEMS> tile;
-  for (int j = 0; j < ITEMS / 2; ++j) tile.blocks[j] = make_filled_simdgroup_matrix<float, 8,
-      8>(0.0f);
-  return tile;
+// The language leaves this layout open. It is the one on which MLX's kernels rely.
+inline Place find_place(uint thread_index) {
+  const int at = int(thread_index);
+  return Place{at, at >> 5, (at >> 2 & 4) + (at >> 1 & 3), (at >> 1 & 4) + (at & 1) * 2};
 }
 
-// The left operand, of 32 by 32, lies first in threadgroup memory, and the right one after it.
-inline void set_left(threadgroup long* shared, Team team, int i, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[team.thread_index / 8 * 32 + team.lane + 8 * i] =
-      value;
+inline int item_at(Place team, int i) {
+  return team.lane + i / 2 * 8 + i % 2;
 }
 
-struct Cell {
-  uint down;
-  uint across;
+// Four threads share a row.
+template <typename Op, typename V>
+inline V row_reduce(V value) {
+  value = Op::join(value, exchange(value, 1));
+  return Op::join(value, exchange(value, 8));
+}
+
+// Steps along the depth, of which those from `first` to `end` need no masks.
+struct Parts {
+  int start;
+  int first;
+  int end;
+  int masked;
 };
 
-// Neighbouring threads take the cells of the right operand that are neighbours in device memory.
-template <int ITEMS>
-inline Cell find_cell(Team team, int i, bool goes_down) {
-  const uint at = team.thread_index + 256 * i;
-  if (goes_down) return Cell{at % 32, at / 32};
-  return Cell{at / (8 * ITEMS), at % (8 * ITEMS)};
+inline Parts split_range(long start, long end, long full_start, long full_end, int step) {
+  end = max(end, 0l);
+  start = min(start, end);
+  const int first = int((min(max(full_start, start), end) + step - 1) / step);
+  const int count = max(int(max(min(full_end, end), 0l) / step) - first, 0);
+  const int all = start < end ? int((end + step - 1) / step - start / step) : 0;
+  return Parts{int(start / step), first, first + count, all - count};
 }
 
-template <int ITEMS>
-inline void set_right(threadgroup long* shared, Cell cell, float value) {
-  reinterpret_cast<threadgroup float*>(shared)[32 * 32 + cell.down * 8 * ITEMS + cell.across] =
-      value;
+inline int steps_of(Parts parts, bool is_full) {
+  return is_full ? parts.end - parts.first : parts.masked;
 }
 
-template <int ITEMS>
-inline void multiply_add(thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  threadgroup float* left = reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 8 * 32;
-  threadgroup float* right = reinterpret_cast<threadgroup float*>(shared) + 32 * 32 + simd % 2 *
-      4 * ITEMS;
-  threadgroup_barrier(mem_flags::mem_threadgroup);
+inline long step_at(Parts parts, bool is_full, int step) {
+  if (is_full) return parts.first + step;
+  return parts.start + step + (parts.start + step < parts.first ? 0 : parts.end - parts.first);
+}
+
+// How many of a tile's positions lie below a limit.
+inline int ahead(long start, long limit) {
+  return int(min(max(limit - start, 0l), 65536l));
+}
+
+// A thread's items lie in groups, from position `first` on. GAP goes from one group to the next.
+template <int GROUP, int GAP, typename V, int N, typename Ptr>
+inline void load_line(
+    thread V (&items)[N], Ptr source, long start, long step, long first, long end, bool is_inside) {
+  const int count = is_inside ? ahead(first, end) : 0;
+  if (step == 1 && count >= (N / GROUP - 1) * GAP + GROUP) {
+    const auto line = source + (start + first);
 #pragma unroll
-  for (int k = 0; k < 32; k += 8) {
-    simdgroup_float8x8 a, b;
-    simdgroup_load(a, left + k, 32);
+    for (int i = 0; i < N; ++i) items[i] = V(line[i / GROUP * GAP + i % GROUP]);
+  } else {
 #pragma unroll
-    for (int j = 0; j < ITEMS / 2; ++j) {
-      simdgroup_load(b, right + k * 8 * ITEMS + 8 * j, 8 * ITEMS);
-      simdgroup_multiply_accumulate(tile.blocks[j], a, b, tile.blocks[j]);
+    for (int i = 0; i < N; ++i) {
+      const int at = i / GROUP * GAP + i % GROUP;
+      items[i] = at < count ? V(source[start + (first + at) * step]) : V(0);
     }
   }
 }
 
-template <int ITEMS>
-inline threadgroup float* own_blocks(Team team, threadgroup long* shared) {
-  const uint simd = team.thread_index / 32;
-  return reinterpret_cast<threadgroup float*>(shared) + simd / 2 * 64 * ITEMS + simd % 2 * 4 *
-      ITEMS;
+// What a matrix of T is multiplied as.
+template <typename T>
+struct Element {
+  using Type = conditional_t<is_same<T, half>::value || is_same<T, bfloat>::value, T, float>;
+};
+
+// A right operand in threadgroup memory: 32 positions of the depth, by W columns or features.
+// With INNER the sum runs along the W. Rows are padded, to spread them over the banks.
+template <typename T, int W, bool INNER>
+struct Staged {
+  using E = typename Element<T>::Type;
+  enum { PITCH = (INNER ? 32 : W) + 4, BYTES = (INNER ? W : 32) * PITCH * sizeof(E) };
+  threadgroup E* data;
+};
+
+// Tiles that fit take the two halves of the memory in turn, and then need one barrier and not two.
+struct Staging {
+  threadgroup long* memory;
+  bool is_upper;
+  bool was_whole;
+};
+
+template <typename T, int W, bool INNER>
+inline Staged<T, W, INNER> next_tile(thread Staging& staging) {
+  using Tile = Staged<T, W, INNER>;
+  const bool is_whole = Tile::BYTES > 9216;
+  if (is_whole || staging.was_whole) threadgroup_barrier(mem_flags::mem_threadgroup);
+  staging.is_upper = !is_whole && !staging.is_upper;
+  staging.was_whole = is_whole;
+  threadgroup long* start = staging.memory + (staging.is_upper ? 1152 : 0);
+  return Tile{reinterpret_cast<threadgroup typename Tile::E*>(start)};
 }
 
-// Gives each thread every eighth column of its row.
-template <int ITEMS>
-inline void spill(
-    thread float (&items)[ITEMS], thread Tile<ITEMS>& tile, Team team, threadgroup long* shared) {
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  for (int j = 0; j < ITEMS / 2; ++j) {
-    simdgroup_store(tile.blocks[j], own_blocks<ITEMS>(team, shared) + 8 * j, 8 * ITEMS);
+// Eight neighbours in a right operand, which lie side by side in device memory if any do.
+struct Cell {
+  int down;
+  int across;
+  bool goes_down;
+};
+
+template <int W>
+inline Cell find_cell(Place team, int turn, bool goes_down) {
+  const uint at = uint(team.thread_index + 128 * turn);
+  if (goes_down) return Cell{int(at % 4 * 8), int(at / 4), true};
+  return Cell{int(at / (W / 8)), int(at % (W / 8) * 8), false};
+}
+
+template <typename T, int W, bool INNER, typename V>
+inline void stage_items(Staged<T, W, INNER> tile, Cell cell, thread V (&items)[8]) {
+  using Tile = Staged<T, W, INNER>;
+  threadgroup typename Tile::E* first =
+      tile.data + (INNER ? cell.across * Tile::PITCH + cell.down : cell.down * Tile::PITCH +
+          cell.across);
+  if (cell.goes_down == INNER) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i] = items[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) first[i * Tile::PITCH] = items[i];
   }
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  threadgroup float* row = reinterpret_cast<threadgroup float*>(shared) + team.thread_index / 8 *
-      8 * ITEMS;
-  for (int i = 0; i < ITEMS; ++i) items[i] = row[team.lane + 8 * i];
 }
 
-// Metal does not say which thread holds which sum, so they are scaled in threadgroup memory.
-template <int ITEMS>
-inline void scale_rows(thread Tile<ITEMS>& tile, float factor, Team team,
-    threadgroup long* shared) {
-  float items[ITEMS];
-  spill(items, tile, team, shared);
-  threadgroup float* row = reinterpret_cast<threadgroup float*>(shared) + team.thread_index / 8 *
-      8 * ITEMS;
-  for (int i = 0; i < ITEMS; ++i) row[team.lane + 8 * i] = items[i] * factor;
+template <typename T, int W, bool INNER, typename Ptr>
+inline void stage_run(
+    Staged<T, W, INNER> tile, Cell cell, Ptr source, long step, long count, bool is_inside) {
+  using E = typename Element<T>::Type;
+  E items[8];
+  if (is_inside && step == 1 && count >= 8) {
+    const auto low = load_four(source), high = load_four(source + 4);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = E(i < 4 ? low[i % 4] : high[i % 4]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) items[i] = is_inside && i < count ? E(source[i * step]) : E(0.0f);
+  }
+  stage_items(tile, cell, items);
+}
+
+// Adds `left` times the tile to `sums`. Both hold a thread's items for one row after another.
+template <int N, int K, typename T, int W, bool INNER>
+inline void multiply_add(
+    thread float (&sums)[N], thread float (&left)[K], Staged<T, W, INNER> tile, bool has_rows) {
+  using Tile = Staged<T, W, INNER>;
+  const int DEEP = (INNER ? W : 32) / 4, WIDE = (INNER ? 32 : W) / 4;
   threadgroup_barrier(mem_flags::mem_threadgroup);
-  for (int j = 0; j < ITEMS / 2; ++j) {
-    simdgroup_load(tile.blocks[j], own_blocks<ITEMS>(team, shared) + 8 * j, 8 * ITEMS);
+  if (!has_rows) return;
+#pragma unroll
+  for (int k = 0; k < DEEP; k += 2) {
+#pragma unroll
+    for (int n = 0; n < WIDE; n += 2) {
+      simdgroup_matrix<typename Tile::E, 8, 8> b;
+      simdgroup_load(b, tile.data + 4 * (k * Tile::PITCH + n), Tile::PITCH);
+#pragma unroll
+      for (int r = 0; r < N / WIDE; ++r) {
+        simdgroup_float8x8 a, total;
+        for (int e = 0; e < 2; ++e) {
+          a.thread_elements()[e] = left[r * DEEP + k + e];
+          total.thread_elements()[e] = sums[r * WIDE + n + e];
+        }
+        simdgroup_multiply_accumulate(total, a, b, total);
+        for (int e = 0; e < 2; ++e) sums[r * WIDE + n + e] = total.thread_elements()[e];
+      }
+    }
   }
 }
 
@@ -327,6 +413,7 @@ struct Sum {
 };
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename Ints, typename Floats>
 inline void forward(
@@ -339,234 +426,406 @@ inline void forward(
     Floats floats,
     device T* out_ptr,
     device float* mass_ptr,
-    device float* peak_ptr,
-    device float* out_product_ptr,
+    device float* peak_log2_ptr,
+    device float* peak_log2_pieces_ptr,
+    device float* out_product_pieces_ptr,
+    device float* mass_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long E = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long G = ints[4];
+  const long K = ints[5];
+  const long Q = ints[6];
+  const long D = ints[7];
+  const long H = ints[8];
+  const long B = ints[9];
+  const long window = ints[10];
+  const bool splits = ints[11];
+  const bool use_window = ints[12];
+  const bool causal = ints[13];
+  const bool has_mask = ints[14];
+  const bool has_mass = ints[15];
+  const bool has_sinks = ints[16];
+  const bool has_peak_log2 = ints[17];
+  const long q_b_stride = ints[18];
+  const long q_h_stride = ints[19];
+  const long q_g_stride = ints[20];
+  const long q_q_stride = ints[21];
+  const long q_d_stride = ints[22];
+  const long k_d_stride = ints[23];
+  const long k_b_stride = ints[24];
+  const long k_h_stride = ints[25];
+  const long k_k_stride = ints[26];
+  const long mask_b_stride = ints[27];
+  const long mask_h_stride = ints[28];
+  const long mask_g_stride = ints[29];
+  const long mask_q_stride = ints[30];
+  const long mask_k_stride = ints[31];
+  const long v_b_stride = ints[32];
+  const long v_h_stride = ints[33];
+  const long v_k_stride = ints[34];
+  const long v_e_stride = ints[35];
+  const long sinks_h_stride = ints[36];
+  const long sinks_g_stride = ints[37];
+  const float scale = floats[0];
+
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, E, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
+  const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
+
+  float mass_so_far = 0.0f;
+  float out_product_so_far[ITEMS] = {};
+  float peak_log2_so_far = -INFINITY;
+  const long depth_start_choice = splits ? piece * width : 0;
+  const long base_offset = index_quotient(first_row, G) + K + 1;
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long depth_start_choice_2 = use_window ? base_offset - window_clamped - Q :
+      depth_start_choice;
+  const long depth_start = max(depth_start_choice, depth_start_choice_2);
+  const long depth_end_base = index_quotient(last_row, G) + K + 1;
+  const long depth_end_choice = splits ? min(K, (piece + 1) * width) : K;
+  const long depth_end = min(depth_end_choice, causal ? depth_end_base - Q : K);
+  const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
+  const long full_end = min(K, causal ? base_offset - Q : K);
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_remainder(row, G);
+  const long q = index_quotient(row, G);
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
+  const long row_offset = q + K + 1;
+  const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
+  const long row_end = causal ? min(K, row_offset - Q) : K;
+  const float scale_log2 = !has_mask ? scale * 1.442695f : 0.0f;
+  const long lead = use_window ? K - Q : 0;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float logit_product[8] = {};
+      for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[ITEMS];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
+        float q_items[ITEMS];
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const float q_part = q_line[i];
+          q_items[i] = q_part;
+        }
+        const auto k_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool feature_inside = feature < D;
+          const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+          stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
+              k_d_stride_is_not_one ? K - depth_t : D - feature, depth_t_inside && feature_inside);
+        }
+        multiply_add(logit_product, q_items, k_tile, has_rows);
+      }
+      float lane_peak_log2 = -INFINITY;
+      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+          q * mask_q_stride : 0;
+      float mask_line[8];
+      if (has_mask) {
+        load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
+            row_inside);
+      }
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const float mask = has_mask ? mask_line[i] : 0.0f;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
+      }
+      float lane_mass = 0.0f;
+      const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
+      const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
+      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const float mask = has_mask ? mask_line[i] : 0.0f;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        const float weight_difference = score_log2 - shift;
+        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+        lane_mass = Sum::join(lane_mass, weight);
+      }
+      const bool decay_test = peak_log2_so_far == new_peak_log2;
+      const float decay_choice = decay_test ? 0.0f : peak_log2_so_far - new_peak_log2;
+      const float exp2_decay_choice = !has_mask ? precise::exp2(decay_choice) : 0.0f;
+      const float decay = has_mask ? precise::exp(decay_choice) : exp2_decay_choice;
+      const float tile_mass = row_reduce<Sum>(lane_mass);
+      mass_so_far = mass_so_far * decay + tile_mass;
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        out_product_so_far[i] = out_product_so_far[i] * decay;
+      }
+      float weight_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const float mask = has_mask ? mask_line[i] : 0.0f;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        const float weight_difference = score_log2 - shift;
+        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+        weight_items[i] = weight;
+      }
+      const auto v_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < E;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const bool is_seen = use_window ? lead - depth_t < window || is_full : true;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride, E - col,
+            col_inside && depth_t_inside && is_seen);
+      }
+      multiply_add(out_product_so_far, weight_items, v_tile, has_rows);
+      peak_log2_so_far = new_peak_log2;
+    }
+  }
+
+  const long piece_offset = splits ? (piece * (B * H) + matrix) * rows + row : 0;
+  const bool peak_log2_pieces_mask = row_inside && first_col == 0 && team.lane == 0;
+  const float correction_choice = splits ? (is_inf(peak_log2_so_far) ? 0.0f : peak_log2_so_far) :
+      0.0f;
+  const float correction_difference = splits ? peak_log2_so_far - correction_choice : 0.0f;
+  const float exp2_correction_difference = splits && !has_mask ?
+      precise::exp2(correction_difference) : 0.0f;
+  const float exp_correction_difference = splits && has_mask ?
+      precise::exp(correction_difference) : 0.0f;
+  const float correction = splits ?
+      (has_mask ? exp_correction_difference : exp2_correction_difference) : 0.0f;
+  if (splits) {
+    if (peak_log2_pieces_mask) peak_log2_pieces_ptr[piece_offset] = peak_log2_so_far;
+    const float mass = mass_so_far * correction;
+    if (peak_log2_pieces_mask) mass_pieces_ptr[piece_offset] = mass;
+  }
+  const float peak = !splits ? (has_mask ? peak_log2_so_far : peak_log2_so_far * 0.6931472f) : 0.0f;
+  const long sinks_row = !splits && has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = !splits && has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) :
+      0.0f;
+  const float top = !splits ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
+  const float shift = !splits ? (top == -INFINITY ? 0.0f : top) : 0.0f;
+  const float shift_log2_choice = !splits && !has_mask ?
+      (shift == peak ? peak_log2_so_far : shift * 1.442695f) : 0.0f;
+  const float shift_log2 = !splits ? (has_mask ? shift : shift_log2_choice) : 0.0f;
+  const float correction_difference_2 = !splits ? peak_log2_so_far - shift_log2 : 0.0f;
+  const float exp2_correction_difference_2 = !splits && !has_mask ?
+      precise::exp2(correction_difference_2) : 0.0f;
+  const float exp_correction_difference_2 = !splits && has_mask ?
+      precise::exp(correction_difference_2) : 0.0f;
+  const float correction_for_mass = !splits ?
+      (has_mask ? exp_correction_difference_2 : exp2_correction_difference_2) : 0.0f;
+  const float mass_for_total = !splits ? mass_so_far * correction_for_mass : 0.0f;
+  const long out_row = !splits ? (matrix * G + g) * Q + q : 0;
+  if (!splits && has_mass) {
+    if (peak_log2_pieces_mask) mass_ptr[out_row] = mass_for_total;
+  }
+  if (!splits && has_peak_log2) {
+    if (peak_log2_pieces_mask) peak_log2_ptr[out_row] = peak_log2_so_far;
+  }
+  const float total_sum = !splits && has_sinks ? mass_for_total + precise::exp(sinks - shift) :
+      0.0f;
+  const float total = !splits ? (has_sinks ? total_sum : mass_for_total) : 0.0f;
+  const float out_choice = !splits ? (total == 0.0f ? 1.0f : total) : 0.0f;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const int at = item_at(team, i);
+    const long col = first_col + at;
+    const bool col_inside = col < E;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      const float out_product = out_product_so_far[i] * correction;
+      if (inside) out_product_pieces_ptr[piece_offset * E + col] = out_product;
+    } else {
+      const float out_product_2 = out_product_so_far[i] * correction_for_mass;
+      const float out = out_product_2 / out_choice;
+      if (inside) out_ptr[out_row * E + col] = T(out);
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr,
+    typename PeakLog2PiecesPtr, typename OutProductPiecesPtr, typename MassPiecesPtr,
+    typename Ints, typename Floats>
+inline void forward_join(
+    SinksPtr sinks_ptr,
+    PeakLog2PiecesPtr peak_log2_pieces_ptr,
+    OutProductPiecesPtr out_product_pieces_ptr,
+    MassPiecesPtr mass_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* out_ptr,
+    device float* mass_ptr,
+    device float* peak_log2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
-  const long E = ints[2];
-  const long K = ints[3];
-  const long D = ints[4];
-  const long G = ints[5];
+  const long cols = ints[2];
+  const long E = ints[3];
+  const long G = ints[4];
+  const long Q = ints[5];
   const long H = ints[6];
-  const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_mask = ints[10];
-  const bool has_mass = ints[11];
-  const bool has_sinks = ints[12];
-  const bool has_peak = ints[13];
-  const bool has_out_product = ints[14];
-  const long q_b_stride = ints[15];
-  const long q_h_stride = ints[16];
-  const long q_g_stride = ints[17];
-  const long q_q_stride = ints[18];
-  const long q_d_stride = ints[19];
-  const long k_b_stride = ints[20];
-  const long k_h_stride = ints[21];
-  const long k_k_stride = ints[22];
-  const long k_d_stride = ints[23];
-  const long mask_b_stride = ints[24];
-  const long mask_h_stride = ints[25];
-  const long mask_g_stride = ints[26];
-  const long mask_q_stride = ints[27];
-  const long mask_k_stride = ints[28];
-  const long v_b_stride = ints[29];
-  const long v_h_stride = ints[30];
-  const long v_k_stride = ints[31];
-  const long v_e_stride = ints[32];
-  const long sinks_h_stride = ints[33];
-  const long sinks_g_stride = ints[34];
-  const float scale = floats[0];
+  const long B = ints[7];
+  const bool has_mask = ints[8];
+  const bool has_sinks = ints[9];
+  const bool has_mass = ints[10];
+  const bool has_peak_log2 = ints[11];
+  const long sinks_h_stride = ints[12];
+  const long sinks_g_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
+  const long row = team.index;
   const bool row_inside = row < rows;
 
-  float mass_so_far = 0.0f;
-  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
-  float out_product_items[ITEMS];
-  float peak_so_far = -INFINITY;
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long is_seen_difference = use_window ? lead - reach : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> logit_product = zero_tile<4>();
-    float logit_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const long k_offset = k_depth + feature_t * k_d_stride;
-        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-        set_right<4>(shared, cell, k);
-      }
-      multiply_add(logit_product, team, shared);
-    }
-    spill(logit_product_items, logit_product, team, shared);
-    float lane_peak = -INFINITY;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
-    }
-    float lane_mass = 0.0f;
-    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
-    const float new_peak = maximum(peak_so_far, tile_peak);
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, weight_masked);
-    }
-    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(decay_choice);
-    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
-    mass_so_far = mass_so_far * decay + tile_mass;
-    scale_rows(out_product_so_far, decay, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, weight_masked);
-    }
+  float lane_mass = 0.0f;
+  float lane_out_product = 0.0f;
+  float lane_peak_log2 = -INFINITY;
+  const long b_quotient = index_quotient(row, E);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b_quotient_3 = index_quotient(b_quotient_2, Q);
+  const long b = index_quotient(b_quotient_3, H);
+  const long h = index_remainder(b_quotient_3, H);
+  const long q = index_remainder(b_quotient_2, Q);
+  const long g = index_remainder(b_quotient, G);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    const long row_offset = b * H + h;
+    float peak_log2_pieces_items[ITEMS];
+    load_items(peak_log2_pieces_items, peak_log2_pieces_ptr, (row_offset * Q + q) * G + g, B * H *
+        Q * G, span, row_inside);
+    float mass_pieces_items[ITEMS];
+    load_items(mass_pieces_items, mass_pieces_ptr, (row_offset * Q + q) * G + g, B * H * Q * G,
+        span, row_inside);
+    float out_product_pieces_items[ITEMS];
+    load_items(out_product_pieces_items, out_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < E;
-      const bool depth_t_inside = depth_t < K;
-      const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-      const bool v_mask = col_inside && depth_t_inside && is_seen;
-      const float v = v_mask ? float(v_ptr[v_depth_t + col * v_e_stride]) : 0.0f;
-      set_right<ITEMS>(shared, cell, v);
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float peak_log2_pieces = peak_log2_pieces_items[i];
+      const float mass_pieces = mass_pieces_items[i];
+      const float out_product_pieces = out_product_pieces_items[i];
+      const bool rescaled_test = peak_log2_pieces > lane_peak_log2;
+      const float decay_negative = -precise::fabs(peak_log2_pieces - lane_peak_log2);
+      const float decay_choice = peak_log2_pieces == lane_peak_log2 ? 0.0f : decay_negative;
+      const float exp2_decay_choice = !has_mask ? precise::exp2(decay_choice) : 0.0f;
+      const float decay = has_mask ? precise::exp(decay_choice) : exp2_decay_choice;
+      const float rescaled_sum = lane_mass * decay + mass_pieces;
+      const float rescaled = rescaled_test ? rescaled_sum : lane_mass + mass_pieces * decay;
+      if (col_inside) lane_mass = rescaled;
+      const float rescaled_sum_2 = lane_out_product * decay + out_product_pieces;
+      const float rescaled_sum_3 = lane_out_product + out_product_pieces * decay;
+      const float rescaled_2 = rescaled_test ? rescaled_sum_2 : rescaled_sum_3;
+      if (col_inside) lane_out_product = rescaled_2;
+      if (col_inside) lane_peak_log2 = maximum(lane_peak_log2, peak_log2_pieces);
     }
-    multiply_add(out_product_so_far, team, shared);
-    peak_so_far = new_peak;
   }
-  spill(out_product_items, out_product_so_far, team, shared);
 
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
+  const float peak_log2 = team_reduce<Max>(lane_peak_log2, team, shared);
+  const float peak = has_mask ? peak_log2 : peak_log2 * 0.6931472f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift);
-  const float mass = mass_so_far * correction;
-  const long row_offset = matrix * rows + row;
-  const bool mass_mask = row_inside && first_col == 0 && team.lane == 0;
-  if (has_mass) {
-    if (mass_mask) mass_ptr[row_offset] = mass;
-  }
-  if (has_peak) {
-    if (mass_mask) peak_ptr[row_offset] = peak_so_far;
-  }
+  const float shift_log2 = has_mask ? shift : (shift == peak ? peak_log2 : shift * 1.442695f);
+  const float out_product_difference = lane_peak_log2 - shift_log2;
+  const float exp2_out_product_difference = !has_mask ? precise::exp2(out_product_difference) :
+      0.0f;
+  const float exp_out_product_difference = has_mask ? precise::exp(out_product_difference) : 0.0f;
+  const float out_product_choice = has_mask ? exp_out_product_difference :
+      exp2_out_product_difference;
+  const float out_product = team_reduce<Sum>(lane_out_product * out_product_choice, team, shared);
+  const float mass = team_reduce<Sum>(lane_mass * out_product_choice, team, shared);
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float out_choice = total == 0.0f ? 1.0f : total;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < E;
-    const float out_product = out_product_items[i] * correction;
-    const float out = out_product / out_choice;
-    const long offset = row_offset * E + col;
-    const bool inside = row_inside && col_inside;
-    if (inside) out_ptr[offset] = T(out);
-    if (has_out_product) {
-      if (inside) out_product_ptr[offset] = out_product;
-    }
+  const float out = out_product / (total == 0.0f ? 1.0f : total);
+  const long row_offset = b * H + h;
+  const long out_row = (row_offset * G + g) * Q + q;
+  const long e = index_remainder(row, E);
+  if (row_inside && team.lane == 0) out_ptr[out_row * E + e] = T(out);
+  const bool mass_mask = row_inside && e == 0 && team.lane == 0;
+  if (has_mass) {
+    if (mass_mask) mass_ptr[out_row] = mass;
+  }
+  if (has_peak_log2) {
+    if (mass_mask) peak_log2_ptr[out_row] = peak_log2;
   }
 }
 
 // Whole rows, held in registers. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
+    typename MassPtr, typename PeakLog2Ptr, typename OutPtr, typename Ints, typename Floats>
 inline void grad_sinks_sum_partial(
     SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
+    PeakLog2Ptr peak_log2_ptr,
+    OutPtr out_ptr,
     Ints ints,
     Floats floats,
     device float* grad_sinks_sum_partial_ptr,
-    device float* grad_total_sum_ptr,
+    device float* inverse_total_ptr,
+    device float* grad_weight_offset_ptr,
+    device float* shift_log2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
@@ -579,14 +838,20 @@ inline void grad_sinks_sum_partial(
   const long G = ints[6];
   const long tiles_2 = ints[7];
   const bool has_sinks = ints[8];
-  const bool has_grad_sinks_sum_partial = ints[9];
-  const long grad_out_b_stride = ints[10];
-  const long grad_out_h_stride = ints[11];
-  const long grad_out_g_stride = ints[12];
-  const long grad_out_q_stride = ints[13];
-  const long grad_out_e_stride = ints[14];
-  const long sinks_h_stride = ints[15];
-  const long sinks_g_stride = ints[16];
+  const bool has_mask = ints[9];
+  const bool has_grad_sinks_sum_partial = ints[10];
+  const long grad_out_b_stride = ints[11];
+  const long grad_out_h_stride = ints[12];
+  const long grad_out_g_stride = ints[13];
+  const long grad_out_q_stride = ints[14];
+  const long grad_out_e_stride = ints[15];
+  const long sinks_h_stride = ints[16];
+  const long sinks_g_stride = ints[17];
+  const long out_b_stride = ints[18];
+  const long out_h_stride = ints[19];
+  const long out_g_stride = ints[20];
+  const long out_q_stride = ints[21];
+  const long out_e_stride = ints[22];
 
   const Team team = find_team(group, thread_index, lanes);
   const long strip = index_quotient(team.index, kept_rows);
@@ -602,43 +867,54 @@ inline void grad_sinks_sum_partial(
   for (long first_row = 0; first_row < rows; first_row += strips) {
     const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-    float lane_grad_total_sum = 0.0f;
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak_log2 = row_inside ? float(peak_log2_ptr[row_offset]) : 0.0f;
+    float lane_grad_total_sum = 0.0f;
     const long grad_out_base = g * grad_out_g_stride;
     const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + grad_out_base + q *
         grad_out_q_stride;
     float grad_out_items[ITEMS];
     load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    const long row_offset = (b * kept_rows + kept) * Q + q;
-    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
+    const float peak = has_mask ? peak_log2 : peak_log2 * 0.6931472f;
     const float top = has_sinks ? maximum(peak, sinks) : peak;
     const float shift = top == -INFINITY ? 0.0f : top;
     const float total_exp = precise::exp(sinks - shift);
     const float total = has_sinks ? mass + total_exp : mass;
     const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row_offset * E, 1, span, row_inside);
+    const long out_row = b * out_b_stride + h * out_h_stride + g * out_g_stride + q * out_q_stride;
+    float out_items[ITEMS];
+    load_items(out_items, out_ptr, out_row, out_e_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < E;
       const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
+      const float out = out_items[i];
       lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
+    const bool total_is_not_zero = total != 0.0f;
     const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
     if (has_grad_sinks_sum_partial) {
-      const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
+      const float grad_sinks_sum_sum_term = grad_total_sum * total_exp;
+      const float grad_sinks_sum_sum_term_masked = total_is_not_zero ? grad_sinks_sum_sum_term :
+          0.0f;
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
+        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_term_masked : 0.0f;
       }
     }
-    if (row_inside && team.lane == 0) grad_total_sum_ptr[row_offset] = grad_total_sum;
+    const float inverse_total = 1.0f / grad_total_sum_choice;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) inverse_total_ptr[row_offset] = inverse_total;
+    const float grad_total = -grad_total_sum;
+    const float grad_weight_offset = total_is_not_zero ? grad_total : 0.0f;
+    if (is_writer) grad_weight_offset_ptr[row_offset] = grad_weight_offset;
+    const float shift_log2 = has_mask ? shift : (shift == peak ? peak_log2 : shift * 1.442695f);
+    if (is_writer) shift_log2_ptr[row_offset] = shift_log2;
   }
   if (has_grad_sinks_sum_partial) {
     const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
@@ -649,15 +925,18 @@ inline void grad_sinks_sum_partial(
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
-    typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
+    typename MassPtr, typename PeakLog2Ptr, typename OutPtr, typename Ints, typename Floats>
 inline void vjp_statistics(
     SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    OutProductPtr out_product_ptr,
+    PeakLog2Ptr peak_log2_ptr,
+    OutPtr out_ptr,
     Ints ints,
     Floats floats,
+    device float* inverse_total_ptr,
+    device float* grad_weight_offset_ptr,
+    device float* shift_log2_ptr,
     device float* grad_total_sum_ptr,
     threadgroup long* shared,
     uint group,
@@ -669,13 +948,20 @@ inline void vjp_statistics(
   const long G = ints[4];
   const long H = ints[5];
   const bool has_sinks = ints[6];
-  const long grad_out_b_stride = ints[7];
-  const long grad_out_h_stride = ints[8];
-  const long grad_out_g_stride = ints[9];
-  const long grad_out_q_stride = ints[10];
-  const long grad_out_e_stride = ints[11];
-  const long sinks_h_stride = ints[12];
-  const long sinks_g_stride = ints[13];
+  const bool has_mask = ints[7];
+  const bool has_grad_total_sum = ints[8];
+  const long grad_out_b_stride = ints[9];
+  const long grad_out_h_stride = ints[10];
+  const long grad_out_g_stride = ints[11];
+  const long grad_out_q_stride = ints[12];
+  const long grad_out_e_stride = ints[13];
+  const long sinks_h_stride = ints[14];
+  const long sinks_g_stride = ints[15];
+  const long out_b_stride = ints[16];
+  const long out_h_stride = ints[17];
+  const long out_g_stride = ints[18];
+  const long out_q_stride = ints[19];
+  const long out_e_stride = ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -691,9 +977,10 @@ inline void vjp_statistics(
   const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
   const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
   const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float peak = has_sinks ? (row_inside ? float(peak_ptr[row]) : 0.0f) : 0.0f;
-  const float top = has_sinks ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
-  const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
+  const float peak_log2 = row_inside ? float(peak_log2_ptr[row]) : 0.0f;
+  const float peak = has_mask ? peak_log2 : peak_log2 * 0.6931472f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
+  const float shift = top == -INFINITY ? 0.0f : top;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
   const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
   for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
@@ -702,30 +989,40 @@ inline void vjp_statistics(
         grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
     load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
-    float out_product_items[ITEMS];
-    load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
+    const long out_row = b * out_b_stride + h * out_h_stride + g * out_g_stride + q * out_q_stride;
+    float out_items[ITEMS];
+    load_items(out_items, out_ptr, out_row, out_e_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < E;
       const float grad_out = grad_out_items[i];
-      const float out_product = out_product_items[i];
-      const float out = out_product / grad_total_sum_choice;
+      const float out = out_items[i];
       lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
   }
 
+  const float inverse_total = 1.0f / grad_total_sum_choice;
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) inverse_total_ptr[row] = inverse_total;
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
+  const float grad_total = -grad_total_sum;
+  const float grad_weight_offset = total != 0.0f ? grad_total : 0.0f;
+  if (is_writer) grad_weight_offset_ptr[row] = grad_weight_offset;
+  const float shift_log2 = has_mask ? shift : (shift == peak ? peak_log2 : shift * 1.442695f);
+  if (is_writer) shift_log2_ptr[row] = shift_log2;
+  if (has_grad_total_sum) {
+    if (is_writer) grad_total_sum_ptr[row] = grad_total_sum;
+  }
 }
 
 // One tile per team. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
+    typename PeakLog2Ptr, typename GradTotalSumPtr, typename Ints, typename Floats>
 inline void vjp_wide(
     SinksPtr sinks_ptr,
     MassPtr mass_ptr,
-    PeakPtr peak_ptr,
+    PeakLog2Ptr peak_log2_ptr,
     GradTotalSumPtr grad_total_sum_ptr,
     Ints ints,
     Floats floats,
@@ -743,8 +1040,9 @@ inline void vjp_wide(
   const long G = ints[7];
   const long tiles_2 = ints[8];
   const bool has_sinks = ints[9];
-  const long sinks_h_stride = ints[10];
-  const long sinks_g_stride = ints[11];
+  const bool has_mask = ints[10];
+  const long sinks_h_stride = ints[11];
+  const long sinks_g_stride = ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
@@ -766,7 +1064,8 @@ inline void vjp_wide(
     const long q = index_remainder(row, Q);
     const long row_offset = (b * kept_rows + kept) * Q + q;
     const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-    const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
+    const float peak_log2 = row_inside ? float(peak_log2_ptr[row_offset]) : 0.0f;
+    const float peak = has_mask ? peak_log2 : peak_log2 * 0.6931472f;
     const float top = has_sinks ? maximum(peak, sinks) : peak;
     const float shift = top == -INFINITY ? 0.0f : top;
     const float total_exp = precise::exp(sinks - shift);
@@ -787,585 +1086,522 @@ inline void vjp_wide(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
+    typename VPtr, typename MaskPtr, typename GradOutPtr, typename InverseTotalPtr,
+    typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints, typename Floats>
+inline void grad_k_grad_v(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    GradOutPtr grad_out_ptr,
+    InverseTotalPtr inverse_total_ptr,
+    GradWeightOffsetPtr grad_weight_offset_ptr,
+    ShiftLog2Ptr shift_log2_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_k_ptr,
+    device T* grad_v_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long cols = ints[1];
+  const long Q = ints[2];
+  const long G = ints[3];
+  const long E = ints[4];
+  const long H = ints[5];
+  const long D = ints[6];
+  const long window = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const bool has_grad_k = ints[10];
+  const bool has_grad_v = ints[11];
+  const bool has_mask = ints[12];
+  const long v_b_stride = ints[13];
+  const long v_h_stride = ints[14];
+  const long v_k_stride = ints[15];
+  const long v_e_stride = ints[16];
+  const long grad_out_e_stride = ints[17];
+  const long grad_out_b_stride = ints[18];
+  const long grad_out_h_stride = ints[19];
+  const long grad_out_g_stride = ints[20];
+  const long grad_out_q_stride = ints[21];
+  const long k_b_stride = ints[22];
+  const long k_h_stride = ints[23];
+  const long k_k_stride = ints[24];
+  const long k_d_stride = ints[25];
+  const long q_d_stride = ints[26];
+  const long q_b_stride = ints[27];
+  const long q_h_stride = ints[28];
+  const long q_g_stride = ints[29];
+  const long q_q_stride = ints[30];
+  const long mask_b_stride = ints[31];
+  const long mask_h_stride = ints[32];
+  const long mask_g_stride = ints[33];
+  const long mask_k_stride = ints[34];
+  const long mask_q_stride = ints[35];
+  const float scale = floats[0];
+
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
+  const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
+
+  float grad_value_so_far[ITEMS] = {};
+  float grad_k_product_so_far[ITEMS] = {};
+  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long base_offset = use_window ? window_clamped + Q : 0;
+  const long depth_end = min(Q, use_window ? base_offset + last_row - rows : Q);
+  const long full_start = max(long(0), causal ? Q + last_row - rows : 0);
+  const bool value_test = use_window && causal ? window_clamped - 1 >= 0 : false;
+  const long full_end = min(Q, use_window ? base_offset + first_row - rows : Q);
+  const long full_end_masked = (use_window && causal ? value_test : true) ? full_end : 0;
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
+  const long value_choice = grad_out_e_stride_is_not_one ? grad_out_q_stride : grad_out_e_stride;
+  const bool q_d_stride_is_not_one = q_d_stride != 1;
+  const long value_choice_2 = q_d_stride_is_not_one ? q_q_stride : q_d_stride;
+  const long is_past_difference = causal ? Q + row - rows : 0;
+  const long row_end = use_window ? min(Q, base_offset + row - rows) : Q;
+  const float scale_log2 = !has_mask ? scale * 1.442695f : 0.0f;
+  const long lead = use_window ? rows - Q : 0;
+  const bool is_seen = use_window ? lead - row < window : true;
+  const bool E_above_zero = E > 0;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (long lap = 0; lap < G; ++lap) {
+      for (int step = 0; step < steps_of(parts, is_full); ++step) {
+        const long first_depth = step_at(parts, is_full, step) * DEPTH;
+        float grad_weight_product[8] = {};
+        if (has_grad_k) {
+          for (long first_feature = 0; first_feature < E; first_feature += COLS) {
+            float v_line[ITEMS];
+            load_line<2, 8>(v_line, v_ptr, b * v_b_stride + h * v_h_stride + row * v_k_stride,
+                v_e_stride, first_feature + team.lane, E, row_inside);
+            float v_items[ITEMS];
+            #pragma unroll
+            for (int i = 0; i < ITEMS; ++i) {
+              const float v = v_line[i];
+              v_items[i] = v;
+            }
+            const auto grad_out_tile = next_tile<T, COLS, true>(staging);
+            #pragma unroll
+            for (int r = 0; r < COLS / 32; ++r) {
+              const Cell cell = find_cell<COLS>(team, r, grad_out_e_stride_is_not_one);
+              const long depth_t = first_depth + cell.down;
+              const long feature = first_feature + cell.across;
+              const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+                  grad_out_g_stride;
+              const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
+              const long value_difference = Q - depth_t;
+              const bool depth_t_inside = depth_t < Q || is_full;
+              const bool feature_inside = feature < E;
+              const long grad_out_offset = grad_out_depth_t + feature * grad_out_e_stride;
+              const long value_difference_2 = E - feature;
+              stage_run(grad_out_tile, cell, grad_out_ptr + grad_out_offset, value_choice,
+                  grad_out_e_stride_is_not_one ? value_difference : value_difference_2,
+                  depth_t_inside && feature_inside);
+            }
+            multiply_add(grad_weight_product, v_items, grad_out_tile, has_rows);
+          }
+        }
+        float logit_product[8] = {};
+        for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+          float k_line[ITEMS];
+          load_line<2, 8>(k_line, k_ptr, b * k_b_stride + h * k_h_stride + row * k_k_stride,
+              k_d_stride, first_feature + team.lane, D, row_inside);
+          float k_items[ITEMS];
+          #pragma unroll
+          for (int i = 0; i < ITEMS; ++i) {
+            const float k = k_line[i];
+            k_items[i] = k;
+          }
+          const auto q_tile = next_tile<T, COLS, true>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, q_d_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long feature = first_feature + cell.across;
+            const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+            const long q_depth_t = q_base + depth_t * q_q_stride;
+            const long value_difference = Q - depth_t;
+            const bool depth_t_inside = depth_t < Q || is_full;
+            const bool feature_inside = feature < D;
+            stage_run(q_tile, cell, q_ptr + (q_depth_t + feature * q_d_stride), value_choice_2,
+                q_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
+                feature_inside);
+          }
+          multiply_add(logit_product, k_items, q_tile, has_rows);
+        }
+        float inverse_total_line[8];
+        load_line<2, 8>(inverse_total_line, inverse_total_ptr, (matrix * G + lap) * Q, 1,
+            first_depth + team.lane, Q, true);
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+            mask_g_stride : 0;
+        float mask_line[8];
+        if (has_mask) {
+          load_line<2, 8>(mask_line, mask_ptr, mask_base + row * mask_k_stride, mask_q_stride,
+              first_depth + team.lane, Q, row_inside);
+        }
+        float shift_log2_line[8];
+        load_line<2, 8>(shift_log2_line, shift_log2_ptr, (matrix * G + lap) * Q, 1, first_depth +
+            team.lane, Q, true);
+        if (has_grad_v) {
+          float grad_value_left_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const float inverse_total = inverse_total_line[i];
+            const float shift_log2 = shift_log2_line[i];
+            const float mask = has_mask ? mask_line[i] : 0.0f;
+            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                is_full : false;
+            const bool is_past = causal ? is_past_test : true;
+            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+            const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+            const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+            const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
+            const float weight_difference = biased_log2_2 - shift_log2;
+            const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) :
+                0.0f;
+            const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+            const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+            grad_value_left_items[i] = total_mask ? inverse_total * weight : 0.0f;
+          }
+          const auto grad_out_tile = next_tile<T, COLS, false>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, grad_out_e_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long col = first_col + cell.across;
+            const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+                grad_out_g_stride;
+            const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
+            const long value_difference = Q - depth_t;
+            const bool e_inside = col < E;
+            const bool depth_t_inside = depth_t < Q || is_full;
+            stage_run(grad_out_tile, cell, grad_out_ptr +
+                (grad_out_depth_t + col * grad_out_e_stride), value_choice,
+                grad_out_e_stride_is_not_one ? value_difference : E - col, e_inside &&
+                depth_t_inside);
+          }
+          multiply_add(grad_value_so_far, grad_value_left_items, grad_out_tile, has_rows);
+        }
+        if (has_grad_k) {
+          float grad_weight_offset_line[8];
+          load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, (matrix * G + lap) * Q,
+              1, first_depth + team.lane, Q, true);
+          const bool value_test_2 = use_window && causal ? value_test || is_full : true;
+          float grad_k_product_left_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const float inverse_total = inverse_total_line[i];
+            const float grad_weight_offset = grad_weight_offset_line[i];
+            const float shift_log2 = shift_log2_line[i];
+            const float mask = has_mask ? mask_line[i] : 0.0f;
+            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                is_full : false;
+            const bool is_past = causal ? is_past_test : true;
+            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+            const float grad_weight_fma =
+                precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+            const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+            const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+            const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+            const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+            const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
+            const float weight_difference = biased_log2_2 - shift_log2;
+            const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) :
+                0.0f;
+            const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+            const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+            const float grad_score = grad_weight * weight;
+            grad_k_product_left_items[i] = total_mask ? grad_score : 0.0f;
+          }
+          const auto q_tile = next_tile<T, COLS, false>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, false);
+            const long depth_t = first_depth + cell.down;
+            const long col = first_col + cell.across;
+            const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+            const long q_depth_t = q_base + depth_t * q_q_stride;
+            const bool d_inside = col < D;
+            const bool depth_t_inside = depth_t < Q || is_full;
+            const bool value_test_t = causal ? depth_t + rows - Q >= 0 || is_full : true;
+            const bool value_test_3 = use_window ? base_offset - depth_t - 2 >= 0 || is_full : true;
+            const bool value_mask = d_inside && depth_t_inside && value_test_t && value_test_3;
+            stage_run(q_tile, cell, q_ptr + (q_depth_t + col * q_d_stride), q_d_stride, D - col,
+                value_mask && value_test_2);
+          }
+          multiply_add(grad_k_product_so_far, grad_k_product_left_items, q_tile, has_rows);
+        }
+      }
+    }
+  }
+
+  const bool grad_k_test = G * Q > 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const int at = item_at(team, i);
+    const long col = first_col + at;
+    const long row_offset = matrix * rows + row;
+    if (has_grad_k) {
+      const float grad_k = grad_k_test ? grad_k_product_so_far[i] * scale : 0.0f;
+      const bool d_inside = col < D;
+      if (row_inside && d_inside) grad_k_ptr[row_offset * D + col] = T(grad_k);
+    }
+    if (has_grad_v) {
+      const float grad_v = is_seen ? grad_value_so_far[i] : 0.0f;
+      const bool e_inside = col < E;
+      if (row_inside && e_inside) grad_v_ptr[row_offset * E + col] = T(grad_v);
+    }
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename VPtr, typename MaskPtr, typename GradOutPtr, typename InverseTotalPtr,
+    typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints, typename Floats>
 inline void grad_q(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
+    InverseTotalPtr inverse_total_ptr,
+    GradWeightOffsetPtr grad_weight_offset_ptr,
+    ShiftLog2Ptr shift_log2_ptr,
     Ints ints,
     Floats floats,
     device T* grad_q_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
+  const long rows = ints[0];
+  const long D = ints[1];
+  const long G = ints[2];
   const long K = ints[3];
-  const long E = ints[4];
-  const long G = ints[5];
+  const long Q = ints[4];
+  const long E = ints[5];
   const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const long grad_out_b_stride = ints[12];
-  const long grad_out_h_stride = ints[13];
-  const long grad_out_g_stride = ints[14];
-  const long grad_out_q_stride = ints[15];
-  const long grad_out_e_stride = ints[16];
+  const bool has_mask = ints[10];
+  const long grad_out_b_stride = ints[11];
+  const long grad_out_h_stride = ints[12];
+  const long grad_out_g_stride = ints[13];
+  const long grad_out_q_stride = ints[14];
+  const long grad_out_e_stride = ints[15];
+  const long v_e_stride = ints[16];
   const long v_b_stride = ints[17];
   const long v_h_stride = ints[18];
   const long v_k_stride = ints[19];
-  const long v_e_stride = ints[20];
-  const long q_b_stride = ints[21];
-  const long q_h_stride = ints[22];
-  const long q_g_stride = ints[23];
-  const long q_q_stride = ints[24];
-  const long q_d_stride = ints[25];
+  const long q_b_stride = ints[20];
+  const long q_h_stride = ints[21];
+  const long q_g_stride = ints[22];
+  const long q_q_stride = ints[23];
+  const long q_d_stride = ints[24];
+  const long k_d_stride = ints[25];
   const long k_b_stride = ints[26];
   const long k_h_stride = ints[27];
   const long k_k_stride = ints[28];
-  const long k_d_stride = ints[29];
-  const long sinks_h_stride = ints[30];
-  const long sinks_g_stride = ints[31];
-  const long mask_b_stride = ints[32];
-  const long mask_h_stride = ints[33];
-  const long mask_g_stride = ints[34];
-  const long mask_q_stride = ints[35];
-  const long mask_k_stride = ints[36];
+  const long mask_b_stride = ints[29];
+  const long mask_h_stride = ints[30];
+  const long mask_g_stride = ints[31];
+  const long mask_q_stride = ints[32];
+  const long mask_k_stride = ints[33];
   const float scale = floats[0];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, D, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
-  float grad_q_product_items[ITEMS];
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long row_offset = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak, sinks) : peak;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-  const float grad_total = -grad_total_sum;
-  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
-  const long is_seen_difference = use_window ? lead - reach : 0;
+  float grad_q_product_so_far[ITEMS] = {};
+  const long base_offset = index_quotient(first_row, G) + K + 1;
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
+  const long depth_end_base = index_quotient(last_row, G) + K + 1;
+  const long depth_end = min(K, causal ? depth_end_base - Q : K);
+  const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
+  const bool value_test = causal && use_window ? window_clamped - 1 >= 0 : false;
+  const long full_end = min(K, causal ? base_offset - Q : K);
+  const long full_end_masked = (causal && use_window ? value_test : true) ? full_end : 0;
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_remainder(row, G);
+  const long q = index_quotient(row, G);
+  const bool v_e_stride_is_not_one = v_e_stride != 1;
+  const long value_choice = v_e_stride_is_not_one ? v_k_stride : v_e_stride;
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
+  const long value_choice_2 = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
+  const long row_offset = q + K + 1;
+  const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
+  const long row_end = causal ? min(K, row_offset - Q) : K;
+  const long is_seen_difference = use_window ? K + 1 - window_clamped - Q : 0;
   const bool E_above_zero = E > 0;
-  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
-  const bool may_wrap = use_window ? !cannot_wrap : false;
-  const bool k_test = causal && use_window ? reach - 1 >= 0 || may_wrap : true;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> grad_weight_product = zero_tile<4>();
-    float grad_weight_product_items[4];
-    for (long first_feature = 0; first_feature < E; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < E;
-        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + g *
-            grad_out_g_stride;
-        const long grad_out_row = grad_out_base + row * grad_out_q_stride;
-        const long grad_out_offset = grad_out_row + feature * grad_out_e_stride;
-        const bool grad_out_mask = row_inside && feature_inside;
-        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-        set_left(shared, team, i, grad_out);
+  const long inverse_total_row = (matrix * G + g) * Q + q;
+  const float inverse_total = row_inside ? float(inverse_total_ptr[inverse_total_row]) : 0.0f;
+  const float grad_weight_offset = row_inside ? float(grad_weight_offset_ptr[inverse_total_row]) :
+      0.0f;
+  const float scale_log2 = !has_mask ? scale * 1.442695f : 0.0f;
+  const float shift_log2 = row_inside ? float(shift_log2_ptr[inverse_total_row]) : 0.0f;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_weight_product[8] = {};
+      for (long first_feature = 0; first_feature < E; first_feature += COLS) {
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+        const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+        float grad_out_line[ITEMS];
+        load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride,
+            first_feature + team.lane, E, row_inside);
+        float grad_out_items[ITEMS];
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const float grad_out = grad_out_line[i];
+          grad_out_items[i] = grad_out;
+        }
+        const auto v_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, v_e_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const long value_difference = K - depth_t;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool feature_inside = feature < E;
+          const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+          stage_run(v_tile, cell, v_ptr + (v_depth_t + feature * v_e_stride), value_choice,
+              v_e_stride_is_not_one ? value_difference : E - feature, depth_t_inside &&
+              feature_inside);
+        }
+        multiply_add(grad_weight_product, grad_out_items, v_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < E;
-        const long v_depth = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
-        const long v_offset = v_depth + feature_t * v_e_stride;
-        const float v = depth_inside && feature_t_inside ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<4>(shared, cell, v);
+      float logit_product[8] = {};
+      for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[ITEMS];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
+        float q_items[ITEMS];
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const float q_part = q_line[i];
+          q_items[i] = q_part;
+        }
+        const auto k_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+          const long value_difference = K - depth_t;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool feature_inside = feature < D;
+          stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice_2,
+              k_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
+              feature_inside);
+        }
+        multiply_add(logit_product, q_items, k_tile, has_rows);
       }
-      multiply_add(grad_weight_product, team, shared);
-    }
-    spill(grad_weight_product_items, grad_weight_product, team, shared);
-    Tile<4> logit_product = zero_tile<4>();
-    float logit_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
+      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+          q * mask_q_stride : 0;
+      float mask_line[8];
+      if (has_mask) {
+        load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
+            row_inside);
       }
+      const bool value_test_2 = causal && use_window ? value_test || is_full : true;
+      float grad_q_product_left_items[8];
       #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const long k_base = b * k_b_stride + h * k_h_stride;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const long k_offset = k_base + depth * k_k_stride + feature_t * k_d_stride;
-        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-        set_right<4>(shared, cell, k);
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const float mask = has_mask ? mask_line[i] : 0.0f;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const bool is_seen_test = use_window ? !(at < ahead(first_depth, is_seen_difference)) ||
+            is_full : false;
+        const bool is_seen = use_window ? is_seen_test : true;
+        const float grad_weight_fma =
+            precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+        const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+        const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+        const float biased_log2 = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+        const float biased_log2_2 = has_mask ? biased_log2 : logit_log2;
+        const float weight_difference = biased_log2_2 - shift_log2;
+        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+        const float grad_score = grad_weight * weight;
+        const bool total_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+        grad_q_product_left_items[i] = total_mask ? grad_score : 0.0f;
       }
-      multiply_add(logit_product, team, shared);
+      const auto k_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < D;
+        const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const bool value_test_t = use_window ? window_clamped + Q + depth_t - K - 1 >= 0 ||
+            is_full : false;
+        const bool value_test_3 = use_window ? value_test_t : true;
+        stage_run(k_tile, cell, k_ptr + (k_depth_t + col * k_d_stride), k_d_stride, D - col,
+            col_inside && depth_t_inside && value_test_3 && value_test_2);
+      }
+      multiply_add(grad_q_product_so_far, grad_q_product_left_items, k_tile, has_rows);
     }
-    spill(logit_product_items, logit_product, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ?
-          (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const bool is_seen = use_window ? depth > is_seen_difference : true;
-      const float grad_weight_ratio = grad_weight_product_items[i] / grad_weight_choice;
-      const float grad_weight_choice_2 = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
-      const float grad_weight = grad_total_masked + grad_weight_choice_2;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float grad_score = grad_weight * weight;
-      const float grad_mask = is_visible ? grad_score : 0.0f;
-      set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
-    }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < D;
-      const long k_base = b * k_b_stride + h * k_h_stride;
-      const bool depth_t_inside = depth_t < K;
-      const bool k_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
-      const bool k_mask = col_inside && depth_t_inside && (use_window ? k_test_t : true);
-      const long k_offset = k_base + depth_t * k_k_stride + col * k_d_stride;
-      const float k = k_mask && k_test ? float(k_ptr[k_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k);
-    }
-    multiply_add(grad_q_product_so_far, team, shared);
   }
-  spill(grad_q_product_items, grad_q_product_so_far, team, shared);
 
   const bool K_above_zero = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < D;
-    const float grad_q = K_above_zero ? grad_q_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_q_ptr[row_offset * D + col] = T(grad_q);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void grad_k(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_k_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long E = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const long v_b_stride = ints[12];
-  const long v_h_stride = ints[13];
-  const long v_k_stride = ints[14];
-  const long v_e_stride = ints[15];
-  const long grad_out_b_stride = ints[16];
-  const long grad_out_h_stride = ints[17];
-  const long grad_out_g_stride = ints[18];
-  const long grad_out_q_stride = ints[19];
-  const long grad_out_e_stride = ints[20];
-  const long k_b_stride = ints[21];
-  const long k_h_stride = ints[22];
-  const long k_k_stride = ints[23];
-  const long k_d_stride = ints[24];
-  const long q_b_stride = ints[25];
-  const long q_h_stride = ints[26];
-  const long q_g_stride = ints[27];
-  const long q_q_stride = ints[28];
-  const long q_d_stride = ints[29];
-  const long sinks_h_stride = ints[30];
-  const long sinks_g_stride = ints[31];
-  const long mask_b_stride = ints[32];
-  const long mask_h_stride = ints[33];
-  const long mask_g_stride = ints[34];
-  const long mask_q_stride = ints[35];
-  const long mask_k_stride = ints[36];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
-  float grad_k_product_items[ITEMS];
-  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long reach = use_window ? min(window, rows) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
-  const long depth_end = min(Q, depth_end_choice);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long lead = rows - Q;
-  const bool is_seen = use_window ? row > lead - reach : true;
-  const bool E_above_zero = E > 0;
-  const bool may_wrap = use_window ? !cannot_wrap : false;
-  const bool q_test = use_window && causal ? reach - 1 >= 0 || may_wrap : true;
-  for (long lap = 0; lap < G; ++lap) {
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> grad_weight_product = zero_tile<4>();
-      float grad_weight_product_items[4];
-      for (long first_feature = 0; first_feature < E; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < E;
-          const long v_row = b * v_b_stride + h * v_h_stride + row * v_k_stride;
-          const long v_offset = v_row + feature * v_e_stride;
-          const float v = row_inside && feature_inside ? float(v_ptr[v_offset]) : 0.0f;
-          set_left(shared, team, i, v);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < E;
-          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
-              grad_out_g_stride;
-          const long grad_out_depth = grad_out_base + depth * grad_out_q_stride;
-          const long grad_out_offset = grad_out_depth + feature_t * grad_out_e_stride;
-          const bool grad_out_mask = depth_inside && feature_t_inside;
-          const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-          set_right<4>(shared, cell, grad_out);
-        }
-        multiply_add(grad_weight_product, team, shared);
-      }
-      spill(grad_weight_product_items, grad_weight_product, team, shared);
-      Tile<4> logit_product = zero_tile<4>();
-      float logit_product_items[4];
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset = k_row + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
-          set_left(shared, team, i, k);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < D;
-          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
-          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
-          set_right<4>(shared, cell, q);
-        }
-        multiply_add(logit_product, team, shared);
-      }
-      spill(logit_product_items, logit_product, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
-          0.0f;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long depth_offset = (matrix * G + lap) * Q + depth;
-        const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[depth_offset]) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
-            mask_k_stride : 0;
-        const float mask = has_mask ?
-            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const long position = depth + lead;
-        const bool is_past = causal ? row <= position : true;
-        const bool is_near = use_window ? row > position - reach : true;
-        const bool is_visible = is_past && is_near;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const float grad_total = -grad_total_sum;
-        const float grad_weight_ratio = grad_weight_product_items[i] /
-            (total == 0.0f ? 1.0f : total);
-        const float grad_weight_choice = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_choice;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float grad_score = grad_weight * weight;
-        const float grad_mask = is_visible ? grad_score : 0.0f;
-        set_left(shared, team, i, depth_inside ? grad_mask : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-        const bool depth_t_inside = depth_t < Q;
-        const bool q_test_t = causal ? depth_t + rows - Q >= 0 : true;
-        const bool q_test_2 = use_window ? Q + reach - depth_t - 2 >= 0 || may_wrap : true;
-        const bool q_mask = col_inside && depth_t_inside && q_test_t && q_test_2 && q_test;
-        const long q_offset = q_base + depth_t * q_q_stride + col * q_d_stride;
-        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, q);
-      }
-      multiply_add(grad_k_product_so_far, team, shared);
-    }
-  }
-  spill(grad_k_product_items, grad_k_product_so_far, team, shared);
-
-  const bool grad_k_test = G * Q > 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < D;
-    const float grad_k = grad_k_test ? grad_k_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_k_ptr[(matrix * rows + row) * D + col] = T(grad_k);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr, typename PeakPtr,
-    typename Ints, typename Floats>
-inline void grad_v(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_v_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long D = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const long k_b_stride = ints[12];
-  const long k_h_stride = ints[13];
-  const long k_k_stride = ints[14];
-  const long k_d_stride = ints[15];
-  const long q_b_stride = ints[16];
-  const long q_h_stride = ints[17];
-  const long q_g_stride = ints[18];
-  const long q_q_stride = ints[19];
-  const long q_d_stride = ints[20];
-  const long sinks_h_stride = ints[21];
-  const long sinks_g_stride = ints[22];
-  const long mask_b_stride = ints[23];
-  const long mask_h_stride = ints[24];
-  const long mask_g_stride = ints[25];
-  const long mask_q_stride = ints[26];
-  const long mask_k_stride = ints[27];
-  const long grad_out_b_stride = ints[28];
-  const long grad_out_h_stride = ints[29];
-  const long grad_out_g_stride = ints[30];
-  const long grad_out_q_stride = ints[31];
-  const long grad_out_e_stride = ints[32];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
-  float grad_value_items[ITEMS];
-  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long reach = use_window ? min(window, rows) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
-  const long depth_end = min(Q, depth_end_choice);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long lead = rows - Q;
-  for (long lap = 0; lap < G; ++lap) {
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> logit_product = zero_tile<4>();
-      float logit_product_items[4];
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset = k_row + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
-          set_left(shared, team, i, k);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < D;
-          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
-          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
-          set_right<4>(shared, cell, q);
-        }
-        multiply_add(logit_product, team, shared);
-      }
-      spill(logit_product_items, logit_product, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
-          0.0f;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long depth_offset = (matrix * G + lap) * Q + depth;
-        const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
-            mask_k_stride : 0;
-        const float mask = has_mask ?
-            (row_inside && depth_inside ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const long position = depth + lead;
-        const bool is_past = causal ? row <= position : true;
-        const bool is_near = use_window ? row > position - reach : true;
-        const bool is_visible = is_past && is_near;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float value_term = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
-        set_left(shared, team, i, depth_inside ? value_term : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const bool depth_t_inside = depth_t < Q;
-        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
-            grad_out_g_stride;
-        const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
-        const long grad_out_offset = grad_out_depth_t + col * grad_out_e_stride;
-        const bool grad_out_mask = col_inside && depth_t_inside;
-        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, grad_out);
-      }
-      multiply_add(grad_value_so_far, team, shared);
-    }
-  }
-  spill(grad_value_items, grad_value_so_far, team, shared);
-
-  const bool is_seen = use_window ? row > lead - reach : true;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < E;
-    const float grad_v = is_seen ? grad_value_items[i] : 0.0f;
-    if (row_inside && col_inside) grad_v_ptr[(matrix * rows + row) * E + col] = T(grad_v);
+    const float grad_q = K_above_zero ? grad_q_product_so_far[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_q_ptr[inverse_total_row * D + col] = T(grad_q);
   }
 }
 
@@ -1381,85 +1617,109 @@ inline void grad_weight_product(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long E = ints[3];
-  const long H = ints[4];
-  const long Q = ints[5];
-  const long grad_out_b_stride = ints[6];
-  const long grad_out_h_stride = ints[7];
-  const long grad_out_g_stride = ints[8];
-  const long grad_out_q_stride = ints[9];
-  const long grad_out_e_stride = ints[10];
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long E = ints[2];
+  const long H = ints[3];
+  const long Q = ints[4];
+  const long grad_out_b_stride = ints[5];
+  const long grad_out_h_stride = ints[6];
+  const long grad_out_g_stride = ints[7];
+  const long grad_out_q_stride = ints[8];
+  const long grad_out_e_stride = ints[9];
+  const long v_k_stride = ints[10];
   const long v_b_stride = ints[11];
   const long v_h_stride = ints[12];
   const long v_e_stride = ints[13];
-  const long v_k_stride = ints[14];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
-  float grad_weight_product_items[ITEMS];
+  float grad_weight_product_so_far[BLOCKS * 16] = {};
+  const long E_masked = tile_inside ? E : 0;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const long g = index_quotient(row, Q);
-  const long q = index_remainder(row, Q);
-  for (long first_depth = 0; first_depth < E; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < E;
-      const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
-      const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
-      const long grad_out_offset = grad_out_row + depth * grad_out_e_stride;
-      const bool grad_out_mask = row_inside && depth_inside;
-      const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-      set_left(shared, team, i, grad_out);
+  const bool v_k_stride_is_not_one = v_k_stride != 1;
+  const long value_choice = v_k_stride_is_not_one ? v_e_stride : v_k_stride;
+  const Parts parts = split_range(0, E, 0, E_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_out_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long g = index_quotient(row, Q);
+        const long q = index_remainder(row, Q);
+        const bool row_mask = row_inside || is_full;
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+        const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+        float grad_out_line[8];
+        load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride, first_depth +
+            team.lane, E, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float grad_out = grad_out_line[i];
+          grad_out_items[r * 8 + i] = grad_out;
+        }
+      }
+      const auto v_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, v_k_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < E || is_full;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
+        stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_k_stride), value_choice,
+            v_k_stride_is_not_one ? E - depth_t : K - col, col_mask && depth_t_inside);
+      }
+      multiply_add(grad_weight_product_so_far, grad_out_items, v_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < E;
-      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
-      const long v_offset = v_depth_t + col * v_k_stride;
-      const float v = col_inside && depth_t_inside ? float(v_ptr[v_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, v);
-    }
-    multiply_add(grad_weight_product_so_far, team, shared);
   }
-  spill(grad_weight_product_items, grad_weight_product_so_far, team, shared);
 
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    if (row_inside && col_inside) grad_weight_product_ptr[(matrix * rows + row) * K + col] =
-        grad_weight_product_items[i];
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      if (row_inside && col_inside) grad_weight_product_ptr[(matrix * rows + row) * K + col] =
+          grad_weight_product_so_far[r * 16 + i];
+    }
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename MaskPtr, typename SinksPtr, typename MassPtr, typename PeakPtr,
-    typename GradTotalSumPtr, typename GradWeightProductPtr, typename Ints, typename Floats>
+    typename MaskPtr, typename InverseTotalPtr, typename GradWeightOffsetPtr,
+    typename ShiftLog2Ptr, typename GradWeightProductPtr, typename Ints, typename Floats>
 inline void grad_mask(
     QPtr q_ptr,
     KPtr k_ptr,
     MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
+    InverseTotalPtr inverse_total_ptr,
+    GradWeightOffsetPtr grad_weight_offset_ptr,
+    ShiftLog2Ptr shift_log2_ptr,
     GradWeightProductPtr grad_weight_product_ptr,
     Ints ints,
     Floats floats,
@@ -1467,123 +1727,142 @@ inline void grad_mask(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long K = ints[2];
-  const long D = ints[3];
-  const long H = ints[4];
-  const long Q = ints[5];
-  const long E = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const bool mask_is_stretched = ints[12];
-  const long q_b_stride = ints[13];
-  const long q_h_stride = ints[14];
-  const long q_g_stride = ints[15];
-  const long q_q_stride = ints[16];
-  const long q_d_stride = ints[17];
-  const long k_b_stride = ints[18];
-  const long k_h_stride = ints[19];
-  const long k_d_stride = ints[20];
-  const long k_k_stride = ints[21];
-  const long sinks_h_stride = ints[22];
-  const long sinks_g_stride = ints[23];
-  const long mask_b_stride = ints[24];
-  const long mask_h_stride = ints[25];
-  const long mask_g_stride = ints[26];
-  const long mask_q_stride = ints[27];
-  const long mask_k_stride = ints[28];
+  const long rows = ints[0];
+  const long K = ints[1];
+  const long D = ints[2];
+  const long H = ints[3];
+  const long Q = ints[4];
+  const long E = ints[5];
+  const long window = ints[6];
+  const bool causal = ints[7];
+  const bool use_window = ints[8];
+  const bool has_mask = ints[9];
+  const bool mask_is_stretched = ints[10];
+  const long q_b_stride = ints[11];
+  const long q_h_stride = ints[12];
+  const long q_g_stride = ints[13];
+  const long q_q_stride = ints[14];
+  const long q_d_stride = ints[15];
+  const long k_k_stride = ints[16];
+  const long k_b_stride = ints[17];
+  const long k_h_stride = ints[18];
+  const long k_d_stride = ints[19];
+  const long mask_b_stride = ints[20];
+  const long mask_h_stride = ints[21];
+  const long mask_g_stride = ints[22];
+  const long mask_q_stride = ints[23];
+  const long mask_k_stride = ints[24];
   const float scale = floats[0];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, K, 8 * ITEMS);
+  const int BLOCKS = ITEMS / 16;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 64;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, K, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const bool tile_inside = first_row + ROWS <= rows && first_col + COLS <= K;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> logit_product_so_far = zero_tile<ITEMS>();
-  float logit_product_items[ITEMS];
+  float logit_product_so_far[BLOCKS * 16] = {};
+  const long D_masked = tile_inside ? D : 0;
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const long g = index_quotient(row, Q);
-  const long q = index_remainder(row, Q);
-  for (long first_depth = 0; first_depth < D; first_depth += 32) {
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < D;
-      const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
-      const long q_offset = q_row + depth * q_d_stride;
-      const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset]) : 0.0f;
-      set_left(shared, team, i, q_2);
+  const bool k_k_stride_is_not_one = k_k_stride != 1;
+  const long value_choice = k_k_stride_is_not_one ? k_d_stride : k_k_stride;
+  const Parts parts = split_range(0, D, 0, D_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float q_items[BLOCKS * 8];
+      #pragma unroll
+      for (int r = 0; r < BLOCKS; ++r) {
+        const long row = own_row + 8 * r + team.row;
+        const bool row_inside = row < rows;
+        const long g = index_quotient(row, Q);
+        const long q = index_remainder(row, Q);
+        const bool row_mask = row_inside || is_full;
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[8];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_depth + team.lane, D, row_mask);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const float q_for_total = q_line[i];
+          q_items[r * 8 + i] = q_for_total;
+        }
+      }
+      const auto k_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, k_k_stride_is_not_one);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < K;
+        const bool col_mask = col_inside || is_full;
+        const bool depth_t_inside = depth_t < D || is_full;
+        const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
+        stage_run(k_tile, cell, k_ptr + (k_depth_t + col * k_k_stride), value_choice,
+            k_k_stride_is_not_one ? D - depth_t : K - col, col_mask && depth_t_inside);
+      }
+      multiply_add(logit_product_so_far, q_items, k_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < D;
-      const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
-      const long k_offset = k_depth_t + col * k_k_stride;
-      const float k = col_inside && depth_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k);
-    }
-    multiply_add(logit_product_so_far, team, shared);
   }
-  spill(logit_product_items, logit_product_so_far, team, shared);
 
   const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long row_offset = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
-  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
-  const float top = has_sinks ? maximum(peak, sinks) : peak;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-  const float grad_total = -grad_total_sum;
-  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
-  const long is_seen_difference = use_window ? lead - reach : 0;
   const bool E_above_zero = E > 0;
-  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < K;
-    const long offset = row_offset * K + col;
-    const bool inside = row_inside && col_inside;
-    const float grad_weight_product = inside ? float(grad_weight_product_ptr[offset]) : 0.0f;
+  for (int r = 0; r < BLOCKS; ++r) {
+    const long row = own_row + 8 * r + team.row;
+    const bool row_inside = row < rows;
+    const long q = index_remainder(row, Q);
+    const long row_offset = matrix * rows + row;
+    const long grad_weight_product_row = row_offset * K;
+    float grad_weight_product_line[16];
+    load_line<2, 8>(grad_weight_product_line, grad_weight_product_ptr, grad_weight_product_row, 1,
+        first_col + team.lane, K, row_inside);
+    const float inverse_total = row_inside ? float(inverse_total_ptr[row_offset]) : 0.0f;
+    const float grad_weight_offset = row_inside ? float(grad_weight_offset_ptr[row_offset]) : 0.0f;
+    const long g = index_quotient(row, Q);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
         q * mask_q_stride : 0;
-    const float mask = has_mask ?
-        (inside ? float(mask_ptr[mask_row + col * mask_k_stride]) : 0.0f) : 0.0f;
-    const bool is_past = causal ? col <= position : true;
-    const bool is_near = use_window ? col > is_near_difference : true;
-    const bool is_visible = is_past && is_near;
-    const bool is_seen = use_window ? col > is_seen_difference : true;
-    const float grad_weight_choice_2 = E_above_zero ? grad_weight_product / grad_weight_choice :
-        0.0f;
-    const float grad_weight = grad_total_masked + (is_seen ? grad_weight_choice_2 : 0.0f);
-    const float logit = logit_product_items[i] * scale;
-    const float biased = logit + mask;
-    const float score = is_visible ? biased : -INFINITY;
-    const float weight = precise::exp(score - shift);
-    const float grad_score = grad_weight * weight;
-    const float grad_mask = is_visible ? grad_score : 0.0f;
-    if (mask_is_stretched) {
-      if (inside) reinterpret_cast<device float*>(grad_mask_ptr)[offset] = grad_mask;
-    } else {
-      if (inside) grad_mask_ptr[offset] = M(grad_mask);
+    float mask_line[16];
+    if (has_mask) {
+      load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_col + team.lane, K,
+          row_inside);
+    }
+    const float shift_log2 = row_inside ? float(shift_log2_ptr[row_offset]) : 0.0f;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int at = item_at(team, i);
+      const long col = first_col + at;
+      const bool col_inside = col < K;
+      const float grad_weight_product = grad_weight_product_line[i];
+      const float mask = has_mask ? mask_line[i] : 0.0f;
+      const long position = q + lead;
+      const bool is_past = causal ? col <= position : true;
+      const bool is_near = use_window ? position - col < window : true;
+      const bool is_visible = is_past && is_near;
+      const bool is_seen = use_window ? lead - col < window : true;
+      const float grad_weight_fma =
+          precise::fma(grad_weight_product, inverse_total, grad_weight_offset);
+      const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+      const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+      const float biased_log2 = precise::fma(logit_product_so_far[r * 16 + i], scale, mask);
+      const float score_log2 = is_visible ? biased_log2 : -INFINITY;
+      const float weight = precise::exp(score_log2 - shift_log2);
+      const float grad_score = grad_weight * weight;
+      const float grad_mask = is_visible ? grad_score : 0.0f;
+      if (mask_is_stretched) {
+        if (row_inside && col_inside) reinterpret_cast<device float*>(grad_mask_ptr)[grad_weight_product_row + col] = grad_mask;
+      } else {
+        if (row_inside && col_inside) grad_mask_ptr[grad_weight_product_row + col] = M(grad_mask);
+      }
     }
   }
 }
@@ -1652,12 +1931,12 @@ inline void jvp(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
+  const long rows = ints[0];
+  const long E = ints[1];
+  const long G = ints[2];
   const long K = ints[3];
-  const long D = ints[4];
-  const long G = ints[5];
+  const long Q = ints[4];
+  const long D = ints[5];
   const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
@@ -1674,19 +1953,19 @@ inline void jvp(
   const long q_g_stride = ints[19];
   const long q_q_stride = ints[20];
   const long q_d_stride = ints[21];
-  const long k_b_stride = ints[22];
-  const long k_h_stride = ints[23];
-  const long k_k_stride = ints[24];
-  const long k_d_stride = ints[25];
+  const long k_d_stride = ints[22];
+  const long k_b_stride = ints[23];
+  const long k_h_stride = ints[24];
+  const long k_k_stride = ints[25];
   const long tangent_q_b_stride = ints[26];
   const long tangent_q_h_stride = ints[27];
   const long tangent_q_g_stride = ints[28];
   const long tangent_q_q_stride = ints[29];
   const long tangent_q_d_stride = ints[30];
-  const long tangent_k_b_stride = ints[31];
-  const long tangent_k_h_stride = ints[32];
-  const long tangent_k_k_stride = ints[33];
-  const long tangent_k_d_stride = ints[34];
+  const long tangent_k_d_stride = ints[31];
+  const long tangent_k_b_stride = ints[32];
+  const long tangent_k_h_stride = ints[33];
+  const long tangent_k_k_stride = ints[34];
   const long mask_b_stride = ints[35];
   const long mask_h_stride = ints[36];
   const long mask_g_stride = ints[37];
@@ -1714,410 +1993,467 @@ inline void jvp(
   const bool has_tangent_logit = has_tangent_q || has_tangent_k;
   const bool has_tangent_q_by_k = has_tangent_logit || (has_mask && has_tangent_mask);
   const bool has_tangent_mass = has_tangent_q_by_k || (has_sinks && has_tangent_sinks);
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, E, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
-  float out_product_items[ITEMS];
+  float out_product_so_far[ITEMS] = {};
   float tangent_mass_so_far = 0.0f;
-  Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
-  float tangent_out_product_items[ITEMS];
-  Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_out_product_items_2[ITEMS];
+  float tangent_out_product_so_far[ITEMS] = {};
+  float tangent_out_product_so_far_2[ITEMS] = {};
   float mass_so_far = 0.0f;
-  float peak_so_far = -INFINITY;
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long is_seen_difference = use_window ? lead - reach : 0;
-  const bool may_wrap = use_window ? !cannot_wrap : false;
-  const bool v_test = use_window && causal ? reach - 1 >= 0 || may_wrap : false;
-  const bool v_test_2 = has_tangent_q_by_k ? (causal && use_window ? v_test : true) : false;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> logit_product = zero_tile<4>();
-    float logit_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const bool q_mask = row_inside && feature_inside;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const bool k_mask = depth_inside && feature_t_inside;
-        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
-        set_right<4>(shared, cell, k);
-      }
-      multiply_add(logit_product, team, shared);
-    }
-    spill(logit_product_items, logit_product, team, shared);
-    Tile<4> tangent_q_by_k = zero_tile<4>();
-    float tangent_q_by_k_items[4];
-    if (has_tangent_q) {
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
+  float peak_log2_so_far = -INFINITY;
+  const long base_offset = index_quotient(first_row, G) + K + 1;
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
+  const long depth_end_base = index_quotient(last_row, G) + K + 1;
+  const long depth_end = min(K, causal ? depth_end_base - Q : K);
+  const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
+  const bool value_test = use_window && causal ? window_clamped - 1 >= 0 : false;
+  const long full_end = min(K, causal ? base_offset - Q : K);
+  const long full_end_masked = (causal && use_window ? value_test : true) ? full_end : 0;
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_remainder(row, G);
+  const long q = index_quotient(row, G);
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
+  const bool tangent_k_d_stride_is_not_one = has_tangent_k ? tangent_k_d_stride != 1 : false;
+  const long value_choice_2 = has_tangent_k ?
+      (tangent_k_d_stride_is_not_one ? tangent_k_k_stride : tangent_k_d_stride) : 0;
+  const long row_offset = q + K;
+  const long is_near_row = row_offset + 1;
+  const long is_near_difference = use_window ? is_near_row - window_clamped - Q : 0;
+  const long row_end = causal ? min(K, is_near_row - Q) : K;
+  const float scale_log2 = !has_mask ? scale * 1.442695f : 0.0f;
+  const long lead = use_window ? K - Q : 0;
+  const long is_seen_difference = has_tangent_v && use_window ? K + 1 - window_clamped - Q : 0;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float logit_product[8] = {};
+      for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[ITEMS];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
+        float q_items[ITEMS];
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
+        for (int i = 0; i < ITEMS; ++i) {
+          const float q_part = q_line[i];
+          q_items[i] = q_part;
+        }
+        const auto k_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = D - feature;
+          const long value_choice_3 = k_d_stride_is_not_one ? value_difference : value_difference_2;
+          const bool depth_t_inside = depth_t < K || is_full;
           const bool feature_inside = feature < D;
-          const bool q_mask = row_inside && feature_inside;
-          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride + g *
-              tangent_q_g_stride;
-          const long tangent_q_row = tangent_q_base + row * tangent_q_q_stride;
-          const long tangent_q_offset = tangent_q_row + feature * tangent_q_d_stride;
-          const float tangent_q = q_mask ? float(tangent_q_ptr[tangent_q_offset]) : 0.0f;
-          set_left(shared, team, i, tangent_q);
+          const bool value_mask = depth_t_inside && feature_inside;
+          const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+          stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
+              value_choice_3, value_mask);
         }
+        multiply_add(logit_product, q_items, k_tile, has_rows);
+      }
+      float tangent_q_by_k[8] = {};
+      if (has_tangent_q) {
+        for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride;
+          const long tangent_q_row = tangent_q_base + g * tangent_q_g_stride + q *
+              tangent_q_q_stride;
+          float tangent_q_line[ITEMS];
+          load_line<2, 8>(tangent_q_line, tangent_q_ptr, tangent_q_row, tangent_q_d_stride,
+              first_feature + team.lane, D, row_inside);
+          float tangent_q_items[ITEMS];
+          #pragma unroll
+          for (int i = 0; i < ITEMS; ++i) {
+            const float tangent_q = tangent_q_line[i];
+            tangent_q_items[i] = tangent_q;
+          }
+          const auto k_tile = next_tile<T, COLS, true>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long feature = first_feature + cell.across;
+            const long value_difference = K - depth_t;
+            const long value_difference_2 = D - feature;
+            const long value_choice_3 = k_d_stride_is_not_one ? value_difference :
+                value_difference_2;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool feature_inside = feature < D;
+            const bool value_mask = depth_t_inside && feature_inside;
+            const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+            stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
+                value_choice_3, value_mask);
+          }
+          multiply_add(tangent_q_by_k, tangent_q_items, k_tile, has_rows);
+        }
+      }
+      float q_by_tangent_k[8] = {};
+      if (has_tangent_k) {
+        for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+          const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+          float q_line[ITEMS];
+          load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D,
+              row_inside);
+          float q_items[ITEMS];
+          #pragma unroll
+          for (int i = 0; i < ITEMS; ++i) {
+            const float q_part = q_line[i];
+            q_items[i] = q_part;
+          }
+          const auto tangent_k_tile = next_tile<T, COLS, true>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, tangent_k_d_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long feature = first_feature + cell.across;
+            const long value_difference = K - depth_t;
+            const long value_difference_2 = D - feature;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool feature_inside = feature < D;
+            const bool value_mask = depth_t_inside && feature_inside;
+            const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
+            const long tangent_k_depth_t = tangent_k_base + depth_t * tangent_k_k_stride;
+            const long tangent_k_offset = tangent_k_depth_t + feature * tangent_k_d_stride;
+            stage_run(tangent_k_tile, cell, tangent_k_ptr + tangent_k_offset, value_choice_2,
+                tangent_k_d_stride_is_not_one ? value_difference : value_difference_2, value_mask);
+          }
+          multiply_add(q_by_tangent_k, q_items, tangent_k_tile, has_rows);
+        }
+      }
+      float lane_peak_log2 = -INFINITY;
+      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+          q * mask_q_stride : 0;
+      float mask_line[8];
+      if (has_mask) {
+        load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
+            row_inside);
+      }
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const float mask = has_mask ? mask_line[i] : 0.0f;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
+      }
+      const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
+      const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
+      const bool decay_test = peak_log2_so_far == new_peak_log2;
+      const float decay_choice = decay_test ? 0.0f : peak_log2_so_far - new_peak_log2;
+      const float exp2_decay_choice = !has_mask ? precise::exp2(decay_choice) : 0.0f;
+      const float decay = has_mask ? precise::exp(decay_choice) : exp2_decay_choice;
+      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
+      const long value_base = use_window ? window_clamped + Q : 0;
+      if (has_tangent_mass) {
+        const bool value_test_2 = causal && use_window ? value_test || is_full : true;
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < K;
-          const bool feature_t_inside = feature_t < D;
-          const bool k_mask = depth_inside && feature_t_inside;
-          const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-          const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
-          set_right<4>(shared, cell, k);
+        for (int i = 0; i < ITEMS; ++i) {
+          out_product_so_far[i] = out_product_so_far[i] * decay;
         }
-        multiply_add(tangent_q_by_k, team, shared);
-      }
-      spill(tangent_q_by_k_items, tangent_q_by_k, team, shared);
-    }
-    Tile<4> q_by_tangent_k = zero_tile<4>();
-    float q_by_tangent_k_items[4];
-    if (has_tangent_k) {
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
+        float weight_items[8];
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const bool q_mask = row_inside && feature_inside;
-          const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-          const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-          const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-          set_left(shared, team, i, q);
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const float mask = has_mask ? mask_line[i] : 0.0f;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
+              0.0f;
+          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight_difference = score_log2 - shift;
+          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+          weight_items[i] = weight;
         }
+        const auto v_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < K;
-          const bool feature_t_inside = feature_t < D;
-          const bool k_mask = depth_inside && feature_t_inside;
-          const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
-          const long tangent_k_depth = tangent_k_base + depth * tangent_k_k_stride;
-          const long tangent_k_offset = tangent_k_depth + feature_t * tangent_k_d_stride;
-          const float tangent_k = k_mask ? float(tangent_k_ptr[tangent_k_offset]) : 0.0f;
-          set_right<4>(shared, cell, tangent_k);
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < E;
+          const long value_difference = E - col;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_inside && depth_t_inside;
+          const bool is_seen = use_window ? lead - depth_t < window || is_full : true;
+          const bool value_test_t = use_window ? value_base + depth_t - K - 1 >= 0 || is_full :
+              false;
+          const bool value_mask_t = value_mask && (use_window ? value_test_t : true);
+          const bool value_mask_2 = value_mask_t && value_test_2 && is_seen;
+          const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+          stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
+              value_difference, value_mask_2);
         }
-        multiply_add(q_by_tangent_k, team, shared);
+        multiply_add(out_product_so_far, weight_items, v_tile, has_rows);
       }
-      spill(q_by_tangent_k_items, q_by_tangent_k, team, shared);
-    }
-    float lane_peak = -INFINITY;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
-    }
-    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
-    const float new_peak = maximum(peak_so_far, tile_peak);
-    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(decay_choice);
-    if (has_tangent_mass) {
-      scale_rows(out_product_so_far, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-    }
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    if (has_tangent_mass) {
+      float lane_tangent_mass = 0.0f;
+      const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride + h *
+          tangent_mask_h_stride : 0;
+      const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + g *
+          tangent_mask_g_stride + q * tangent_mask_q_stride : 0;
+      float tangent_mask_line[8];
+      if (has_mask && has_tangent_mask) {
+        load_line<2, 8>(tangent_mask_line, tangent_mask_ptr, tangent_mask_row,
+            tangent_mask_k_stride, first_depth + team.lane, K, row_inside);
+      }
+      if (has_tangent_q_by_k) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const float tangent_mask = has_mask ? (has_tangent_mask ? tangent_mask_line[i] : 0.0f) :
+              0.0f;
+          const float mask = has_mask ? mask_line[i] : 0.0f;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+          const float tangent_biased_choice = has_tangent_logit ?
+              (has_tangent_q ? tangent_q_by_k[i] : 0.0f) : 0.0f;
+          const float tangent_biased_choice_2 = has_tangent_logit ?
+              (has_tangent_k ? q_by_tangent_k[i] : 0.0f) : 0.0f;
+          const float tangent_biased_sum = has_tangent_logit ? tangent_biased_choice +
+              tangent_biased_choice_2 : 0.0f;
+          const float tangent_logit = !has_mask && has_tangent_logit ? tangent_biased_sum * scale :
+              0.0f;
+          const float tangent_biased_fma = has_mask && has_tangent_logit ?
+              precise::fma(tangent_biased_sum, scale, tangent_mask) : 0.0f;
+          const float tangent_biased_choice_3 = has_mask ?
+              (has_tangent_logit ? tangent_biased_fma : tangent_mask) : 0.0f;
+          const float tangent_logit_masked = !has_mask ?
+              (has_tangent_logit ? tangent_logit : 0.0f) : 0.0f;
+          const float tangent_biased = has_mask ? tangent_biased_choice_3 : tangent_logit_masked;
+          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
+              0.0f;
+          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight_difference = score_log2 - shift;
+          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+          const float tangent_weight = tangent_biased * weight;
+          const float tangent_weight_masked = score_log2_mask ? tangent_weight : 0.0f;
+          lane_tangent_mass = Sum::join(lane_tangent_mass, tangent_weight_masked);
+        }
+        const float tile_tangent_mass = row_reduce<Sum>(lane_tangent_mass);
+        tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
+      }
+      if (has_tangent_v) {
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          tangent_out_product_so_far[i] = tangent_out_product_so_far[i] * decay;
+        }
+        float tangent_out_product_left_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const float mask = has_mask ? mask_line[i] : 0.0f;
+          const bool is_seen_test = use_window ? !(at < ahead(first_depth, is_seen_difference)) ||
+              is_full : false;
+          const bool is_seen = use_window ? is_seen_test : true;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
+              0.0f;
+          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight_difference = score_log2 - shift;
+          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+          const bool total_mask = is_seen && (at < ahead(first_depth, K) || is_full);
+          tangent_out_product_left_items[i] = total_mask ? weight : 0.0f;
+        }
+        const auto tangent_v_tile = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < E;
+          const long value_difference = E - col;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_inside && depth_t_inside;
+          const bool is_seen = use_window ? lead - depth_t < window || is_full : true;
+          const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
+          const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
+          stage_run(tangent_v_tile, cell, tangent_v_ptr +
+              (tangent_v_depth_t + col * tangent_v_e_stride), tangent_v_e_stride, value_difference,
+              value_mask && is_seen);
+        }
+        multiply_add(tangent_out_product_so_far, tangent_out_product_left_items, tangent_v_tile,
+            has_rows);
+      }
+      if (has_tangent_q_by_k) {
+        const bool value_test_3 = causal && use_window ? value_test || is_full : true;
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          tangent_out_product_so_far_2[i] = tangent_out_product_so_far_2[i] * decay;
+        }
+        float tangent_out_product_left_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const float tangent_mask = has_mask ? (has_tangent_mask ? tangent_mask_line[i] : 0.0f) :
+              0.0f;
+          const float mask = has_mask ? mask_line[i] : 0.0f;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+          const float tangent_biased_choice = has_tangent_logit ?
+              (has_tangent_q ? tangent_q_by_k[i] : 0.0f) : 0.0f;
+          const float tangent_biased_choice_2 = has_tangent_logit ?
+              (has_tangent_k ? q_by_tangent_k[i] : 0.0f) : 0.0f;
+          const float tangent_biased_sum = has_tangent_logit ? tangent_biased_choice +
+              tangent_biased_choice_2 : 0.0f;
+          const float tangent_logit = !has_mask && has_tangent_logit ? tangent_biased_sum * scale :
+              0.0f;
+          const float tangent_biased_fma = has_mask && has_tangent_logit ?
+              precise::fma(tangent_biased_sum, scale, tangent_mask) : 0.0f;
+          const float tangent_biased_choice_3 = has_mask ?
+              (has_tangent_logit ? tangent_biased_fma : tangent_mask) : 0.0f;
+          const float tangent_logit_masked = !has_mask ?
+              (has_tangent_logit ? tangent_logit : 0.0f) : 0.0f;
+          const float tangent_biased = has_mask ? tangent_biased_choice_3 : tangent_logit_masked;
+          const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+          const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) :
+              0.0f;
+          const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight_difference = score_log2 - shift;
+          const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+          const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+          const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+          const float tangent_weight = tangent_biased * weight;
+          const float tangent_weight_masked = score_log2_mask ? tangent_weight : 0.0f;
+          tangent_out_product_left_items_2[i] = tangent_weight_masked;
+        }
+        const auto v_tile_2 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < E;
+          const long value_difference = E - col;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool value_mask = col_inside && depth_t_inside;
+          const bool is_seen = use_window ? lead - depth_t < window || is_full : true;
+          const bool value_test_t = use_window ? value_base + depth_t - K - 1 >= 0 || is_full :
+              false;
+          const bool value_mask_t = value_mask && (use_window ? value_test_t : true);
+          const bool value_mask_2 = value_mask_t && value_test_3 && is_seen;
+          const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+          stage_run(v_tile_2, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
+              value_difference, value_mask_2);
+        }
+        multiply_add(tangent_out_product_so_far_2, tangent_out_product_left_items_2, v_tile_2,
+            has_rows);
+      }
+      float lane_mass = 0.0f;
       #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float weight_masked = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, weight_masked);
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const float mask = has_mask ? mask_line[i] : 0.0f;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const bool score_log2_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+        const float logit_log2 = !has_mask ? logit_product[i] * scale_log2 : 0.0f;
+        const float biased_log2_fma = has_mask ? precise::fma(logit_product[i], scale, mask) : 0.0f;
+        const float biased_log2 = has_mask ? biased_log2_fma : logit_log2;
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        const float weight_difference = score_log2 - shift;
+        const float exp2_weight_difference = !has_mask ? precise::exp2(weight_difference) : 0.0f;
+        const float exp_weight_difference = has_mask ? precise::exp(weight_difference) : 0.0f;
+        const float weight = has_mask ? exp_weight_difference : exp2_weight_difference;
+        lane_mass = Sum::join(lane_mass, weight);
       }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset = v_depth_t + col * v_e_stride;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-        const bool v_mask_t = v_mask && is_seen;
-        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
-      }
-      multiply_add(out_product_so_far, team, shared);
+      const float tile_mass = row_reduce<Sum>(lane_mass);
+      mass_so_far = mass_so_far * decay + tile_mass;
+      peak_log2_so_far = new_peak_log2;
     }
-    float lane_tangent_mass = 0.0f;
-    if (has_tangent_q_by_k) {
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
-        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
-            tangent_mask_q_stride : 0;
-        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
-            tangent_mask_k_stride : 0;
-        const float tangent_mask = has_mask ?
-            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
-            0.0f) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float tangent_logit_choice = has_tangent_logit ?
-            (has_tangent_q ? tangent_q_by_k_items[i] : 0.0f) : 0.0f;
-        const float tangent_logit_choice_2 = has_tangent_logit ?
-            (has_tangent_k ? q_by_tangent_k_items[i] : 0.0f) : 0.0f;
-        const float tangent_logit = has_tangent_logit ?
-            (tangent_logit_choice + tangent_logit_choice_2) * scale : 0.0f;
-        const float tangent_logit_masked = has_tangent_logit ? tangent_logit : 0.0f;
-        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
-        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_biased * weight;
-        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
-        const float tangent_weight_padded = depth_inside ? tangent_weight_masked : 0.0f;
-        lane_tangent_mass = Sum::join(lane_tangent_mass, tangent_weight_padded);
-      }
-      const float tile_tangent_mass = butterfly<Sum>(lane_tangent_mass, team.lanes);
-      tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
-    }
-    if (has_tangent_v) {
-      scale_rows(tangent_out_product_so_far, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_seen = use_window ? depth > is_seen_difference : true;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        set_left(shared, team, i, depth_inside ? (is_seen ? weight : 0.0f) : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-        const bool v_mask_t = v_mask && is_seen;
-        const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
-        const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
-        const long tangent_v_offset = tangent_v_depth_t + col * tangent_v_e_stride;
-        const float tangent_value = v_mask_t ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_value);
-      }
-      multiply_add(tangent_out_product_so_far, team, shared);
-    }
-    if (has_tangent_q_by_k) {
-      scale_rows(tangent_out_product_so_far_2, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const long tangent_mask_base = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-            h * tangent_mask_h_stride + g * tangent_mask_g_stride : 0;
-        const long tangent_mask_row = has_mask && has_tangent_mask ? tangent_mask_base + row *
-            tangent_mask_q_stride : 0;
-        const long tangent_mask_offset = has_mask && has_tangent_mask ? tangent_mask_row + depth *
-            tangent_mask_k_stride : 0;
-        const float tangent_mask = has_mask ?
-            (has_tangent_mask ? (mask_mask ? float(tangent_mask_ptr[tangent_mask_offset]) : 0.0f) :
-            0.0f) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_past && is_near;
-        const float tangent_logit_choice = has_tangent_logit ?
-            (has_tangent_q ? tangent_q_by_k_items[i] : 0.0f) : 0.0f;
-        const float tangent_logit_choice_2 = has_tangent_logit ?
-            (has_tangent_k ? q_by_tangent_k_items[i] : 0.0f) : 0.0f;
-        const float tangent_logit = has_tangent_logit ?
-            (tangent_logit_choice + tangent_logit_choice_2) * scale : 0.0f;
-        const float tangent_logit_masked = has_tangent_logit ? tangent_logit : 0.0f;
-        const float tangent_biased_sum = has_mask ? tangent_logit_masked + tangent_mask : 0.0f;
-        const float tangent_biased = has_mask ? tangent_biased_sum : tangent_logit_masked;
-        const float logit = logit_product_items[i] * scale;
-        const float biased = has_mask ? logit + mask : logit;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float tangent_weight = tangent_biased * weight;
-        const float tangent_weight_masked = is_visible ? tangent_weight : 0.0f;
-        const float tangent_weight_padded = depth_inside ? tangent_weight_masked : 0.0f;
-        set_left(shared, team, i, tangent_weight_padded);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset = v_depth_t + col * v_e_stride;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const bool is_seen = use_window ? depth_t > is_seen_difference : true;
-        const bool v_test_t = use_window ? depth_t + rows + reach - K - 1 >= 0 || may_wrap : false;
-        const bool v_mask_t = v_mask && (use_window ? v_test_t : true) && v_test_2 && is_seen;
-        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
-      }
-      multiply_add(tangent_out_product_so_far_2, team, shared);
-    }
-    float lane_mass = 0.0f;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const float mask = has_mask ? (mask_mask ? float(mask_ptr[mask_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_past && is_near;
-      const float logit = logit_product_items[i] * scale;
-      const float biased = has_mask ? logit + mask : logit;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, weight_masked);
-    }
-    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
-    mass_so_far = mass_so_far * decay + tile_mass;
-    peak_so_far = new_peak;
   }
-  spill(out_product_items, out_product_so_far, team, shared);
-  spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
-  spill(tangent_out_product_items_2, tangent_out_product_so_far_2, team, shared);
 
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
+  const float peak = has_mask ? peak_log2_so_far : peak_log2_so_far * 0.6931472f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift);
-  const long base_offset = use_window ? rows + reach : 0;
-  const bool tangent_out_mask = has_tangent_q_by_k && (causal ? row + K - rows >= 0 : true);
-  const bool tangent_out_test = use_window ? base_offset - row - 2 >= 0 || may_wrap : true;
-  const bool tangent_out_mask_2 = tangent_out_mask && tangent_out_test;
-  const bool tangent_out_mask_3 = tangent_out_mask_2 && (use_window && causal ? v_test : true);
-  const bool tangent_out_test_2 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
-  const bool tangent_out_mask_4 = has_sinks ? (has_tangent_q_by_k || has_tangent_sinks) &&
-      tangent_out_test_2 : false;
-  const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_4 : tangent_out_mask_3;
+  const float shift_log2_choice = !has_mask ?
+      (shift == peak ? peak_log2_so_far : shift * 1.442695f) : 0.0f;
+  const float shift_log2 = has_mask ? shift : shift_log2_choice;
+  const float correction_difference = peak_log2_so_far - shift_log2;
+  const float exp2_correction_difference = !has_mask ? precise::exp2(correction_difference) : 0.0f;
+  const float exp_correction_difference = has_mask ? precise::exp(correction_difference) : 0.0f;
+  const float correction = has_mask ? exp_correction_difference : exp2_correction_difference;
+  const long value_base = use_window ? window_clamped + Q : 0;
+  const bool tangent_out_mask = has_tangent_q_by_k && (causal ? row_offset - Q >= 0 : true);
+  const bool tangent_out_test = use_window ? value_base - q - 2 >= 0 : true;
+  const bool tangent_out_test_2 = use_window && causal ? value_test : true;
+  const bool tangent_out_mask_2 = tangent_out_mask && tangent_out_test && tangent_out_test_2;
+  const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_2 || has_tangent_sinks : false;
+  const bool tangent_out_mask_3 = has_sinks ? (has_tangent_q_by_k || has_tangent_sinks) &&
+      tangent_out_test_3 : false;
+  const bool tangent_out_test_4 = has_sinks ? tangent_out_mask_3 : tangent_out_mask_2;
   const float mass = mass_so_far * correction;
   const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
   const float total = has_sinks ? mass + total_exp : mass;
   const bool total_is_not_zero = total != 0.0f;
-  const bool tangent_out_test_4 = use_window ? base_offset - 2 >= 0 || may_wrap : true;
-  const bool tangent_out_test_5 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_4);
+  const bool tangent_out_mask_4 = has_tangent_v && (use_window ? value_base - 2 >= 0 : true);
+  const bool tangent_out_test_5 = tangent_out_mask_2 || tangent_out_mask_4;
   const bool tangent_out_mask_5 = (has_tangent_q_by_k || has_tangent_v) && tangent_out_test_5;
-  const bool tangent_out_mask_6 = has_tangent_mass && tangent_out_test_3 && total_is_not_zero;
+  const bool tangent_out_mask_6 = has_tangent_mass && tangent_out_test_4 && total_is_not_zero;
   const bool tangent_out_test_6 = tangent_out_mask_5 || tangent_out_mask_6;
-  const bool tangent_out_mask_7 = has_tangent_mass ? tangent_out_test_3 && total_is_not_zero :
+  const bool tangent_out_mask_7 = has_tangent_mass ? tangent_out_test_4 && total_is_not_zero :
       false;
   const float tangent_mass = has_tangent_q_by_k ? tangent_mass_so_far * correction : 0.0f;
   const float tangent_mass_masked = has_tangent_mass ? (has_tangent_q_by_k ? tangent_mass : 0.0f) :
       0.0f;
-  const long tangent_sinks_base = has_sinks && has_tangent_sinks ? h * tangent_sinks_h_stride + g *
+  const long tangent_sinks_row = has_sinks && has_tangent_sinks ? h * tangent_sinks_h_stride + g *
       tangent_sinks_g_stride : 0;
   const float tangent_sinks = has_sinks && has_tangent_sinks ?
-      float(tangent_sinks_ptr[tangent_sinks_base]) : 0.0f;
+      (row_inside ? float(tangent_sinks_ptr[tangent_sinks_row]) : 0.0f) : 0.0f;
   const float tangent_total_choice = has_tangent_mass && has_sinks ?
       (has_tangent_sinks ? tangent_sinks * total_exp : 0.0f) : 0.0f;
   const float tangent_total_sum = has_tangent_mass && has_sinks ? tangent_mass_masked +
@@ -2127,16 +2463,17 @@ inline void jvp(
   const float out_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < E;
-    const float tangent_out_product = has_tangent_q_by_k ? tangent_out_product_items_2[i] *
+    const float tangent_out_product = has_tangent_q_by_k ? tangent_out_product_so_far_2[i] *
         correction : 0.0f;
-    const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
-        0.0f;
+    const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_so_far[i] *
+        correction : 0.0f;
     const float tangent_out_product_masked = has_tangent_q_by_k ? tangent_out_product : 0.0f;
     const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
     const float tangent_out_sum = tangent_out_product_masked + tangent_out_product_2_masked;
-    const float out_product = has_tangent_mass ? out_product_items[i] * correction : 0.0f;
+    const float out_product = has_tangent_mass ? out_product_so_far[i] * correction : 0.0f;
     const float out = has_tangent_mass ? out_product / out_choice : 0.0f;
     const float tangent_out_choice = has_tangent_mass ?
         (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
@@ -2145,7 +2482,7 @@ inline void jvp(
     const float tangent_out_choice_2 = has_tangent_mass ? tangent_out_difference : tangent_out_sum;
     const float tangent_out = tangent_out_choice_2 / out_choice;
     const float tangent_out_2 = tangent_out_test_6 ? tangent_out : 0.0f;
-    if (row_inside && col_inside) tangent_out_ptr[(matrix * rows + row) * E + col] =
+    if (row_inside && col_inside) tangent_out_ptr[((matrix * G + g) * Q + q) * E + col] =
         T(tangent_out_2);
   }
 }
@@ -2202,7 +2539,6 @@ inline void bool_forward_is_seen_sum(
       false;
   const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
   const long lead = K - Q;
-  const long reach = use_window ? min(window, K) : 0;
   for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
@@ -2225,7 +2561,7 @@ inline void bool_forward_is_seen_sum(
       const bool is_allowed = has_mask ? is_allowed_test : true;
       const long position = q + lead;
       const bool is_past = causal ? k <= position : true;
-      const bool is_near = use_window ? k > position - reach : true;
+      const bool is_near = use_window ? position - k < window : true;
       const bool is_visible = is_allowed && is_past && is_near;
       lane_is_seen_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
@@ -2243,7 +2579,7 @@ inline void bool_forward_is_seen_sum(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename IsSeenSumPiecesPtr,
     typename Ints, typename Floats>
-inline void bool_forward_join(
+inline void bool_forward_is_seen_sum_join(
     IsSeenSumPiecesPtr is_seen_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -2278,6 +2614,7 @@ inline void bool_forward_join(
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
+// With `splits`, each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename IsSeenSumPtr, typename Ints,
     typename Floats>
@@ -2292,221 +2629,633 @@ inline void bool_forward_out(
     Floats floats,
     device T* out_ptr,
     device float* mass_ptr,
-    device float* peak_ptr,
-    device float* out_product_ptr,
+    device float* peak_log2_ptr,
+    device float* peak_log2_pieces_ptr,
+    device float* out_product_pieces_ptr,
+    device float* mass_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long E = ints[1];
+  const long pieces = ints[2];
+  const long width = ints[3];
+  const long G = ints[4];
+  const long K = ints[5];
+  const long Q = ints[6];
+  const long D = ints[7];
+  const long H = ints[8];
+  const long B = ints[9];
+  const long window = ints[10];
+  const bool splits = ints[11];
+  const bool use_window = ints[12];
+  const bool causal = ints[13];
+  const bool has_mask = ints[14];
+  const bool has_mass = ints[15];
+  const bool has_sinks = ints[16];
+  const bool has_peak_log2 = ints[17];
+  const long q_b_stride = ints[18];
+  const long q_h_stride = ints[19];
+  const long q_g_stride = ints[20];
+  const long q_q_stride = ints[21];
+  const long q_d_stride = ints[22];
+  const long k_d_stride = ints[23];
+  const long k_b_stride = ints[24];
+  const long k_h_stride = ints[25];
+  const long k_k_stride = ints[26];
+  const long mask_b_stride = ints[27];
+  const long mask_h_stride = ints[28];
+  const long mask_g_stride = ints[29];
+  const long mask_q_stride = ints[30];
+  const long mask_k_stride = ints[31];
+  const long v_b_stride = ints[32];
+  const long v_h_stride = ints[33];
+  const long v_k_stride = ints[34];
+  const long v_e_stride = ints[35];
+  const long sinks_h_stride = ints[36];
+  const long sinks_g_stride = ints[37];
+  const float scale = floats[0];
+
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, E, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
+  const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
+
+  float mass_so_far = 0.0f;
+  float out_product_so_far[ITEMS] = {};
+  float peak_log2_so_far = -INFINITY;
+  const long depth_start_choice = splits ? piece * width : 0;
+  const long base_offset = index_quotient(first_row, G) + K + 1;
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long depth_start_choice_2 = use_window ? base_offset - window_clamped - Q :
+      depth_start_choice;
+  const long depth_start = max(depth_start_choice, depth_start_choice_2);
+  const long depth_end_base = index_quotient(last_row, G) + K + 1;
+  const long depth_end_choice = splits ? min(K, (piece + 1) * width) : K;
+  const long depth_end = min(depth_end_choice, causal ? depth_end_base - Q : K);
+  const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
+  const long full_end = min(K, causal ? base_offset - Q : K);
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_remainder(row, G);
+  const long q = index_quotient(row, G);
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
+  const long row_offset = q + K + 1;
+  const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
+  const long row_end = causal ? min(K, row_offset - Q) : K;
+  const float scale_log2 = scale * 1.442695f;
+  const long lead = !has_mask && use_window ? K - Q : 0;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float biased_product[8] = {};
+      for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[ITEMS];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
+        float q_items[ITEMS];
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const float q_part = q_line[i];
+          q_items[i] = q_part;
+        }
+        const auto k_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool feature_inside = feature < D;
+          const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+          stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
+              k_d_stride_is_not_one ? K - depth_t : D - feature, depth_t_inside && feature_inside);
+        }
+        multiply_add(biased_product, q_items, k_tile, has_rows);
+      }
+      float lane_peak_log2 = -INFINITY;
+      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+          q * mask_q_stride : 0;
+      bool mask_line[8];
+      if (has_mask) {
+        load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
+            row_inside);
+      }
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const bool is_allowed = has_mask ? mask_line[i] : true;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const float biased_log2 = biased_product[i] * scale_log2;
+        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
+      }
+      float lane_mass = 0.0f;
+      const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
+      const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
+      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const bool is_allowed = has_mask ? mask_line[i] : true;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const float biased_log2 = biased_product[i] * scale_log2;
+        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        const float weight = precise::exp2(score_log2 - shift);
+        lane_mass = Sum::join(lane_mass, weight);
+      }
+      const bool decay_test = peak_log2_so_far == new_peak_log2;
+      const float decay_choice = decay_test ? 0.0f : peak_log2_so_far - new_peak_log2;
+      const float decay = precise::exp2(decay_choice);
+      const float tile_mass = row_reduce<Sum>(lane_mass);
+      mass_so_far = mass_so_far * decay + tile_mass;
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        out_product_so_far[i] = out_product_so_far[i] * decay;
+      }
+      float weight_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const bool is_allowed = has_mask ? mask_line[i] : true;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const float biased_log2 = biased_product[i] * scale_log2;
+        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        const float weight = precise::exp2(score_log2 - shift);
+        weight_items[i] = weight;
+      }
+      const auto v_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < E;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const long depth_t_offset = has_mask ? matrix * K + depth_t : 0;
+        const float is_seen_sum = has_mask ?
+            (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const bool is_in_reach = !has_mask ?
+            (use_window ? lead - depth_t < window || is_full : true) : false;
+        const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride, E - col,
+            col_inside && depth_t_inside && is_seen);
+      }
+      multiply_add(out_product_so_far, weight_items, v_tile, has_rows);
+      peak_log2_so_far = new_peak_log2;
+    }
+  }
+
+  const long piece_offset = splits ? (piece * (B * H) + matrix) * rows + row : 0;
+  const bool peak_log2_pieces_mask = row_inside && first_col == 0 && team.lane == 0;
+  const float correction_choice = splits ? (is_inf(peak_log2_so_far) ? 0.0f : peak_log2_so_far) :
+      0.0f;
+  const float correction = splits ? precise::exp2(peak_log2_so_far - correction_choice) : 0.0f;
+  if (splits) {
+    if (peak_log2_pieces_mask) peak_log2_pieces_ptr[piece_offset] = peak_log2_so_far;
+    const float mass = mass_so_far * correction;
+    if (peak_log2_pieces_mask) mass_pieces_ptr[piece_offset] = mass;
+  }
+  const float peak = !splits ? peak_log2_so_far * 0.6931472f : 0.0f;
+  const long sinks_row = !splits && has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = !splits && has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) :
+      0.0f;
+  const float top = !splits ? (has_sinks ? maximum(peak, sinks) : peak) : 0.0f;
+  const float shift = !splits ? (top == -INFINITY ? 0.0f : top) : 0.0f;
+  const float shift_log2 = !splits ? (shift == peak ? peak_log2_so_far : shift * 1.442695f) : 0.0f;
+  const float correction_for_mass = !splits ? precise::exp2(peak_log2_so_far - shift_log2) : 0.0f;
+  const float mass_for_total = !splits ? mass_so_far * correction_for_mass : 0.0f;
+  const long out_row = !splits ? (matrix * G + g) * Q + q : 0;
+  if (!splits && has_mass) {
+    if (peak_log2_pieces_mask) mass_ptr[out_row] = mass_for_total;
+  }
+  if (!splits && has_peak_log2) {
+    if (peak_log2_pieces_mask) peak_log2_ptr[out_row] = peak_log2_so_far;
+  }
+  const float total_sum = !splits && has_sinks ? mass_for_total + precise::exp(sinks - shift) :
+      0.0f;
+  const float total = !splits ? (has_sinks ? total_sum : mass_for_total) : 0.0f;
+  const float out_choice = !splits ? (total == 0.0f ? 1.0f : total) : 0.0f;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const int at = item_at(team, i);
+    const long col = first_col + at;
+    const bool col_inside = col < E;
+    const bool inside = row_inside && col_inside;
+    if (splits) {
+      const float out_product = out_product_so_far[i] * correction;
+      if (inside) out_product_pieces_ptr[piece_offset * E + col] = out_product;
+    } else {
+      const float out_product_2 = out_product_so_far[i] * correction_for_mass;
+      const float out = out_product_2 / out_choice;
+      if (inside) out_ptr[out_row * E + col] = T(out);
+    }
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr,
+    typename PeakLog2PiecesPtr, typename OutProductPiecesPtr, typename MassPiecesPtr,
+    typename Ints, typename Floats>
+inline void bool_forward_out_join(
+    SinksPtr sinks_ptr,
+    PeakLog2PiecesPtr peak_log2_pieces_ptr,
+    OutProductPiecesPtr out_product_pieces_ptr,
+    MassPiecesPtr mass_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device T* out_ptr,
+    device float* mass_ptr,
+    device float* peak_log2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long E = ints[3];
+  const long G = ints[4];
+  const long Q = ints[5];
+  const long H = ints[6];
+  const long B = ints[7];
+  const bool has_sinks = ints[8];
+  const bool has_mass = ints[9];
+  const bool has_peak_log2 = ints[10];
+  const long sinks_h_stride = ints[11];
+  const long sinks_g_stride = ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_mass = 0.0f;
+  float lane_out_product = 0.0f;
+  float lane_peak_log2 = -INFINITY;
+  const long b_quotient = index_quotient(row, E);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b_quotient_3 = index_quotient(b_quotient_2, Q);
+  const long b = index_quotient(b_quotient_3, H);
+  const long h = index_remainder(b_quotient_3, H);
+  const long q = index_remainder(b_quotient_2, Q);
+  const long g = index_remainder(b_quotient, G);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    const long row_offset = b * H + h;
+    float peak_log2_pieces_items[ITEMS];
+    load_items(peak_log2_pieces_items, peak_log2_pieces_ptr, (row_offset * Q + q) * G + g, B * H *
+        Q * G, span, row_inside);
+    float mass_pieces_items[ITEMS];
+    load_items(mass_pieces_items, mass_pieces_ptr, (row_offset * Q + q) * G + g, B * H * Q * G,
+        span, row_inside);
+    float out_product_pieces_items[ITEMS];
+    load_items(out_product_pieces_items, out_product_pieces_ptr, row, rows, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float peak_log2_pieces = peak_log2_pieces_items[i];
+      const float mass_pieces = mass_pieces_items[i];
+      const float out_product_pieces = out_product_pieces_items[i];
+      const bool rescaled_test = peak_log2_pieces > lane_peak_log2;
+      const float decay_negative = -precise::fabs(peak_log2_pieces - lane_peak_log2);
+      const float decay_choice = peak_log2_pieces == lane_peak_log2 ? 0.0f : decay_negative;
+      const float decay = precise::exp2(decay_choice);
+      const float rescaled_sum = lane_mass * decay + mass_pieces;
+      const float rescaled = rescaled_test ? rescaled_sum : lane_mass + mass_pieces * decay;
+      if (col_inside) lane_mass = rescaled;
+      const float rescaled_sum_2 = lane_out_product * decay + out_product_pieces;
+      const float rescaled_sum_3 = lane_out_product + out_product_pieces * decay;
+      const float rescaled_2 = rescaled_test ? rescaled_sum_2 : rescaled_sum_3;
+      if (col_inside) lane_out_product = rescaled_2;
+      if (col_inside) lane_peak_log2 = maximum(lane_peak_log2, peak_log2_pieces);
+    }
+  }
+
+  const float peak_log2 = team_reduce<Max>(lane_peak_log2, team, shared);
+  const float peak = peak_log2 * 0.6931472f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
+  const float shift = top == -INFINITY ? 0.0f : top;
+  const float shift_log2 = shift == peak ? peak_log2 : shift * 1.442695f;
+  const float out_product_exp2 = precise::exp2(lane_peak_log2 - shift_log2);
+  const float out_product = team_reduce<Sum>(lane_out_product * out_product_exp2, team, shared);
+  const float mass = team_reduce<Sum>(lane_mass * out_product_exp2, team, shared);
+  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+  const float out = out_product / (total == 0.0f ? 1.0f : total);
+  const long row_offset = b * H + h;
+  const long out_row = (row_offset * G + g) * Q + q;
+  const long e = index_remainder(row, E);
+  if (row_inside && team.lane == 0) out_ptr[out_row * E + e] = T(out);
+  const bool mass_mask = row_inside && e == 0 && team.lane == 0;
+  if (has_mass) {
+    if (mass_mask) mass_ptr[out_row] = mass;
+  }
+  if (has_peak_log2) {
+    if (mass_mask) peak_log2_ptr[out_row] = peak_log2;
+  }
+}
+
+// Whole rows, held in registers. Each team also sums over a strip of rows.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
+    typename MassPtr, typename PeakLog2Ptr, typename OutPtr, typename Ints, typename Floats>
+inline void bool_grad_sinks_sum_partial(
+    SinksPtr sinks_ptr,
+    GradOutPtr grad_out_ptr,
+    MassPtr mass_ptr,
+    PeakLog2Ptr peak_log2_ptr,
+    OutPtr out_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_sinks_sum_partial_ptr,
+    device float* inverse_total_ptr,
+    device float* grad_weight_offset_ptr,
+    device float* shift_log2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long E = ints[2];
-  const long K = ints[3];
-  const long D = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
-  const bool has_mask = ints[10];
-  const bool has_mass = ints[11];
-  const bool has_sinks = ints[12];
-  const bool has_peak = ints[13];
-  const bool has_out_product = ints[14];
-  const long q_b_stride = ints[15];
-  const long q_h_stride = ints[16];
-  const long q_g_stride = ints[17];
-  const long q_q_stride = ints[18];
-  const long q_d_stride = ints[19];
-  const long k_b_stride = ints[20];
-  const long k_h_stride = ints[21];
-  const long k_k_stride = ints[22];
-  const long k_d_stride = ints[23];
-  const long mask_b_stride = ints[24];
-  const long mask_h_stride = ints[25];
-  const long mask_g_stride = ints[26];
-  const long mask_q_stride = ints[27];
-  const long mask_k_stride = ints[28];
-  const long v_b_stride = ints[29];
-  const long v_h_stride = ints[30];
-  const long v_k_stride = ints[31];
-  const long v_e_stride = ints[32];
-  const long sinks_h_stride = ints[33];
-  const long sinks_g_stride = ints[34];
-  const float scale = floats[0];
+  const long strips = ints[3];
+  const long kept_rows = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long tiles_2 = ints[7];
+  const bool has_sinks = ints[8];
+  const bool has_grad_sinks_sum_partial = ints[9];
+  const long grad_out_b_stride = ints[10];
+  const long grad_out_h_stride = ints[11];
+  const long grad_out_g_stride = ints[12];
+  const long grad_out_q_stride = ints[13];
+  const long grad_out_e_stride = ints[14];
+  const long sinks_h_stride = ints[15];
+  const long sinks_g_stride = ints[16];
+  const long out_b_stride = ints[17];
+  const long out_h_stride = ints[18];
+  const long out_g_stride = ints[19];
+  const long out_q_stride = ints[20];
+  const long out_e_stride = ints[21];
 
   const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
+  const long strip = index_quotient(team.index, kept_rows);
+  const long kept = team.index - strip * kept_rows;
+  const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, E);
 
-  float mass_so_far = 0.0f;
-  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
-  float out_product_items[ITEMS];
-  float peak_so_far = -INFINITY;
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long is_in_reach_difference = !has_mask && use_window ? lead - reach : 0;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> biased_product = zero_tile<4>();
-    float biased_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const long k_offset = k_depth + feature_t * k_d_stride;
-        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-        set_right<4>(shared, cell, k);
-      }
-      multiply_add(biased_product, team, shared);
-    }
-    spill(biased_product_items, biased_product, team, shared);
-    float lane_peak = -INFINITY;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const bool is_allowed = has_mask ?
-          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      const float biased = biased_product_items[i] * scale;
-      const float score = is_visible ? biased : -INFINITY;
-      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
-    }
-    float lane_mass = 0.0f;
-    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
-    const float new_peak = maximum(peak_so_far, tile_peak);
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const bool is_allowed = has_mask ?
-          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      const float biased = biased_product_items[i] * scale;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, weight_masked);
-    }
-    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(decay_choice);
-    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
-    mass_so_far = mass_so_far * decay + tile_mass;
-    scale_rows(out_product_so_far, decay, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const bool is_allowed = has_mask ?
-          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      const float biased = biased_product_items[i] * scale;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, weight_masked);
-    }
+  float grad_sinks_sum_sum = 0.0f;
+  const long h = index_quotient(kept, G);
+  const long g = index_remainder(kept, G);
+  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
+  // Every team takes the same number of turns, so that all of them reach each barrier.
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
+    const bool row_inside = strip_inside && row < rows;
+    const long b = index_quotient(row, Q);
+    const long q = index_remainder(row, Q);
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak_log2 = row_inside ? float(peak_log2_ptr[row_offset]) : 0.0f;
+    float lane_grad_total_sum = 0.0f;
+    const long grad_out_base = g * grad_out_g_stride;
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + grad_out_base + q *
+        grad_out_q_stride;
+    float grad_out_items[ITEMS];
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
+    const float peak = peak_log2 * 0.6931472f;
+    const float top = has_sinks ? maximum(peak, sinks) : peak;
+    const float shift = top == -INFINITY ? 0.0f : top;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
+    const long out_row = b * out_b_stride + h * out_h_stride + g * out_g_stride + q * out_q_stride;
+    float out_items[ITEMS];
+    load_items(out_items, out_ptr, out_row, out_e_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
+      const long col = column(span, i);
       const bool col_inside = col < E;
-      const bool depth_t_inside = depth_t < K;
-      const long depth_t_offset = has_mask ? (b * H + h) * K + depth_t : 0;
-      const float is_seen_sum = has_mask ?
-          (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
-      const bool is_in_reach = !has_mask ? (use_window ? depth_t > is_in_reach_difference : true) :
-          false;
-      const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
-      const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-      const bool v_mask = col_inside && depth_t_inside && is_seen;
-      const float v = v_mask ? float(v_ptr[v_depth_t + col * v_e_stride]) : 0.0f;
-      set_right<ITEMS>(shared, cell, v);
+      const float grad_out = grad_out_items[i];
+      const float out = out_items[i];
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
-    multiply_add(out_product_so_far, team, shared);
-    peak_so_far = new_peak;
+    const bool total_is_not_zero = total != 0.0f;
+    const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
+    if (has_grad_sinks_sum_partial) {
+      const float grad_sinks_sum_sum_term = grad_total_sum * total_exp;
+      const float grad_sinks_sum_sum_term_masked = total_is_not_zero ? grad_sinks_sum_sum_term :
+          0.0f;
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_term_masked : 0.0f;
+      }
+    }
+    const float inverse_total = 1.0f / grad_total_sum_choice;
+    const bool is_writer = row_inside && team.lane == 0;
+    if (is_writer) inverse_total_ptr[row_offset] = inverse_total;
+    const float grad_total = -grad_total_sum;
+    const float grad_weight_offset = total_is_not_zero ? grad_total : 0.0f;
+    if (is_writer) grad_weight_offset_ptr[row_offset] = grad_weight_offset;
+    const float shift_log2 = shift == peak ? peak_log2 : shift * 1.442695f;
+    if (is_writer) shift_log2_ptr[row_offset] = shift_log2;
   }
-  spill(out_product_items, out_product_so_far, team, shared);
+  if (has_grad_sinks_sum_partial) {
+    const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
+    if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
+        tiles_2] = grad_sinks_sum_partial;
+  }
+}
 
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
+    typename MassPtr, typename PeakLog2Ptr, typename OutPtr, typename Ints, typename Floats>
+inline void bool_vjp_statistics(
+    SinksPtr sinks_ptr,
+    GradOutPtr grad_out_ptr,
+    MassPtr mass_ptr,
+    PeakLog2Ptr peak_log2_ptr,
+    OutPtr out_ptr,
+    Ints ints,
+    Floats floats,
+    device float* inverse_total_ptr,
+    device float* grad_weight_offset_ptr,
+    device float* shift_log2_ptr,
+    device float* grad_total_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long E = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long H = ints[5];
+  const bool has_sinks = ints[6];
+  const bool has_grad_total_sum = ints[7];
+  const long grad_out_b_stride = ints[8];
+  const long grad_out_h_stride = ints[9];
+  const long grad_out_g_stride = ints[10];
+  const long grad_out_q_stride = ints[11];
+  const long grad_out_e_stride = ints[12];
+  const long sinks_h_stride = ints[13];
+  const long sinks_g_stride = ints[14];
+  const long out_b_stride = ints[15];
+  const long out_h_stride = ints[16];
+  const long out_g_stride = ints[17];
+  const long out_q_stride = ints[18];
+  const long out_e_stride = ints[19];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_total_sum = 0.0f;
+  const long b_quotient = index_quotient(row, Q);
+  const long b_quotient_2 = index_quotient(b_quotient, G);
+  const long b = index_quotient(b_quotient_2, H);
+  const long h = index_remainder(b_quotient_2, H);
+  const long g = index_remainder(b_quotient, G);
+  const long q = index_remainder(row, Q);
+  const float mass = row_inside ? float(mass_ptr[row]) : 0.0f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float peak_log2 = row_inside ? float(peak_log2_ptr[row]) : 0.0f;
+  const float peak = peak_log2 * 0.6931472f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift);
-  const float mass = mass_so_far * correction;
-  const long row_offset = matrix * rows + row;
-  const bool mass_mask = row_inside && first_col == 0 && team.lane == 0;
-  if (has_mass) {
-    if (mass_mask) mass_ptr[row_offset] = mass;
-  }
-  if (has_peak) {
-    if (mass_mask) peak_ptr[row_offset] = peak_so_far;
-  }
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float out_choice = total == 0.0f ? 1.0f : total;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < E;
-    const float out_product = out_product_items[i] * correction;
-    const float out = out_product / out_choice;
-    const long offset = row_offset * E + col;
-    const bool inside = row_inside && col_inside;
-    if (inside) out_ptr[offset] = T(out);
-    if (has_out_product) {
-      if (inside) out_product_ptr[offset] = out_product;
+  const float grad_total_sum_choice = total == 0.0f ? 1.0f : total;
+  for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, E);
+    const long grad_out_row = b * grad_out_b_stride + h * grad_out_h_stride + g *
+        grad_out_g_stride + q * grad_out_q_stride;
+    float grad_out_items[ITEMS];
+    load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_e_stride, span, row_inside);
+    const long out_row = b * out_b_stride + h * out_h_stride + g * out_g_stride + q * out_q_stride;
+    float out_items[ITEMS];
+    load_items(out_items, out_ptr, out_row, out_e_stride, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < E;
+      const float grad_out = grad_out_items[i];
+      const float out = out_items[i];
+      lane_grad_total_sum += col_inside ? grad_out / grad_total_sum_choice * out : 0.0f;
     }
   }
+
+  const float inverse_total = 1.0f / grad_total_sum_choice;
+  const bool is_writer = row_inside && team.lane == 0;
+  if (is_writer) inverse_total_ptr[row] = inverse_total;
+  const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
+  const float grad_total = -grad_total_sum;
+  const float grad_weight_offset = total != 0.0f ? grad_total : 0.0f;
+  if (is_writer) grad_weight_offset_ptr[row] = grad_weight_offset;
+  const float shift_log2 = shift == peak ? peak_log2 : shift * 1.442695f;
+  if (is_writer) shift_log2_ptr[row] = shift_log2;
+  if (has_grad_total_sum) {
+    if (is_writer) grad_total_sum_ptr[row] = grad_total_sum;
+  }
+}
+
+// One tile per team. Each team also sums over a strip of rows.
+template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
+    typename PeakLog2Ptr, typename GradTotalSumPtr, typename Ints, typename Floats>
+inline void bool_grad_sinks_sum_partial_wide(
+    SinksPtr sinks_ptr,
+    MassPtr mass_ptr,
+    PeakLog2Ptr peak_log2_ptr,
+    GradTotalSumPtr grad_total_sum_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_sinks_sum_partial_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long tiles = ints[1];
+  const long rows = ints[2];
+  const long E = ints[3];
+  const long strips = ints[4];
+  const long kept_rows = ints[5];
+  const long Q = ints[6];
+  const long G = ints[7];
+  const long tiles_2 = ints[8];
+  const bool has_sinks = ints[9];
+  const long sinks_h_stride = ints[10];
+  const long sinks_g_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long block = index_quotient(team.index, tiles);
+  const long tile = team.index - block * tiles;
+  const long strip = index_quotient(block, kept_rows);
+  const long kept = block - strip * kept_rows;
+  const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, E);
+
+  float grad_sinks_sum_sum = 0.0f;
+  const long h = has_sinks ? index_quotient(kept, G) : 0;
+  const long g = has_sinks ? index_remainder(kept, G) : 0;
+  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
+  // Every team takes the same number of turns, so that all of them reach each barrier.
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
+    const bool row_inside = strip_inside && row < rows;
+    const long b = index_quotient(row, Q);
+    const long q = index_remainder(row, Q);
+    const long row_offset = (b * kept_rows + kept) * Q + q;
+    const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
+    const float peak_log2 = row_inside ? float(peak_log2_ptr[row_offset]) : 0.0f;
+    const float peak = peak_log2 * 0.6931472f;
+    const float top = has_sinks ? maximum(peak, sinks) : peak;
+    const float shift = top == -INFINITY ? 0.0f : top;
+    const float total_exp = precise::exp(sinks - shift);
+    const float total = has_sinks ? mass + total_exp : mass;
+    const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
+    const float grad_sinks_sum_sum_choice = total != 0.0f ? grad_total_sum * total_exp : 0.0f;
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      grad_sinks_sum_sum += row_inside && col == 0 ? grad_sinks_sum_sum_choice : 0.0f;
+    }
+  }
+
+  const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
+  if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
+      tiles_2 + tile] = grad_sinks_sum_partial;
 }
 
 // Whole rows, held in registers.
@@ -2552,16 +3301,14 @@ inline void bool_grad_k_sum(
   bool mask_items[ITEMS];
   load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
   const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
     const bool is_allowed = mask_items[i];
+    const long position = q + lead;
     const bool is_past = causal ? col <= position : true;
-    const bool is_near = use_window ? col > is_near_difference : true;
+    const bool is_near = use_window ? position - col < window : true;
     const bool is_visible = is_allowed && is_past && is_near;
     lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
   }
@@ -2617,9 +3364,6 @@ inline void bool_grad_k_sum_wide(
   const long g = has_mask ? index_remainder(b_quotient, G) : 0;
   const long q = index_remainder(row, Q);
   const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
   for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
@@ -2631,8 +3375,9 @@ inline void bool_grad_k_sum_wide(
       const long col = column(span, i);
       const bool col_inside = col < end;
       const bool is_allowed = has_mask ? mask_items[i] : true;
+      const long position = q + lead;
       const bool is_past = causal ? col <= position : true;
-      const bool is_near = use_window ? col > is_near_difference : true;
+      const bool is_near = use_window ? position - col < window : true;
       const bool is_visible = is_allowed && is_past && is_near;
       lane_grad_k_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
@@ -2686,618 +3431,541 @@ inline void bool_vjp_join(
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename IsSeenSumPtr, typename GradTotalSumPtr, typename Ints,
+    typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
+    typename InverseTotalPtr, typename GradWeightOffsetPtr, typename ShiftLog2Ptr,
+    typename GradKSumPtr, typename Ints, typename Floats>
+inline void bool_grad_k_grad_v(
+    QPtr q_ptr,
+    KPtr k_ptr,
+    VPtr v_ptr,
+    MaskPtr mask_ptr,
+    GradOutPtr grad_out_ptr,
+    IsSeenSumPtr is_seen_sum_ptr,
+    InverseTotalPtr inverse_total_ptr,
+    GradWeightOffsetPtr grad_weight_offset_ptr,
+    ShiftLog2Ptr shift_log2_ptr,
+    GradKSumPtr grad_k_sum_ptr,
+    Ints ints,
+    Floats floats,
+    device T* grad_k_ptr,
+    device T* grad_v_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long rows = ints[0];
+  const long cols = ints[1];
+  const long Q = ints[2];
+  const long G = ints[3];
+  const long E = ints[4];
+  const long H = ints[5];
+  const long D = ints[6];
+  const long window = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const bool has_grad_k = ints[10];
+  const bool has_mask = ints[11];
+  const bool has_grad_v = ints[12];
+  const long v_b_stride = ints[13];
+  const long v_h_stride = ints[14];
+  const long v_k_stride = ints[15];
+  const long v_e_stride = ints[16];
+  const long grad_out_e_stride = ints[17];
+  const long grad_out_b_stride = ints[18];
+  const long grad_out_h_stride = ints[19];
+  const long grad_out_g_stride = ints[20];
+  const long grad_out_q_stride = ints[21];
+  const long k_b_stride = ints[22];
+  const long k_h_stride = ints[23];
+  const long k_k_stride = ints[24];
+  const long k_d_stride = ints[25];
+  const long q_d_stride = ints[26];
+  const long q_b_stride = ints[27];
+  const long q_h_stride = ints[28];
+  const long q_g_stride = ints[29];
+  const long q_q_stride = ints[30];
+  const long mask_b_stride = ints[31];
+  const long mask_h_stride = ints[32];
+  const long mask_g_stride = ints[33];
+  const long mask_k_stride = ints[34];
+  const long mask_q_stride = ints[35];
+  const float scale = floats[0];
+
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, cols, ROWS, COLS);
+  const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
+  const long first_col = corner.first_col;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
+  const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
+
+  float grad_value_so_far[ITEMS] = {};
+  float grad_k_product_so_far[ITEMS] = {};
+  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long base_offset = use_window ? window_clamped + Q : 0;
+  const long depth_end = min(Q, use_window ? base_offset + last_row - rows : Q);
+  const long full_start = max(long(0), causal ? Q + last_row - rows : 0);
+  const bool value_test = !has_mask && use_window && causal ? window_clamped - 1 >= 0 : false;
+  const long full_end = min(Q, use_window ? base_offset + first_row - rows : Q);
+  const bool value_test_2 = has_grad_k && !has_mask && use_window && causal ? value_test : true;
+  const long full_end_masked = value_test_2 ? full_end : 0;
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const bool grad_out_e_stride_is_not_one = grad_out_e_stride != 1;
+  const long value_choice = grad_out_e_stride_is_not_one ? grad_out_q_stride : grad_out_e_stride;
+  const bool q_d_stride_is_not_one = q_d_stride != 1;
+  const long value_choice_2 = q_d_stride_is_not_one ? q_q_stride : q_d_stride;
+  const long is_past_difference = causal ? Q + row - rows : 0;
+  const long row_end = use_window ? min(Q, base_offset + row - rows) : Q;
+  const float scale_log2 = scale * 1.442695f;
+  const long row_offset = matrix * rows + row;
+  const float is_seen_sum = has_mask ? (row_inside ? float(is_seen_sum_ptr[row_offset]) : 0.0f) :
+      0.0f;
+  const long lead = !has_mask && use_window ? rows - Q : 0;
+  const bool is_in_reach = !has_mask ? (use_window ? lead - row < window : true) : false;
+  const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+  const bool E_above_zero = E > 0;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (long lap = 0; lap < G; ++lap) {
+      for (int step = 0; step < steps_of(parts, is_full); ++step) {
+        const long first_depth = step_at(parts, is_full, step) * DEPTH;
+        float grad_weight_product[8] = {};
+        if (has_grad_k) {
+          for (long first_feature = 0; first_feature < E; first_feature += COLS) {
+            float v_line[ITEMS];
+            load_line<2, 8>(v_line, v_ptr, b * v_b_stride + h * v_h_stride + row * v_k_stride,
+                v_e_stride, first_feature + team.lane, E, row_inside);
+            float v_items[ITEMS];
+            #pragma unroll
+            for (int i = 0; i < ITEMS; ++i) {
+              const float v = v_line[i];
+              v_items[i] = v;
+            }
+            const auto grad_out_tile = next_tile<T, COLS, true>(staging);
+            #pragma unroll
+            for (int r = 0; r < COLS / 32; ++r) {
+              const Cell cell = find_cell<COLS>(team, r, grad_out_e_stride_is_not_one);
+              const long depth_t = first_depth + cell.down;
+              const long feature = first_feature + cell.across;
+              const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+                  grad_out_g_stride;
+              const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
+              const long value_difference = Q - depth_t;
+              const bool depth_t_inside = depth_t < Q || is_full;
+              const bool feature_inside = feature < E;
+              const long grad_out_offset = grad_out_depth_t + feature * grad_out_e_stride;
+              const long value_difference_2 = E - feature;
+              stage_run(grad_out_tile, cell, grad_out_ptr + grad_out_offset, value_choice,
+                  grad_out_e_stride_is_not_one ? value_difference : value_difference_2,
+                  depth_t_inside && feature_inside);
+            }
+            multiply_add(grad_weight_product, v_items, grad_out_tile, has_rows);
+          }
+        }
+        float biased_product[8] = {};
+        for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+          float k_line[ITEMS];
+          load_line<2, 8>(k_line, k_ptr, b * k_b_stride + h * k_h_stride + row * k_k_stride,
+              k_d_stride, first_feature + team.lane, D, row_inside);
+          float k_items[ITEMS];
+          #pragma unroll
+          for (int i = 0; i < ITEMS; ++i) {
+            const float k = k_line[i];
+            k_items[i] = k;
+          }
+          const auto q_tile = next_tile<T, COLS, true>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, q_d_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long feature = first_feature + cell.across;
+            const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+            const long q_depth_t = q_base + depth_t * q_q_stride;
+            const long value_difference = Q - depth_t;
+            const bool depth_t_inside = depth_t < Q || is_full;
+            const bool feature_inside = feature < D;
+            stage_run(q_tile, cell, q_ptr + (q_depth_t + feature * q_d_stride), value_choice_2,
+                q_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
+                feature_inside);
+          }
+          multiply_add(biased_product, k_items, q_tile, has_rows);
+        }
+        const long inverse_total_base = (matrix * G + lap) * Q;
+        float inverse_total_line[8];
+        load_line<2, 8>(inverse_total_line, inverse_total_ptr, inverse_total_base, 1, first_depth +
+            team.lane, Q, true);
+        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
+            mask_g_stride : 0;
+        bool mask_line[8];
+        if (has_mask) {
+          load_line<2, 8>(mask_line, mask_ptr, mask_base + row * mask_k_stride, mask_q_stride,
+              first_depth + team.lane, Q, row_inside);
+        }
+        float shift_log2_line[8];
+        load_line<2, 8>(shift_log2_line, shift_log2_ptr, inverse_total_base, 1, first_depth +
+            team.lane, Q, true);
+        if (has_grad_v) {
+          float grad_value_left_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const float inverse_total = inverse_total_line[i];
+            const bool is_allowed = has_mask ? mask_line[i] : true;
+            const float shift_log2 = shift_log2_line[i];
+            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                is_full : false;
+            const bool is_past = causal ? is_past_test : true;
+            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+            const float biased_log2 = biased_product[i] * scale_log2;
+            const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
+            const float weight = precise::exp2(score_log2 - shift_log2);
+            grad_value_left_items[i] = total_mask ? inverse_total * weight : 0.0f;
+          }
+          const auto grad_out_tile = next_tile<T, COLS, false>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, grad_out_e_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long col = first_col + cell.across;
+            const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
+                grad_out_g_stride;
+            const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
+            const long value_difference = Q - depth_t;
+            const bool e_inside = col < E;
+            const bool depth_t_inside = depth_t < Q || is_full;
+            stage_run(grad_out_tile, cell, grad_out_ptr +
+                (grad_out_depth_t + col * grad_out_e_stride), value_choice,
+                grad_out_e_stride_is_not_one ? value_difference : E - col, e_inside &&
+                depth_t_inside);
+          }
+          multiply_add(grad_value_so_far, grad_value_left_items, grad_out_tile, has_rows);
+        }
+        if (has_grad_k) {
+          float grad_weight_offset_line[8];
+          load_line<2, 8>(grad_weight_offset_line, grad_weight_offset_ptr, inverse_total_base, 1,
+              first_depth + team.lane, Q, true);
+          const bool value_test_3 = !has_mask ?
+              (use_window && causal ? value_test || is_full : true) : false;
+          float grad_k_product_left_items[8];
+          #pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            const int at = item_at(team, i);
+            const bool is_allowed = has_mask ? mask_line[i] : true;
+            const float inverse_total = inverse_total_line[i];
+            const float grad_weight_offset = grad_weight_offset_line[i];
+            const float shift_log2 = shift_log2_line[i];
+            const bool is_past_test = causal ? !(at < ahead(first_depth, is_past_difference)) ||
+                is_full : false;
+            const bool is_past = causal ? is_past_test : true;
+            const bool total_mask = is_past && (at < ahead(first_depth, row_end) || is_full);
+            const float grad_weight_fma =
+                precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+            const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+            const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+            const float biased_log2 = biased_product[i] * scale_log2;
+            const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
+            const float weight = precise::exp2(score_log2 - shift_log2);
+            const float grad_score = grad_weight * weight;
+            grad_k_product_left_items[i] = total_mask ? (is_allowed ? grad_score : 0.0f) : 0.0f;
+          }
+          const auto q_tile = next_tile<T, COLS, false>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, false);
+            const long depth_t = first_depth + cell.down;
+            const long col = first_col + cell.across;
+            const bool depth_t_inside = depth_t < Q || is_full;
+            const long depth_t_offset = has_mask ? inverse_total_base + depth_t : 0;
+            const float grad_k_sum = has_mask ?
+                (depth_t_inside ? float(grad_k_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+            const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+            const long q_depth_t = q_base + depth_t * q_q_stride;
+            const bool d_inside = col < D;
+            const bool value_test_t = !has_mask && use_window ? base_offset - depth_t - 2 >= 0 ||
+                is_full : false;
+            const bool value_test_4 = !has_mask ?
+                (causal ? depth_t + rows - Q >= 0 || is_full : true) : false;
+            const bool value_mask = !has_mask ? value_test_4 &&
+                (use_window ? value_test_t : true) : false;
+            const bool value_test_5 = has_mask ? grad_k_sum > 0.0f : value_mask && value_test_3;
+            stage_run(q_tile, cell, q_ptr + (q_depth_t + col * q_d_stride), q_d_stride, D - col,
+                d_inside && depth_t_inside && value_test_5);
+          }
+          multiply_add(grad_k_product_so_far, grad_k_product_left_items, q_tile, has_rows);
+        }
+      }
+    }
+  }
+
+  const bool grad_k_test = G * Q > 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const int at = item_at(team, i);
+    const long col = first_col + at;
+    if (has_grad_k) {
+      const float grad_k = grad_k_test ? grad_k_product_so_far[i] * scale : 0.0f;
+      const bool d_inside = col < D;
+      if (row_inside && d_inside) grad_k_ptr[row_offset * D + col] = T(grad_k);
+    }
+    if (has_grad_v) {
+      const float grad_v = is_seen ? grad_value_so_far[i] : 0.0f;
+      const bool e_inside = col < E;
+      if (row_inside && e_inside) grad_v_ptr[row_offset * E + col] = T(grad_v);
+    }
+  }
+}
+
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
+template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
+    typename VPtr, typename MaskPtr, typename GradOutPtr, typename IsSeenSumPtr,
+    typename InverseTotalPtr, typename GradWeightOffsetPtr, typename ShiftLog2Ptr, typename Ints,
     typename Floats>
 inline void bool_grad_q(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
     IsSeenSumPtr is_seen_sum_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
+    InverseTotalPtr inverse_total_ptr,
+    GradWeightOffsetPtr grad_weight_offset_ptr,
+    ShiftLog2Ptr shift_log2_ptr,
     Ints ints,
     Floats floats,
     device T* grad_q_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
+  const long rows = ints[0];
+  const long D = ints[1];
+  const long G = ints[2];
   const long K = ints[3];
-  const long E = ints[4];
-  const long G = ints[5];
+  const long Q = ints[4];
+  const long E = ints[5];
   const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
   const bool has_mask = ints[10];
-  const bool has_sinks = ints[11];
-  const long grad_out_b_stride = ints[12];
-  const long grad_out_h_stride = ints[13];
-  const long grad_out_g_stride = ints[14];
-  const long grad_out_q_stride = ints[15];
-  const long grad_out_e_stride = ints[16];
+  const long grad_out_b_stride = ints[11];
+  const long grad_out_h_stride = ints[12];
+  const long grad_out_g_stride = ints[13];
+  const long grad_out_q_stride = ints[14];
+  const long grad_out_e_stride = ints[15];
+  const long v_e_stride = ints[16];
   const long v_b_stride = ints[17];
   const long v_h_stride = ints[18];
   const long v_k_stride = ints[19];
-  const long v_e_stride = ints[20];
-  const long q_b_stride = ints[21];
-  const long q_h_stride = ints[22];
-  const long q_g_stride = ints[23];
-  const long q_q_stride = ints[24];
-  const long q_d_stride = ints[25];
+  const long q_b_stride = ints[20];
+  const long q_h_stride = ints[21];
+  const long q_g_stride = ints[22];
+  const long q_q_stride = ints[23];
+  const long q_d_stride = ints[24];
+  const long k_d_stride = ints[25];
   const long k_b_stride = ints[26];
   const long k_h_stride = ints[27];
   const long k_k_stride = ints[28];
-  const long k_d_stride = ints[29];
-  const long mask_b_stride = ints[30];
-  const long mask_h_stride = ints[31];
-  const long mask_g_stride = ints[32];
-  const long mask_q_stride = ints[33];
-  const long mask_k_stride = ints[34];
-  const long sinks_h_stride = ints[35];
-  const long sinks_g_stride = ints[36];
+  const long mask_b_stride = ints[29];
+  const long mask_h_stride = ints[30];
+  const long mask_g_stride = ints[31];
+  const long mask_q_stride = ints[32];
+  const long mask_k_stride = ints[33];
   const float scale = floats[0];
 
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, D, ROWS, COLS);
   const long matrix = corner.matrix;
   const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
-  float grad_q_product_items[ITEMS];
-  const long reach = use_window ? min(window, K) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_start_choice = use_window ?
-      (cannot_wrap ? first_row + K + 1 - rows - reach : 0) : 0;
-  const long depth_start = max(long(0), depth_start_choice);
-  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long row_offset = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[row_offset]) : 0.0f;
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak, sinks) : peak;
-  const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[row_offset]) : 0.0f;
-  const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[row_offset]) : 0.0f;
-  const float grad_total = -grad_total_sum;
-  const float grad_total_masked = total != 0.0f ? grad_total : 0.0f;
-  const long is_in_reach_difference = !has_mask && use_window ? lead - reach : 0;
+  float grad_q_product_so_far[ITEMS] = {};
+  const long base_offset = index_quotient(first_row, G) + K + 1;
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long depth_start = max(long(0), use_window ? base_offset - window_clamped - Q : 0);
+  const long depth_end_base = index_quotient(last_row, G) + K + 1;
+  const long depth_end = min(K, causal ? depth_end_base - Q : K);
+  const long full_start = max(long(0), use_window ? depth_end_base - window_clamped - Q : 0);
+  const bool value_test = !has_mask && causal && use_window ? window_clamped - 1 >= 0 : false;
+  const long full_end = min(K, causal ? base_offset - Q : K);
+  const bool value_test_2 = !has_mask && causal && use_window ? value_test : true;
+  const long full_end_masked = value_test_2 ? full_end : 0;
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_remainder(row, G);
+  const long q = index_quotient(row, G);
+  const bool v_e_stride_is_not_one = v_e_stride != 1;
+  const long value_choice = v_e_stride_is_not_one ? v_k_stride : v_e_stride;
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
+  const long value_choice_2 = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
+  const long row_offset = q + K + 1;
+  const long is_near_difference = use_window ? row_offset - window_clamped - Q : 0;
+  const long row_end = causal ? min(K, row_offset - Q) : K;
+  const long is_seen_sum_base = has_mask ? matrix * K : 0;
+  const long is_in_reach_difference = !has_mask && use_window ? K + 1 - window_clamped - Q : 0;
   const bool E_above_zero = E > 0;
-  const float grad_weight_choice = total == 0.0f ? 1.0f : total;
-  const bool may_wrap = !has_mask && use_window ? !cannot_wrap : false;
-  const bool k_test = !has_mask ? (causal && use_window ? reach - 1 >= 0 || may_wrap : true) :
-      false;
-  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-    Tile<4> grad_weight_product = zero_tile<4>();
-    float grad_weight_product_items[4];
-    for (long first_feature = 0; first_feature < E; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < E;
-        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + g *
-            grad_out_g_stride;
-        const long grad_out_row = grad_out_base + row * grad_out_q_stride;
-        const long grad_out_offset = grad_out_row + feature * grad_out_e_stride;
-        const bool grad_out_mask = row_inside && feature_inside;
-        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-        set_left(shared, team, i, grad_out);
+  const long inverse_total_row = (matrix * G + g) * Q + q;
+  const float inverse_total = row_inside ? float(inverse_total_ptr[inverse_total_row]) : 0.0f;
+  const float grad_weight_offset = row_inside ? float(grad_weight_offset_ptr[inverse_total_row]) :
+      0.0f;
+  const float scale_log2 = scale * 1.442695f;
+  const float shift_log2 = row_inside ? float(shift_log2_ptr[inverse_total_row]) : 0.0f;
+  const Parts parts = split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float grad_weight_product[8] = {};
+      for (long first_feature = 0; first_feature < E; first_feature += COLS) {
+        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride;
+        const long grad_out_row = grad_out_base + g * grad_out_g_stride + q * grad_out_q_stride;
+        float grad_out_line[ITEMS];
+        load_line<2, 8>(grad_out_line, grad_out_ptr, grad_out_row, grad_out_e_stride,
+            first_feature + team.lane, E, row_inside);
+        float grad_out_items[ITEMS];
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const float grad_out = grad_out_line[i];
+          grad_out_items[i] = grad_out;
+        }
+        const auto v_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, v_e_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const long value_difference = K - depth_t;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool feature_inside = feature < E;
+          const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+          stage_run(v_tile, cell, v_ptr + (v_depth_t + feature * v_e_stride), value_choice,
+              v_e_stride_is_not_one ? value_difference : E - feature, depth_t_inside &&
+              feature_inside);
+        }
+        multiply_add(grad_weight_product, grad_out_items, v_tile, has_rows);
       }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < E;
-        const long v_depth = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
-        const long v_offset = v_depth + feature_t * v_e_stride;
-        const float v = depth_inside && feature_t_inside ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<4>(shared, cell, v);
+      float biased_product[8] = {};
+      for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[ITEMS];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
+        float q_items[ITEMS];
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          const float q_part = q_line[i];
+          q_items[i] = q_part;
+        }
+        const auto k_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+          const long value_difference = K - depth_t;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const bool feature_inside = feature < D;
+          stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice_2,
+              k_d_stride_is_not_one ? value_difference : D - feature, depth_t_inside &&
+              feature_inside);
+        }
+        multiply_add(biased_product, q_items, k_tile, has_rows);
       }
-      multiply_add(grad_weight_product, team, shared);
-    }
-    spill(grad_weight_product_items, grad_weight_product, team, shared);
-    Tile<4> biased_product = zero_tile<4>();
-    float biased_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = row_inside && feature_inside ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
+      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+          q * mask_q_stride : 0;
+      bool mask_line[8];
+      if (has_mask) {
+        load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
+            row_inside);
       }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const long k_base = b * k_b_stride + h * k_h_stride;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const long k_offset = k_base + depth * k_k_stride + feature_t * k_d_stride;
-        const float k = depth_inside && feature_t_inside ? float(k_ptr[k_offset]) : 0.0f;
-        set_right<4>(shared, cell, k);
+      float is_seen_sum_line[8];
+      if (has_mask) {
+        load_line<2, 8>(is_seen_sum_line, is_seen_sum_ptr, is_seen_sum_base, 1, first_depth +
+            team.lane, K, true);
       }
-      multiply_add(biased_product, team, shared);
-    }
-    spill(biased_product_items, biased_product, team, shared);
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const bool is_allowed = has_mask ?
-          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-      const long base_offset = has_mask ? (b * H + h) * K : 0;
-      const long depth_offset = has_mask ? base_offset + depth : 0;
-      const float is_seen_sum = has_mask ?
-          (depth_inside ? float(is_seen_sum_ptr[depth_offset]) : 0.0f) : 0.0f;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      const bool is_in_reach = !has_mask ? (use_window ? depth > is_in_reach_difference : true) :
+      const bool value_test_3 = !has_mask ? (causal && use_window ? value_test || is_full : true) :
           false;
-      const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
-      const float grad_weight_ratio = grad_weight_product_items[i] / grad_weight_choice;
-      const float grad_weight_choice_2 = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
-      const float grad_weight = grad_total_masked + grad_weight_choice_2;
-      const float biased = biased_product_items[i] * scale;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float grad_score = grad_weight * weight;
-      set_left(shared, team, i, depth_inside ? (is_visible ? grad_score : 0.0f) : 0.0f);
+      float grad_q_product_left_items[8];
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const bool is_allowed = has_mask ? mask_line[i] : true;
+        const float is_seen_sum = has_mask ? is_seen_sum_line[i] : 0.0f;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const bool is_in_reach_test = !has_mask && use_window ?
+            !(at < ahead(first_depth, is_in_reach_difference)) || is_full : false;
+        const bool is_in_reach = !has_mask ? (use_window ? is_in_reach_test : true) : false;
+        const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
+        const float grad_weight_fma =
+            precise::fma(grad_weight_product[i], inverse_total, grad_weight_offset);
+        const float grad_weight_choice = E_above_zero ? grad_weight_fma : grad_weight_offset;
+        const float grad_weight = is_seen ? grad_weight_choice : grad_weight_offset;
+        const float biased_log2 = biased_product[i] * scale_log2;
+        const float score_log2 = is_allowed ? biased_log2 : -INFINITY;
+        const float weight = precise::exp2(score_log2 - shift_log2);
+        const float grad_score = grad_weight * weight;
+        const bool total_mask = is_near && (at < ahead(first_depth, row_end) || is_full);
+        grad_q_product_left_items[i] = total_mask ? (is_allowed ? grad_score : 0.0f) : 0.0f;
+      }
+      const auto k_tile = next_tile<T, COLS, false>(staging);
+      #pragma unroll
+      for (int r = 0; r < COLS / 32; ++r) {
+        const Cell cell = find_cell<COLS>(team, r, false);
+        const long depth_t = first_depth + cell.down;
+        const long col = first_col + cell.across;
+        const bool col_inside = col < D;
+        const bool depth_t_inside = depth_t < K || is_full;
+        const long depth_t_offset = has_mask ? is_seen_sum_base + depth_t : 0;
+        const float is_seen_sum = has_mask ?
+            (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+        const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+        const bool value_test_t = !has_mask && use_window ? window_clamped + Q + depth_t - K -
+            1 >= 0 || is_full : false;
+        const bool value_mask = !has_mask ? (use_window ? value_test_t : true) && value_test_3 :
+            false;
+        const bool value_test_4 = has_mask ? is_seen_sum > 0.0f : value_mask;
+        stage_run(k_tile, cell, k_ptr + (k_depth_t + col * k_d_stride), k_d_stride, D - col,
+            col_inside && depth_t_inside && value_test_4);
+      }
+      multiply_add(grad_q_product_so_far, grad_q_product_left_items, k_tile, has_rows);
     }
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = first_depth + cell.down;
-      const long col = first_col + cell.across;
-      const bool col_inside = col < D;
-      const long k_base = b * k_b_stride + h * k_h_stride;
-      const bool depth_t_inside = depth_t < K;
-      const long base_offset = has_mask ? (b * H + h) * K : 0;
-      const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-      const float is_seen_sum = has_mask ?
-          (depth_t_inside ? float(is_seen_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
-      const bool k_test_t = !has_mask && use_window ? depth_t + rows + reach - K - 1 >= 0 ||
-          may_wrap : false;
-      const bool k_mask = !has_mask ? (use_window ? k_test_t : true) && k_test : false;
-      const bool k_test_2 = has_mask ? is_seen_sum > 0.0f : k_mask;
-      const long k_offset = k_base + depth_t * k_k_stride + col * k_d_stride;
-      const bool k_mask_t = col_inside && depth_t_inside && k_test_2;
-      const float k = k_mask_t ? float(k_ptr[k_offset]) : 0.0f;
-      set_right<ITEMS>(shared, cell, k);
-    }
-    multiply_add(grad_q_product_so_far, team, shared);
   }
-  spill(grad_q_product_items, grad_q_product_so_far, team, shared);
 
   const bool K_above_zero = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < D;
-    const float grad_q = K_above_zero ? grad_q_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_q_ptr[row_offset * D + col] = T(grad_q);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename IsSeenSumPtr, typename GradTotalSumPtr, typename GradKSumPtr,
-    typename Ints, typename Floats>
-inline void bool_grad_k(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    VPtr v_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    IsSeenSumPtr is_seen_sum_ptr,
-    GradTotalSumPtr grad_total_sum_ptr,
-    GradKSumPtr grad_k_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_k_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long D = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long E = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool has_mask = ints[9];
-  const bool use_window = ints[10];
-  const bool has_sinks = ints[11];
-  const long v_b_stride = ints[12];
-  const long v_h_stride = ints[13];
-  const long v_k_stride = ints[14];
-  const long v_e_stride = ints[15];
-  const long grad_out_b_stride = ints[16];
-  const long grad_out_h_stride = ints[17];
-  const long grad_out_g_stride = ints[18];
-  const long grad_out_q_stride = ints[19];
-  const long grad_out_e_stride = ints[20];
-  const long k_b_stride = ints[21];
-  const long k_h_stride = ints[22];
-  const long k_k_stride = ints[23];
-  const long k_d_stride = ints[24];
-  const long q_b_stride = ints[25];
-  const long q_h_stride = ints[26];
-  const long q_g_stride = ints[27];
-  const long q_q_stride = ints[28];
-  const long q_d_stride = ints[29];
-  const long mask_b_stride = ints[30];
-  const long mask_h_stride = ints[31];
-  const long mask_g_stride = ints[32];
-  const long mask_q_stride = ints[33];
-  const long mask_k_stride = ints[34];
-  const long sinks_h_stride = ints[35];
-  const long sinks_g_stride = ints[36];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, D, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
-  float grad_k_product_items[ITEMS];
-  const long depth_start_maximum = max(long(0), causal ? Q + first_row - rows : 0);
-  const long depth_start = max(depth_start_maximum, !has_mask && causal ? Q - rows : 0);
-  const long reach = use_window ? min(window, rows) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
-  const long depth_end = min(Q, depth_end_choice);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long lead = rows - Q;
-  const long row_offset = matrix * rows + row;
-  const float is_seen_sum = has_mask ? (row_inside ? float(is_seen_sum_ptr[row_offset]) : 0.0f) :
-      0.0f;
-  const bool is_in_reach = !has_mask ? (use_window ? row > lead - reach : true) : false;
-  const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
-  const bool E_above_zero = E > 0;
-  const bool may_wrap = !has_mask && use_window ? !cannot_wrap : false;
-  const bool q_test = !has_mask ? (use_window && causal ? reach - 1 >= 0 || may_wrap : true) :
-      false;
-  for (long lap = 0; lap < G; ++lap) {
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> grad_weight_product = zero_tile<4>();
-      float grad_weight_product_items[4];
-      for (long first_feature = 0; first_feature < E; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < E;
-          const long v_row = b * v_b_stride + h * v_h_stride + row * v_k_stride;
-          const long v_offset = v_row + feature * v_e_stride;
-          const float v = row_inside && feature_inside ? float(v_ptr[v_offset]) : 0.0f;
-          set_left(shared, team, i, v);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < E;
-          const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
-              grad_out_g_stride;
-          const long grad_out_depth = grad_out_base + depth * grad_out_q_stride;
-          const long grad_out_offset = grad_out_depth + feature_t * grad_out_e_stride;
-          const bool grad_out_mask = depth_inside && feature_t_inside;
-          const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-          set_right<4>(shared, cell, grad_out);
-        }
-        multiply_add(grad_weight_product, team, shared);
-      }
-      spill(grad_weight_product_items, grad_weight_product, team, shared);
-      Tile<4> biased_product = zero_tile<4>();
-      float biased_product_items[4];
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset = k_row + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
-          set_left(shared, team, i, k);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < D;
-          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
-          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
-          set_right<4>(shared, cell, q);
-        }
-        multiply_add(biased_product, team, shared);
-      }
-      spill(biased_product_items, biased_product, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
-          0.0f;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < Q;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
-            mask_k_stride : 0;
-        const bool is_allowed = has_mask ?
-            (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-        const long base_offset = (matrix * G + lap) * Q;
-        const long depth_offset = base_offset + depth;
-        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[depth_offset]) : 0.0f;
-        const long position = depth + lead;
-        const bool is_past = causal ? row <= position : true;
-        const bool is_near = use_window ? row > position - reach : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const float grad_total = -grad_total_sum;
-        const float grad_weight_ratio = grad_weight_product_items[i] /
-            (total == 0.0f ? 1.0f : total);
-        const float grad_weight_choice = is_seen ? (E_above_zero ? grad_weight_ratio : 0.0f) : 0.0f;
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + grad_weight_choice;
-        const float biased = biased_product_items[i] * scale;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float grad_score = grad_weight * weight;
-        set_left(shared, team, i, depth_inside ? (is_visible ? grad_score : 0.0f) : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < D;
-        const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-        const bool depth_t_inside = depth_t < Q;
-        const long base_offset = (matrix * G + lap) * Q;
-        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-        const float grad_k_sum = has_mask ?
-            (depth_t_inside ? float(grad_k_sum_ptr[depth_t_offset]) : 0.0f) : 0.0f;
-        const bool q_test_t = !has_mask ?
-            (use_window ? Q + reach - depth_t - 2 >= 0 || may_wrap : true) : false;
-        const bool q_mask = !has_mask ? (causal ? depth_t + rows - Q >= 0 : true) && q_test_t &&
-            q_test : false;
-        const bool q_test_2 = has_mask ? grad_k_sum > 0.0f : q_mask;
-        const long q_offset = q_base + depth_t * q_q_stride + col * q_d_stride;
-        const bool q_mask_t = col_inside && depth_t_inside && q_test_2;
-        const float q = q_mask_t ? float(q_ptr[q_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, q);
-      }
-      multiply_add(grad_k_product_so_far, team, shared);
-    }
-  }
-  spill(grad_k_product_items, grad_k_product_so_far, team, shared);
-
-  const bool grad_k_test = G * Q > 0;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < D;
-    const float grad_k = grad_k_test ? grad_k_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_k_ptr[row_offset * D + col] = T(grad_k);
-  }
-}
-
-// One tile of the result per threadgroup, summed a tile of the depth at a time.
-template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr, typename PeakPtr,
-    typename IsSeenSumPtr, typename Ints, typename Floats>
-inline void bool_grad_v(
-    QPtr q_ptr,
-    KPtr k_ptr,
-    MaskPtr mask_ptr,
-    SinksPtr sinks_ptr,
-    GradOutPtr grad_out_ptr,
-    MassPtr mass_ptr,
-    PeakPtr peak_ptr,
-    IsSeenSumPtr is_seen_sum_ptr,
-    Ints ints,
-    Floats floats,
-    device T* grad_v_ptr,
-    threadgroup long* shared,
-    uint group,
-    uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long Q = ints[3];
-  const long G = ints[4];
-  const long D = ints[5];
-  const long H = ints[6];
-  const long window = ints[7];
-  const bool causal = ints[8];
-  const bool use_window = ints[9];
-  const bool has_sinks = ints[10];
-  const bool has_mask = ints[11];
-  const long k_b_stride = ints[12];
-  const long k_h_stride = ints[13];
-  const long k_k_stride = ints[14];
-  const long k_d_stride = ints[15];
-  const long q_b_stride = ints[16];
-  const long q_h_stride = ints[17];
-  const long q_g_stride = ints[18];
-  const long q_q_stride = ints[19];
-  const long q_d_stride = ints[20];
-  const long sinks_h_stride = ints[21];
-  const long sinks_g_stride = ints[22];
-  const long mask_b_stride = ints[23];
-  const long mask_h_stride = ints[24];
-  const long mask_g_stride = ints[25];
-  const long mask_q_stride = ints[26];
-  const long mask_k_stride = ints[27];
-  const long grad_out_b_stride = ints[28];
-  const long grad_out_h_stride = ints[29];
-  const long grad_out_g_stride = ints[30];
-  const long grad_out_q_stride = ints[31];
-  const long grad_out_e_stride = ints[32];
-  const float scale = floats[0];
-
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
-  const long matrix = corner.matrix;
-  const long first_row = corner.first_row;
-  const long first_col = corner.first_col;
-  const long last_row = min(corner.first_row + 32, rows) - 1;
-  const long row = corner.first_row + thread_index / 8;
-  const bool row_inside = row < rows;
-
-  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
-  float grad_value_items[ITEMS];
-  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
-  const long reach = use_window ? min(window, rows) : 0;
-  const bool cannot_wrap = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long depth_end_choice = use_window ? (cannot_wrap ? last_row + Q + reach - rows : Q) : Q;
-  const long depth_end = min(Q, depth_end_choice);
-  const long b = index_quotient(matrix, H);
-  const long h = index_remainder(matrix, H);
-  const long lead = rows - Q;
-  for (long lap = 0; lap < G; ++lap) {
-    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
-      Tile<4> biased_product = zero_tile<4>();
-      float biased_product_items[4];
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const long k_row = b * k_b_stride + h * k_h_stride + row * k_k_stride;
-          const long k_offset = k_row + feature * k_d_stride;
-          const float k = row_inside && feature_inside ? float(k_ptr[k_offset]) : 0.0f;
-          set_left(shared, team, i, k);
-        }
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < Q;
-          const bool feature_t_inside = feature_t < D;
-          const long q_base = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-          const long q_offset = q_base + depth * q_q_stride + feature_t * q_d_stride;
-          const float q = depth_inside && feature_t_inside ? float(q_ptr[q_offset]) : 0.0f;
-          set_right<4>(shared, cell, q);
-        }
-        multiply_add(biased_product, team, shared);
-      }
-      spill(biased_product_items, biased_product, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
-          0.0f;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const long depth_offset = (matrix * G + lap) * Q + depth;
-        const bool depth_inside = depth < Q;
-        const float mass = depth_inside ? float(mass_ptr[depth_offset]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[depth_offset]) : 0.0f;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + depth * mask_q_stride + row *
-            mask_k_stride : 0;
-        const bool is_allowed = has_mask ?
-            (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const long position = depth + lead;
-        const bool is_past = causal ? row <= position : true;
-        const bool is_near = use_window ? row > position - reach : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float biased = biased_product_items[i] * scale;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float value_term = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
-        set_left(shared, team, i, depth_inside ? value_term : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const bool depth_t_inside = depth_t < Q;
-        const long grad_out_base = b * grad_out_b_stride + h * grad_out_h_stride + lap *
-            grad_out_g_stride;
-        const long grad_out_depth_t = grad_out_base + depth_t * grad_out_q_stride;
-        const long grad_out_offset = grad_out_depth_t + col * grad_out_e_stride;
-        const bool grad_out_mask = col_inside && depth_t_inside;
-        const float grad_out = grad_out_mask ? float(grad_out_ptr[grad_out_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, grad_out);
-      }
-      multiply_add(grad_value_so_far, team, shared);
-    }
-  }
-  spill(grad_value_items, grad_value_so_far, team, shared);
-
-  const long row_offset = matrix * rows + row;
-  const float is_seen_sum = has_mask ? (row_inside ? float(is_seen_sum_ptr[row_offset]) : 0.0f) :
-      0.0f;
-  const bool is_in_reach = !has_mask ? (use_window ? row > lead - reach : true) : false;
-  const bool is_seen = has_mask ? is_seen_sum > 0.0f : is_in_reach;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
-    const bool col_inside = col < E;
-    const float grad_v = is_seen ? grad_value_items[i] : 0.0f;
-    if (row_inside && col_inside) grad_v_ptr[row_offset * E + col] = T(grad_v);
+    const float grad_q = K_above_zero ? grad_q_product_so_far[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_q_ptr[inverse_total_row * D + col] = T(grad_q);
   }
 }
 
@@ -3344,16 +4012,14 @@ inline void bool_tangent_out_sum(
   bool mask_items[ITEMS];
   load_items(mask_items, mask_ptr, mask_row, mask_k_stride, span, row_inside);
   const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
     const bool is_allowed = mask_items[i];
+    const long position = q + lead;
     const bool is_past = causal ? col <= position : true;
-    const bool is_near = use_window ? col > is_near_difference : true;
+    const bool is_near = use_window ? position - col < window : true;
     const bool is_visible = is_allowed && is_past && is_near;
     lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
   }
@@ -3409,9 +4075,6 @@ inline void bool_jvp_wide(
   const long g = has_mask ? index_remainder(b_quotient, G) : 0;
   const long q = index_remainder(row, Q);
   const long lead = K - Q;
-  const long position = q + lead;
-  const long reach = use_window ? min(window, K) : 0;
-  const long is_near_difference = use_window ? position - reach : 0;
   for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
@@ -3423,8 +4086,9 @@ inline void bool_jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < end;
       const bool is_allowed = has_mask ? mask_items[i] : true;
+      const long position = q + lead;
       const bool is_past = causal ? col <= position : true;
-      const bool is_near = use_window ? col > is_near_difference : true;
+      const bool is_near = use_window ? position - col < window : true;
       const bool is_visible = is_allowed && is_past && is_near;
       lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
@@ -3529,7 +4193,6 @@ inline void bool_tangent_out_sum_2(
       false;
   const bool not_mask_is_packed = has_mask ? !mask_is_packed : false;
   const long lead = K - Q;
-  const long reach = use_window ? min(window, K) : 0;
   for (long first_col = start; first_col < end; first_col += lanes * ITEMS) {
     const Span span = find_span(team, first_col, end);
     const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride : 0;
@@ -3552,7 +4215,7 @@ inline void bool_tangent_out_sum_2(
       const bool is_allowed = has_mask ? is_allowed_test : true;
       const long position = q + lead;
       const bool is_past = causal ? k <= position : true;
-      const bool is_near = use_window ? k > position - reach : true;
+      const bool is_near = use_window ? position - k < window : true;
       const bool is_visible = is_allowed && is_past && is_near;
       lane_tangent_out_sum += col_inside ? (is_visible ? 1.0f : 0.0f) : 0.0f;
     }
@@ -3628,19 +4291,19 @@ inline void bool_tangent_out(
     threadgroup long* shared,
     uint group,
     uint thread_index) {
-  const long lanes = ints[0];
-  const long rows = ints[1];
-  const long E = ints[2];
-  const long K = ints[3];
-  const long D = ints[4];
-  const long G = ints[5];
+  const long rows = ints[0];
+  const long E = ints[1];
+  const long K = ints[2];
+  const long G = ints[3];
+  const long Q = ints[4];
+  const long D = ints[5];
   const long H = ints[6];
   const long window = ints[7];
-  const bool has_tangent_q = ints[8];
-  const bool has_tangent_k = ints[9];
-  const bool has_mask = ints[10];
-  const bool causal = ints[11];
-  const bool use_window = ints[12];
+  const bool use_window = ints[8];
+  const bool has_tangent_q = ints[9];
+  const bool has_tangent_k = ints[10];
+  const bool has_mask = ints[11];
+  const bool causal = ints[12];
   const bool has_sinks = ints[13];
   const bool has_tangent_sinks = ints[14];
   const bool has_tangent_v = ints[15];
@@ -3649,19 +4312,19 @@ inline void bool_tangent_out(
   const long q_g_stride = ints[18];
   const long q_q_stride = ints[19];
   const long q_d_stride = ints[20];
-  const long k_b_stride = ints[21];
-  const long k_h_stride = ints[22];
-  const long k_k_stride = ints[23];
-  const long k_d_stride = ints[24];
+  const long k_d_stride = ints[21];
+  const long k_b_stride = ints[22];
+  const long k_h_stride = ints[23];
+  const long k_k_stride = ints[24];
   const long tangent_q_b_stride = ints[25];
   const long tangent_q_h_stride = ints[26];
   const long tangent_q_g_stride = ints[27];
   const long tangent_q_q_stride = ints[28];
   const long tangent_q_d_stride = ints[29];
-  const long tangent_k_b_stride = ints[30];
-  const long tangent_k_h_stride = ints[31];
-  const long tangent_k_k_stride = ints[32];
-  const long tangent_k_d_stride = ints[33];
+  const long tangent_k_d_stride = ints[30];
+  const long tangent_k_b_stride = ints[31];
+  const long tangent_k_h_stride = ints[32];
+  const long tangent_k_k_stride = ints[33];
   const long mask_b_stride = ints[34];
   const long mask_h_stride = ints[35];
   const long mask_g_stride = ints[36];
@@ -3683,399 +4346,424 @@ inline void bool_tangent_out(
 
   const bool has_tangent_q_by_k = has_tangent_q || has_tangent_k;
   const bool has_tangent_mass_sum = has_tangent_q_by_k || (has_sinks && has_tangent_sinks);
-  const Team team = find_team(group, thread_index, lanes);
-  const Corner corner = find_corner(group, rows, E, 8 * ITEMS);
+  const int BLOCKS = 1;
+  const int ROWS = 32 * BLOCKS;
+  const int COLS = 4 * ITEMS;
+  const int DEPTH = 32;
+  const Place team = find_place(thread_index);
+  const Corner corner = find_corner(group, rows, E, ROWS, COLS);
   const long matrix = corner.matrix;
+  const long first_row = corner.first_row;
   const long first_col = corner.first_col;
-  const long row = corner.first_row + thread_index / 8;
+  const long last_row = min(corner.first_row + ROWS, rows) - 1;
+  const long own_row = corner.first_row + 8 * BLOCKS * team.simd;
+  const bool has_rows = own_row < rows;
+  const long row = own_row + team.row;
   const bool row_inside = row < rows;
+  Staging staging = {shared, false, false};
 
-  Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
-  float out_product_items[ITEMS];
+  float out_product_so_far[ITEMS] = {};
   float tangent_mass_sum_so_far = 0.0f;
-  Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
-  float tangent_out_product_items[ITEMS];
-  Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
-  float tangent_out_product_items_2[ITEMS];
+  float tangent_out_product_so_far[ITEMS] = {};
+  float tangent_out_product_so_far_2[ITEMS] = {};
   float mass_so_far = 0.0f;
-  float peak_so_far = -INFINITY;
+  float peak_log2_so_far = -INFINITY;
   float tangent_out_sum_so_far = 0.0f;
-  const long b_quotient = index_quotient(matrix, G);
-  const long b = index_quotient(b_quotient, H);
-  const long h = index_remainder(b_quotient, H);
-  const long g = index_remainder(matrix, G);
-  const long lead = K - rows;
-  const long reach = use_window ? min(window, K) : 0;
-  const long position = row + lead;
-  const long is_near_difference = use_window ? position - reach : 0;
-  const long is_in_reach_difference = !has_mask && use_window ? lead - reach : 0;
-  const bool v_test = !has_mask && use_window ? !(reach > -2147483647 && reach < 2147483647) :
-      false;
-  const bool v_test_2 = !has_mask && use_window && causal ? reach - 1 >= 0 || v_test : false;
-  const bool v_test_3 = has_tangent_q_by_k && !has_mask ?
-      (causal && use_window ? v_test_2 : true) : false;
-  for (long first_depth = 0; first_depth < K; first_depth += 32) {
-    Tile<4> biased_product = zero_tile<4>();
-    float biased_product_items[4];
-    for (long first_feature = 0; first_feature < D; first_feature += 32) {
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long feature = first_feature + team.lane + 8 * i;
-        const bool feature_inside = feature < D;
-        const bool q_mask = row_inside && feature_inside;
-        const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-        const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-        const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-        set_left(shared, team, i, q);
-      }
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Cell cell = find_cell<4>(team, i, true);
-        const long feature_t = first_feature + cell.down;
-        const long depth = first_depth + cell.across;
-        const bool depth_inside = depth < K;
-        const bool feature_t_inside = feature_t < D;
-        const bool k_mask = depth_inside && feature_t_inside;
-        const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-        const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
-        set_right<4>(shared, cell, k);
-      }
-      multiply_add(biased_product, team, shared);
-    }
-    spill(biased_product_items, biased_product, team, shared);
-    Tile<4> tangent_q_by_k = zero_tile<4>();
-    float tangent_q_by_k_items[4];
-    if (has_tangent_q) {
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
+  const long window_clamped_minimum = use_window ? min(window, long(576460752303423488)) : 0;
+  const long window_clamped = use_window ? max(window_clamped_minimum, long(-576460752303423488)) :
+      0;
+  const long full_start_difference = use_window ? index_quotient(last_row, G) + K + 1 -
+      window_clamped - Q : 0;
+  const long full_start = max(long(0), use_window ? full_start_difference : 0);
+  const bool value_test = !has_mask && use_window && causal ? window_clamped - 1 >= 0 : false;
+  const long full_end = min(K, causal ? index_quotient(first_row, G) + K + 1 - Q : K);
+  const bool value_test_2 = has_tangent_q_by_k && !has_mask && causal && use_window ? value_test :
+      true;
+  const long full_end_masked = value_test_2 ? full_end : 0;
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long g = index_remainder(row, G);
+  const long q = index_quotient(row, G);
+  const bool k_d_stride_is_not_one = k_d_stride != 1;
+  const long value_choice = k_d_stride_is_not_one ? k_k_stride : k_d_stride;
+  const bool tangent_k_d_stride_is_not_one = has_tangent_k ? tangent_k_d_stride != 1 : false;
+  const long value_choice_2 = has_tangent_k ?
+      (tangent_k_d_stride_is_not_one ? tangent_k_k_stride : tangent_k_d_stride) : 0;
+  const long row_offset = q + K;
+  const long is_near_row = row_offset + 1;
+  const long is_near_difference = use_window ? is_near_row - window_clamped - Q : 0;
+  const long row_end = causal ? min(K, is_near_row - Q) : K;
+  const float scale_log2 = scale * 1.442695f;
+  const long lead = !has_mask && use_window ? K - Q : 0;
+  const long base_offset = has_mask ? matrix * K : 0;
+  const long is_in_reach_difference = has_tangent_v && !has_mask && use_window ? K + 1 -
+      window_clamped - Q : 0;
+  const Parts parts = split_range(0, K, full_start, full_end_masked, DEPTH);
+  #pragma unroll
+  for (int part = 0; part < 2; ++part) {
+    const bool is_full = part == 0;
+    for (int step = 0; step < steps_of(parts, is_full); ++step) {
+      const long first_depth = step_at(parts, is_full, step) * DEPTH;
+      float biased_product[8] = {};
+      for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+        const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+        float q_line[ITEMS];
+        load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D, row_inside);
+        float q_items[ITEMS];
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
+        for (int i = 0; i < ITEMS; ++i) {
+          const float q_part = q_line[i];
+          q_items[i] = q_part;
+        }
+        const auto k_tile = next_tile<T, COLS, true>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+          const long depth_t = first_depth + cell.down;
+          const long feature = first_feature + cell.across;
+          const long value_difference = K - depth_t;
+          const long value_difference_2 = D - feature;
+          const long value_choice_3 = k_d_stride_is_not_one ? value_difference : value_difference_2;
+          const bool depth_t_inside = depth_t < K || is_full;
           const bool feature_inside = feature < D;
-          const bool q_mask = row_inside && feature_inside;
-          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride + g *
-              tangent_q_g_stride;
-          const long tangent_q_row = tangent_q_base + row * tangent_q_q_stride;
-          const long tangent_q_offset = tangent_q_row + feature * tangent_q_d_stride;
-          const float tangent_q = q_mask ? float(tangent_q_ptr[tangent_q_offset]) : 0.0f;
-          set_left(shared, team, i, tangent_q);
+          const bool value_mask = depth_t_inside && feature_inside;
+          const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+          stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
+              value_choice_3, value_mask);
         }
+        multiply_add(biased_product, q_items, k_tile, has_rows);
+      }
+      float tangent_q_by_k[8] = {};
+      if (has_tangent_q) {
+        for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+          const long tangent_q_base = b * tangent_q_b_stride + h * tangent_q_h_stride;
+          const long tangent_q_row = tangent_q_base + g * tangent_q_g_stride + q *
+              tangent_q_q_stride;
+          float tangent_q_line[ITEMS];
+          load_line<2, 8>(tangent_q_line, tangent_q_ptr, tangent_q_row, tangent_q_d_stride,
+              first_feature + team.lane, D, row_inside);
+          float tangent_q_items[ITEMS];
+          #pragma unroll
+          for (int i = 0; i < ITEMS; ++i) {
+            const float tangent_q = tangent_q_line[i];
+            tangent_q_items[i] = tangent_q;
+          }
+          const auto k_tile = next_tile<T, COLS, true>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, k_d_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long feature = first_feature + cell.across;
+            const long value_difference = K - depth_t;
+            const long value_difference_2 = D - feature;
+            const long value_choice_3 = k_d_stride_is_not_one ? value_difference :
+                value_difference_2;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool feature_inside = feature < D;
+            const bool value_mask = depth_t_inside && feature_inside;
+            const long k_depth_t = b * k_b_stride + h * k_h_stride + depth_t * k_k_stride;
+            stage_run(k_tile, cell, k_ptr + (k_depth_t + feature * k_d_stride), value_choice,
+                value_choice_3, value_mask);
+          }
+          multiply_add(tangent_q_by_k, tangent_q_items, k_tile, has_rows);
+        }
+      }
+      float q_by_tangent_k[8] = {};
+      if (has_tangent_k) {
+        for (long first_feature = 0; first_feature < D; first_feature += COLS) {
+          const long q_row = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+          float q_line[ITEMS];
+          load_line<2, 8>(q_line, q_ptr, q_row, q_d_stride, first_feature + team.lane, D,
+              row_inside);
+          float q_items[ITEMS];
+          #pragma unroll
+          for (int i = 0; i < ITEMS; ++i) {
+            const float q_part = q_line[i];
+            q_items[i] = q_part;
+          }
+          const auto tangent_k_tile = next_tile<T, COLS, true>(staging);
+          #pragma unroll
+          for (int r = 0; r < COLS / 32; ++r) {
+            const Cell cell = find_cell<COLS>(team, r, tangent_k_d_stride_is_not_one);
+            const long depth_t = first_depth + cell.down;
+            const long feature = first_feature + cell.across;
+            const long value_difference = K - depth_t;
+            const long value_difference_2 = D - feature;
+            const bool depth_t_inside = depth_t < K || is_full;
+            const bool feature_inside = feature < D;
+            const bool value_mask = depth_t_inside && feature_inside;
+            const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
+            const long tangent_k_depth_t = tangent_k_base + depth_t * tangent_k_k_stride;
+            const long tangent_k_offset = tangent_k_depth_t + feature * tangent_k_d_stride;
+            stage_run(tangent_k_tile, cell, tangent_k_ptr + tangent_k_offset, value_choice_2,
+                tangent_k_d_stride_is_not_one ? value_difference : value_difference_2, value_mask);
+          }
+          multiply_add(q_by_tangent_k, q_items, tangent_k_tile, has_rows);
+        }
+      }
+      float lane_peak_log2 = -INFINITY;
+      const long mask_row = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride +
+          q * mask_q_stride : 0;
+      bool mask_line[8];
+      if (has_mask) {
+        load_line<2, 8>(mask_line, mask_ptr, mask_row, mask_k_stride, first_depth + team.lane, K,
+            row_inside);
+      }
+      #pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const bool is_allowed = has_mask ? mask_line[i] : true;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+        const float biased_log2 = biased_product[i] * scale_log2;
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        lane_peak_log2 = Max::join(lane_peak_log2, score_log2);
+      }
+      const float tile_peak_log2 = row_reduce<Max>(lane_peak_log2);
+      const float new_peak_log2 = maximum(peak_log2_so_far, tile_peak_log2);
+      const bool decay_test = peak_log2_so_far == new_peak_log2;
+      const float decay_choice = decay_test ? 0.0f : peak_log2_so_far - new_peak_log2;
+      const float decay = precise::exp2(decay_choice);
+      const float shift = is_inf(new_peak_log2) ? 0.0f : new_peak_log2;
+      if (has_tangent_mass_sum) {
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < K;
-          const bool feature_t_inside = feature_t < D;
-          const bool k_mask = depth_inside && feature_t_inside;
-          const long k_depth = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
-          const float k = k_mask ? float(k_ptr[k_depth + feature_t * k_d_stride]) : 0.0f;
-          set_right<4>(shared, cell, k);
+        for (int i = 0; i < ITEMS; ++i) {
+          out_product_so_far[i] = out_product_so_far[i] * decay;
         }
-        multiply_add(tangent_q_by_k, team, shared);
-      }
-      spill(tangent_q_by_k_items, tangent_q_by_k, team, shared);
-    }
-    Tile<4> q_by_tangent_k = zero_tile<4>();
-    float q_by_tangent_k_items[4];
-    if (has_tangent_k) {
-      for (long first_feature = 0; first_feature < D; first_feature += 32) {
-        threadgroup_barrier(mem_flags::mem_threadgroup);
+        float weight_items[8];
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const long feature = first_feature + team.lane + 8 * i;
-          const bool feature_inside = feature < D;
-          const bool q_mask = row_inside && feature_inside;
-          const long q_base = b * q_b_stride + h * q_h_stride + g * q_g_stride;
-          const long q_offset = q_base + row * q_q_stride + feature * q_d_stride;
-          const float q = q_mask ? float(q_ptr[q_offset]) : 0.0f;
-          set_left(shared, team, i, q);
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const bool is_allowed = has_mask ? mask_line[i] : true;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+          const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+          const float biased_log2 = biased_product[i] * scale_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight = precise::exp2(score_log2 - shift);
+          weight_items[i] = weight;
         }
+        const auto v_tile = next_tile<T, COLS, false>(staging);
         #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Cell cell = find_cell<4>(team, i, true);
-          const long feature_t = first_feature + cell.down;
-          const long depth = first_depth + cell.across;
-          const bool depth_inside = depth < K;
-          const bool feature_t_inside = feature_t < D;
-          const bool k_mask = depth_inside && feature_t_inside;
-          const long tangent_k_base = b * tangent_k_b_stride + h * tangent_k_h_stride;
-          const long tangent_k_depth = tangent_k_base + depth * tangent_k_k_stride;
-          const long tangent_k_offset = tangent_k_depth + feature_t * tangent_k_d_stride;
-          const float tangent_k = k_mask ? float(tangent_k_ptr[tangent_k_offset]) : 0.0f;
-          set_right<4>(shared, cell, tangent_k);
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < E;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
+          const float tangent_out_sum = has_mask ?
+              (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+          const long value_difference = E - col;
+          const bool value_mask = col_inside && depth_t_inside;
+          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+          const bool is_in_reach = !has_mask ?
+              (use_window ? lead - depth_t < window || is_full : true) : false;
+          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+          const bool value_mask_t = value_mask && is_seen;
+          const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+          stage_run(v_tile, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
+              value_difference, value_mask_t);
         }
-        multiply_add(q_by_tangent_k, team, shared);
+        multiply_add(out_product_so_far, weight_items, v_tile, has_rows);
       }
-      spill(q_by_tangent_k_items, q_by_tangent_k, team, shared);
-    }
-    float lane_peak = -INFINITY;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const bool is_allowed = has_mask ?
-          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      const float biased = biased_product_items[i] * scale;
-      const float score = is_visible ? biased : -INFINITY;
-      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
-    }
-    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
-    const float new_peak = maximum(peak_so_far, tile_peak);
-    const float decay_choice = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(decay_choice);
-    if (has_tangent_mass_sum) {
-      scale_rows(out_product_so_far, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-    }
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    if (has_tangent_mass_sum) {
+      float lane_tangent_mass_sum = 0.0f;
+      if (has_tangent_q_by_k) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const bool is_allowed = has_mask ? mask_line[i] : true;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+          const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+          const float biased_log2 = biased_product[i] * scale_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight = precise::exp2(score_log2 - shift);
+          const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k[i] : 0.0f;
+          const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k[i] : 0.0f;
+          const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
+          const float tangent_mass_sum_term = tangent_mass_sum_sum * weight;
+          const float tangent_mass_sum_term_masked = score_log2_mask ? tangent_mass_sum_term : 0.0f;
+          lane_tangent_mass_sum = Sum::join(lane_tangent_mass_sum, tangent_mass_sum_term_masked);
+        }
+        const float tile_tangent_mass_sum = row_reduce<Sum>(lane_tangent_mass_sum);
+        tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum;
+      }
+      float tangent_out_sum_2_line[8];
+      if (has_mask) {
+        load_line<2, 8>(tangent_out_sum_2_line, tangent_out_sum_2_ptr, base_offset, 1,
+            first_depth + team.lane, K, true);
+      }
+      if (has_tangent_v) {
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          tangent_out_product_so_far[i] = tangent_out_product_so_far[i] * decay;
+        }
+        float tangent_out_product_left_items[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const bool is_allowed = has_mask ? mask_line[i] : true;
+          const float tangent_out_sum = has_mask ? tangent_out_sum_2_line[i] : 0.0f;
+          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+          const bool is_in_reach_test = !has_mask && use_window ?
+              !(at < ahead(first_depth, is_in_reach_difference)) : false;
+          const bool is_in_reach = !has_mask ? (use_window ? is_in_reach_test || is_full : true) :
+              false;
+          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+          const bool total_test = at < ahead(first_depth, K) || is_full;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+          const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+          const float biased_log2 = biased_product[i] * scale_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight = precise::exp2(score_log2 - shift);
+          tangent_out_product_left_items[i] = is_seen && total_test ? weight : 0.0f;
+        }
+        const auto tangent_v_tile = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < E;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
+          const float tangent_out_sum = has_mask ?
+              (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+          const long value_difference = E - col;
+          const bool value_mask = col_inside && depth_t_inside;
+          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+          const bool is_in_reach = !has_mask ?
+              (use_window ? lead - depth_t < window || is_full : true) : false;
+          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+          const bool value_mask_t = value_mask && is_seen;
+          const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
+          const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
+          stage_run(tangent_v_tile, cell, tangent_v_ptr +
+              (tangent_v_depth_t + col * tangent_v_e_stride), tangent_v_e_stride, value_difference,
+              value_mask_t);
+        }
+        multiply_add(tangent_out_product_so_far, tangent_out_product_left_items, tangent_v_tile,
+            has_rows);
+      }
+      if (has_tangent_q_by_k) {
+        const bool value_test_3 = !has_mask ?
+            (causal && use_window ? value_test || is_full : true) : false;
+        #pragma unroll
+        for (int i = 0; i < ITEMS; ++i) {
+          tangent_out_product_so_far_2[i] = tangent_out_product_so_far_2[i] * decay;
+        }
+        float tangent_out_product_left_items_2[8];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const bool is_allowed = has_mask ? mask_line[i] : true;
+          const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+              is_full : false;
+          const bool is_near = use_window ? is_near_test : true;
+          const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+          const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+          const float biased_log2 = biased_product[i] * scale_log2;
+          const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+          const float weight = precise::exp2(score_log2 - shift);
+          const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k[i] : 0.0f;
+          const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k[i] : 0.0f;
+          const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
+          const float tangent_mass_sum_term = tangent_mass_sum_sum * weight;
+          const float tangent_mass_sum_term_masked = score_log2_mask ? tangent_mass_sum_term : 0.0f;
+          tangent_out_product_left_items_2[i] = tangent_mass_sum_term_masked;
+        }
+        const auto v_tile_2 = next_tile<T, COLS, false>(staging);
+        #pragma unroll
+        for (int r = 0; r < COLS / 32; ++r) {
+          const Cell cell = find_cell<COLS>(team, r, false);
+          const long depth_t = first_depth + cell.down;
+          const long col = first_col + cell.across;
+          const bool col_inside = col < E;
+          const bool depth_t_inside = depth_t < K || is_full;
+          const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
+          const float tangent_out_sum = has_mask ?
+              (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
+          const long value_difference = E - col;
+          const bool value_mask = col_inside && depth_t_inside;
+          const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
+          const long value_base = !has_mask && use_window ? window_clamped + Q : 0;
+          const bool is_in_reach = !has_mask ?
+              (use_window ? lead - depth_t < window || is_full : true) : false;
+          const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
+          const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+          const bool value_test_t = !has_mask && use_window ? value_base + depth_t - K - 1 >= 0 ||
+              is_full : false;
+          const bool value_mask_t = !has_mask ? (use_window ? value_test_t : true) &&
+              value_test_3 : false;
+          const bool value_test_4 = has_mask ? tangent_out_sum_above_zero : value_mask_t;
+          stage_run(v_tile_2, cell, v_ptr + (v_depth_t + col * v_e_stride), v_e_stride,
+              value_difference, value_mask && value_test_4 && is_seen);
+        }
+        multiply_add(tangent_out_product_so_far_2, tangent_out_product_left_items_2, v_tile_2,
+            has_rows);
+      }
+      float lane_mass = 0.0f;
       #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float biased = biased_product_items[i] * scale;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float weight_masked = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, weight_masked);
+      for (int i = 0; i < 8; ++i) {
+        const int at = item_at(team, i);
+        const bool is_allowed = has_mask ? mask_line[i] : true;
+        const bool is_near_test = use_window ? !(at < ahead(first_depth, is_near_difference)) ||
+            is_full : false;
+        const bool is_near = use_window ? is_near_test : true;
+        const bool score_log2_test = at < ahead(first_depth, row_end) || is_full;
+        const bool score_log2_mask = is_allowed && is_near && score_log2_test;
+        const float biased_log2 = biased_product[i] * scale_log2;
+        const float score_log2 = score_log2_mask ? biased_log2 : -INFINITY;
+        const float weight = precise::exp2(score_log2 - shift);
+        lane_mass = Sum::join(lane_mass, weight);
       }
-    }
-    const long base_offset = has_mask ? (b * H + h) * K : 0;
-    if (has_tangent_mass_sum) {
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset = v_depth_t + col * v_e_stride;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-        const float tangent_out_sum = has_mask ?
-            (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
-        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
-        const bool is_in_reach = !has_mask ?
-            (use_window ? depth_t > is_in_reach_difference : true) : false;
-        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
-        const bool v_mask_t = v_mask && is_seen;
-        const float v = v_mask_t ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
+      const float tile_mass = row_reduce<Sum>(lane_mass);
+      mass_so_far = mass_so_far * decay + tile_mass;
+      peak_log2_so_far = new_peak_log2;
+      float lane_tangent_out_sum = 0.0f;
+      if (has_mask) {
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int at = item_at(team, i);
+          const float tangent_out_sum = tangent_out_sum_2_line[i];
+          const bool tangent_out_sum_above_zero = tangent_out_sum > 0.0f;
+          const bool total_test = at < ahead(first_depth, K) || is_full;
+          const float one_masked = tangent_out_sum_above_zero && total_test ? 1.0f : 0.0f;
+          lane_tangent_out_sum = Sum::join(lane_tangent_out_sum, one_masked);
+        }
+        const float tile_tangent_out_sum = row_reduce<Sum>(lane_tangent_out_sum);
+        tangent_out_sum_so_far += tile_tangent_out_sum;
       }
-      multiply_add(out_product_so_far, team, shared);
-    }
-    float lane_tangent_mass_sum = 0.0f;
-    if (has_tangent_q_by_k) {
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float biased = biased_product_items[i] * scale;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k_items[i] : 0.0f;
-        const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k_items[i] : 0.0f;
-        const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
-        const float tangent_mass_sum_choice_3 = is_visible ? tangent_mass_sum_sum * weight : 0.0f;
-        const float tangent_mass_sum_choice_3_masked = depth_inside ? tangent_mass_sum_choice_3 :
-            0.0f;
-        lane_tangent_mass_sum = Sum::join(lane_tangent_mass_sum, tangent_mass_sum_choice_3_masked);
-      }
-      const float tile_tangent_mass_sum = butterfly<Sum>(lane_tangent_mass_sum, team.lanes);
-      tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum;
-    }
-    if (has_tangent_v) {
-      scale_rows(tangent_out_product_so_far, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
-        const long depth_offset = has_mask ? base_offset + depth : 0;
-        const float tangent_out_sum = has_mask ?
-            (depth_inside ? float(tangent_out_sum_2_ptr[depth_offset]) : 0.0f) : 0.0f;
-        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
-        const bool is_in_reach = !has_mask ? (use_window ? depth > is_in_reach_difference : true) :
-            false;
-        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float biased = biased_product_items[i] * scale;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        set_left(shared, team, i, depth_inside ? (is_seen ? weight : 0.0f) : 0.0f);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-        const float tangent_out_sum = has_mask ?
-            (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
-        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
-        const bool is_in_reach = !has_mask ?
-            (use_window ? depth_t > is_in_reach_difference : true) : false;
-        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
-        const bool v_mask_t = v_mask && is_seen;
-        const long tangent_v_base = b * tangent_v_b_stride + h * tangent_v_h_stride;
-        const long tangent_v_depth_t = tangent_v_base + depth_t * tangent_v_k_stride;
-        const long tangent_v_offset = tangent_v_depth_t + col * tangent_v_e_stride;
-        const float tangent_value = v_mask_t ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_value);
-      }
-      multiply_add(tangent_out_product_so_far, team, shared);
-    }
-    if (has_tangent_q_by_k) {
-      scale_rows(tangent_out_product_so_far_2, decay, team, shared);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
-            mask_g_stride : 0;
-        const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const bool mask_mask = has_mask ? row_inside && depth_inside : false;
-        const bool is_allowed = has_mask ? (mask_mask ? bool(mask_ptr[mask_offset]) : false) : true;
-        const bool is_past = causal ? depth <= position : true;
-        const bool is_near = use_window ? depth > is_near_difference : true;
-        const bool is_visible = is_allowed && is_past && is_near;
-        const float biased = biased_product_items[i] * scale;
-        const float score = is_visible ? biased : -INFINITY;
-        const float weight = precise::exp(score - shift);
-        const float tangent_mass_sum_choice = has_tangent_q ? tangent_q_by_k_items[i] : 0.0f;
-        const float tangent_mass_sum_choice_2 = has_tangent_k ? q_by_tangent_k_items[i] : 0.0f;
-        const float tangent_mass_sum_sum = tangent_mass_sum_choice + tangent_mass_sum_choice_2;
-        const float tangent_mass_sum_choice_3 = is_visible ? tangent_mass_sum_sum * weight : 0.0f;
-        const float tangent_mass_sum_choice_3_masked = depth_inside ? tangent_mass_sum_choice_3 :
-            0.0f;
-        set_left(shared, team, i, tangent_mass_sum_choice_3_masked);
-      }
-      #pragma unroll
-      for (int i = 0; i < ITEMS; ++i) {
-        const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = first_depth + cell.down;
-        const long col = first_col + cell.across;
-        const bool col_inside = col < E;
-        const long v_depth_t = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
-        const long v_offset = v_depth_t + col * v_e_stride;
-        const bool depth_t_inside = depth_t < K;
-        const bool v_mask = col_inside && depth_t_inside;
-        const long depth_t_offset = has_mask ? base_offset + depth_t : 0;
-        const float tangent_out_sum = has_mask ?
-            (depth_t_inside ? float(tangent_out_sum_2_ptr[depth_t_offset]) : 0.0f) : 0.0f;
-        const bool tangent_out_sum_above_zero = has_mask ? tangent_out_sum > 0.0f : false;
-        const bool is_in_reach = !has_mask ?
-            (use_window ? depth_t > is_in_reach_difference : true) : false;
-        const bool is_seen = has_mask ? tangent_out_sum_above_zero : is_in_reach;
-        const bool v_test_t = !has_mask && use_window ? depth_t + rows + reach - K - 1 >= 0 ||
-            v_test : false;
-        const bool v_mask_t = !has_mask ? (use_window ? v_test_t : true) && v_test_3 : false;
-        const bool v_mask_2 = v_mask && (has_mask ? tangent_out_sum_above_zero : v_mask_t);
-        const float v = v_mask_2 && is_seen ? float(v_ptr[v_offset]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
-      }
-      multiply_add(tangent_out_product_so_far_2, team, shared);
-    }
-    float lane_mass = 0.0f;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = first_depth + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_base = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-          0;
-      const long mask_offset = has_mask ? mask_base + row * mask_q_stride + depth * mask_k_stride :
-          0;
-      const bool is_allowed = has_mask ?
-          (row_inside && depth_inside ? bool(mask_ptr[mask_offset]) : false) : true;
-      const bool is_past = causal ? depth <= position : true;
-      const bool is_near = use_window ? depth > is_near_difference : true;
-      const bool is_visible = is_allowed && is_past && is_near;
-      const float biased = biased_product_items[i] * scale;
-      const float score = is_visible ? biased : -INFINITY;
-      const float weight = precise::exp(score - shift);
-      const float weight_masked = depth_inside ? weight : 0.0f;
-      lane_mass = Sum::join(lane_mass, weight_masked);
-    }
-    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
-    mass_so_far = mass_so_far * decay + tile_mass;
-    peak_so_far = new_peak;
-    float lane_tangent_out_sum = 0.0f;
-    if (has_mask) {
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const long depth = first_depth + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long depth_offset = base_offset + depth;
-        const float tangent_out_sum = depth_inside ? float(tangent_out_sum_2_ptr[depth_offset]) :
-            0.0f;
-        const bool tangent_out_sum_above_zero = tangent_out_sum > 0.0f;
-        const float tangent_out_sum_choice = depth_inside ?
-            (tangent_out_sum_above_zero ? 1.0f : 0.0f) : 0.0f;
-        lane_tangent_out_sum = Sum::join(lane_tangent_out_sum, tangent_out_sum_choice);
-      }
-      const float tile_tangent_out_sum = butterfly<Sum>(lane_tangent_out_sum, team.lanes);
-      tangent_out_sum_so_far += tile_tangent_out_sum;
     }
   }
-  spill(out_product_items, out_product_so_far, team, shared);
-  spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
-  spill(tangent_out_product_items_2, tangent_out_product_so_far_2, team, shared);
 
-  const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
+  const float peak = peak_log2_so_far * 0.6931472f;
+  const long sinks_row = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
+  const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_row]) : 0.0f) : 0.0f;
+  const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float correction = precise::exp(peak_so_far - shift);
-  const long row_offset = matrix * rows + row;
+  const float shift_log2 = shift == peak ? peak_log2_so_far : shift * 1.442695f;
+  const float correction = precise::exp2(peak_log2_so_far - shift_log2);
+  const long tangent_out_sum_row = (matrix * G + g) * Q + q;
   const float tangent_out_sum = has_mask ?
-      (row_inside ? float(tangent_out_sum_ptr[row_offset]) : 0.0f) : 0.0f;
-  const long base_offset = !has_mask && use_window ? rows + reach : 0;
-  const bool tangent_out_test = !has_mask ?
-      (use_window ? base_offset - row - 2 >= 0 || v_test : true) : false;
-  const bool tangent_out_mask = !has_mask ? (causal ? row + K - rows >= 0 : true) &&
+      (row_inside ? float(tangent_out_sum_ptr[tangent_out_sum_row]) : 0.0f) : 0.0f;
+  const long value_base = !has_mask && use_window ? window_clamped + Q : 0;
+  const bool tangent_out_test = !has_mask ? (use_window ? value_base - q - 2 >= 0 : true) : false;
+  const bool tangent_out_mask = !has_mask ? (causal ? row_offset - Q >= 0 : true) &&
       tangent_out_test : false;
   const bool tangent_out_mask_2 = !has_mask ? tangent_out_mask &&
-      (use_window && causal ? v_test_2 : true) : false;
+      (use_window && causal ? value_test : true) : false;
   const bool tangent_out_test_2 = has_mask ? tangent_out_sum > 0.0f : tangent_out_mask_2;
   const bool tangent_out_mask_3 = has_tangent_q_by_k && tangent_out_test_2;
   const bool tangent_out_test_3 = has_sinks ? tangent_out_mask_3 || has_tangent_sinks : false;
@@ -4086,8 +4774,7 @@ inline void bool_tangent_out(
   const float total_exp = has_sinks ? precise::exp(sinks - shift) : 0.0f;
   const float total = has_sinks ? mass + total_exp : mass;
   const bool total_is_not_zero = total != 0.0f;
-  const bool tangent_out_test_5 = !has_mask ?
-      (use_window ? base_offset - 2 >= 0 || v_test : true) : false;
+  const bool tangent_out_test_5 = !has_mask ? (use_window ? value_base - 2 >= 0 : true) : false;
   const bool tangent_out_test_6 = has_mask ? tangent_out_sum_so_far > 0.0f : tangent_out_test_5;
   const bool tangent_out_test_7 = tangent_out_mask_3 || (has_tangent_v && tangent_out_test_6);
   const bool tangent_out_mask_5 = has_tangent_mass_sum && tangent_out_test_4 && total_is_not_zero;
@@ -4101,10 +4788,10 @@ inline void bool_tangent_out(
       (K_above_zero ? tangent_mass_sum * scale : 0.0f) : 0.0f;
   const float tangent_mass_masked = has_tangent_mass_sum ?
       (has_tangent_q_by_k ? tangent_mass : 0.0f) : 0.0f;
-  const long tangent_sinks_base = has_sinks && has_tangent_sinks ? h * tangent_sinks_h_stride + g *
+  const long tangent_sinks_row = has_sinks && has_tangent_sinks ? h * tangent_sinks_h_stride + g *
       tangent_sinks_g_stride : 0;
   const float tangent_sinks = has_sinks && has_tangent_sinks ?
-      float(tangent_sinks_ptr[tangent_sinks_base]) : 0.0f;
+      (row_inside ? float(tangent_sinks_ptr[tangent_sinks_row]) : 0.0f) : 0.0f;
   const float tangent_total_choice = has_tangent_mass_sum && has_sinks ?
       (has_tangent_sinks ? tangent_sinks * total_exp : 0.0f) : 0.0f;
   const float tangent_total_sum = has_tangent_mass_sum && has_sinks ? tangent_mass_masked +
@@ -4114,18 +4801,19 @@ inline void bool_tangent_out(
   const float out_choice = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const long col = first_col + team.lane + 8 * i;
+    const int at = item_at(team, i);
+    const long col = first_col + at;
     const bool col_inside = col < E;
-    const float tangent_out_product = has_tangent_q_by_k ? tangent_out_product_items_2[i] *
+    const float tangent_out_product = has_tangent_q_by_k ? tangent_out_product_so_far_2[i] *
         correction : 0.0f;
-    const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
-        0.0f;
+    const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_so_far[i] *
+        correction : 0.0f;
     const float tangent_out_choice = has_tangent_q_by_k ?
         (K_above_zero ? tangent_out_product * scale : 0.0f) : 0.0f;
     const float tangent_out_masked = has_tangent_q_by_k ? tangent_out_choice : 0.0f;
     const float tangent_out_product_2_masked = has_tangent_v ? tangent_out_product_2 : 0.0f;
     const float tangent_out_sum_2 = tangent_out_masked + tangent_out_product_2_masked;
-    const float out_product = has_tangent_mass_sum ? out_product_items[i] * correction : 0.0f;
+    const float out_product = has_tangent_mass_sum ? out_product_so_far[i] * correction : 0.0f;
     const float out = has_tangent_mass_sum ? out_product / out_choice : 0.0f;
     const float tangent_out_choice_2 = has_tangent_mass_sum ?
         (tangent_out_mask_7 ? tangent_total * out : 0.0f) : 0.0f;
@@ -4135,7 +4823,7 @@ inline void bool_tangent_out(
         tangent_out_sum_2;
     const float tangent_out = tangent_out_choice_3 / out_choice;
     const float tangent_out_2 = tangent_out_test_8 ? tangent_out : 0.0f;
-    if (row_inside && col_inside) tangent_out_ptr[row_offset * E + col] = T(tangent_out_2);
+    if (row_inside && col_inside) tangent_out_ptr[tangent_out_sum_row * E + col] = T(tangent_out_2);
   }
 }
 
@@ -4153,13 +4841,34 @@ template <int ITEMS, typename T, typename M, typename S>
     constant float* floats [[buffer(6)]],
     device T* out_ptr [[buffer(7)]],
     device float* mass_ptr [[buffer(8)]],
-    device float* peak_ptr [[buffer(9)]],
-    device float* out_product_ptr [[buffer(10)]],
+    device float* peak_log2_ptr [[buffer(9)]],
+    device float* peak_log2_pieces_ptr [[buffer(10)]],
+    device float* out_product_pieces_ptr [[buffer(11)]],
+    device float* mass_pieces_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   forward<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, ints, floats, out_ptr,
-      mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
+      mass_ptr, peak_log2_ptr, peak_log2_pieces_ptr, out_product_pieces_ptr, mass_pieces_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void forward_join_entry(
+    device const S* sinks_ptr [[buffer(0)]],
+    device const float* peak_log2_pieces_ptr [[buffer(1)]],
+    device const float* out_product_pieces_ptr [[buffer(2)]],
+    device const float* mass_pieces_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device T* out_ptr [[buffer(6)]],
+    device float* mass_ptr [[buffer(7)]],
+    device float* peak_log2_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  forward_join<ITEMS, T, M, S>(sinks_ptr, peak_log2_pieces_ptr, out_product_pieces_ptr,
+      mass_pieces_ptr, ints, floats, out_ptr, mass_ptr, peak_log2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4167,18 +4876,21 @@ template <int ITEMS, typename T, typename M, typename S>
     device const S* sinks_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
-    device const float* out_product_ptr [[buffer(4)]],
+    device const float* peak_log2_ptr [[buffer(3)]],
+    device const T* out_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
     device float* grad_sinks_sum_partial_ptr [[buffer(7)]],
-    device float* grad_total_sum_ptr [[buffer(8)]],
+    device float* inverse_total_ptr [[buffer(8)]],
+    device float* grad_weight_offset_ptr [[buffer(9)]],
+    device float* shift_log2_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
   grad_sinks_sum_partial<ITEMS, T, M,
-      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr, ints, floats,
-      grad_sinks_sum_partial_ptr, grad_total_sum_ptr, shared, group, thread_index);
+      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_log2_ptr, out_ptr, ints, floats,
+      grad_sinks_sum_partial_ptr, inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4186,23 +4898,27 @@ template <int ITEMS, typename T, typename M, typename S>
     device const S* sinks_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
-    device const float* peak_ptr [[buffer(3)]],
-    device const float* out_product_ptr [[buffer(4)]],
+    device const float* peak_log2_ptr [[buffer(3)]],
+    device const T* out_ptr [[buffer(4)]],
     constant long* ints [[buffer(5)]],
     constant float* floats [[buffer(6)]],
-    device float* grad_total_sum_ptr [[buffer(7)]],
+    device float* inverse_total_ptr [[buffer(7)]],
+    device float* grad_weight_offset_ptr [[buffer(8)]],
+    device float* shift_log2_ptr [[buffer(9)]],
+    device float* grad_total_sum_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_statistics<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr,
-      ints, floats, grad_total_sum_ptr, shared, group, thread_index);
+  vjp_statistics<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_log2_ptr, out_ptr, ints,
+      floats, inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr, grad_total_sum_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
 [[kernel]] void vjp_wide_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const float* mass_ptr [[buffer(1)]],
-    device const float* peak_ptr [[buffer(2)]],
+    device const float* peak_log2_ptr [[buffer(2)]],
     device const float* grad_total_sum_ptr [[buffer(3)]],
     constant long* ints [[buffer(4)]],
     constant float* floats [[buffer(5)]],
@@ -4210,8 +4926,30 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  vjp_wide<ITEMS, T, M, S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_ptr, ints, floats,
+  vjp_wide<ITEMS, T, M, S>(sinks_ptr, mass_ptr, peak_log2_ptr, grad_total_sum_ptr, ints, floats,
       grad_sinks_sum_partial_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void grad_k_grad_v_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const T* grad_out_ptr [[buffer(4)]],
+    device const float* inverse_total_ptr [[buffer(5)]],
+    device const float* grad_weight_offset_ptr [[buffer(6)]],
+    device const float* shift_log2_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* grad_k_ptr [[buffer(10)]],
+    device T* grad_v_ptr [[buffer(11)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2304];
+  grad_k_grad_v<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, inverse_total_ptr,
+      grad_weight_offset_ptr, shift_log2_ptr, ints, floats, grad_k_ptr, grad_v_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4220,59 +4958,19 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* grad_total_sum_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device T* grad_q_ptr [[buffer(11)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_k_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* grad_total_sum_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device T* grad_k_ptr [[buffer(11)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_k<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, grad_total_sum_ptr, ints, floats, grad_k_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void grad_v_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const M* mask_ptr [[buffer(2)]],
-    device const S* sinks_ptr [[buffer(3)]],
     device const T* grad_out_ptr [[buffer(4)]],
-    device const float* mass_ptr [[buffer(5)]],
-    device const float* peak_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device T* grad_v_ptr [[buffer(9)]],
+    device const float* inverse_total_ptr [[buffer(5)]],
+    device const float* grad_weight_offset_ptr [[buffer(6)]],
+    device const float* shift_log2_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* grad_q_ptr [[buffer(10)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_v<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, ints,
-      floats, grad_v_ptr, shared, group, thread_index);
+  threadgroup long shared[2304];
+  grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, inverse_total_ptr,
+      grad_weight_offset_ptr, shift_log2_ptr, ints, floats, grad_q_ptr, shared, group,
+      thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4284,7 +4982,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device float* grad_weight_product_ptr [[buffer(4)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   grad_weight_product<ITEMS, T, M,
       S>(v_ptr, grad_out_ptr, ints, floats, grad_weight_product_ptr, shared, group, thread_index);
 }
@@ -4294,19 +4992,18 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const M* mask_ptr [[buffer(2)]],
-    device const S* sinks_ptr [[buffer(3)]],
-    device const float* mass_ptr [[buffer(4)]],
-    device const float* peak_ptr [[buffer(5)]],
-    device const float* grad_total_sum_ptr [[buffer(6)]],
-    device const float* grad_weight_product_ptr [[buffer(7)]],
-    constant long* ints [[buffer(8)]],
-    constant float* floats [[buffer(9)]],
-    device M* grad_mask_ptr [[buffer(10)]],
+    device const float* inverse_total_ptr [[buffer(3)]],
+    device const float* grad_weight_offset_ptr [[buffer(4)]],
+    device const float* shift_log2_ptr [[buffer(5)]],
+    device const float* grad_weight_product_ptr [[buffer(6)]],
+    constant long* ints [[buffer(7)]],
+    constant float* floats [[buffer(8)]],
+    device M* grad_mask_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  grad_mask<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, mass_ptr, peak_ptr,
-      grad_total_sum_ptr, grad_weight_product_ptr, ints, floats, grad_mask_ptr, shared, group,
+  threadgroup long shared[2304];
+  grad_mask<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, inverse_total_ptr, grad_weight_offset_ptr,
+      shift_log2_ptr, grad_weight_product_ptr, ints, floats, grad_mask_ptr, shared, group,
       thread_index);
 }
 
@@ -4340,7 +5037,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device T* tangent_out_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   jvp<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr, tangent_k_ptr,
       tangent_v_ptr, tangent_mask_ptr, tangent_sinks_ptr, ints, floats, tangent_out_ptr, shared,
       group, thread_index);
@@ -4362,7 +5059,7 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_join_entry(
+[[kernel]] void bool_forward_is_seen_sum_join_entry(
     device const float* is_seen_sum_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -4370,8 +5067,8 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_forward_join<ITEMS, T, M, S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr, shared,
-      group, thread_index);
+  bool_forward_is_seen_sum_join<ITEMS, T, M,
+      S>(is_seen_sum_pieces_ptr, ints, floats, is_seen_sum_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4386,13 +5083,96 @@ template <int ITEMS, typename T, typename M, typename S>
     constant float* floats [[buffer(7)]],
     device T* out_ptr [[buffer(8)]],
     device float* mass_ptr [[buffer(9)]],
-    device float* peak_ptr [[buffer(10)]],
-    device float* out_product_ptr [[buffer(11)]],
+    device float* peak_log2_ptr [[buffer(10)]],
+    device float* peak_log2_pieces_ptr [[buffer(11)]],
+    device float* out_product_pieces_ptr [[buffer(12)]],
+    device float* mass_pieces_ptr [[buffer(13)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   bool_forward_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_seen_sum_ptr, ints,
-      floats, out_ptr, mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
+      floats, out_ptr, mass_ptr, peak_log2_ptr, peak_log2_pieces_ptr, out_product_pieces_ptr,
+      mass_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_forward_out_join_entry(
+    device const S* sinks_ptr [[buffer(0)]],
+    device const float* peak_log2_pieces_ptr [[buffer(1)]],
+    device const float* out_product_pieces_ptr [[buffer(2)]],
+    device const float* mass_pieces_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device T* out_ptr [[buffer(6)]],
+    device float* mass_ptr [[buffer(7)]],
+    device float* peak_log2_ptr [[buffer(8)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_out_join<ITEMS, T, M,
+      S>(sinks_ptr, peak_log2_pieces_ptr, out_product_pieces_ptr, mass_pieces_ptr, ints, floats,
+      out_ptr, mass_ptr, peak_log2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_sinks_sum_partial_entry(
+    device const S* sinks_ptr [[buffer(0)]],
+    device const T* grad_out_ptr [[buffer(1)]],
+    device const float* mass_ptr [[buffer(2)]],
+    device const float* peak_log2_ptr [[buffer(3)]],
+    device const T* out_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* grad_sinks_sum_partial_ptr [[buffer(7)]],
+    device float* inverse_total_ptr [[buffer(8)]],
+    device float* grad_weight_offset_ptr [[buffer(9)]],
+    device float* shift_log2_ptr [[buffer(10)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_grad_sinks_sum_partial<ITEMS, T, M,
+      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_log2_ptr, out_ptr, ints, floats,
+      grad_sinks_sum_partial_ptr, inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_statistics_entry(
+    device const S* sinks_ptr [[buffer(0)]],
+    device const T* grad_out_ptr [[buffer(1)]],
+    device const float* mass_ptr [[buffer(2)]],
+    device const float* peak_log2_ptr [[buffer(3)]],
+    device const T* out_ptr [[buffer(4)]],
+    constant long* ints [[buffer(5)]],
+    constant float* floats [[buffer(6)]],
+    device float* inverse_total_ptr [[buffer(7)]],
+    device float* grad_weight_offset_ptr [[buffer(8)]],
+    device float* shift_log2_ptr [[buffer(9)]],
+    device float* grad_total_sum_ptr [[buffer(10)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_statistics<ITEMS, T, M,
+      S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_log2_ptr, out_ptr, ints, floats,
+      inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr, grad_total_sum_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_sinks_sum_partial_wide_entry(
+    device const S* sinks_ptr [[buffer(0)]],
+    device const float* mass_ptr [[buffer(1)]],
+    device const float* peak_log2_ptr [[buffer(2)]],
+    device const float* grad_total_sum_ptr [[buffer(3)]],
+    constant long* ints [[buffer(4)]],
+    constant float* floats [[buffer(5)]],
+    device float* grad_sinks_sum_partial_ptr [[buffer(6)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_grad_sinks_sum_partial_wide<ITEMS, T, M,
+      S>(sinks_ptr, mass_ptr, peak_log2_ptr, grad_total_sum_ptr, ints, floats,
+      grad_sinks_sum_partial_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4437,70 +5217,50 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_grad_k_grad_v_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const T* grad_out_ptr [[buffer(4)]],
+    device const float* is_seen_sum_ptr [[buffer(5)]],
+    device const float* inverse_total_ptr [[buffer(6)]],
+    device const float* grad_weight_offset_ptr [[buffer(7)]],
+    device const float* shift_log2_ptr [[buffer(8)]],
+    device const float* grad_k_sum_ptr [[buffer(9)]],
+    constant long* ints [[buffer(10)]],
+    constant float* floats [[buffer(11)]],
+    device T* grad_k_ptr [[buffer(12)]],
+    device T* grad_v_ptr [[buffer(13)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2304];
+  bool_grad_k_grad_v<ITEMS, T, M,
+      S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, is_seen_sum_ptr, inverse_total_ptr,
+      grad_weight_offset_ptr, shift_log2_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr, grad_v_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
 [[kernel]] void bool_grad_q_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* is_seen_sum_ptr [[buffer(8)]],
-    device const float* grad_total_sum_ptr [[buffer(9)]],
-    constant long* ints [[buffer(10)]],
-    constant float* floats [[buffer(11)]],
-    device T* grad_q_ptr [[buffer(12)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group,
-      thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_k_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* is_seen_sum_ptr [[buffer(8)]],
-    device const float* grad_total_sum_ptr [[buffer(9)]],
-    device const float* grad_k_sum_ptr [[buffer(10)]],
-    constant long* ints [[buffer(11)]],
-    constant float* floats [[buffer(12)]],
-    device T* grad_k_ptr [[buffer(13)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_grad_k<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, is_seen_sum_ptr, grad_total_sum_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr,
-      shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_grad_v_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const M* mask_ptr [[buffer(2)]],
-    device const S* sinks_ptr [[buffer(3)]],
     device const T* grad_out_ptr [[buffer(4)]],
-    device const float* mass_ptr [[buffer(5)]],
-    device const float* peak_ptr [[buffer(6)]],
-    device const float* is_seen_sum_ptr [[buffer(7)]],
-    constant long* ints [[buffer(8)]],
-    constant float* floats [[buffer(9)]],
-    device T* grad_v_ptr [[buffer(10)]],
+    device const float* is_seen_sum_ptr [[buffer(5)]],
+    device const float* inverse_total_ptr [[buffer(6)]],
+    device const float* grad_weight_offset_ptr [[buffer(7)]],
+    device const float* shift_log2_ptr [[buffer(8)]],
+    constant long* ints [[buffer(9)]],
+    constant float* floats [[buffer(10)]],
+    device T* grad_q_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_grad_v<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
-      is_seen_sum_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
+  threadgroup long shared[2304];
+  bool_grad_q<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, grad_out_ptr, is_seen_sum_ptr,
+      inverse_total_ptr, grad_weight_offset_ptr, shift_log2_ptr, ints, floats, grad_q_ptr, shared,
+      group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4591,7 +5351,7 @@ template <int ITEMS, typename T, typename M, typename S>
     device T* tangent_out_ptr [[buffer(13)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
+  threadgroup long shared[2304];
   bool_tangent_out<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr,
       tangent_k_ptr, tangent_v_ptr, tangent_sinks_ptr, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
       ints, floats, tangent_out_ptr, shared, group, thread_index);
@@ -4602,25 +5362,24 @@ template <int ITEMS, typename T, typename M, typename S>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE(dtypes, ...) \
-  INSTANTIATE_ENTRY("forward_8" dtypes, forward_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("forward_16" dtypes, forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_32" dtypes, forward_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("forward_join_8" dtypes, forward_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_sinks_sum_partial_16" dtypes, grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_sinks_sum_partial_32" dtypes, grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_q_8" dtypes, grad_q_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_grad_v_16" dtypes, grad_k_grad_v_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_k_grad_v_32" dtypes, grad_k_grad_v_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_q_16" dtypes, grad_q_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_k_8" dtypes, grad_k_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_k_16" dtypes, grad_k_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_v_8" dtypes, grad_v_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_v_16" dtypes, grad_v_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_weight_product_8" dtypes, grad_weight_product_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_q_32" dtypes, grad_q_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_weight_product_16" dtypes, grad_weight_product_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_mask_8" dtypes, grad_mask_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_weight_product_64" dtypes, grad_weight_product_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("grad_mask_16" dtypes, grad_mask_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("grad_mask_64" dtypes, grad_mask_entry, 64, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__)
+  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_32" dtypes, jvp_entry, 32, __VA_ARGS__)
 
 INSTANTIATE("_float16_float16_float16", half, half, half)
 INSTANTIATE("_float16_float16_bfloat16", half, half, bfloat)
@@ -4653,32 +5412,31 @@ INSTANTIATE("_float32_float32_float32", float, float, float)
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
   INSTANTIATE_ENTRY("bool_forward_is_seen_sum_8" dtypes, bool_forward_is_seen_sum_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_out_8" dtypes, bool_forward_out_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_is_seen_sum_join_8" dtypes, bool_forward_is_seen_sum_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_forward_out_16" dtypes, bool_forward_out_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_sinks_sum_partial_16" dtypes, grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("grad_sinks_sum_partial_32" dtypes, grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_statistics_8" dtypes, vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("vjp_wide_8" dtypes, vjp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_out_32" dtypes, bool_forward_out_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_out_join_8" dtypes, bool_forward_out_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_16" dtypes, bool_grad_sinks_sum_partial_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_32" dtypes, bool_grad_sinks_sum_partial_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_statistics_8" dtypes, bool_vjp_statistics_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_sinks_sum_partial_wide_8" dtypes, bool_grad_sinks_sum_partial_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_finish_8" dtypes, vjp_finish_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_k_sum_16" dtypes, bool_grad_k_sum_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_k_sum_32" dtypes, bool_grad_k_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_k_sum_wide_8" dtypes, bool_grad_k_sum_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_join_8" dtypes, bool_vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_q_8" dtypes, bool_grad_q_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_grad_v_16" dtypes, bool_grad_k_grad_v_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_k_grad_v_32" dtypes, bool_grad_k_grad_v_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_grad_q_16" dtypes, bool_grad_q_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_8" dtypes, bool_grad_k_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_k_16" dtypes, bool_grad_k_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_v_8" dtypes, bool_grad_v_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_grad_v_16" dtypes, bool_grad_v_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_grad_q_32" dtypes, bool_grad_q_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_tangent_out_sum_16" dtypes, bool_tangent_out_sum_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_tangent_out_sum_32" dtypes, bool_tangent_out_sum_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_jvp_wide_8" dtypes, bool_jvp_wide_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_tangent_out_sum_join_8" dtypes, bool_tangent_out_sum_join_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_tangent_out_sum_2_8" dtypes, bool_tangent_out_sum_2_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_tangent_out_sum_2_join_8" dtypes, bool_tangent_out_sum_2_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_8" dtypes, bool_tangent_out_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_tangent_out_16" dtypes, bool_tangent_out_entry, 16, __VA_ARGS__)
+  INSTANTIATE_ENTRY("bool_tangent_out_16" dtypes, bool_tangent_out_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_tangent_out_32" dtypes, bool_tangent_out_entry, 32, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_float16_bool_float16", half, bool, half)
 INSTANTIATE_BOOL("_float16_bool_bfloat16", half, bool, bfloat)

@@ -32,9 +32,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -232,11 +232,11 @@ inline void forward_scatter(
     const float u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -244,13 +244,14 @@ inline void forward_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     if (inside && a_inside) scatter_add(y_scatter_ptr + a, u);
   }
@@ -390,11 +391,11 @@ inline void grad_u(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -402,13 +403,14 @@ inline void grad_u(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const bool grad_y_mask = a_inside && row_inside && col_inside;
@@ -478,11 +480,11 @@ inline void jvp_scatter(
         0.0f;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -490,13 +492,14 @@ inline void jvp_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     if (inside && a_inside) scatter_add(tangent_y_scatter_ptr + a, tangent_u_is_packed ?
         tangent_u_packed : tangent_u_scattered);
@@ -615,11 +618,11 @@ inline void int_forward_scatter(
     const T u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -627,13 +630,14 @@ inline void int_forward_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     if (inside && a_inside) scatter_add(y_scatter_ptr + a, long(u));
   }
@@ -733,11 +737,11 @@ inline void complex_forward_y_real_scatter(
     const float u_real = inside ? float(u_ptr[(u_row + u_offset) * 2]) : 0.0f;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -745,13 +749,14 @@ inline void complex_forward_y_real_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     if (inside && a_inside) scatter_add(y_real_scatter_ptr + a, u_real);
   }
@@ -807,11 +812,11 @@ inline void complex_forward_y_imag_scatter(
     const float u_imag = inside ? float(u_ptr[(u_row + u_offset) * 2 + 1]) : 0.0f;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -819,13 +824,14 @@ inline void complex_forward_y_imag_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     if (inside && a_inside) scatter_add(y_imag_scatter_ptr + a, u_imag);
   }
@@ -967,11 +973,11 @@ inline void complex_grad_u(
     const bool col_inside = col < W;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -979,13 +985,14 @@ inline void complex_grad_u(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
@@ -1053,11 +1060,11 @@ inline void complex_tangent_y_real_scatter(
     const float tangent_u_real = inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -1065,13 +1072,14 @@ inline void complex_tangent_y_real_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     if (inside && a_inside) scatter_add(tangent_y_real_scatter_ptr + a, tangent_u_real);
   }
@@ -1128,11 +1136,11 @@ inline void complex_tangent_y_imag_scatter(
     const float tangent_u_imag = inside ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_base = strided_offset(component[1 + r], V_axes, idx_v_strides);
-      const bool idx_mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long idx_base = strided_offset(component[1 + r_2], V_axes, idx_v_strides);
+      const bool idx_mask = component[1 + r_2] >= 0 && component[1 + r_2] < V && row_inside;
       const I idx_taken = idx_mask ? I(idx_ptr[idx_row + idx_base]) : I(0);
-      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r] != 0;
+      const bool has_top_bit_test = from_scatter_dims_to_operand_dims[1 + r_2] != 0;
       const I idx_taken_masked = has_top_bit_test ? idx_taken : I(0);
       const long idx_taken_masked_cast = long(idx_taken_masked);
       const bool has_top_bit = idx_taken_masked_cast < 0;
@@ -1140,13 +1148,14 @@ inline void complex_tangent_y_imag_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised_maximum = max(idx_taken_masked_cast, long(0));
       const long raised = is_huge ? idx_taken_masked_cast : raised_maximum;
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start = clamp_out * is_mapped[1 + r];
-      const long within_quotient = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(within_quotient, e_shape[1 + r]);
+      const long clamp_out_minimum = min(raised, from_a_shape[1 + r_2]);
+      const long clamp_out = is_huge ? from_a_shape[1 + r_2] : clamp_out_minimum;
+      const long start = clamp_out * is_mapped[1 + r_2];
+      const long within_quotient = index_quotient(col, e_pitch[1 + r_2]);
+      const long within = index_remainder(within_quotient, e_shape[1 + r_2]);
       const long offset = start + within;
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     if (inside && a_inside) scatter_add(tangent_y_imag_scatter_ptr + a, tangent_u_imag);
   }

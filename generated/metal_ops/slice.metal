@@ -23,9 +23,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -172,12 +172,12 @@ inline void forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -223,19 +223,19 @@ inline void vjp(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -280,12 +280,12 @@ inline void jvp(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const bool tangent_x_mask = a_inside && col_inside;
@@ -331,12 +331,12 @@ inline void bool_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -381,12 +381,12 @@ inline void int_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -432,12 +432,12 @@ inline void complex_forward(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long x_offset = strided_offset(a, A_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
@@ -490,19 +490,19 @@ inline void complex_vjp(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(b, B_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
@@ -554,12 +554,12 @@ inline void complex_jvp(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long tangent_x_offset = strided_offset(a, A_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;

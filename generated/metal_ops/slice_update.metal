@@ -27,9 +27,9 @@
 //     float64, complex128
 //
 // Dispatch:
-//     The manifest lists each launch, its buffers and its number of threadgroups. A threadgroup
-//     has 256 threads, in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as
-//     Metal 3.1 or later, with fast math off.
+//     The manifest lists each launch, its buffers, its threadgroups and their threads, which come
+//     in SIMD groups of 32. Sizes and offsets are 64-bit. Compile as Metal 3.1 or later, with fast
+//     math off.
 
 #include <metal_stdlib>
 
@@ -216,19 +216,19 @@ inline void forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
@@ -284,18 +284,18 @@ inline void grad_x(
     const bool grad_y_mask = col_inside && not_grad_y_is_packed;
     const float grad_y_scattered = grad_y_mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     bool total_test = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const float grad_x_for_total = total_test ? 0.0f : grad_x;
@@ -339,12 +339,12 @@ inline void grad_u(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -403,35 +403,35 @@ inline void jvp(
     const bool col_inside = col < A;
     long b = 0;
     if (has_tangent_u) {
-      for (long r = 0; r < R; ++r) {
-        const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-        const long distance = distance_remainder - start_entries[1 + r];
+      for (long r_2 = 0; r_2 < R; ++r_2) {
+        const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+        const long distance = distance_remainder - start_entries[1 + r_2];
         const long source_floor_divide = !step_condition ?
-            integer_floor_divide(distance, step_entries[1 + r]) : 0;
+            integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
         const bool source_test = !step_condition ?
-            integer_mod(distance, step_entries[1 + r]) == 0 : false;
+            integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
         const long source_floor_divide_masked = !step_condition ?
             (source_test ? source_floor_divide : -1) : 0;
         const long source = step_condition ? distance : source_floor_divide_masked;
-        b += source * b_pitch[1 + r];
+        b += source * b_pitch[1 + r_2];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
@@ -494,19 +494,19 @@ inline void bool_forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
@@ -563,19 +563,19 @@ inline void int_forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
@@ -629,19 +629,19 @@ inline void complex_forward(
     const bool col_inside = col < A;
     long b = 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b += source * b_pitch[1 + r];
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b += source * b_pitch[1 + r_2];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const long u_offset = strided_offset(b, B_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
@@ -700,18 +700,18 @@ inline void complex_grad_x(
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     bool total_test = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      total_test = total_test && (source >= 0 && source < b_shape[1 + r]);
+      total_test = total_test && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const float grad_x_real = total_test ? 0.0f : grad_y_real;
     grad_x_items[i] = grad_x_real;
@@ -758,12 +758,12 @@ inline void complex_grad_u(
     const bool col_inside = col < B;
     long a = 0;
     bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long a_quotient = index_quotient(col, b_pitch[1 + r]);
-      const long offset = start_entries[1 + r] + index_remainder(a_quotient, b_shape[1 + r]) *
-          step_entries[1 + r];
-      a += offset * a_pitch[1 + r];
-      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r]);
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long a_quotient = index_quotient(col, b_pitch[1 + r_2]);
+      const long offset = start_entries[1 + r_2] + index_remainder(a_quotient, b_shape[1 + r_2]) *
+          step_entries[1 + r_2];
+      a += offset * a_pitch[1 + r_2];
+      a_inside = a_inside && (offset >= 0 && offset < a_shape[1 + r_2]);
     }
     const long grad_y_offset = strided_offset(a, A_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
@@ -822,36 +822,36 @@ inline void complex_jvp(
     const bool col_inside = col < A;
     long b = 0;
     if (has_tangent_u) {
-      for (long r = 0; r < R; ++r) {
-        const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-        const long distance = distance_remainder - start_entries[1 + r];
+      for (long r_2 = 0; r_2 < R; ++r_2) {
+        const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+        const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+        const long distance = distance_remainder - start_entries[1 + r_2];
         const long source_floor_divide = !step_condition ?
-            integer_floor_divide(distance, step_entries[1 + r]) : 0;
+            integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
         const bool source_test = !step_condition ?
-            integer_mod(distance, step_entries[1 + r]) == 0 : false;
+            integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
         const long source_floor_divide_masked = !step_condition ?
             (source_test ? source_floor_divide : -1) : 0;
         const long source = step_condition ? distance : source_floor_divide_masked;
-        b += source * b_pitch[1 + r];
+        b += source * b_pitch[1 + r_2];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, B_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
     bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long distance_quotient = index_quotient(col, a_pitch[1 + r]);
-      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r]);
-      const long distance = distance_remainder - start_entries[1 + r];
+    for (long r_2 = 0; r_2 < R; ++r_2) {
+      const long distance_quotient = index_quotient(col, a_pitch[1 + r_2]);
+      const long distance_remainder = index_remainder(distance_quotient, a_shape[1 + r_2]);
+      const long distance = distance_remainder - start_entries[1 + r_2];
       const long source_floor_divide = !step_condition ?
-          integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const bool source_test = !step_condition ? integer_mod(distance, step_entries[1 + r]) == 0 :
-          false;
+          integer_floor_divide(distance, step_entries[1 + r_2]) : 0;
+      const bool source_test = !step_condition ?
+          integer_mod(distance, step_entries[1 + r_2]) == 0 : false;
       const long source_floor_divide_masked = !step_condition ?
           (source_test ? source_floor_divide : -1) : 0;
       const long source = step_condition ? distance : source_floor_divide_masked;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r_2]);
     }
     const bool tangent_u_mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_real = has_tangent_u ?

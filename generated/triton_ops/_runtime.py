@@ -884,12 +884,20 @@ class _Arguments(_Dims):
 
     def operand_dtype(self, *variables: str) -> tl.dtype:
         """Tiles are multiplied in the one 16-bit dtype that their tensors have, if there is one."""
-        found = {self.dtype[name] for name in variables if self.dtype[name].itemsize > 1}
+        dtypes = {self.dtype.get(name) or getattr(torch, name) for name in variables}
+        found = {dtype for dtype in dtypes if dtype.itemsize > 1}
         is_single = self.dtype["real"] == torch.float32
-        if variables and not found:
+        if dtypes and not found:
             return tl.bfloat16 if is_single else tl.float64
-        is_narrow = len(found) == 1 and self.narrow.issuperset(variables)
-        return _tl_dtype(found.pop() if is_narrow and is_single else self.dtype["real"])
+        is_narrow = is_single and [dtype.itemsize for dtype in found] == [2]
+        return _tl_dtype(found.pop() if is_narrow else self.dtype["real"])
+
+    def byte_dtype(self, *variables: str) -> tl.dtype | None:
+        """One of their dtypes, if they are all int8 or all 8-bit floats."""
+        dtypes = [self.dtype[name] for name in variables]
+        are_floats = all(own.itemsize == 1 and own.is_floating_point for own in dtypes)
+        are_bytes = are_floats or {*dtypes} == {torch.int8}
+        return _tl_dtype(dtypes[0]) if are_bytes and self.dtype["real"] == torch.float32 else None
 
     def operand_storage(self, *variables: str) -> str:
         """A computed operand is stored as it is multiplied, unless that could overflow."""
@@ -1127,11 +1135,6 @@ def _loop_tiling(
     # A ragged row's first and last tiles go without vectors, so they should be small.
     tile_cols = 4096 if items > 8 and not ragged else 2048
     return _tiling(rows, cols, 1, tile_cols, items=items) | {"RAGGED": ragged}
-
-
-def _vector_tiling(rows: int, cols: int, ragged: bool = False) -> _Tiling:
-    # One warp for each sum: with more, joining their totals would be much of the work.
-    return _tiling(rows, cols, 1, 1024, items=32) | {"RAGGED": ragged}
 
 
 def _pieces_tiling(rows: int, cols: int, pieces: int, width: int, tall: bool = False) -> _Tiling:
@@ -2231,16 +2234,83 @@ _IS_TRITON_3_6 = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
+def _opaque_zero() -> tl.tensor:
+    # The grid has no third axis, which the compiler does not know.
+    return tl.program_id(2)
+
+
+@triton.jit
 def _find_tile(
-    rows: tl.tensor, cols: tl.tensor, tile_rows: tl.constexpr, tile_cols: tl.constexpr
+    rows: tl.tensor,
+    cols: tl.tensor,
+    tile_rows: tl.constexpr,
+    tile_cols: tl.constexpr,
+    upward: tl.constexpr = False,
 ) -> tl.tuple:
     # Programs go through bands of eight tiles' rows, so that those that run together share loads.
-    down, across = (rows - 1) // tile_rows + 1, (cols - 1) // tile_cols + 1
-    program = tl.program_id(0).to(tl.int64)
-    matrix, tile = program // across // down, program % (tl.cast(down, tl.int64) * across)
-    band = tile // (8 * across) * 8
-    height, within = tl.minimum(down - band, 8), tile % (8 * across)
-    return matrix, (band + within % height) * tile_rows, within // height * tile_cols
+    # Going `upward` starts the longest programs first, where a mask gives later rows more to do.
+    program = tl.program_id(0)
+    down = tl.cast((rows - 1) // tile_rows + 1, tl.int32)
+    across = tl.cast(tl.maximum(cols - 1, 0) // tile_cols + 1, tl.int32)
+    matrix, tile = program // (down * across), program % (down * across)
+    band = tile // across // 8 * 8
+    height, within = tl.minimum(down - band, 8), tile - band * across
+    row = band + within % height
+    row = down - 1 - row if upward else row
+    col = tl.where(across == 1, 0, within // height)
+    return matrix.to(tl.int64), _corner(row, tile_rows, rows), _corner(col, tile_cols, cols)
+
+
+@triton.jit
+def _corner(tile: tl.tensor, count: tl.constexpr, size: tl.tensor) -> tl.tensor:
+    # A size arrives in 32 bits if it fits them. Positions then take one register each, and not two.
+    if (size * tl.zeros((), tl.int32)).dtype == tl.int32:
+        return (tile * count).to(tl.uint32).to(tl.int64)
+    else:
+        return tile.to(tl.int64) * count
+
+
+@triton.jit
+def _tile_rows(start: tl.tensor, end: tl.tensor, count: tl.constexpr) -> tl.tuple:
+    # A short tile repeats its last row, so that every row may be read without a mask.
+    row = start + tl.arange(0, count)[:, None]
+    return tl.minimum(row, end - 1) if count < 64 else row, row < end
+
+
+@triton.jit
+def _rows_again(start: tl.tensor, count: tl.constexpr) -> tl.tensor:
+    # The compiler must not see that it has these rows already.
+    return start + (tl.arange(0, count)[:, None] + _opaque_zero())
+
+
+@triton.jit
+def _is_interior(
+    rows: tl.tensor, cols: tl.tensor, tile_rows: tl.constexpr, tile_cols: tl.constexpr
+) -> tl.tensor:
+    # `rows` and `cols` count from the tile's corner.
+    return (rows >= (1 if tile_rows < 64 else tile_rows)) & (cols >= tile_cols)
+
+
+@triton.jit
+def _split_range(
+    start: tl.tensor, end: tl.tensor, full_start: tl.tensor, full_end: tl.tensor, step: tl.constexpr
+) -> tl.tuple:
+    # The full steps, and then those that need masks. Each part has a first step and an end, and the
+    # second part jumps over the first.
+    end = tl.maximum(tl.cast(end, tl.int64), 0)
+    start = tl.minimum(start, end)
+    first = tl.cdiv(tl.minimum(tl.maximum(full_start, start), end), step).to(tl.int32)
+    count = tl.maximum((tl.maximum(tl.minimum(full_end, end), 0) // step).to(tl.int32) - first, 0)
+    last = tl.where(start < end, tl.cdiv(end, step).to(tl.int32) - count, 0)
+    return (first, first + count), ((start // step).to(tl.int32), last)
+
+
+@triton.jit
+def _step_at(step: tl.tensor, parts: tl.tuple, part: tl.constexpr, count: tl.constexpr) -> tl.tuple:
+    # Where a step of `_split_range` starts, and whether it is full.
+    first, end = parts[0]
+    tile = tl.where(step < first, step, step + end - first) if part else step
+    return tile.to(tl.uint32).to(tl.int64) * count, tl.full((), 1 - part, tl.int1)
 
 
 @triton.jit
@@ -2251,24 +2321,60 @@ def _both_ways(start: tl.tensor, count: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
+def _before(start: tl.tensor, limit: tl.tensor, count: tl.constexpr) -> tl.tensor:
+    # Whether each position of a tile is below a limit. Only the limit needs 64 bits.
+    ahead = tl.minimum(tl.maximum(tl.cast(limit, tl.int64) - start, 0), count)
+    # Tensor cores spread two bits of a column over threads. The other bits are then constants.
+    lane = tl.arange(0, count)[None, :]
+    return lane & ~6 < ahead.to(tl.int32) - (lane & 6)
+
+
+@triton.jit
+def _distance(
+    start: tl.tensor, origin: tl.tensor, count: tl.constexpr, dtype: tl.constexpr
+) -> tl.tensor:
+    # How far each position of a tile lies past the origin. Its bits are split as in `_before`.
+    lane = tl.arange(0, count)[None, :]
+    return (start - origin + (lane & 6)).to(dtype) + (lane & ~6).to(dtype)
+
+
+@triton.jit
+def _by_vectors(mask: tl.tensor, padded: tl.constexpr) -> tl.tensor:
+    # Where rows go on with zeros, the first element of a vector can speak for all of it. A hint
+    # needs an operation to hold it.
+    if padded:
+        mask = tl.max_constancy(mask & (_opaque_zero() == 0), (16, 16))
+    return mask
+
+
+@triton.jit
+def _masked(x: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    # With a zero that it can see, LLVM rounds `x` first, and then selects each half of a pair.
+    return tl.where(mask, x, _opaque_zero().to(tl.float32, bitcast=True))
+
+
+@triton.jit
 def _thinned(count: tl.constexpr, run: tl.constexpr, axis: tl.constexpr) -> tl.tensor:
     # Neighbours that share a value are a run, and only the first of them reads it.
-    return tl.expand_dims(tl.arange(0, count // run) * run, 1 - axis).to(tl.int64)
+    return tl.expand_dims(tl.arange(0, (count + run - 1) // run) * run, 1 - axis).to(tl.int64)
 
 
 @triton.jit
 def _repeated(x: tl.tensor, run: tl.constexpr, axis: tl.constexpr) -> tl.tensor:
     rows: tl.constexpr = x.shape[0]
     cols: tl.constexpr = x.shape[1]
-    if axis == 0:
+    if x.shape[axis] == 1:
+        return x
+    elif axis == 0:
         return tl.broadcast_to(x[:, None, :], (rows, run, cols)).reshape(rows * run, cols)
     else:
         return tl.broadcast_to(x[:, :, None], (rows, cols, run)).reshape(rows, cols * run)
 
 
 @triton.jit
-def _rounded_down(position: tl.tensor, step: tl.constexpr) -> tl.tensor:
-    return position // step * step
+def _run_sums(x: tl.tensor, run: tl.constexpr, count: tl.constexpr) -> tl.tensor:
+    rows: tl.constexpr = x.shape[0]
+    return tl.sum(tl.broadcast_to(x, (rows, count)).reshape(rows, count // run, run), 2)
 
 
 @triton.jit
@@ -2279,24 +2385,45 @@ def _dot(
     operand: tl.constexpr,
     precision: tl.constexpr,
     bounded: tl.constexpr = True,
+    promotes: tl.constexpr = True,
 ) -> tl.tensor:
     # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
     widens: tl.constexpr = operand == tl.float16 and not bounded
     dtype: tl.constexpr = tl.float32 if widens else operand
-    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
-    if _IS_TRITON_3_6 and dtype == tl.float64:
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1]))
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1]))
+    if dtype == tl.int8:
+        total = tl.dot(left, right, total, out_dtype=tl.int32)
+    elif dtype.is_fp8() and not _WIDENS_OPERANDS:
+        # An H100 adds these up in about 14 bits, so each tile's sum joins the total in float32.
+        total = total + tl.dot(left, right) if promotes else tl.dot(left, right, total)
+    elif dtype.is_fp8():
+        total = tl.dot(left.to(total.dtype), right.to(total.dtype), total, "ieee")
+    else:
+        left, right = _widened(left, dtype), _widened(right, dtype)
+        total = _float_dot(left, right, total, None if widens else precision)
+        if _IS_TRITON_3_6 and (a.dtype != dtype or dtype == tl.float32):
+            total = _awaited(total)
+    return total
+
+
+@triton.jit
+def _float_dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, precision: tl.constexpr) -> tl.tensor:
+    if _IS_TRITON_3_6 and a.dtype == tl.float64:
         # That version also cannot compile float64 tiles that it traces to a narrower load, such as
         # a mask's. It does not look through a sum.
-        left, right = tl.sum(left[:, :, None], 2), tl.sum(right[:, :, None], 2)
+        a, b = tl.sum(a[:, :, None], 2), tl.sum(b[:, :, None], 2)
     if _WIDENS_OPERANDS:
-        left, right = left.to(total.dtype), right.to(total.dtype)
-        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
+        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
     else:
-        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
-    if _IS_TRITON_3_6 and (a.dtype != dtype or dtype == tl.float32):
-        total += 0.0
-    return total
+        return tl.dot(a, b, total, precision, out_dtype=total.dtype)
+
+
+@triton.jit
+def _awaited(total: tl.tensor) -> tl.tensor:
+    # Triton cannot see that this is -0.0, and so waits for the product. LLVM drops the sum.
+    zero = (tl.program_id(0) >> 31 | -(2**31)).to(tl.float32, bitcast=True)
+    return total + zero
 
 
 # --------------------------------------------------------------------------------------------------
@@ -2568,8 +2695,67 @@ class _ListOp(_Op):
 
 
 # --------------------------------------------------------------------------------------------------
+# Prepares the tensors that a kernel of products streams.
+# --------------------------------------------------------------------------------------------------
+
+# A longer stride is likely to change with the length of the sequence or the batch.
+_LONGEST_CONSTANT_STRIDE = 2**15
+# A copy pays where each element meets this many others, in a matrix of at least this size.
+_LEAST_REUSE = 256
+_LEAST_PADDED = 2**16
+
+
+def _constant_at(strides: tuple[Any, ...] | None, axis: int) -> tuple[Any, ...] | None:
+    """With one stride compiled in, a thread needs one pointer for a tile, and not one a row."""
+    if strides is None or _IS_INTERPRETED or strides[axis] > _LONGEST_CONSTANT_STRIDE:
+        return strides
+    return *strides[:axis], tl.constexpr(int(strides[axis])), *strides[axis + 1 :]
+
+
+def _aligned(call: _Call, operand: Any, reuse: int) -> Any:
+    """Wide, pipelined loads need each row of a matrix to start and end at a multiple of 16."""
+    if operand is None or reuse < _LEAST_REUSE or operand.numel() < _LEAST_PADDED:
+        return operand
+    axes = [
+        (step, size) for step, size in zip(operand.stride(), operand.shape, strict=True) if size > 1
+    ]
+    is_aligned = all((size if step == 1 else step) % 16 == 0 for step, size in axes)
+    has_rows = [step for step, _ in axes].count(1) == 1
+    if not has_rows or (is_aligned and operand.data_ptr() % 16 == 0):
+        return operand
+    padded = call.do(_padded, operand)
+    padded._is_padded = True
+    return padded
+
+
+def _padded(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy whose rows go on with zeros. Its axes keep their order, and any broadcast."""
+    own = tensor[tuple(slice(None if step else 1) for step in tensor.stride())]
+    order = sorted(range(own.ndim), key=lambda axis: (own.shape[axis] > 1, -own.stride()[axis]))
+    rows = own.permute(order)
+    width = rows.shape[-1]
+    copy = rows.new_empty(*rows.shape[:-1], -(-width // 16) * 16)
+    copy[..., width:] = 0
+    copy = copy[..., :width].copy_(rows)
+    return copy.permute([*map(order.index, range(own.ndim))]).expand(tensor.shape)
+
+
+def _are_padded(*operands: Any) -> bool:
+    """Whether some were copied, and all may be read to the end of a vector."""
+    given = [operand for operand in operands if operand is not None]
+    rest = [operand for operand in given if not hasattr(operand, "_is_padded")]
+    axes = (axis for own in rest for axis in zip(own.stride(), own.shape, strict=True))
+    return len(rest) < len(given) and all(size % 16 == 0 or step != 1 for step, size in axes)
+
+
+# --------------------------------------------------------------------------------------------------
 # The rules for the tiles of matrix products.
 # --------------------------------------------------------------------------------------------------
+
+# Rows, columns, and the relative cost of a multiplication: a small tile loads more for each.
+_PRODUCT_TILES = ((128, 256, 100), (128, 128, 112), (64, 128, 135), (64, 64, 170), (64, 32, 240))
+# Past this many terms, a sum of int8 products could overflow 32 bits.
+_LONGEST_WHOLE_SUM = 2**17 - 1
 
 
 def _run_length(step: int, divisor: int) -> int:
@@ -2577,64 +2763,154 @@ def _run_length(step: int, divisor: int) -> int:
     return divisor // step if 0 < step <= divisor and divisor % step == 0 else 1
 
 
-def _shared_memory() -> int:
-    """What one program may use. Without a GPU, plan as for an H100."""
+def _architecture() -> int:
+    """NVIDIA's compute capability, or 0 for another maker's GPU. Without one, an H100's."""
     target = None if _IS_INTERPRETED else triton.runtime.driver.active.get_current_target()
-    if target is not None and target.backend != "cuda":
-        return 64 * 1024
-    return {80: 163, 90: 227, 100: 227}.get(target.arch if target else 90, 99) * 1024
+    return 90 if target is None else target.arch if target.backend == "cuda" else 0
+
+
+def _shared_memory() -> int:
+    """What one program may use."""
+    return {0: 64, 80: 163, 90: 227, 100: 227}.get(_architecture(), 99) * 1024
+
+
+def _buffers(stages: int) -> int:
+    """Where matrix instructions read registers, one stage of a pipeline is held in those."""
+    return stages if _architecture() in (90, 100) else max(stages - 1, 1)
+
+
+def _tiled(
+    sizes: tuple[int, int, int], tile: tuple[int, int, int], pieces: int = 1, width: int = 1
+) -> _Tiling:
+    (matrices, rows, cols), (tile_rows, tile_cols, tile_depth) = sizes, tile
+    return {
+        "grid": (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces),
+        **{"rows": rows, "cols": cols, "pieces": pieces, "width": width},
+        **{"ROWS": tile_rows, "COLS": tile_cols, "DEPTH": tile_depth},
+    }
+
+
+def _vector_tiling(vectors: int, rows: int, tall: bool = False) -> _Tiling:
+    # Rows of one warp share the vector's loads. With more warps, joining them would be much work.
+    tile, warps = ((32, 1, 128), 4) if tall else ((4, 1, 512), 1)
+    return _tiled((vectors, rows, 1), tile) | {"num_warps": warps, "num_stages": 1}
 
 
 def _product_tiling(
     matrices: int,
     rows: int,
     cols: int,
+    depth: int,
     operand: tl.dtype,
-    held: tuple[int, int],
-    loads: tuple[int, int, int, int],
-    features: int = 0,
+    device: torch.device,
+    sums: int = 1,
+    left: int = 1,
+    right: int = 1,
+    computes: bool = False,
+    finishes: bool = False,
+    stored: tl.dtype | None = None,
     pieces: int = 1,
     width: int = 1,
-    stats: bool = False,
 ) -> _Tiling:
-    """`held` counts the products and the inner ones, and `loads` the tiles of each side."""
-    products, inners = held
+    """`sums` counts the tiles of results that stay in registers, and `left` and `right` those that
+    each step loads. With `computes`, an operand passes through registers too, and with
+    `finishes` the epilogue needs some. `stored` is the
+    operands' own dtype, if that has 8 bits."""
+    if stored and stored.is_fp8() and _architecture() >= 89:
+        # Each step's sum has registers of its own.
+        operand, sums = stored, max(sums, 2)
+    elif stored == tl.int8 and _architecture() and depth <= _LONGEST_WHOLE_SUM:
+        operand = stored
     size: int = operand.primitive_bitwidth // 8
-    most = 128 if size == 2 else 64 if size == 4 else 32
-    tile_rows, tile_cols, span = (min(max(_cover(n), 16), most) for n in (rows, cols, features))
-    tile_depth = most // (2 if inners < 2 else 4) if size == 2 else 16
-    if stats and span > 64:
-        # A statistic of each position along the depth takes registers in every thread.
+    # Rows of odd length are stored an element at a time, which takes registers too.
+    is_wide = _architecture() in (90, 100) and not (computes or finishes) and cols % 16 == 0
+    room = {8: 32 * 32, 4: 64 * 64}.get(size, 128 * 256 if is_wide or sums > 1 else 128 * 128)
+
+    def fitted(tile_rows: int, tile_cols: int, cost: int) -> tuple[int, int, int]:
+        tile_rows, tile_cols = (
+            min(max(_cover(rows), 16), tile_rows),
+            min(max(_cover(cols), 16), tile_cols),
+        )
+        while tile_rows * tile_cols * sums > room and max(tile_rows, tile_cols) > 16:
+            halves = (tile_rows // 2, tile_cols), (tile_rows, tile_cols // 2)
+            tile_rows, tile_cols = halves[tile_cols >= tile_rows]
+        programs = matrices * pieces * -(-rows // tile_rows) * -(-cols // tile_cols)
+        return (
+            -(-programs // _processors(device)) * tile_rows * tile_cols * cost,
+            tile_rows,
+            tile_cols,
+        )
+
+    # The chip works in waves, and a wave that is mostly empty takes as long as a full one.
+    tiles = _PRODUCT_TILES[:2] if _IS_INTERPRETED else _PRODUCT_TILES
+    _, tile_rows, tile_cols = min((fitted(*own) for own in tiles), key=lambda own: own[0])
+    tile_depth = min(max(_cover(depth), 32), 128 // size) if size <= 2 else 16
+    stages = 4 if size <= 2 else 3
+
+    def memory() -> int:
+        loaded = _buffers(stages) * (left * tile_rows + right * tile_cols)
+        return size * tile_depth * (loaded + computes * tile_cols)
+
+    while memory() > _shared_memory() and stages > 1:
+        is_deep = stages <= 3 and tile_depth > max(32 // size, 16) * 2
+        stages, tile_depth = (stages, tile_depth // 2) if is_deep else (stages - 1, tile_depth)
+    is_large = tile_rows * tile_cols * sums * max(size // 2, 1) ** 2 >= 128 * 128
+    tiling = _tiled((matrices, rows, cols), (tile_rows, tile_cols, tile_depth), pieces, width)
+    return tiling | {"OPERAND": operand, "num_warps": 8 if is_large else 4, "num_stages": stages}
+
+
+def _chain_tiling(
+    matrices: int,
+    rows: int,
+    cols: int,
+    features: int,
+    operand: tl.dtype,
+    device: torch.device,
+    sums: int = 1,
+    inners: int = 1,
+    streams: int = 1,
+    biases: int = 0,
+    heavy: bool = False,
+    pieces: int = 1,
+    width: int = 1,
+) -> _Tiling:
+    """For attention. A step makes `inners` tiles of scores, from `streams` tensors that it loads,
+    and reads `biases` more that are as large as the scores. `heavy` functions of scores take
+    registers of their own."""
+    size: int = operand.primitive_bitwidth // 8
+    usual = 256 // size
+    holds = bool(max(features, cols) <= (2 * usual if size == 2 else usual))
+    tile_cols, span = (max(_cover(n if holds else min(n, usual)), 16) for n in (cols, features))
+    tile_rows = min(max(_cover(rows), 16), usual)
+    reads_registers = _architecture() not in (90, 100)
+    is_light = inners + biases == 1 and tile_rows == 128 and holds and not reads_registers
+    tile_depth = 16 if size > 2 else 128 if is_light else 64
+
+    def registers() -> int:
+        """What a thread's share of the sums and the scores takes, with 16 rows to a warp."""
+        return (sums * tile_cols + tile_depth * (inners + biases) + span * reads_registers) // 2
+
+    while registers() > 192 - 16 * heavy and tile_depth > 16 + 16 * (sums * tile_cols > 256):
         tile_depth //= 2
-    # Every accumulator stays in registers.
-    while tile_rows * tile_cols * products > most * most and max(tile_rows, tile_cols) > 16:
-        if tile_rows >= tile_cols:
-            tile_rows //= 2
-        else:
-            tile_cols //= 2
+    if sums * tile_cols > 256:
+        tile_rows = min(tile_rows, 64)
+    stages = 3
 
-    def memory(stages: int) -> int:
-        left, right, own, other = loads
-        moving = tile_depth * (left * tile_rows + right * tile_cols + other * span)
-        return size * (stages * moving + own * tile_rows * span + 2 * tile_rows * tile_depth)
+    def memory() -> int:
+        moving = tile_depth * (streams * max(span, tile_cols) + biases * tile_rows)
+        return size * (_buffers(stages) * moving + inners * tile_rows * span)
 
-    stages = 2 if inners > 1 and tile_depth > 16 else 3 if inners or size > 2 else 4
-    limit = _shared_memory()
-    while memory(stages) > limit and (stages > 1 or tile_rows > 16):
-        if stages > 2 or (stages > 1 and tile_depth == 16):
-            stages -= 1
-        elif tile_depth > 16:
+    while memory() > _shared_memory() and (stages > 1 or tile_rows > 16):
+        if tile_depth > 64 or (stages <= 2 and tile_depth > 16):
             tile_depth //= 2
+        elif stages > 1:
+            stages -= 1
         else:
             tile_rows //= 2
-    return {
-        "grid": (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces),
-        **{"rows": rows, "cols": cols, "ROWS": tile_rows, "COLS": tile_cols},
-        **{"DEPTH": tile_depth, "FEATURES": span, "OPERAND": operand},
-        **{"pieces": pieces, "width": width},
-        "num_warps": 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4,
-        "num_stages": stages,
-    }
+    is_large = tile_rows == 128 or tile_rows * tile_cols * sums * size // 2 > 64 * 256
+    tiling = _tiled((matrices, rows, cols), (tile_rows, tile_cols, tile_depth), pieces, width)
+    options = {"num_warps": 8 if is_large else 4, "num_stages": stages}
+    return tiling | {"OPERAND": operand, "FEATURES": span, "HOLDS": holds} | options
 
 
 # --------------------------------------------------------------------------------------------------
@@ -2853,3 +3129,81 @@ def _tile(
     value: tl.tensor, dtype: tl.constexpr, rows: tl.constexpr, cols: tl.constexpr
 ) -> tl.tensor:
     return tl.broadcast_to(tl.cast(value, dtype), (rows, cols))
+
+
+# --------------------------------------------------------------------------------------------------
+# Puts the tilings that `nuvecgen tune` chose in place of the rules'.
+# --------------------------------------------------------------------------------------------------
+
+_TUNABLE = ("ROWS", "COLS", "DEPTH", "num_warps", "num_stages")
+
+
+@functools.cache
+def _gpu_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def _launch_key(call: _Call, kernel: Any, tiling: _Tiling, given: _Tiling) -> tuple[str, str, str]:
+    """The kernel, the call and the rule's tiling. Sizes are rounded up to powers of two."""
+    dtypes = [
+        f"{name}={str(call.dtype[name]).removeprefix('torch.')}" for name in call.op.variables
+    ]
+    sizes = [f"{dim}={1 << max(size - 1, 0).bit_length()}" for dim, size in call.size.items()]
+    constants = [(name, value) for name, value in (tiling | given).items() if name.isupper()]
+    flags = [name for name, value in constants if value is True]
+    flags += [f"{name}={value}" for name, value in constants if name in ("OPERAND", "PRECISION")]
+    rule = [f"{name}={tiling[name]}" for name in _TUNABLE if name in tiling]
+    return kernel.fn.__name__, " ".join([*dtypes, *sorted(sizes), *sorted(flags)]), " ".join(rule)
+
+
+def _safe_values(tiling: _Tiling) -> dict[str, tuple[int, ...]]:
+    """What may take the place of each of the rule's choices, with the kernel still right."""
+    if "DEPTH" in tiling and min(tiling["ROWS"], tiling["COLS"]) >= 16:
+        tiles = (16, 32, 64, 128, 256)
+        is_plain = not tiling.get("FEATURES") and "HOLDS" not in tiling
+        sizes = {"ROWS": tiles, **({"COLS": tiles} if is_plain else {}), "DEPTH": tiles[:-1]}
+        return sizes | {"num_warps": (2, 4, 8, 16), "num_stages": (1, 2, 3, 4, 5)}
+    # A kernel that is given one row may count on it, and COLS may have to span a row.
+    takes_rows = tiling["ROWS"] > 1 and not tiling.get("RAGGED") and "DEPTH" not in tiling
+    rows = {"ROWS": tuple(1 << n for n in range(13))} if takes_rows else {}
+    return rows | {"num_warps": (1, 2, 4, 8, 16, 32)}
+
+
+def _retiled(tiling: _Tiling, changes: Mapping[str, int]) -> _Tiling:
+    """With the grid that follows. Changes that are not safe for this launch are not made."""
+    safe = _safe_values(tiling)
+    if not all(value in safe.get(name, ()) for name, value in changes.items()):
+        return tiling
+
+    def tiles(own: _Tiling) -> int:
+        down: int = 1 if own.get("strips") is not None else -(-own["rows"] // own["ROWS"])
+        across: int = -(-max(own["cols"], 1) // own["COLS"])
+        return down * across
+
+    changed, (programs, *others) = {**tiling, **changes}, tiling["grid"]
+    return changed | {"grid": (programs * tiles(changed) // max(tiles(tiling), 1), *others)}
+
+
+def _tuned(op: _Declaration, entries: Sequence[tuple[Any, ...]]) -> _Declaration:
+    """Each entry has a GPU's name, a launch's key, and what to change in its tiling."""
+    winners = {entry[:-1]: entry[-1] for entry in entries}
+    gpus, untuned = {entry[0] for entry in entries}, op.prepare
+
+    class Tuned(_Call):
+        def launch(self, kernel: Any, tiling: _Tiling, tensors: _Tensors, /, **given: Any) -> None:
+            # A launch that runs out of shared memory comes back with a smaller tiling.
+            if "is_settled" not in tiling and (gpu := _gpu_name(self.device)) in gpus:
+                changes = winners.get((gpu, *_launch_key(self, kernel, tiling, given)), {})
+                tiling = tiling | {"is_settled": True}
+                if changes:
+                    with contextlib.suppress(triton.OutOfResources):
+                        return super().launch(kernel, _retiled(tiling, changes), tensors, **given)
+            return super().launch(kernel, tiling, tensors, **given)
+
+    def prepare(*arguments: Any) -> Any:
+        call = untuned(*arguments)
+        call.__class__ = Tuned
+        return call
+
+    op.prepare = prepare
+    return op

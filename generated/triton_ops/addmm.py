@@ -25,12 +25,17 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _aligned,
+    _are_padded,
+    _before,
     _both_ways,
+    _by_vectors,
     _Call,
     _columns,
     _dot,
     _find_corner,
     _find_tile,
+    _is_interior,
     _load,
     _load_pair,
     _number,
@@ -40,11 +45,13 @@ from ._runtime import (
     _parts,
     _pointwise_tiling,
     _product_tiling,
-    _rounded_down,
     _rows,
+    _split_range,
+    _step_at,
     _store,
     _store_pair,
     _tall_tiling,
+    _tile_rows,
     _vector_tiling,
 )
 
@@ -85,6 +92,7 @@ def _addmm_forward(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -98,25 +106,34 @@ def _addmm_forward(
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     a_base = _offset(matrix, batch_axes, a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a_mask = row_mask & depth_inside
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b_mask = col_mask & depth_t_inside
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -148,6 +165,7 @@ def _addmm_grad_a(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -160,25 +178,36 @@ def _addmm_grad_a(
     """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    N_masked = tl.where(tile_inside, N, 0)
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < N
-        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
-        grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, N_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
+            grad_y_mask = row_mask & depth_inside
+            grad_y = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+            b_mask = col_mask & depth_t_inside
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -207,6 +236,7 @@ def _addmm_grad_b(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -219,25 +249,36 @@ def _addmm_grad_b(
     """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    M_masked = tl.where(tile_inside, M, 0)
     a_base = _offset(matrix, batch_axes, a_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < M
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, M_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+            a_mask = row_mask & depth_inside
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+            grad_y_mask = col_mask & depth_t_inside
+            grad_y = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -304,6 +345,7 @@ def _addmm_complex_forward(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -317,9 +359,10 @@ def _addmm_complex_forward(
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     a_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -328,24 +371,38 @@ def _addmm_complex_forward(
     a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     a_base = _offset(matrix, batch_axes, a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        depth_t_inside = depth_t < K
-        b_mask = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
-        a_imag_by_b_real_so_far = _dot(a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION)
-        a_real_by_b_imag_so_far = _dot(a_real, b_imag, a_real_by_b_imag_so_far, OPERAND, PRECISION)
-        a_imag_by_b_imag_so_far = _dot(a_imag, b_imag, a_imag_by_b_imag_so_far, OPERAND, PRECISION)
-        a_real_by_b_real_so_far = _dot(a_real, b_real, a_real_by_b_real_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = row_mask & depth_inside
+            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_mask = col_mask & depth_t_inside
+            b_real = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            b_imag = tl.load(b_ptr + b_offset + 1, _by_vectors(b_mask, PADDED), other=0.0)
+            a_imag_by_b_real_so_far = _dot(
+                a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION
+            )
+            a_real_by_b_imag_so_far = _dot(
+                a_real, b_imag, a_real_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            a_imag_by_b_imag_so_far = _dot(
+                a_imag, b_imag, a_imag_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            a_real_by_b_real_so_far = _dot(
+                a_real, b_real, a_real_by_b_real_so_far, OPERAND, PRECISION
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -389,6 +446,7 @@ def _addmm_complex_grad_a(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -401,9 +459,10 @@ def _addmm_complex_grad_a(
     """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_y_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -412,32 +471,43 @@ def _addmm_complex_grad_a(
     grad_y_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    N_masked = tl.where(tile_inside, N, 0)
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
-        depth_inside = depth < N
-        grad_y_mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
-        depth_t_inside = depth_t < N
-        b_mask = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, b_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset, b_mask, other=0.0)
-        grad_y_real_by_b_imag_so_far = _dot(
-            grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_b_real_so_far = _dot(
-            grad_y_imag, b_real, grad_y_imag_by_b_real_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_b_imag_so_far = _dot(
-            grad_y_imag, b_imag, grad_y_imag_by_b_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_real_by_b_real_so_far = _dot(
-            grad_y_real, b_real, grad_y_real_by_b_real_so_far, OPERAND, PRECISION
-        )
+    parts = _split_range(depth_start, depth_end, 0, N_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            grad_y_offset = (grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            grad_y_mask = row_mask & depth_inside
+            grad_y_real = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            b_offset = (b_base + depth_t * b_strides[2] + col * b_strides[1]) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            b_mask = col_mask & depth_t_inside
+            b_imag = tl.load(b_ptr + b_offset + 1, _by_vectors(b_mask, PADDED), other=0.0)
+            grad_y_offset_2 = grad_y_offset + 1
+            grad_y_imag = tl.load(
+                grad_y_ptr + grad_y_offset_2, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            b_real = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            grad_y_real_by_b_imag_so_far = _dot(
+                grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_b_real_so_far = _dot(
+                grad_y_imag, b_real, grad_y_imag_by_b_real_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_b_imag_so_far = _dot(
+                grad_y_imag, b_imag, grad_y_imag_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_real_by_b_real_so_far = _dot(
+                grad_y_real, b_real, grad_y_real_by_b_real_so_far, OPERAND, PRECISION
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -488,6 +558,7 @@ def _addmm_complex_grad_b(
     alpha: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -500,9 +571,10 @@ def _addmm_complex_grad_b(
     """
     alpha = tl.full((), alpha, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_y_real_by_a_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -511,32 +583,45 @@ def _addmm_complex_grad_b(
     grad_y_real_by_a_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    M_masked = tl.where(tile_inside, M, 0)
     a_base = _offset(matrix, batch_axes, a_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
-        depth_inside = depth < M
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        grad_y_offset = (grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
-        depth_t_inside = depth_t < M
-        grad_y_mask = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        grad_y_real_by_a_imag_so_far = _dot(
-            a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_a_real_so_far = _dot(
-            a_real, grad_y_imag, grad_y_imag_by_a_real_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_a_imag_so_far = _dot(
-            a_imag, grad_y_imag, grad_y_imag_by_a_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_real_by_a_real_so_far = _dot(
-            a_real, grad_y_real, grad_y_real_by_a_real_so_far, OPERAND, PRECISION
-        )
+    parts = _split_range(depth_start, depth_end, 0, M_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            a_offset = (a_base + depth * a_strides[1] + row * a_strides[2]) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            a_mask = row_mask & depth_inside
+            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            grad_y_offset = (
+                grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+            ) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_mask = col_mask & depth_t_inside
+            grad_y_real = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            grad_y_offset_t = grad_y_offset + 1
+            grad_y_imag = tl.load(
+                grad_y_ptr + grad_y_offset_t, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            grad_y_real_by_a_imag_so_far = _dot(
+                a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_a_real_so_far = _dot(
+                a_real, grad_y_imag, grad_y_imag_by_a_real_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_a_imag_so_far = _dot(
+                a_imag, grad_y_imag, grad_y_imag_by_a_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_real_by_a_real_so_far = _dot(
+                a_real, grad_y_real, grad_y_real_by_a_real_so_far, OPERAND, PRECISION
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -611,45 +696,48 @@ def _addmm_forward_vectors(
     c_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
     M,
     alpha: tl.float64,
     beta: tl.float64,
     COMPUTE: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Each program reduces some rows of a product, which is never stored."""
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        inside = row_inside & col_inside
-        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
-        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, inside).to(COMPUTE)
-        lane_product += tl.where(col_inside, a * b, 0.0)
-        first_col += COLS
+    product_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    K_masked = tl.where(tile_inside, K, 0)
+    batch = matrix // M
+    a_base = _offset(batch, batch_axes, a_strides[0])
+    m = matrix % M
+    b_base = _offset(batch, batch_axes, b_strides[0])
+    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            depth_inside = (depth < K) | is_full
+            a_depth = a_base + m * a_strides[1] + depth * a_strides[2]
+            a = tl.load(a_ptr + a_depth, depth_inside).to(COMPUTE)
+            row_mask = row_inside | is_full
+            b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
+            b = tl.load(b_ptr + b_offset, row_mask & depth_inside).to(COMPUTE)
+            product_so_far += tl.where(_before(first_depth, K, DEPTH) | is_full, a * b, 0.0)
 
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    c_row = _offset(batch, batch_axes, c_strides[0])
-    c_row_2 = c_row + m * c_strides[1] + n * c_strides[2]
-    c = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
+    product = tl.sum(product_so_far, 1, keep_dims=True)
+    c_base = _offset(batch, batch_axes, c_strides[0])
+    c_row = c_base + m * c_strides[1] + row * c_strides[2]
+    c = tl.load(c_ptr + c_row, row_inside).to(COMPUTE)
     y = alpha * product + beta * c
-    tl.store(y_ptr + row, y, row_inside)
+    tl.store(y_ptr + matrix * rows + row, y, row_inside)
 
 
 @triton.jit
@@ -783,6 +871,7 @@ def _addmm_jvp(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -797,44 +886,59 @@ def _addmm_jvp(
     beta = tl.full((), beta, COMPUTE)
     has_tangent_product: tl.constexpr = tangent_a_ptr is not None or tangent_b_ptr is not None
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     a_by_tangent_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_a_by_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_b_ptr is not None:
-            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0)
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
-            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            a_by_tangent_b_so_far = _dot(a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION)
-        if tangent_a_ptr is not None:
-            tangent_a_by_b_so_far = _dot(tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = row_mask & depth_inside
+            if tangent_b_ptr is not None:
+                a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            tangent_b_mask = col_mask & depth_t_inside
+            if tangent_b_ptr is not None:
+                tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+                tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+                tangent_b = tl.load(
+                    tangent_b_ptr + tangent_b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+                tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+                tangent_a = tl.load(
+                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
+                )
+                b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+                b = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+            if tangent_b_ptr is not None:
+                a_by_tangent_b_so_far = _dot(
+                    a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_by_b_so_far = _dot(
+                    tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION
+                )
 
     if SPLITS:
         piece_offset = ((piece * batch + matrix) * rows + row) * N + col
@@ -945,60 +1049,65 @@ def _addmm_complex_forward_vectors(
     c_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
     M,
     alpha: tl.float64,
     beta: tl.float64,
     COMPUTE: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
+    """Each program reduces some rows of a product, which is never stored."""
     alpha = tl.full((), alpha, COMPUTE)
     beta = tl.full((), beta, COMPUTE)
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        a_offset = (a_row + m * a_strides[1] + col * a_strides[2]) * 2
-        inside = row_inside & col_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, inside).to(COMPUTE)
-        b_offset = (b_row + n * b_strides[2] + col * b_strides[1]) * 2
-        b_real = tl.load(b_ptr + b_offset, inside).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, inside).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset + 1, inside).to(COMPUTE)
-        lane_a_imag_by_b_real += tl.where(col_inside, a_imag * b_real, 0.0)
-        lane_a_real_by_b_imag += tl.where(col_inside, a_real * b_imag, 0.0)
-        lane_a_imag_by_b_imag += tl.where(col_inside, a_imag * b_imag, 0.0)
-        lane_a_real_by_b_real += tl.where(col_inside, a_real * b_real, 0.0)
-        first_col += COLS
+    a_imag_by_b_real_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    a_real_by_b_imag_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    a_imag_by_b_imag_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    a_real_by_b_real_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    K_masked = tl.where(tile_inside, K, 0)
+    batch = matrix // M
+    a_base = _offset(batch, batch_axes, a_strides[0])
+    m = matrix % M
+    b_base = _offset(batch, batch_axes, b_strides[0])
+    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            a_depth = (a_base + m * a_strides[1] + depth * a_strides[2]) * 2
+            depth_inside = (depth < K) | is_full
+            a_imag = tl.load(a_ptr + a_depth + 1, depth_inside).to(COMPUTE)
+            b_offset = (b_base + depth * b_strides[1] + row * b_strides[2]) * 2
+            row_mask = row_inside | is_full
+            b_mask = row_mask & depth_inside
+            b_real = tl.load(b_ptr + b_offset, b_mask).to(COMPUTE)
+            a_real = tl.load(a_ptr + a_depth, depth_inside).to(COMPUTE)
+            b_imag = tl.load(b_ptr + b_offset + 1, b_mask).to(COMPUTE)
+            a_imag_by_b_real_test = _before(first_depth, K, DEPTH) | is_full
+            a_imag_by_b_real_so_far += tl.where(a_imag_by_b_real_test, a_imag * b_real, 0.0)
+            a_real_by_b_imag_so_far += tl.where(a_imag_by_b_real_test, a_real * b_imag, 0.0)
+            a_imag_by_b_imag_so_far += tl.where(a_imag_by_b_real_test, a_imag * b_imag, 0.0)
+            a_real_by_b_real_so_far += tl.where(a_imag_by_b_real_test, a_real * b_real, 0.0)
 
-    a_real_by_b_real = tl.sum(lane_a_real_by_b_real, 1, keep_dims=True)
-    a_imag_by_b_imag = tl.sum(lane_a_imag_by_b_imag, 1, keep_dims=True)
+    a_real_by_b_real = tl.sum(a_real_by_b_real_so_far, 1, keep_dims=True)
+    a_imag_by_b_imag = tl.sum(a_imag_by_b_imag_so_far, 1, keep_dims=True)
     product_real = a_real_by_b_real - a_imag_by_b_imag
-    c_row = _offset(batch, batch_axes, c_strides[0])
-    c_row_2 = (c_row + m * c_strides[1] + n * c_strides[2]) * 2
-    c_real = tl.load(c_ptr + c_row_2, row_inside).to(COMPUTE)
+    c_base = _offset(batch, batch_axes, c_strides[0])
+    c_row = (c_base + m * c_strides[1] + row * c_strides[2]) * 2
+    c_real = tl.load(c_ptr + c_row, row_inside).to(COMPUTE)
     y_real = product_real * alpha + c_real * beta
-    row_offset = row * 2
+    row_offset = (matrix * rows + row) * 2
     tl.store(y_ptr + row_offset, y_real, row_inside)
-    a_real_by_b_imag = tl.sum(lane_a_real_by_b_imag, 1, keep_dims=True)
-    a_imag_by_b_real = tl.sum(lane_a_imag_by_b_real, 1, keep_dims=True)
+    a_real_by_b_imag = tl.sum(a_real_by_b_imag_so_far, 1, keep_dims=True)
+    a_imag_by_b_real = tl.sum(a_imag_by_b_real_so_far, 1, keep_dims=True)
     product_imag = a_real_by_b_imag + a_imag_by_b_real
-    c_imag = tl.load(c_ptr + c_row_2 + 1, row_inside).to(COMPUTE)
+    c_imag = tl.load(c_ptr + c_row + 1, row_inside).to(COMPUTE)
     y_imag = product_imag * alpha + c_imag * beta
     tl.store(y_ptr + row_offset + 1, y_imag, row_inside)
 
@@ -1207,6 +1316,7 @@ def _addmm_complex_jvp(
     beta: tl.float64,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1221,9 +1331,10 @@ def _addmm_complex_jvp(
     beta = tl.full((), beta, COMPUTE)
     has_tangent_product_real: tl.constexpr = tangent_a_ptr is not None or tangent_b_ptr is not None
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     a_imag_by_tangent_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -1236,65 +1347,83 @@ def _addmm_complex_jvp(
     tangent_a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        if tangent_b_ptr is not None:
-            a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0)
-            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-            tangent_b_offset_t = tangent_b_offset + 1
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0)
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask, other=0.0)
-            b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
-            b_real = tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
-            b_imag = tl.load(b_ptr + b_offset + 1, tangent_b_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            a_imag_by_tangent_b_real_so_far = _dot(
-                a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
-            )
-            a_real_by_tangent_b_imag_so_far = _dot(
-                a_real, tangent_b_imag, a_real_by_tangent_b_imag_so_far, OPERAND, PRECISION
-            )
-        if tangent_a_ptr is not None:
-            tangent_a_imag_by_b_real_so_far = _dot(
-                tangent_a_imag, b_real, tangent_a_imag_by_b_real_so_far, OPERAND, PRECISION
-            )
-            tangent_a_real_by_b_imag_so_far = _dot(
-                tangent_a_real, b_imag, tangent_a_real_by_b_imag_so_far, OPERAND, PRECISION
-            )
-        if tangent_b_ptr is not None:
-            a_imag_by_tangent_b_imag_so_far = _dot(
-                a_imag, tangent_b_imag, a_imag_by_tangent_b_imag_so_far, OPERAND, PRECISION
-            )
-            a_real_by_tangent_b_real_so_far = _dot(
-                a_real, tangent_b_real, a_real_by_tangent_b_real_so_far, OPERAND, PRECISION
-            )
-        if tangent_a_ptr is not None:
-            tangent_a_imag_by_b_imag_so_far = _dot(
-                tangent_a_imag, b_imag, tangent_a_imag_by_b_imag_so_far, OPERAND, PRECISION
-            )
-            tangent_a_real_by_b_real_so_far = _dot(
-                tangent_a_real, b_real, tangent_a_real_by_b_real_so_far, OPERAND, PRECISION
-            )
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            if tangent_b_ptr is not None:
+                a_offset = (a_base + row * a_strides[1] + depth * a_strides[2]) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = row_mask & depth_inside
+            if tangent_b_ptr is not None:
+                a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+                tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+                tangent_b_offset = (tangent_b_depth_t + col * tangent_b_strides[2]) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            tangent_b_mask = col_mask & depth_t_inside
+            if tangent_b_ptr is not None:
+                tangent_b_real = tl.load(
+                    tangent_b_ptr + tangent_b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0
+                )
+                a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                tangent_b_offset_t = tangent_b_offset + 1
+                tangent_b_imag = tl.load(
+                    tangent_b_ptr + tangent_b_offset_t,
+                    _by_vectors(tangent_b_mask, PADDED),
+                    other=0.0,
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+                tangent_a_offset = (tangent_a_row + depth * tangent_a_strides[2]) * 2
+                tangent_a_offset_2 = tangent_a_offset + 1
+                tangent_a_imag = tl.load(
+                    tangent_a_ptr + tangent_a_offset_2, _by_vectors(a_mask, PADDED), other=0.0
+                )
+                b_offset = (b_base + depth_t * b_strides[1] + col * b_strides[2]) * 2
+                b_real = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+                tangent_a_real = tl.load(
+                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
+                )
+                b_offset_t = b_offset + 1
+                b_imag = tl.load(b_ptr + b_offset_t, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+            if tangent_b_ptr is not None:
+                a_imag_by_tangent_b_real_so_far = _dot(
+                    a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
+                )
+                a_real_by_tangent_b_imag_so_far = _dot(
+                    a_real, tangent_b_imag, a_real_by_tangent_b_imag_so_far, OPERAND, PRECISION
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_imag_by_b_real_so_far = _dot(
+                    tangent_a_imag, b_real, tangent_a_imag_by_b_real_so_far, OPERAND, PRECISION
+                )
+                tangent_a_real_by_b_imag_so_far = _dot(
+                    tangent_a_real, b_imag, tangent_a_real_by_b_imag_so_far, OPERAND, PRECISION
+                )
+            if tangent_b_ptr is not None:
+                a_imag_by_tangent_b_imag_so_far = _dot(
+                    a_imag, tangent_b_imag, a_imag_by_tangent_b_imag_so_far, OPERAND, PRECISION
+                )
+                a_real_by_tangent_b_real_so_far = _dot(
+                    a_real, tangent_b_real, a_real_by_tangent_b_real_so_far, OPERAND, PRECISION
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_imag_by_b_imag_so_far = _dot(
+                    tangent_a_imag, b_imag, tangent_a_imag_by_b_imag_so_far, OPERAND, PRECISION
+                )
+                tangent_a_real_by_b_real_so_far = _dot(
+                    tangent_a_real, b_real, tangent_a_real_by_b_real_so_far, OPERAND, PRECISION
+                )
 
     if SPLITS:
         piece_offset = ((piece * batch + matrix) * rows + row) * N + col
@@ -1549,36 +1678,31 @@ def _prepare(op, inputs, alpha, beta):
 
 def _forward(call, save, a, b, c):
     y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "c": c})
     K = call.size["K"]
     batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    options = {"batch": batch, "PRECISION": "ieee"}
+    options = {"batch": batch, "PRECISION": "ieee", "PADDED": _are_padded(a, b)}
     if M <= 2 and K >= 256:
-        tiling = _tall_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N, tall=True)
         call.launch(_addmm_forward_vectors, tiling, (a, b, c, y))
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+            batch, M, N, K, call.operand_dtype("T"), call.device, finishes=True
         )
         call.launch(_addmm_forward, tiling, (a, b, c, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            batch,
-            M,
-            N,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces,
-            width=width,
+            batch, M, N, K, call.operand_dtype("T"), call.device, pieces=pieces, width=width
         )
         call.launch(
             _addmm_forward, tiling, (a, b, None, None, product_pieces), SPLITS=True, **options
@@ -1596,17 +1720,22 @@ def _vjp(call, wanted, a, b, grad_y):
     grad_c = call.empty_gradient("c") if "c" in wanted else None
     if grad_a is None and grad_b is None and grad_c is None:
         return None, None, None
-    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y})
-    N = call.size["N"]
-    batch = call.size["..."]
-    M = call.size["M"]
     K = call.size["K"]
-    width = (N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
+    grad_y = _aligned(call, grad_y, K)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y})
+    batch = call.size["..."]
+    width = max((N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = (
+        max((M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
+    )
     pieces_2 = (M + (width_2 - 1)) // width_2
-    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
-    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) <= 32
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_a_product_pieces = (
         call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
@@ -1616,51 +1745,47 @@ def _vjp(call, wanted, a, b, grad_y):
     precise = call.is_precise("T")
     options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
-        tiling = _product_tiling(
-            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+        tiling = _product_tiling(batch, M, K, N, call.operand_dtype("T"), call.device)
+        call.launch(
+            _addmm_grad_a,
+            tiling,
+            (b, grad_y, grad_a, None),
+            PADDED=_are_padded(grad_y, b),
+            **options,
         )
-        call.launch(_addmm_grad_a, tiling, (b, grad_y, grad_a, None), **options)
     if is_split and grad_a is not None:
         tiling = _product_tiling(
-            batch,
-            M,
-            K,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces,
-            width=width,
+            batch, M, K, N, call.operand_dtype("T"), call.device, pieces=pieces, width=width
         )
         call.launch(
             _addmm_grad_a,
             tiling,
             (b, grad_y, grad_a, grad_a_product_pieces),
             SPLITS=True,
+            PADDED=_are_padded(grad_y, b),
             **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_addmm_grad_a_join, tiling, (grad_a_product_pieces, grad_a))
     if not is_split_2 and grad_b is not None:
-        tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+        tiling = _product_tiling(batch, K, N, M, call.operand_dtype("T"), call.device)
+        call.launch(
+            _addmm_grad_b,
+            tiling,
+            (a, grad_y, grad_b, None),
+            PADDED=_are_padded(a, grad_y),
+            **options,
         )
-        call.launch(_addmm_grad_b, tiling, (a, grad_y, grad_b, None), **options)
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            batch,
-            K,
-            N,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces_2,
-            width=width_2,
+            batch, K, N, M, call.operand_dtype("T"), call.device, pieces=pieces_2, width=width_2
         )
         call.launch(
             _addmm_grad_b,
             tiling,
             (a, grad_y, grad_b, grad_b_product_pieces),
             SPLITS=True,
+            PADDED=_are_padded(a, grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1678,26 +1803,43 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
     if tangent_a is None and tangent_b is None and tangent_c is None:
         return (None,)
     tangent_y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    tangent_b = _aligned(call, tangent_b, M)
+    tangent_a = _aligned(call, tangent_a, N)
+    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_c": tangent_c}
     )
     K = call.size["K"]
     batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_a_by_b_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
     a_by_tangent_b_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    options = {"batch": batch, "PRECISION": "ieee"}
+    options = {
+        "batch": batch,
+        "PRECISION": "ieee",
+        "PADDED": _are_padded(a, tangent_b, tangent_a, b),
+    }
     if not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("T"),
+            call.device,
+            sums=2,
+            left=2,
+            right=2,
+            finishes=True,
         )
         call.launch(
             _addmm_jvp,
@@ -1710,9 +1852,13 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(2, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=2,
+            left=2,
+            right=2,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -1737,14 +1883,16 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
 
 def _forward_complex(call, save, a, b, c):
     y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "c": c})
     K = call.size["K"]
     batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     a_real_by_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
@@ -1757,9 +1905,9 @@ def _forward_complex(call, save, a, b, c):
     a_imag_by_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
-    options = {"batch": batch, "PRECISION": "ieee"}
+    options = {"batch": batch, "PRECISION": "ieee", "PADDED": _are_padded(a, b)}
     if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N)
         call.launch(
             _addmm_complex_forward_vectors,
             tiling,
@@ -1767,7 +1915,7 @@ def _forward_complex(call, save, a, b, c):
         )
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
+            batch, M, N, K, call.operand_dtype("T"), call.device, sums=4, finishes=True
         )
         call.launch(
             _addmm_complex_forward,
@@ -1789,9 +1937,11 @@ def _forward_complex(call, save, a, b, c):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(4, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=4,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -1835,17 +1985,22 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     grad_c = call.empty_gradient("c") if "c" in wanted else None
     if grad_a is None and grad_b is None and grad_c is None:
         return None, None, None
-    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y})
-    N = call.size["N"]
-    batch = call.size["..."]
-    M = call.size["M"]
     K = call.size["K"]
-    width = (N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
+    grad_y = _aligned(call, grad_y, K)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y})
+    batch = call.size["..."]
+    width = max((N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = (
+        max((M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
+    )
     pieces_2 = (M + (width_2 - 1)) // width_2
-    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
-    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) <= 32
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_y_real_by_b_real_pieces = (
         call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
@@ -1873,7 +2028,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     options = {"batch": batch, "PRECISION": "ieee"}
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
-            batch, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
+            batch, M, K, N, call.operand_dtype("T"), call.device, sums=4, finishes=True
         )
         call.launch(
             _addmm_complex_grad_a,
@@ -1887,6 +2042,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
+            PADDED=_are_padded(grad_y, b),
             **options,
         )
     if is_split and grad_a is not None:
@@ -1894,9 +2050,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch,
             M,
             K,
+            N,
             call.operand_dtype("T"),
-            held=(4, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=4,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -1913,6 +2071,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_real_by_b_imag_pieces,
             ),
             SPLITS=True,
+            PADDED=_are_padded(grad_y, b),
             **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
@@ -1929,7 +2088,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         )
     if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0)
+            batch, K, N, M, call.operand_dtype("T"), call.device, sums=4, finishes=True
         )
         call.launch(
             _addmm_complex_grad_b,
@@ -1943,6 +2102,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
                 None,
             ),
+            PADDED=_are_padded(a, grad_y),
             **options,
         )
     if is_split_2 and grad_b is not None:
@@ -1950,9 +2110,11 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch,
             K,
             N,
+            M,
             call.operand_dtype("T"),
-            held=(4, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=4,
+            finishes=True,
             pieces=pieces_2,
             width=width_2,
         )
@@ -1969,6 +2131,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 grad_y_real_by_a_imag_pieces,
             ),
             SPLITS=True,
+            PADDED=_are_padded(a, grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1995,16 +2158,20 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
     if tangent_a is None and tangent_b is None and tangent_c is None:
         return (None,)
     tangent_y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    tangent_b = _aligned(call, tangent_b, M)
+    tangent_a = _aligned(call, tangent_a, N)
+    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_c": tangent_c}
     )
     K = call.size["K"]
     batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_a_real_by_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
@@ -2029,10 +2196,23 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
     a_imag_by_tangent_b_real_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
-    options = {"batch": batch, "PRECISION": "ieee"}
+    options = {
+        "batch": batch,
+        "PRECISION": "ieee",
+        "PADDED": _are_padded(a, tangent_b, tangent_a, b),
+    }
     if not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("T"),
+            call.device,
+            sums=8,
+            left=2,
+            right=2,
+            finishes=True,
         )
         call.launch(
             _addmm_complex_jvp,
@@ -2060,9 +2240,13 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(8, 0),
-            loads=(4, 4, 0, 0),
+            call.device,
+            sums=8,
+            left=2,
+            right=2,
+            finishes=True,
             pieces=pieces,
             width=width,
         )

@@ -59,7 +59,7 @@ def _causal_softmax_forward(
     x_ptr,
     y_ptr,
     peak_ptr,
-    y_input_ptr,
+    inverse_total_ptr,
     x_strides,
     batch_axes,
     rows,
@@ -89,13 +89,13 @@ def _causal_softmax_forward(
     peak = tl.reduce(x_padded, 1, _max_of_floats, keep_dims=True)
     weight = _exp(x_masked - peak, PRECISE)
     total = tl.sum(tl.where(col_inside, weight, 0.0), 1, keep_dims=True)
-    y_input = 1.0 / total
-    y = weight * y_input
+    inverse_total = 1.0 / total
+    y = weight * inverse_total
     tl.store(y_ptr + row * L + col, y, inside)
     if peak_ptr is not None:
         tl.store(peak_ptr + row, peak, row_inside)
-    if y_input_ptr is not None:
-        tl.store(y_input_ptr + row, y_input, row_inside)
+    if inverse_total_ptr is not None:
+        tl.store(inverse_total_ptr + row, inverse_total, row_inside)
 
 
 @triton.jit(do_not_specialize=["rows_2"])
@@ -103,7 +103,7 @@ def _causal_softmax_vjp(
     x_ptr,
     grad_y_ptr,
     peak_ptr,
-    y_input_ptr,
+    inverse_total_ptr,
     grad_x_ptr,
     x_strides,
     grad_y_strides,
@@ -131,12 +131,12 @@ def _causal_softmax_vjp(
     x_offset = x_row + r * x_strides[1] + col * x_strides[2]
     x = tl.load(x_ptr + x_offset, inside).to(COMPUTE)
     peak = tl.load(peak_ptr + row, row_inside)
-    y_input = tl.load(y_input_ptr + row, row_inside)
+    inverse_total = tl.load(inverse_total_ptr + row, row_inside)
 
     row_offset = _integer_mod(r, tl.cast(rows_2, tl.int64)) + (tl.cast(L, tl.int64) - rows_2)
     visible = col <= row_offset
     weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-    grad_x_sum_term = weight * y_input
+    grad_x_sum_term = weight * inverse_total
     grad_x_sum = tl.sum(tl.where(col_inside, grad_y * grad_x_sum_term, 0.0), 1, keep_dims=True)
     grad_x = tl.where(visible, (grad_y - grad_x_sum) * grad_x_sum_term, 0.0)
     tl.store(grad_x_ptr + row * L + col, grad_x, inside)
@@ -193,7 +193,7 @@ def _causal_softmax_forward_wide(
     total_pieces_ptr,
     y_ptr,
     peak_ptr,
-    y_input_ptr,
+    inverse_total_ptr,
     peak_piece_ptr,
     total_piece_ptr,
     x_strides,
@@ -284,7 +284,7 @@ def _causal_softmax_forward_wide(
         tl.store(total_piece_ptr + piece_offset, piece_total, row_inside)
     else:
         total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
-        y_input = 1.0 / total
+        inverse_total = 1.0 / total
         visible_mod_2 = _integer_mod(r, tl.cast(rows_2, tl.int64))
         visible_difference_2 = tl.cast(L, tl.int64) - rows_2
         first_col = start + _first_column(first_row, L, RAGGED)
@@ -297,7 +297,7 @@ def _causal_softmax_forward_wide(
             visible = col <= visible_mod_2 + visible_difference_2
             x_masked = tl.where(visible, x, float("-inf"))
             weight = _exp(x_masked - peak, PRECISE)
-            y = weight * y_input
+            y = weight * inverse_total
             _store(y_ptr, row * L + col, y, inside, span)
             first_col += COLS
 
@@ -305,8 +305,8 @@ def _causal_softmax_forward_wide(
         peak_mask = row_inside & (piece == 0) if JOINS else row_inside
     if not SPLITS and peak_ptr is not None:
         tl.store(peak_ptr + row, peak, peak_mask)
-    if not SPLITS and y_input_ptr is not None:
-        tl.store(y_input_ptr + row, y_input, peak_mask)
+    if not SPLITS and inverse_total_ptr is not None:
+        tl.store(inverse_total_ptr + row, inverse_total, peak_mask)
 
 
 @triton.jit(do_not_specialize=["rows_2", "pieces"])
@@ -314,7 +314,7 @@ def _causal_softmax_vjp_wide(
     x_ptr,
     grad_y_ptr,
     peak_ptr,
-    y_input_ptr,
+    inverse_total_ptr,
     grad_x_sum_pieces_ptr,
     grad_x_ptr,
     grad_x_sum_piece_ptr,
@@ -362,7 +362,7 @@ def _causal_softmax_vjp_wide(
     r = row % R
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
-    y_input = tl.load(y_input_ptr + row, row_inside)
+    inverse_total = tl.load(inverse_total_ptr + row, row_inside)
     if not JOINS:
         visible_mod = _integer_mod(r, tl.cast(rows_2, tl.int64))
         visible_difference = tl.cast(L, tl.int64) - rows_2
@@ -377,7 +377,7 @@ def _causal_softmax_vjp_wide(
             x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
             visible = col <= visible_mod + visible_difference
             weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-            grad_x_sum_term = weight * y_input
+            grad_x_sum_term = weight * inverse_total
             lane_grad_x_sum += tl.where(col_inside, grad_y * grad_x_sum_term, 0.0)
             first_col += COLS
 
@@ -398,7 +398,7 @@ def _causal_softmax_vjp_wide(
             x = _load(x_ptr, x_offset, inside, span).to(COMPUTE)
             visible = col <= visible_mod_2 + visible_difference_2
             weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
-            grad_x_sum_term = weight * y_input
+            grad_x_sum_term = weight * inverse_total
             grad_x = tl.where(visible, (grad_y - grad_x_sum) * grad_x_sum_term, 0.0)
             _store(grad_x_ptr, row * L + col, grad_x, inside, span)
             first_col += COLS
@@ -577,7 +577,7 @@ def _forward(call, save, x):
     pieces = (L + width - 1) // width
     is_split = L >= 65536 and batch * R <= 127
     peak = call.scratch(batch * R) if save else None
-    y_input = call.scratch(batch * R) if save else None
+    inverse_total = call.scratch(batch * R) if save else None
     peak_pieces = call.scratch(batch * R * pieces) if is_split else None
     total_pieces = call.scratch(batch * R * pieces) if is_split else None
     rows = call.params["rows"]
@@ -585,7 +585,7 @@ def _forward(call, save, x):
     options = {"rows_2": rows, "PRECISE": precise}
     if L <= 8192:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(_causal_softmax_forward, tiling, (x, y, peak, y_input), **options)
+        call.launch(_causal_softmax_forward, tiling, (x, y, peak, inverse_total), **options)
     if L > 8192 and not is_split:
         ragged = call.is_ragged(batch * R, L, x, y)
         tiling = _loop_tiling(
@@ -594,7 +594,7 @@ def _forward(call, save, x):
         call.launch(
             _causal_softmax_forward_wide,
             tiling,
-            (x, None, None, y, peak, y_input, None, None),
+            (x, None, None, y, peak, inverse_total, None, None),
             **options,
         )
     if is_split:
@@ -609,14 +609,14 @@ def _forward(call, save, x):
         call.launch(
             _causal_softmax_forward_wide,
             tiling,
-            (x, peak_pieces, total_pieces, y, peak, y_input, None, None),
+            (x, peak_pieces, total_pieces, y, peak, inverse_total, None, None),
             JOINS=True,
             **options,
         )
-    return y, peak, y_input
+    return y, peak, inverse_total
 
 
-def _vjp(call, wanted, x, peak, y_input, grad_y):
+def _vjp(call, wanted, x, peak, inverse_total, grad_y):
     if grad_y is None:
         return (None,)
     if "x" not in wanted:
@@ -635,7 +635,9 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
     options = {"rows_2": rows, "PRECISE": precise}
     if L <= 8192:
         tiling = _row_tiling(batch * R, L, items=16 if precise else 32)
-        call.launch(_causal_softmax_vjp, tiling, (x, grad_y, peak, y_input, grad_x), **options)
+        call.launch(
+            _causal_softmax_vjp, tiling, (x, grad_y, peak, inverse_total, grad_x), **options
+        )
     if L > 8192 and not is_split:
         ragged = call.is_ragged(batch * R, L, grad_y, x, grad_x)
         tiling = _loop_tiling(
@@ -644,7 +646,7 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
         call.launch(
             _causal_softmax_vjp_wide,
             tiling,
-            (x, grad_y, peak, y_input, None, grad_x, None),
+            (x, grad_y, peak, inverse_total, None, grad_x, None),
             **options,
         )
     if is_split:
@@ -652,14 +654,14 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
         call.launch(
             _causal_softmax_vjp_wide,
             tiling,
-            (x, grad_y, peak, y_input, None, None, grad_x_sum_pieces),
+            (x, grad_y, peak, inverse_total, None, None, grad_x_sum_pieces),
             SPLITS=True,
             **options,
         )
         call.launch(
             _causal_softmax_vjp_wide,
             tiling,
-            (x, grad_y, peak, y_input, grad_x_sum_pieces, grad_x, None),
+            (x, grad_y, peak, inverse_total, grad_x_sum_pieces, grad_x, None),
             JOINS=True,
             **options,
         )
@@ -701,8 +703,8 @@ def _declare():
                 _forward,
                 _vjp,
                 _jvp,
-                statistics={"peak": ("real", "...", "R"), "y_input": ("real", "...", "R")},
-                saved=("x", "peak", "y_input"),
+                statistics={"peak": ("real", "...", "R"), "inverse_total": ("real", "...", "R")},
+                saved=("x", "peak", "inverse_total"),
             ),
         },
         params={"rows": "int"},

@@ -120,10 +120,10 @@ def _cross_entropy_forward(
     logits_row_2 = logits_row + target * logits_strides[1]
     logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
 
-    z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
+    z = softcap * _tanh(logits / softcap, PRECISE) if USE_SOFTCAP else logits
     z_masked = tl.where(col_inside, z, float("-inf"))
     peak = tl.reduce(z_masked, 1, _max_of_floats, keep_dims=True)
-    z_for_picked = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+    z_for_picked = softcap * _tanh(logits_taken / softcap, PRECISE) if USE_SOFTCAP else logits_taken
     picked = tl.where(in_range, z_for_picked, float("nan"))
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(tl.where(col_inside, z, 0.0), 1, keep_dims=True)
@@ -202,7 +202,7 @@ def _cross_entropy_vjp(
     grad_total = grad_log_total / total
     if USE_SOFTCAP:
         z_ratio = logits / softcap
-    z = softcap * _tanh(z_ratio) if USE_SOFTCAP else logits
+    z = softcap * _tanh(z_ratio, PRECISE) if USE_SOFTCAP else logits
     if USE_LABEL_SMOOTHING:
         grad_z_choice = grad_picked_padded - label_smoothing / V * grad_loss
     else:
@@ -275,9 +275,13 @@ def _sigmoid(x, precise: tl.constexpr):
 
 
 @triton.jit
-def _tanh(x):
+def _tanh(x, precise: tl.constexpr = True):
     if x.dtype == tl.float64:
         return libdevice.tanh(x)
+    elif not precise:
+        far = tl.fma(_reciprocal(1.0 + tl.exp2(tl.abs(x) * -2.88539)), 2.0, -1.0)
+        near = tl.fma(x * x * -0.3333333, x, x)
+        return tl.where(tl.abs(x) < 0.0625, near, _copysign(far, x))
     else:
         _, decay = _decay(2.0 * x)
         far = 1.0 - 2.0 * decay * _reciprocal(1.0 + decay)
@@ -351,7 +355,7 @@ def _cross_entropy_forward_wide(
         span = (first_col, end) if RAGGED else None
         logits_offset = logits_row + col * logits_strides[1]
         logits = _load(logits_ptr, logits_offset, row_inside & col_inside, span).to(COMPUTE)
-        z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
+        z = softcap * _tanh(logits / softcap, PRECISE) if USE_SOFTCAP else logits
         masked = tl.where(col_inside, z, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -385,7 +389,7 @@ def _cross_entropy_forward_wide(
         in_range = (target >= 0) & (target < V)
         logits_row_2 = logits_row + target * logits_strides[1]
         logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
-        z = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+        z = softcap * _tanh(logits_taken / softcap, PRECISE) if USE_SOFTCAP else logits_taken
         picked = tl.where(in_range, z, float("nan"))
         if USE_LABEL_SMOOTHING:
             smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
@@ -473,7 +477,7 @@ def _cross_entropy_forward_join(
     logits_row = _offset(row, batch_axes, logits_strides[0])
     logits_row_2 = logits_row + target * logits_strides[1]
     logits_taken = tl.load(logits_ptr + logits_row_2, in_range & row_inside).to(COMPUTE)
-    z = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
+    z = softcap * _tanh(logits_taken / softcap, PRECISE) if USE_SOFTCAP else logits_taken
     picked = tl.where(in_range, z, float("nan"))
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
@@ -545,7 +549,7 @@ def _cross_entropy_jvp(
         lower_ratio = logits / softcap
         lower = _sigmoid(-tl.abs(2.0 * lower_ratio), PRECISE)
     tangent_z = 4.0 * tangent_logits * lower * (1.0 - lower) if USE_SOFTCAP else tangent_logits
-    z = softcap * _tanh(lower_ratio) if USE_SOFTCAP else logits
+    z = softcap * _tanh(lower_ratio, PRECISE) if USE_SOFTCAP else logits
     z_masked = tl.where(col_inside, z, float("-inf"))
     peak = tl.reduce(z_masked, 1, _max_of_floats, keep_dims=True)
     tangent_total_exp = _exp(z - peak, PRECISE)
@@ -648,7 +652,7 @@ def _cross_entropy_jvp_wide(
         tangent_z_masked = tl.where(col_inside, tangent_z, 0.0)
         if USE_LABEL_SMOOTHING:
             lane_sum_tangent_z += tangent_z_masked
-        z = softcap * _tanh(lower_ratio) if USE_SOFTCAP else logits
+        z = softcap * _tanh(lower_ratio, PRECISE) if USE_SOFTCAP else logits
         masked = tl.where(col_inside, z, float("-inf"))
         tile_peak = tl.max(masked, 1, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)

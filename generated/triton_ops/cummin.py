@@ -332,8 +332,8 @@ def _cummin_vjp_scan(
         x = tl.load(x_ptr + x_row + col * x_strides[1], inside).to(COMPUTE)
         offset = row * N + col
         best = tl.load(best_ptr + offset, inside)
-        turn = turn_difference - col if REVERSE else col
-        leads = tl.where((x == best) | _isnan(x), turn, -1)
+        turn_for_leads = turn_difference - col if REVERSE else col
+        leads = tl.where((x == best) | _isnan(x), turn_for_leads, -1)
         leads_masked = tl.where(col_inside, leads, -1)
         if latest_scan_ptr is not None:
             latest_scan = leads_masked
@@ -455,8 +455,8 @@ def _cummin_jvp_scan(
         best = tl.associative_scan(best, 1, _minimum_of_float, REVERSE)
         best = _minimum_of_float(best_so_far, best)
         best_so_far = _last(best, COLS, REVERSE)
-        turn = turn_difference - col if REVERSE else col
-        leads = tl.where((x == best) | _isnan(x), turn, -1)
+        turn_for_leads = turn_difference - col if REVERSE else col
+        leads = tl.where((x == best) | _isnan(x), turn_for_leads, -1)
         leads_masked = tl.where(col_inside, leads, -1)
         if INCLUSIVE:
             latest_scan = leads_masked

@@ -26,13 +26,18 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _aligned,
+    _are_padded,
+    _before,
     _both_ways,
+    _by_vectors,
     _Call,
     _choice,
     _columns,
     _dot,
     _find_corner,
     _find_tile,
+    _is_interior,
     _kind,
     _load,
     _narrowed,
@@ -42,11 +47,14 @@ from ._runtime import (
     _pieces_tiling,
     _pointwise_tiling,
     _product_tiling,
-    _rounded_down,
     _rows,
+    _split_range,
+    _step_at,
     _store,
     _tall_tiling,
+    _tile_rows,
     _to_integer,
+    _vector_tiling,
     _widened,
 )
 
@@ -85,6 +93,7 @@ def _dot_forward(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -96,27 +105,34 @@ def _dot_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     a_base = _offset(matrix, batch_axes, a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a_mask = row_mask & depth_inside
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b_mask = col_mask & depth_t_inside
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -147,6 +163,7 @@ def _dot_grad_a(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -158,26 +175,36 @@ def _dot_grad_a(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    N_masked = tl.where(tile_inside, N, 0)
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < N
-        b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
-        b_mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
-        grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, N_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
+            grad_y_mask = row_mask & depth_inside
+            grad_acc = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            b_offset = b_base + depth_t * b_strides[2] + col * b_strides[1]
+            b_mask = col_mask & depth_t_inside
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -205,6 +232,7 @@ def _dot_grad_b(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -216,26 +244,36 @@ def _dot_grad_b(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    M_masked = tl.where(tile_inside, M, 0)
     a_base = _offset(matrix, batch_axes, a_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < M
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a_mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, M_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+            a_mask = row_mask & depth_inside
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+            grad_y_mask = col_mask & depth_t_inside
+            grad_acc = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -413,6 +451,7 @@ def _dot_float_int_forward(
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
     A: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -424,27 +463,34 @@ def _dot_float_int_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     a_base = _offset(matrix, batch_axes, a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_mask = row_inside & depth_inside
-        a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_mask = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, b_mask, other=0.0), COMPUTE)
-        product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a_mask = row_mask & depth_inside
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b_mask = col_mask & depth_t_inside
+            b = tl.load(b_ptr + b_offset, _by_vectors(b_mask, PADDED), other=0.0)
+            product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -469,41 +515,44 @@ def _dot_forward_vectors(
     acc_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
     M,
     COMPUTE: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        inside = row_inside & col_inside
-        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
-        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
-        lane_product += tl.where(col_inside, a * b, 0.0)
-        first_col += COLS
+    product_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    K_masked = tl.where(tile_inside, K, 0)
+    batch = matrix // M
+    a_base = _offset(batch, batch_axes, a_strides[0])
+    m = matrix % M
+    b_base = _offset(batch, batch_axes, b_strides[0])
+    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            depth_inside = (depth < K) | is_full
+            a_depth = a_base + m * a_strides[1] + depth * a_strides[2]
+            a = _widened(tl.load(a_ptr + a_depth, depth_inside), COMPUTE)
+            row_mask = row_inside | is_full
+            b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
+            b = _widened(tl.load(b_ptr + b_offset, row_mask & depth_inside), COMPUTE)
+            product_so_far += tl.where(_before(first_depth, K, DEPTH) | is_full, a * b, 0.0)
 
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(COMPUTE)
+    product = tl.sum(product_so_far, 1, keep_dims=True)
+    acc_base = _offset(batch, batch_axes, acc_strides[0])
+    acc_row = acc_base + m * acc_strides[1] + row * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row, row_inside).to(COMPUTE)
     y = product + acc
-    tl.store(y_ptr + row, y, row_inside)
+    tl.store(y_ptr + matrix * rows + row, y, row_inside)
 
 
 @triton.jit
@@ -621,6 +670,7 @@ def _dot_jvp(
     batch,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -632,48 +682,59 @@ def _dot_jvp(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     a_by_tangent_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_a_by_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_b_ptr is not None:
-            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-            a = _widened(tl.load(a_ptr + a_offset, a_mask, other=0.0), COMPUTE)
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-            tangent_b = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask, other=0.0), COMPUTE
-            )
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-            tangent_a = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0), COMPUTE
-            )
-            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-            b = _widened(tl.load(b_ptr + b_offset, tangent_b_mask, other=0.0), COMPUTE)
-        if tangent_b_ptr is not None:
-            a_by_tangent_b_so_far = _dot(a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION)
-        if tangent_a_ptr is not None:
-            tangent_a_by_b_so_far = _dot(tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = row_mask & depth_inside
+            if tangent_b_ptr is not None:
+                a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            tangent_b_mask = col_mask & depth_t_inside
+            if tangent_b_ptr is not None:
+                tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+                tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+                tangent_b = tl.load(
+                    tangent_b_ptr + tangent_b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+                tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+                tangent_a = tl.load(
+                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
+                )
+                b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+                b = tl.load(b_ptr + b_offset, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+            if tangent_b_ptr is not None:
+                a_by_tangent_b_so_far = _dot(
+                    a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_by_b_so_far = _dot(
+                    tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION
+                )
 
     if SPLITS:
         piece_offset = ((piece * batch + matrix) * rows + row) * N + col
@@ -881,43 +942,45 @@ def _dot_float_int_forward_vectors(
     acc_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
     M,
     COMPUTE: tl.constexpr,
     A: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    m = batch_quotient % M
-    b_row = _offset(batch, batch_axes, b_strides[0])
-    n = row % N
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        inside = row_inside & col_inside
-        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a = _widened(tl.load(a_ptr + a_offset, inside), COMPUTE)
-        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b = _widened(tl.load(b_ptr + b_offset, inside), COMPUTE)
-        lane_product += tl.where(col_inside, a * b, 0.0)
-        first_col += COLS
+    product_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    K_masked = tl.where(tile_inside, K, 0)
+    batch = matrix // M
+    a_base = _offset(batch, batch_axes, a_strides[0])
+    m = matrix % M
+    b_base = _offset(batch, batch_axes, b_strides[0])
+    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            depth_inside = (depth < K) | is_full
+            a_depth = a_base + m * a_strides[1] + depth * a_strides[2]
+            a = _widened(tl.load(a_ptr + a_depth, depth_inside), COMPUTE)
+            row_mask = row_inside | is_full
+            b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
+            b = _widened(tl.load(b_ptr + b_offset, row_mask & depth_inside), COMPUTE)
+            product_so_far += tl.where(_before(first_depth, K, DEPTH) | is_full, a * b, 0.0)
 
-    product = tl.sum(lane_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
-        COMPUTE
-    )
+    product = tl.sum(product_so_far, 1, keep_dims=True)
+    acc_base = _offset(batch, batch_axes, acc_strides[0])
+    acc_row = acc_base + m * acc_strides[1] + row * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row, row_inside).to(COMPUTE)
     y = product + acc
-    tl.store(y_ptr + row, _to_integer(y, A), row_inside)
+    tl.store(y_ptr + matrix * rows + row, _to_integer(y, A), row_inside)
 
 
 @triton.jit
@@ -981,25 +1044,34 @@ def _prepare(op, inputs, precision):
 
 def _forward(call, save, a, b, acc):
     y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "acc": acc})
     K = call.size["K"]
     batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     precision = call.params["precision"]
-    options = {"batch": batch, "PRECISION": precision}
+    options = {"batch": batch, "PRECISION": precision, "PADDED": _are_padded(a, b)}
     if M <= 2 and K >= 256:
-        tiling = _tall_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N, tall=True)
         call.launch(_dot_forward_vectors, tiling, (a, b, acc, y))
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("T"),
+            call.device,
+            finishes=True,
+            stored=call.byte_dtype("T"),
         )
         call.launch(_dot_forward, tiling, (a, b, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
@@ -1007,9 +1079,10 @@ def _forward(call, save, a, b, acc):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
+            call.device,
+            stored=call.byte_dtype("T"),
             pieces=pieces,
             width=width,
         )
@@ -1029,17 +1102,22 @@ def _vjp(call, wanted, a, b, grad_y):
     grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
     if grad_a is None and grad_b is None and grad_acc is None:
         return None, None, None
-    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y})
-    N = call.size["N"]
-    batch = call.size["..."]
-    M = call.size["M"]
     K = call.size["K"]
-    width = (N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
+    grad_y = _aligned(call, grad_y, K)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y})
+    batch = call.size["..."]
+    width = max((N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = (
+        max((M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
+    )
     pieces_2 = (M + (width_2 - 1)) // width_2
-    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
-    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) <= 32
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_a_pieces = (
         call.scratch(pieces * batch * M * K) if is_split and grad_a is not None else None
     )
@@ -1050,41 +1128,48 @@ def _vjp(call, wanted, a, b, grad_y):
     precise = call.is_precise("A")
     options = {"batch": batch, "PRECISION": precision}
     if not is_split and grad_a is not None:
-        tiling = _product_tiling(
-            batch, M, K, call.operand_dtype("A", "T"), held=(1, 0), loads=(1, 1, 0, 0)
+        tiling = _product_tiling(batch, M, K, N, call.operand_dtype("A", "T"), call.device)
+        call.launch(
+            _dot_grad_a, tiling, (b, grad_y, grad_a, None), PADDED=_are_padded(grad_y, b), **options
         )
-        call.launch(_dot_grad_a, tiling, (b, grad_y, grad_a, None), **options)
     if is_split and grad_a is not None:
         tiling = _product_tiling(
-            batch,
-            M,
-            K,
-            call.operand_dtype("A", "T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces,
-            width=width,
+            batch, M, K, N, call.operand_dtype("A", "T"), call.device, pieces=pieces, width=width
         )
-        call.launch(_dot_grad_a, tiling, (b, grad_y, grad_a, grad_a_pieces), SPLITS=True, **options)
+        call.launch(
+            _dot_grad_a,
+            tiling,
+            (b, grad_y, grad_a, grad_a_pieces),
+            SPLITS=True,
+            PADDED=_are_padded(grad_y, b),
+            **options,
+        )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_dot_grad_a_join, tiling, (grad_a_pieces, grad_a))
     if not is_split_2 and grad_b is not None:
-        tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("T", "A"), held=(1, 0), loads=(1, 1, 0, 0)
+        tiling = _product_tiling(batch, K, N, M, call.operand_dtype("T", "A"), call.device)
+        call.launch(
+            _dot_grad_b, tiling, (a, grad_y, grad_b, None), PADDED=_are_padded(a, grad_y), **options
         )
-        call.launch(_dot_grad_b, tiling, (a, grad_y, grad_b, None), **options)
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             batch,
             K,
             N,
+            M,
             call.operand_dtype("T", "A"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
+            call.device,
             pieces=pieces_2,
             width=width_2,
         )
-        call.launch(_dot_grad_b, tiling, (a, grad_y, grad_b, grad_b_pieces), SPLITS=True, **options)
+        call.launch(
+            _dot_grad_b,
+            tiling,
+            (a, grad_y, grad_b, grad_b_pieces),
+            SPLITS=True,
+            PADDED=_are_padded(a, grad_y),
+            **options,
+        )
         tiling = _tall_tiling(batch * K * N, pieces_2)
         call.launch(_dot_grad_b_join, tiling, (grad_b_pieces, grad_b))
     if grad_acc is not None:
@@ -1104,16 +1189,20 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
     if tangent_a is None and tangent_b is None and tangent_acc is None:
         return (None,)
     tangent_y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    tangent_b = _aligned(call, tangent_b, M)
+    tangent_a = _aligned(call, tangent_a, N)
+    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_acc": tangent_acc}
     )
     K = call.size["K"]
     batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_a_by_b_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
@@ -1121,10 +1210,24 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
     precision = call.params["precision"]
-    options = {"batch": batch, "PRECISION": precision}
+    options = {
+        "batch": batch,
+        "PRECISION": precision,
+        "PADDED": _are_padded(a, tangent_b, tangent_a, b),
+    }
     if not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("T"),
+            call.device,
+            sums=2,
+            left=2,
+            right=2,
+            finishes=True,
+            stored=call.byte_dtype("T"),
         )
         call.launch(
             _dot_jvp,
@@ -1137,9 +1240,14 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(2, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=2,
+            left=2,
+            right=2,
+            finishes=True,
+            stored=call.byte_dtype("T"),
             pieces=pieces,
             width=width,
         )
@@ -1252,25 +1360,39 @@ def _jvp_int_float(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
 
 def _forward_float_int(call, save, a, b, acc):
     y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "acc": acc})
     K = call.size["K"]
     batch = call.size["..."]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
     precision = call.params["precision"]
-    options = {"A": call.tl_dtype["A"], "batch": batch, "PRECISION": precision}
+    options = {
+        "A": call.tl_dtype["A"],
+        "batch": batch,
+        "PRECISION": precision,
+        "PADDED": _are_padded(a, b),
+    }
     if M <= 2 and K >= 256:
-        tiling = _tall_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N, tall=True)
         call.launch(_dot_float_int_forward_vectors, tiling, (a, b, acc, y), **options)
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("T"),
+            call.device,
+            finishes=True,
+            stored=call.byte_dtype("T"),
         )
         call.launch(_dot_float_int_forward, tiling, (a, b, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
@@ -1278,9 +1400,10 @@ def _forward_float_int(call, save, a, b, acc):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
+            call.device,
+            stored=call.byte_dtype("T"),
             pieces=pieces,
             width=width,
         )

@@ -29,8 +29,12 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _aligned,
+    _are_padded,
     _arrange,
+    _before,
     _both_ways,
+    _by_vectors,
     _Call,
     _choice,
     _columns,
@@ -38,14 +42,17 @@ from ._runtime import (
     _dot,
     _find_tile,
     _integers,
+    _is_interior,
     _offset,
     _Op,
     _Overload,
     _parts,
     _product_tiling,
-    _rounded_down,
     _rows,
+    _split_range,
+    _step_at,
     _tall_tiling,
+    _tile_rows,
     _vector_tiling,
 )
 
@@ -137,6 +144,7 @@ def _dot_general_forward(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -148,29 +156,38 @@ def _dot_general_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, M_axes, a_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        a_depth = _offset(depth, K_axes, a_strides[2])
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a = tl.load(a_ptr + a_base + a_row + a_depth, a_mask, other=0.0)
-        b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-        depth_t_inside = depth_t < K
-        b_offset_t = b_base + b_depth_t + b_offset
-        b = tl.load(b_ptr + b_offset_t, col_inside & depth_t_inside, other=0.0)
-        y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            a_depth = _offset(depth, K_axes, a_strides[2])
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_offset = a_base + a_row + a_depth
+            a_mask = row_mask & depth_inside
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            b_depth_t = _offset(depth_t, K_axes, b_strides[1])
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_offset_t = b_base + b_depth_t + b_offset
+            b_mask = col_mask & depth_t_inside
+            b = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
+            y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -203,6 +220,7 @@ def _dot_general_grad_a(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -214,29 +232,40 @@ def _dot_general_grad_a(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    N_masked = tl.where(tile_inside, N, 0)
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_row = _offset(row, M_axes, grad_y_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, K_axes, b_strides[1])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + grad_y_row + grad_y_depth
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        b_depth_t = _offset(depth_t, N_axes, b_strides[2])
-        depth_t_inside = depth_t < N
-        b_offset_t = b_base + b_depth_t + b_offset
-        b = tl.load(b_ptr + b_offset_t, col_inside & depth_t_inside, other=0.0)
-        grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, N_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            grad_y_offset = grad_y_base + grad_y_row + grad_y_depth
+            grad_y_mask = row_mask & depth_inside
+            grad_y = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            b_depth_t = _offset(depth_t, N_axes, b_strides[2])
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            b_offset_t = b_base + b_depth_t + b_offset
+            b_mask = col_mask & depth_t_inside
+            b = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
+            grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -270,6 +299,7 @@ def _dot_general_grad_b(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -281,29 +311,40 @@ def _dot_general_grad_b(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    M_masked = tl.where(tile_inside, M, 0)
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, K_axes, a_strides[2])
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, N_axes, grad_y_strides[2])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        a_depth = _offset(depth, M_axes, a_strides[1])
-        depth_inside = depth < M
-        a_mask = row_inside & depth_inside
-        a = tl.load(a_ptr + a_base + a_depth + a_row, a_mask, other=0.0)
-        grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
-        depth_t_inside = depth_t < M
-        grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_t, col_inside & depth_t_inside, other=0.0)
-        grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, M_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            a_depth = _offset(depth, M_axes, a_strides[1])
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            a_offset = a_base + a_depth + a_row
+            a_mask = row_mask & depth_inside
+            a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_offset_t = grad_y_base + grad_y_depth_t + grad_y_offset
+            grad_y_mask = col_mask & depth_t_inside
+            grad_y = tl.load(
+                grad_y_ptr + grad_y_offset_t, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -340,6 +381,7 @@ def _dot_general_complex_forward(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -351,9 +393,10 @@ def _dot_general_complex_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     a_imag_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -362,28 +405,42 @@ def _dot_general_complex_forward(
     a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, M_axes, a_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        a_depth = _offset(depth, K_axes, a_strides[2])
-        a_offset = (a_base + a_row + a_depth) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-        b_offset_t = (b_base + b_depth_t + b_offset) * 2
-        depth_t_inside = depth_t < K
-        b_mask = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
-        a_imag_by_b_real_so_far = _dot(a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION)
-        a_real_by_b_imag_so_far = _dot(a_real, b_imag, a_real_by_b_imag_so_far, OPERAND, PRECISION)
-        a_imag_by_b_imag_so_far = _dot(a_imag, b_imag, a_imag_by_b_imag_so_far, OPERAND, PRECISION)
-        a_real_by_b_real_so_far = _dot(a_real, b_real, a_real_by_b_real_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            a_depth = _offset(depth, K_axes, a_strides[2])
+            a_offset = (a_base + a_row + a_depth) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = row_mask & depth_inside
+            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            b_depth_t = _offset(depth_t, K_axes, b_strides[1])
+            b_offset_t = (b_base + b_depth_t + b_offset) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_mask = col_mask & depth_t_inside
+            b_real = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
+            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            b_imag = tl.load(b_ptr + b_offset_t + 1, _by_vectors(b_mask, PADDED), other=0.0)
+            a_imag_by_b_real_so_far = _dot(
+                a_imag, b_real, a_imag_by_b_real_so_far, OPERAND, PRECISION
+            )
+            a_real_by_b_imag_so_far = _dot(
+                a_real, b_imag, a_real_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            a_imag_by_b_imag_so_far = _dot(
+                a_imag, b_imag, a_imag_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            a_real_by_b_real_so_far = _dot(
+                a_real, b_real, a_real_by_b_real_so_far, OPERAND, PRECISION
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -427,6 +484,7 @@ def _dot_general_complex_grad_a(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -438,9 +496,10 @@ def _dot_general_complex_grad_a(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_y_real_by_b_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -449,36 +508,47 @@ def _dot_general_complex_grad_a(
     grad_y_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    N_masked = tl.where(tile_inside, N, 0)
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_row = _offset(row, M_axes, grad_y_strides[1])
     b_base = _offset(matrix, B_axes, b_strides[0])
     b_offset = _offset(col, K_axes, b_strides[1])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
-        grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2
-        depth_inside = depth < N
-        grad_y_mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, grad_y_mask, other=0.0)
-        b_depth_t = _offset(depth_t, N_axes, b_strides[2])
-        b_offset_t = (b_base + b_depth_t + b_offset) * 2
-        depth_t_inside = depth_t < N
-        b_mask = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset_t + 1, b_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, grad_y_mask, other=0.0)
-        b_real = tl.load(b_ptr + b_offset_t, b_mask, other=0.0)
-        grad_y_real_by_b_imag_so_far = _dot(
-            grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_b_real_so_far = _dot(
-            grad_y_imag, b_real, grad_y_imag_by_b_real_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_b_imag_so_far = _dot(
-            grad_y_imag, b_imag, grad_y_imag_by_b_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_real_by_b_real_so_far = _dot(
-            grad_y_real, b_real, grad_y_real_by_b_real_so_far, OPERAND, PRECISION
-        )
+    parts = _split_range(depth_start, depth_end, 0, N_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            grad_y_depth = _offset(depth, N_axes, grad_y_strides[2])
+            grad_y_offset = (grad_y_base + grad_y_row + grad_y_depth) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            grad_y_mask = row_mask & depth_inside
+            grad_y_real = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            b_depth_t = _offset(depth_t, N_axes, b_strides[2])
+            b_offset_t = (b_base + b_depth_t + b_offset) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            b_mask = col_mask & depth_t_inside
+            b_imag = tl.load(b_ptr + b_offset_t + 1, _by_vectors(b_mask, PADDED), other=0.0)
+            grad_y_offset_2 = grad_y_offset + 1
+            grad_y_imag = tl.load(
+                grad_y_ptr + grad_y_offset_2, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            b_real = tl.load(b_ptr + b_offset_t, _by_vectors(b_mask, PADDED), other=0.0)
+            grad_y_real_by_b_imag_so_far = _dot(
+                grad_y_real, b_imag, grad_y_real_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_b_real_so_far = _dot(
+                grad_y_imag, b_real, grad_y_imag_by_b_real_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_b_imag_so_far = _dot(
+                grad_y_imag, b_imag, grad_y_imag_by_b_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_real_by_b_real_so_far = _dot(
+                grad_y_real, b_real, grad_y_real_by_b_real_so_far, OPERAND, PRECISION
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -530,6 +600,7 @@ def _dot_general_complex_grad_b(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -541,9 +612,10 @@ def _dot_general_complex_grad_b(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_y_real_by_a_imag_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -552,36 +624,47 @@ def _dot_general_complex_grad_b(
     grad_y_real_by_a_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    M_masked = tl.where(tile_inside, M, 0)
     a_base = _offset(matrix, B_axes, a_strides[0])
     a_row = _offset(row, K_axes, a_strides[2])
     grad_y_base = _offset(matrix, B_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, N_axes, grad_y_strides[2])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        a_depth = _offset(depth, M_axes, a_strides[1])
-        a_offset = (a_base + a_depth + a_row) * 2
-        depth_inside = depth < M
-        a_mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-        grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
-        grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2
-        depth_t_inside = depth_t < M
-        grad_y_mask = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_t, grad_y_mask, other=0.0)
-        a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_t + 1, grad_y_mask, other=0.0)
-        grad_y_real_by_a_imag_so_far = _dot(
-            a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_a_real_so_far = _dot(
-            a_real, grad_y_imag, grad_y_imag_by_a_real_so_far, OPERAND, PRECISION
-        )
-        grad_y_imag_by_a_imag_so_far = _dot(
-            a_imag, grad_y_imag, grad_y_imag_by_a_imag_so_far, OPERAND, PRECISION
-        )
-        grad_y_real_by_a_real_so_far = _dot(
-            a_real, grad_y_real, grad_y_real_by_a_real_so_far, OPERAND, PRECISION
-        )
+    parts = _split_range(depth_start, depth_end, 0, M_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            a_depth = _offset(depth, M_axes, a_strides[1])
+            a_offset = (a_base + a_depth + a_row) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            a_mask = row_mask & depth_inside
+            a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+            grad_y_depth_t = _offset(depth_t, M_axes, grad_y_strides[1])
+            grad_y_offset_t = (grad_y_base + grad_y_depth_t + grad_y_offset) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_mask = col_mask & depth_t_inside
+            grad_y_real = tl.load(
+                grad_y_ptr + grad_y_offset_t, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+            grad_y_offset_2 = grad_y_offset_t + 1
+            grad_y_imag = tl.load(
+                grad_y_ptr + grad_y_offset_2, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            grad_y_real_by_a_imag_so_far = _dot(
+                a_imag, grad_y_real, grad_y_real_by_a_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_a_real_so_far = _dot(
+                a_real, grad_y_imag, grad_y_imag_by_a_real_so_far, OPERAND, PRECISION
+            )
+            grad_y_imag_by_a_imag_so_far = _dot(
+                a_imag, grad_y_imag, grad_y_imag_by_a_imag_so_far, OPERAND, PRECISION
+            )
+            grad_y_real_by_a_real_so_far = _dot(
+                a_real, grad_y_real, grad_y_real_by_a_real_so_far, OPERAND, PRECISION
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -622,42 +705,46 @@ def _dot_general_forward_vectors(
     K_axes,
     N_axes,
     rows,
+    cols,
     K,
-    N,
     M,
     COMPUTE: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // N
-    b = b_quotient // M
-    a_row = _offset(b, B_axes, a_strides[0])
-    m = b_quotient % M
-    a_row_2 = _offset(m, M_axes, a_strides[1])
-    b_row = _offset(b, B_axes, b_strides[0])
-    n = row % N
-    b_row_2 = _offset(n, N_axes, b_strides[2])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        a_offset = _offset(col, K_axes, a_strides[2])
-        inside = row_inside & col_inside
-        a = tl.load(a_ptr + a_row + a_row_2 + a_offset, inside).to(COMPUTE)
-        b_offset = _offset(col, K_axes, b_strides[1])
-        b_for_y = tl.load(b_ptr + b_row + b_row_2 + b_offset, inside).to(COMPUTE)
-        lane_y += tl.where(col_inside, a * b_for_y, 0.0)
-        first_col += COLS
+    y_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    K_masked = tl.where(tile_inside, K, 0)
+    b = matrix // M
+    a_base = _offset(b, B_axes, a_strides[0])
+    m = matrix % M
+    a_base_2 = _offset(m, M_axes, a_strides[1])
+    b_base = _offset(b, B_axes, b_strides[0])
+    b_row = _offset(row, N_axes, b_strides[2])
+    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            a_depth = _offset(depth, K_axes, a_strides[2])
+            depth_inside = (depth < K) | is_full
+            a = tl.load(a_ptr + a_base + a_base_2 + a_depth, depth_inside).to(COMPUTE)
+            b_depth = _offset(depth, K_axes, b_strides[1])
+            row_mask = row_inside | is_full
+            b_offset = b_base + b_depth + b_row
+            b_for_y = tl.load(b_ptr + b_offset, row_mask & depth_inside).to(COMPUTE)
+            y_so_far += tl.where(_before(first_depth, K, DEPTH) | is_full, a * b_for_y, 0.0)
 
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    y_row = _offset(b, B_axes, y_strides[0])
-    y_row_2 = _offset(m, M_axes, y_strides[1])
-    y_row_3 = _offset(n, N_axes, y_strides[2])
-    tl.store(y_ptr + y_row + y_row_2 + y_row_3, y, row_inside)
+    y = tl.sum(y_so_far, 1, keep_dims=True)
+    y_base = _offset(b, B_axes, y_strides[0])
+    y_base_2 = _offset(m, M_axes, y_strides[1])
+    y_row = _offset(row, N_axes, y_strides[2])
+    tl.store(y_ptr + y_base + y_base_2 + y_row, y, row_inside)
 
 
 @triton.jit
@@ -803,6 +890,7 @@ def _dot_general_jvp(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -814,15 +902,17 @@ def _dot_general_jvp(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     a_by_tangent_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_a_by_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, B_axes, a_strides[0])
         a_row = _offset(row, M_axes, a_strides[1])
@@ -833,30 +923,47 @@ def _dot_general_jvp(
         tangent_a_row = _offset(row, M_axes, tangent_a_strides[1])
         b_base = _offset(matrix, B_axes, b_strides[0])
         b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        if tangent_b_ptr is not None:
-            a_depth = _offset(depth, K_axes, a_strides[2])
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_b_ptr is not None:
-            a = tl.load(a_ptr + a_base + a_row + a_depth, a_mask, other=0.0)
-            tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0)
-        if tangent_a_ptr is not None:
-            tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
-            tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
-            b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-            b = tl.load(b_ptr + b_base + b_depth_t + b_offset, tangent_b_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            a_by_tangent_b_so_far = _dot(a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION)
-        if tangent_a_ptr is not None:
-            tangent_a_by_b_so_far = _dot(tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            if tangent_b_ptr is not None:
+                a_depth = _offset(depth, K_axes, a_strides[2])
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = row_mask & depth_inside
+            if tangent_b_ptr is not None:
+                a_offset = a_base + a_row + a_depth
+                a = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            tangent_b_mask = col_mask & depth_t_inside
+            if tangent_b_ptr is not None:
+                tangent_b_offset_t = tangent_b_base + tangent_b_depth_t + tangent_b_offset
+                tangent_b = tl.load(
+                    tangent_b_ptr + tangent_b_offset_t,
+                    _by_vectors(tangent_b_mask, PADDED),
+                    other=0.0,
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
+                tangent_a_offset = tangent_a_base + tangent_a_row + tangent_a_depth
+                tangent_a = tl.load(
+                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
+                )
+                b_depth_t = _offset(depth_t, K_axes, b_strides[1])
+                b_offset_t = b_base + b_depth_t + b_offset
+                b = tl.load(b_ptr + b_offset_t, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+            if tangent_b_ptr is not None:
+                a_by_tangent_b_so_far = _dot(
+                    a, tangent_b, a_by_tangent_b_so_far, OPERAND, PRECISION
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_by_b_so_far = _dot(
+                    tangent_a, b, tangent_a_by_b_so_far, OPERAND, PRECISION
+                )
 
     if SPLITS:
         piece_offset = ((piece * B + matrix) * rows + row) * N + col
@@ -951,59 +1058,64 @@ def _dot_general_complex_forward_vectors(
     K_axes,
     N_axes,
     rows,
+    cols,
     K,
-    N,
     M,
     COMPUTE: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_a_imag_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_a_real_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_a_imag_by_b_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_a_real_by_b_real = tl.zeros((ROWS, COLS), COMPUTE)
-    b_quotient = row // N
-    b = b_quotient // M
-    a_row = _offset(b, B_axes, a_strides[0])
-    m = b_quotient % M
-    a_row_2 = _offset(m, M_axes, a_strides[1])
-    b_row = _offset(b, B_axes, b_strides[0])
-    n = row % N
-    b_row_2 = _offset(n, N_axes, b_strides[2])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        a_offset = _offset(col, K_axes, a_strides[2])
-        a_offset_2 = (a_row + a_row_2 + a_offset) * 2
-        inside = row_inside & col_inside
-        a_imag = tl.load(a_ptr + a_offset_2 + 1, inside).to(COMPUTE)
-        b_offset = _offset(col, K_axes, b_strides[1])
-        b_offset_2 = (b_row + b_row_2 + b_offset) * 2
-        b_real = tl.load(b_ptr + b_offset_2, inside).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset_2, inside).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, inside).to(COMPUTE)
-        lane_a_imag_by_b_real += tl.where(col_inside, a_imag * b_real, 0.0)
-        lane_a_real_by_b_imag += tl.where(col_inside, a_real * b_imag, 0.0)
-        lane_a_imag_by_b_imag += tl.where(col_inside, a_imag * b_imag, 0.0)
-        lane_a_real_by_b_real += tl.where(col_inside, a_real * b_real, 0.0)
-        first_col += COLS
+    a_imag_by_b_real_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    a_real_by_b_imag_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    a_imag_by_b_imag_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    a_real_by_b_real_so_far = tl.zeros((ROWS, DEPTH), COMPUTE)
+    K_masked = tl.where(tile_inside, K, 0)
+    b = matrix // M
+    a_base = _offset(b, B_axes, a_strides[0])
+    m = matrix % M
+    a_base_2 = _offset(m, M_axes, a_strides[1])
+    b_base = _offset(b, B_axes, b_strides[0])
+    b_row = _offset(row, N_axes, b_strides[2])
+    parts = _split_range(0, K, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            a_depth = _offset(depth, K_axes, a_strides[2])
+            a_depth_2 = (a_base + a_base_2 + a_depth) * 2
+            depth_inside = (depth < K) | is_full
+            a_imag = tl.load(a_ptr + a_depth_2 + 1, depth_inside).to(COMPUTE)
+            b_depth = _offset(depth, K_axes, b_strides[1])
+            b_offset = (b_base + b_depth + b_row) * 2
+            row_mask = row_inside | is_full
+            b_mask = row_mask & depth_inside
+            b_real = tl.load(b_ptr + b_offset, b_mask).to(COMPUTE)
+            a_real = tl.load(a_ptr + a_depth_2, depth_inside).to(COMPUTE)
+            b_imag = tl.load(b_ptr + b_offset + 1, b_mask).to(COMPUTE)
+            a_imag_by_b_real_test = _before(first_depth, K, DEPTH) | is_full
+            a_imag_by_b_real_so_far += tl.where(a_imag_by_b_real_test, a_imag * b_real, 0.0)
+            a_real_by_b_imag_so_far += tl.where(a_imag_by_b_real_test, a_real * b_imag, 0.0)
+            a_imag_by_b_imag_so_far += tl.where(a_imag_by_b_real_test, a_imag * b_imag, 0.0)
+            a_real_by_b_real_so_far += tl.where(a_imag_by_b_real_test, a_real * b_real, 0.0)
 
-    a_real_by_b_real = tl.sum(lane_a_real_by_b_real, 1, keep_dims=True)
-    a_imag_by_b_imag = tl.sum(lane_a_imag_by_b_imag, 1, keep_dims=True)
+    a_real_by_b_real = tl.sum(a_real_by_b_real_so_far, 1, keep_dims=True)
+    a_imag_by_b_imag = tl.sum(a_imag_by_b_imag_so_far, 1, keep_dims=True)
     y_real = a_real_by_b_real - a_imag_by_b_imag
-    y_row = _offset(b, B_axes, y_strides[0])
-    y_row_2 = _offset(m, M_axes, y_strides[1])
-    y_row_3 = _offset(n, N_axes, y_strides[2])
-    y_row_4 = (y_row + y_row_2 + y_row_3) * 2
-    tl.store(y_ptr + y_row_4, y_real, row_inside)
-    a_real_by_b_imag = tl.sum(lane_a_real_by_b_imag, 1, keep_dims=True)
-    a_imag_by_b_real = tl.sum(lane_a_imag_by_b_real, 1, keep_dims=True)
+    y_base = _offset(b, B_axes, y_strides[0])
+    y_base_2 = _offset(m, M_axes, y_strides[1])
+    y_row = _offset(row, N_axes, y_strides[2])
+    y_row_2 = (y_base + y_base_2 + y_row) * 2
+    tl.store(y_ptr + y_row_2, y_real, row_inside)
+    a_real_by_b_imag = tl.sum(a_real_by_b_imag_so_far, 1, keep_dims=True)
+    a_imag_by_b_real = tl.sum(a_imag_by_b_real_so_far, 1, keep_dims=True)
     y_imag = a_real_by_b_imag + a_imag_by_b_real
-    tl.store(y_ptr + y_row_4 + 1, y_imag, row_inside)
+    tl.store(y_ptr + y_row_2 + 1, y_imag, row_inside)
 
 
 @triton.jit
@@ -1218,6 +1330,7 @@ def _dot_general_complex_jvp(
     B,
     SPLITS: tl.constexpr,
     COMPUTE: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1229,9 +1342,10 @@ def _dot_general_complex_jvp(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     a_imag_by_tangent_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -1244,6 +1358,7 @@ def _dot_general_complex_jvp(
     tangent_a_real_by_b_real_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    K_masked = tl.where(tile_inside, K, 0)
     if tangent_b_ptr is not None:
         a_base = _offset(matrix, B_axes, a_strides[0])
         a_row = _offset(row, M_axes, a_strides[1])
@@ -1254,61 +1369,80 @@ def _dot_general_complex_jvp(
         tangent_a_row = _offset(row, M_axes, tangent_a_strides[1])
         b_base = _offset(matrix, B_axes, b_strides[0])
         b_offset = _offset(col, N_axes, b_strides[2])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        if tangent_b_ptr is not None:
-            a_depth = _offset(depth, K_axes, a_strides[2])
-            a_offset = (a_base + a_row + a_depth) * 2
-        depth_inside = depth < K
-        a_mask = row_inside & depth_inside
-        if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, a_mask, other=0.0)
-            tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
-            tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2
-        depth_t_inside = depth_t < K
-        tangent_b_mask = col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_t, tangent_b_mask, other=0.0)
-            a_real = tl.load(a_ptr + a_offset, a_mask, other=0.0)
-            tangent_b_offset_2 = tangent_b_offset_t + 1
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2, tangent_b_mask, other=0.0)
-        if tangent_a_ptr is not None:
-            tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
-            tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, a_mask, other=0.0)
-            b_depth_t = _offset(depth_t, K_axes, b_strides[1])
-            b_offset_t = (b_base + b_depth_t + b_offset) * 2
-            b_real = tl.load(b_ptr + b_offset_t, tangent_b_mask, other=0.0)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, a_mask, other=0.0)
-            b_imag = tl.load(b_ptr + b_offset_t + 1, tangent_b_mask, other=0.0)
-        if tangent_b_ptr is not None:
-            a_imag_by_tangent_b_real_so_far = _dot(
-                a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
-            )
-            a_real_by_tangent_b_imag_so_far = _dot(
-                a_real, tangent_b_imag, a_real_by_tangent_b_imag_so_far, OPERAND, PRECISION
-            )
-        if tangent_a_ptr is not None:
-            tangent_a_imag_by_b_real_so_far = _dot(
-                tangent_a_imag, b_real, tangent_a_imag_by_b_real_so_far, OPERAND, PRECISION
-            )
-            tangent_a_real_by_b_imag_so_far = _dot(
-                tangent_a_real, b_imag, tangent_a_real_by_b_imag_so_far, OPERAND, PRECISION
-            )
-        if tangent_b_ptr is not None:
-            a_imag_by_tangent_b_imag_so_far = _dot(
-                a_imag, tangent_b_imag, a_imag_by_tangent_b_imag_so_far, OPERAND, PRECISION
-            )
-            a_real_by_tangent_b_real_so_far = _dot(
-                a_real, tangent_b_real, a_real_by_tangent_b_real_so_far, OPERAND, PRECISION
-            )
-        if tangent_a_ptr is not None:
-            tangent_a_imag_by_b_imag_so_far = _dot(
-                tangent_a_imag, b_imag, tangent_a_imag_by_b_imag_so_far, OPERAND, PRECISION
-            )
-            tangent_a_real_by_b_real_so_far = _dot(
-                tangent_a_real, b_real, tangent_a_real_by_b_real_so_far, OPERAND, PRECISION
-            )
+    parts = _split_range(depth_start, depth_end, 0, K_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            if tangent_b_ptr is not None:
+                a_depth = _offset(depth, K_axes, a_strides[2])
+                a_offset = (a_base + a_row + a_depth) * 2
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = row_mask & depth_inside
+            if tangent_b_ptr is not None:
+                a_imag = tl.load(a_ptr + a_offset + 1, _by_vectors(a_mask, PADDED), other=0.0)
+                tangent_b_depth_t = _offset(depth_t, K_axes, tangent_b_strides[1])
+                tangent_b_offset_t = (tangent_b_base + tangent_b_depth_t + tangent_b_offset) * 2
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            tangent_b_mask = col_mask & depth_t_inside
+            if tangent_b_ptr is not None:
+                tangent_b_real = tl.load(
+                    tangent_b_ptr + tangent_b_offset_t,
+                    _by_vectors(tangent_b_mask, PADDED),
+                    other=0.0,
+                )
+                a_real = tl.load(a_ptr + a_offset, _by_vectors(a_mask, PADDED), other=0.0)
+                tangent_b_offset_2 = tangent_b_offset_t + 1
+                tangent_b_imag = tl.load(
+                    tangent_b_ptr + tangent_b_offset_2,
+                    _by_vectors(tangent_b_mask, PADDED),
+                    other=0.0,
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_depth = _offset(depth, K_axes, tangent_a_strides[2])
+                tangent_a_offset = (tangent_a_base + tangent_a_row + tangent_a_depth) * 2
+                tangent_a_offset_2 = tangent_a_offset + 1
+                tangent_a_imag = tl.load(
+                    tangent_a_ptr + tangent_a_offset_2, _by_vectors(a_mask, PADDED), other=0.0
+                )
+                b_depth_t = _offset(depth_t, K_axes, b_strides[1])
+                b_offset_t = (b_base + b_depth_t + b_offset) * 2
+                b_real = tl.load(b_ptr + b_offset_t, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+                tangent_a_real = tl.load(
+                    tangent_a_ptr + tangent_a_offset, _by_vectors(a_mask, PADDED), other=0.0
+                )
+                b_offset_2 = b_offset_t + 1
+                b_imag = tl.load(b_ptr + b_offset_2, _by_vectors(tangent_b_mask, PADDED), other=0.0)
+            if tangent_b_ptr is not None:
+                a_imag_by_tangent_b_real_so_far = _dot(
+                    a_imag, tangent_b_real, a_imag_by_tangent_b_real_so_far, OPERAND, PRECISION
+                )
+                a_real_by_tangent_b_imag_so_far = _dot(
+                    a_real, tangent_b_imag, a_real_by_tangent_b_imag_so_far, OPERAND, PRECISION
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_imag_by_b_real_so_far = _dot(
+                    tangent_a_imag, b_real, tangent_a_imag_by_b_real_so_far, OPERAND, PRECISION
+                )
+                tangent_a_real_by_b_imag_so_far = _dot(
+                    tangent_a_real, b_imag, tangent_a_real_by_b_imag_so_far, OPERAND, PRECISION
+                )
+            if tangent_b_ptr is not None:
+                a_imag_by_tangent_b_imag_so_far = _dot(
+                    a_imag, tangent_b_imag, a_imag_by_tangent_b_imag_so_far, OPERAND, PRECISION
+                )
+                a_real_by_tangent_b_real_so_far = _dot(
+                    a_real, tangent_b_real, a_real_by_tangent_b_real_so_far, OPERAND, PRECISION
+                )
+            if tangent_a_ptr is not None:
+                tangent_a_imag_by_b_imag_so_far = _dot(
+                    tangent_a_imag, b_imag, tangent_a_imag_by_b_imag_so_far, OPERAND, PRECISION
+                )
+                tangent_a_real_by_b_real_so_far = _dot(
+                    tangent_a_real, b_real, tangent_a_real_by_b_real_so_far, OPERAND, PRECISION
+                )
 
     if SPLITS:
         piece_offset = ((piece * B + matrix) * rows + row) * N + col
@@ -1558,35 +1692,29 @@ def _prepare(
 
 def _forward(call, save, a, b):
     y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "y": y})
     K = call.size["K"]
     B = call.size["B"]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     y_pieces = call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
+    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, b)}
     if M <= 2 and K >= 256:
-        tiling = _tall_tiling(B * M * N, K)
+        tiling = _vector_tiling(B * M, N, tall=True)
         call.launch(_dot_general_forward_vectors, tiling, (a, b, y))
     if not (M <= 2 and K >= 256) and not is_split:
-        tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(_dot_general_forward, tiling, (a, b, y, None), PRECISION="ieee")
+        tiling = _product_tiling(B, M, N, K, call.operand_dtype("T"), call.device)
+        call.launch(_dot_general_forward, tiling, (a, b, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
-            B,
-            M,
-            N,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces,
-            width=width,
+            B, M, N, K, call.operand_dtype("T"), call.device, pieces=pieces, width=width
         )
-        call.launch(
-            _dot_general_forward, tiling, (a, b, None, y_pieces), SPLITS=True, PRECISION="ieee"
-        )
+        call.launch(_dot_general_forward, tiling, (a, b, None, y_pieces), SPLITS=True, **options)
         tiling = _tall_tiling(B * M * N, pieces)
         call.launch(_dot_general_forward_join, tiling, (y_pieces, y))
     return (y,)
@@ -1599,34 +1727,36 @@ def _vjp(call, wanted, a, b, grad_y):
     grad_b = call.empty("b") if "b" in wanted else None
     if grad_a is None and grad_b is None:
         return None, None
-    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y, "grad_a": grad_a, "grad_b": grad_b})
-    N = call.size["N"]
-    B = call.size["B"]
-    M = call.size["M"]
     K = call.size["K"]
-    width = (N * (B * ((M + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
+    grad_y = _aligned(call, grad_y, K)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y, "grad_a": grad_a, "grad_b": grad_b})
+    B = call.size["B"]
+    width = max((N * (B * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    width_2 = (M * (B * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = max((M * (B * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
-    is_split = N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33
-    is_split_2 = M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) <= 32
+    is_split_2 = M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_a_pieces = call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     grad_b_pieces = (
         call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
     )
     if not is_split and grad_a is not None:
-        tiling = _product_tiling(B, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(_dot_general_grad_a, tiling, (b, grad_y, grad_a, None), PRECISION="ieee")
+        tiling = _product_tiling(B, M, K, N, call.operand_dtype("T"), call.device)
+        call.launch(
+            _dot_general_grad_a,
+            tiling,
+            (b, grad_y, grad_a, None),
+            PRECISION="ieee",
+            PADDED=_are_padded(grad_y, b),
+        )
     if is_split and grad_a is not None:
         tiling = _product_tiling(
-            B,
-            M,
-            K,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces,
-            width=width,
+            B, M, K, N, call.operand_dtype("T"), call.device, pieces=pieces, width=width
         )
         call.launch(
             _dot_general_grad_a,
@@ -1634,22 +1764,22 @@ def _vjp(call, wanted, a, b, grad_y):
             (b, grad_y, grad_a, grad_a_pieces),
             SPLITS=True,
             PRECISION="ieee",
+            PADDED=_are_padded(grad_y, b),
         )
         tiling = _tall_tiling(B * M * K, pieces)
         call.launch(_dot_general_grad_a_join, tiling, (grad_a_pieces, grad_a))
     if not is_split_2 and grad_b is not None:
-        tiling = _product_tiling(B, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0))
-        call.launch(_dot_general_grad_b, tiling, (a, grad_y, grad_b, None), PRECISION="ieee")
+        tiling = _product_tiling(B, K, N, M, call.operand_dtype("T"), call.device)
+        call.launch(
+            _dot_general_grad_b,
+            tiling,
+            (a, grad_y, grad_b, None),
+            PRECISION="ieee",
+            PADDED=_are_padded(a, grad_y),
+        )
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            B,
-            K,
-            N,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces_2,
-            width=width_2,
+            B, K, N, M, call.operand_dtype("T"), call.device, pieces=pieces_2, width=width_2
         )
         call.launch(
             _dot_general_grad_b,
@@ -1657,6 +1787,7 @@ def _vjp(call, wanted, a, b, grad_y):
             (a, grad_y, grad_b, grad_b_pieces),
             SPLITS=True,
             PRECISION="ieee",
+            PADDED=_are_padded(a, grad_y),
         )
         tiling = _tall_tiling(B * K * N, pieces_2)
         call.launch(_dot_general_grad_b_join, tiling, (grad_b_pieces, grad_b))
@@ -1667,38 +1798,46 @@ def _jvp(call, a, b, tangent_a, tangent_b):
     if tangent_a is None and tangent_b is None:
         return (None,)
     tangent_y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    tangent_b = _aligned(call, tangent_b, M)
+    tangent_a = _aligned(call, tangent_a, N)
+    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_y": tangent_y}
     )
     K = call.size["K"]
     B = call.size["B"]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_a_by_b_pieces = (
         call.scratch(pieces * B * M * N) if is_split and tangent_a is not None else None
     )
     a_by_tangent_b_pieces = (
         call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
+    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, tangent_b, tangent_a, b)}
     if not is_split:
-        tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            B, M, N, K, call.operand_dtype("T"), call.device, sums=2, left=2, right=2
+        )
         call.launch(
-            _dot_general_jvp,
-            tiling,
-            (a, b, tangent_a, tangent_b, tangent_y, None, None),
-            PRECISION="ieee",
+            _dot_general_jvp, tiling, (a, b, tangent_a, tangent_b, tangent_y, None, None), **options
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
             B,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(2, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=2,
+            left=2,
+            right=2,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -1707,7 +1846,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             tiling,
             (a, b, tangent_a, tangent_b, None, tangent_a_by_b_pieces, a_by_tangent_b_pieces),
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
     if is_split:
         tiling = _tall_tiling(B * M * N, pieces)
@@ -1723,14 +1862,16 @@ def _jvp(call, a, b, tangent_a, tangent_b):
 
 def _forward_complex(call, save, a, b):
     y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
     call = call.laid_out({"a": a, "b": b, "y": y})
     K = call.size["K"]
     B = call.size["B"]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     a_real_by_b_real_pieces = (
         call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
@@ -1743,29 +1884,34 @@ def _forward_complex(call, save, a, b):
     a_imag_by_b_real_pieces = (
         call.scratch(pieces * B * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, b)}
     if M <= 2 and K >= 256:
-        tiling = _vector_tiling(B * M * N, K)
+        tiling = _vector_tiling(B * M, N)
         call.launch(
             _dot_general_complex_forward_vectors,
             tiling,
             (call.do(_parts, a), call.do(_parts, b), call.do(_parts, y)),
         )
     if not (M <= 2 and K >= 256) and not is_split:
-        tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            B, M, N, K, call.operand_dtype("T"), call.device, sums=4, finishes=True
+        )
         call.launch(
             _dot_general_complex_forward,
             tiling,
             (call.do(_parts, a), call.do(_parts, b), call.do(_parts, y), None, None, None, None),
-            PRECISION="ieee",
+            **options,
         )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             B,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(4, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=4,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -1782,7 +1928,7 @@ def _forward_complex(call, save, a, b):
                 a_imag_by_b_real_pieces,
             ),
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
         tiling = _tall_tiling(B * M * N, pieces)
         call.launch(
@@ -1806,17 +1952,20 @@ def _vjp_complex(call, wanted, a, b, grad_y):
     grad_b = call.empty("b") if "b" in wanted else None
     if grad_a is None and grad_b is None:
         return None, None
-    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y, "grad_a": grad_a, "grad_b": grad_b})
-    N = call.size["N"]
-    B = call.size["B"]
-    M = call.size["M"]
     K = call.size["K"]
-    width = (N * (B * ((M + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
+    grad_y = _aligned(call, grad_y, K)
+    M = call.size["M"]
+    b = _aligned(call, b, M)
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    call = call.laid_out({"a": a, "b": b, "grad_y": grad_y, "grad_a": grad_a, "grad_b": grad_b})
+    B = call.size["B"]
+    width = max((N * (B * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    width_2 = (M * (B * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = max((M * (B * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces_2 = (M + (width_2 - 1)) // width_2
-    is_split = N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33
-    is_split_2 = M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) <= 32
+    is_split_2 = M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_y_real_by_b_real_pieces = (
         call.scratch(pieces * B * M * K) if is_split and grad_a is not None else None
     )
@@ -1842,7 +1991,9 @@ def _vjp_complex(call, wanted, a, b, grad_y):
         call.scratch(pieces_2 * B * K * N) if is_split_2 and grad_b is not None else None
     )
     if not is_split and grad_a is not None:
-        tiling = _product_tiling(B, M, K, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            B, M, K, N, call.operand_dtype("T"), call.device, sums=4, finishes=True
+        )
         call.launch(
             _dot_general_complex_grad_a,
             tiling,
@@ -1856,15 +2007,18 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
             ),
             PRECISION="ieee",
+            PADDED=_are_padded(grad_y, b),
         )
     if is_split and grad_a is not None:
         tiling = _product_tiling(
             B,
             M,
             K,
+            N,
             call.operand_dtype("T"),
-            held=(4, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=4,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -1882,6 +2036,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             ),
             SPLITS=True,
             PRECISION="ieee",
+            PADDED=_are_padded(grad_y, b),
         )
         tiling = _tall_tiling(B * M * K, pieces)
         call.launch(
@@ -1896,7 +2051,9 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             ),
         )
     if not is_split_2 and grad_b is not None:
-        tiling = _product_tiling(B, K, N, call.operand_dtype("T"), held=(4, 0), loads=(2, 2, 0, 0))
+        tiling = _product_tiling(
+            B, K, N, M, call.operand_dtype("T"), call.device, sums=4, finishes=True
+        )
         call.launch(
             _dot_general_complex_grad_b,
             tiling,
@@ -1910,15 +2067,18 @@ def _vjp_complex(call, wanted, a, b, grad_y):
                 None,
             ),
             PRECISION="ieee",
+            PADDED=_are_padded(a, grad_y),
         )
     if is_split_2 and grad_b is not None:
         tiling = _product_tiling(
             B,
             K,
             N,
+            M,
             call.operand_dtype("T"),
-            held=(4, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            sums=4,
+            finishes=True,
             pieces=pieces_2,
             width=width_2,
         )
@@ -1936,6 +2096,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             ),
             SPLITS=True,
             PRECISION="ieee",
+            PADDED=_are_padded(a, grad_y),
         )
         tiling = _tall_tiling(B * K * N, pieces_2)
         call.launch(
@@ -1956,16 +2117,20 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
     if tangent_a is None and tangent_b is None:
         return (None,)
     tangent_y = call.empty("y")
+    N = call.size["N"]
+    a = _aligned(call, a, N)
+    M = call.size["M"]
+    tangent_b = _aligned(call, tangent_b, M)
+    tangent_a = _aligned(call, tangent_a, N)
+    b = _aligned(call, b, M)
     call = call.laid_out(
         {"a": a, "b": b, "tangent_a": tangent_a, "tangent_b": tangent_b, "tangent_y": tangent_y}
     )
     K = call.size["K"]
     B = call.size["B"]
-    M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (B * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (B * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_a_real_by_b_real_pieces = (
         call.scratch(pieces * B * M * N) if is_split and tangent_a is not None else None
     )
@@ -1990,8 +2155,11 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
     a_imag_by_tangent_b_real_pieces = (
         call.scratch(pieces * B * M * N) if is_split and tangent_b is not None else None
     )
+    options = {"PRECISION": "ieee", "PADDED": _are_padded(a, tangent_b, tangent_a, b)}
     if not is_split:
-        tiling = _product_tiling(B, M, N, call.operand_dtype("T"), held=(8, 0), loads=(4, 4, 0, 0))
+        tiling = _product_tiling(
+            B, M, N, K, call.operand_dtype("T"), call.device, sums=8, left=2, right=2, finishes=True
+        )
         call.launch(
             _dot_general_complex_jvp,
             tiling,
@@ -2010,16 +2178,20 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
                 None,
                 None,
             ),
-            PRECISION="ieee",
+            **options,
         )
     if is_split and (tangent_a is not None or tangent_b is not None):
         tiling = _product_tiling(
             B,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(8, 0),
-            loads=(4, 4, 0, 0),
+            call.device,
+            sums=8,
+            left=2,
+            right=2,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -2042,7 +2214,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
                 a_imag_by_tangent_b_real_pieces,
             ),
             SPLITS=True,
-            PRECISION="ieee",
+            **options,
         )
     if is_split:
         tiling = _tall_tiling(B * M * N, pieces)

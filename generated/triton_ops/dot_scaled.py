@@ -44,15 +44,21 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _aligned,
+    _are_padded,
+    _before,
     _both_ways,
+    _by_vectors,
     _Call,
     _choice,
     _columns,
     _dot,
     _find_corner,
     _find_tile,
+    _is_interior,
     _kind,
     _load,
+    _masked,
     _narrowed,
     _offset,
     _Op,
@@ -60,12 +66,14 @@ from ._runtime import (
     _pointwise_tiling,
     _product_tiling,
     _repeated,
-    _rounded_down,
     _rows,
     _run_length,
+    _split_range,
+    _step_at,
     _store,
     _tall_tiling,
     _thinned,
+    _tile_rows,
     _vector_tiling,
     _widened,
 )
@@ -132,9 +140,9 @@ def _dot_scaled_forward(
     K,
     Ka,
     Kb,
-    Ma,
     G,
     Nb,
+    Ma,
     batch,
     SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
@@ -150,15 +158,29 @@ def _dot_scaled_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
+    value_test_2 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_3 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_4 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_5 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_mask_2 = value_test_2 & value_test_3 & tile_inside & value_test_4 & value_test_5
+    value_mask_3 = tl.where(value_mask_2, Nb - last_col - 1 >= 0, False)
+    full_end_masked = tl.where(value_mask_3 & (Ma - last_row - 1 >= 0), full_end, 0)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -167,71 +189,79 @@ def _dot_scaled_forward(
     b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (run_block >= 0) & (run_block < G)
-            run_inside = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (sb_block >= 0) & (sb_block < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+    parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            b_value_test = (depth_t < Kb) | is_full
+            b_value_test_2 = col_below_Nb | is_full
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_mask = b_value_test & b_value_test_2 & col_mask & depth_t_inside
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+            if sb_ptr is not None:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+                sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+                run_inside = (run_depth_t < K) | is_full
+                sb_offset = sb_base + run_block * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & col_mask & run_inside)
+            a_value_test = row_below_Ma | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = ((depth < Ka) | is_full) & a_value_test & row_mask & depth_inside
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+            a_value_mask = a_value_test & (_before(first_depth, Ka, DEPTH) | is_full)
+            a_value = tl.where(a_value_mask, a_taken, 0.0)
+            if sa_ptr is not None:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                sa_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+                sa_mask = ((sa_block >= 0) | is_full) & ((sa_block < G) | is_full)
+                run_inside_for_sa = (run_depth < K) | is_full
+                sa_offset = sa_base + row * sa_strides[1] + sa_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_mask & row_mask & run_inside_for_sa)
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            b_value = tl.where(b_value_test_2 & b_value_test, b_taken, 0.0)
+            if sb_ptr is not None:
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_t = _repeated(power_power, RUN, 0)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sb_ptr is not None:
+                if FAST_MATH:
+                    b_scale = power_t
+                else:
+                    b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            left_masked = _masked(left, _before(first_depth, K, DEPTH) | is_full)
+            right_masked = tl.where(depth_t_inside, right, 0.0)
+            y_product_so_far = _dot(
+                left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
             )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_t = _repeated(power_power, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_t
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -262,11 +292,12 @@ def _dot_scaled_grad_left(
     width,
     N,
     Nb,
-    Kb,
     G,
+    Kb,
     batch,
     SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -278,51 +309,75 @@ def _dot_scaled_grad_left(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < M
+    tile_inside = _is_interior(rows - first_row, M - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(N, (piece + 1) * width) if SPLITS else N
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Nb)
+    if sb_ptr is not None:
+        value_difference = tl.cast(rows, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+    depth_end_2 = tl.minimum(tl.cast(N, tl.int64), Nb)
+    value_test_2 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
+    if sb_ptr is not None:
+        value_test_3 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
+    value_test_4 = value_test & value_test_3 if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_mask = tile_inside & value_test_2 & value_test_4
+    value_mask_2 = tl.where(value_mask, Kb - last_row - 1 >= 0, False)
+    depth_end_2_masked = tl.where(value_mask_2, depth_end_2, 0)
     row_below_Kb = row < Kb
     b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
+        block_at_least_zero = block >= 0
+        block_below_G = block < G
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        sb_mask = in_range & row_inside
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_below_Nb = depth < Nb
-        depth_inside = depth < N
-        b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
-        b_offset = b_base + row * b_strides[1] + depth * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        if sb_ptr is not None:
-            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
-        b_value = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(
-            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
-        )
+    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+            grad_y_mask = col_mask & depth_t_inside
+            grad_acc = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            b_value_test = row_below_Kb | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            b_mask = b_value_test & ((depth < Nb) | is_full) & row_mask & depth_inside
+            b_offset = b_base + row * b_strides[1] + depth * b_strides[2]
+            b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+            b_value_mask = (_before(first_depth, Nb, DEPTH) | is_full) & b_value_test
+            b_value = tl.where(b_value_mask, b_taken, 0.0)
+            if sb_ptr is not None:
+                sb_mask = (block_at_least_zero | is_full) & (block_below_G | is_full)
+                sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & row_mask & depth_inside)
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sb_ptr is not None:
+                b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            right_masked = _masked(right, _before(first_depth, N, DEPTH) | is_full)
+            grad_left_so_far = _dot(
+                right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -349,11 +404,12 @@ def _dot_scaled_grad_right(
     width,
     M,
     Ma,
-    Ka,
     G,
+    Ka,
     batch,
     SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -365,51 +421,75 @@ def _dot_scaled_grad_right(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(M, (piece + 1) * width) if SPLITS else M
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ma)
+    if sa_ptr is not None:
+        value_difference = tl.cast(rows, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+    depth_end_2 = tl.minimum(tl.cast(M, tl.int64), Ma)
+    value_test_2 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
+    if sa_ptr is not None:
+        value_test_3 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
+    value_test_4 = value_test & value_test_3 if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_mask = tile_inside & value_test_2 & value_test_4
+    value_mask_2 = tl.where(value_mask, Ka - last_row - 1 >= 0, False)
+    depth_end_2_masked = tl.where(value_mask_2, depth_end_2, 0)
     row_below_Ka = row < Ka
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block >= 0) & (block < G)
+        block_at_least_zero = block >= 0
+        block_below_G = block < G
         sa_base = _offset(matrix, batch_axes, sa_strides[0])
-        sa_mask = in_range & row_inside
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_below_Ma = depth < Ma
-        depth_inside = depth < M
-        a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
-        a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        if sa_ptr is not None:
-            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
-        a_value = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        left_masked = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(
-            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
-        )
+    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+            grad_y_mask = col_mask & depth_t_inside
+            grad_acc = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            a_value_test = row_below_Ka | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            a_mask = a_value_test & ((depth < Ma) | is_full) & row_mask & depth_inside
+            a_offset = a_base + depth * a_strides[1] + row * a_strides[2]
+            a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+            a_value_mask = (_before(first_depth, Ma, DEPTH) | is_full) & a_value_test
+            a_value = tl.where(a_value_mask, a_taken, 0.0)
+            if sa_ptr is not None:
+                sa_mask = (block_at_least_zero | is_full) & (block_below_G | is_full)
+                sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_mask & row_mask & depth_inside)
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            left_masked = _masked(left, _before(first_depth, M, DEPTH) | is_full)
+            grad_right_so_far = _dot(
+                left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -573,21 +653,21 @@ def _dot_scaled_int_int_forward(
     pieces,
     width,
     K,
-    Ma,
-    Ka,
     G,
     Nb,
     Kb,
+    Ma,
+    Ka,
     batch,
     SPLITS: tl.constexpr,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
     A_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN_2: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
     B_FORMAT_IS_E4M3: tl.constexpr,
     A: tl.constexpr,
     B: tl.constexpr,
@@ -602,14 +682,62 @@ def _dot_scaled_int_int_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_difference_2 = tl.cast(N, tl.int64) - 1
+        value_test_2 = value_difference_2 <= 2147483647
+    value_shifted = _shift_right(value_difference, tl.full((), 1, tl.int64))
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_difference_3 = tl.cast(rows, tl.int64) - 1
+        value_test_3 = value_difference_3 <= 2147483647
+    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
+    value_test_4 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_5 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_6 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_7 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
+    value_test_8 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_8 = value_test_2 & value_test_7
+    value_test_9 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
+    value_mask_2 = value_test_4 & value_test_5 & tile_inside & value_test_6 & value_test_8
+    value_test_10 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_10 = value_test & (value_shifted < Kb)
+    value_test_11 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_12 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_13 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_13 = value_test_3
+    value_mask_3 = value_mask_2 & value_test_9 & value_test_10 & value_test_11 & value_test_12
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_14 = _shift_right(value_difference_3, tl.full((), 1, tl.int64)) < Ma
+    value_test_15 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_15 = value_test_3 & value_test_14
+    value_test_16 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
+    value_test_17 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_17 = value_test & (value_shifted < Ka)
+    value_mask_4 = value_mask_3 & value_test_13 & value_test_15 & value_test_16 & value_test_17
+    value_test_18 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_18 = N - last_col - 1 >= 0
+    value_mask_5 = tl.where(value_mask_4, Nb - last_col - 1 >= 0, False) & value_test_18
+    full_end_masked = tl.where(value_mask_5 & (Ma - last_row - 1 >= 0), full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = row & 1
     row_below_Ma = row < Ma
@@ -618,7 +746,6 @@ def _dot_scaled_int_int_forward(
         across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
         across_shifted_at_least_zero = across_shifted >= 0
         across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
         sa_base = _offset(matrix, batch_axes, sa_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
@@ -630,159 +757,175 @@ def _dot_scaled_int_int_forward(
         across_shifted_2 = _shift_right(run_col, tl.full((), 1, tl.int64))
         across_shifted_2_at_least_zero = across_shifted_2 >= 0
         across_shifted_2_below_Nb = across_shifted_2 < Nb
-        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
         run_inside = run_col < N
     if sb_ptr is not None:
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside_for_a = run_depth < K
-            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_mask = in_range & row_inside & run_inside_for_a
-            a_taken = tl.load(a_ptr + a_row + along_shifted * a_strides[2], a_mask)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_in_range = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
-        if sa_ptr is not None:
-            run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
-            run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
-            sa_in_range = (run_block >= 0) & (run_block < G)
-            run_inside_for_sa = run_depth_for_block < K
-            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_for_sa)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            along_shifted_2 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_2_at_least_zero = along_shifted_2 >= 0
-            along_shifted_2_below_Kb = along_shifted_2 < Kb
-            run_inside = run_depth_t < K
-            b_in_range = along_shifted_2_at_least_zero & along_shifted_2_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted_2 * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & col_inside & run_inside)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_in_range = depth_t_below_Kb & across_shifted_2_at_least_zero
-            b_mask = b_in_range & across_shifted_2_below_Nb & run_inside & depth_t_inside
-            b_taken = tl.load(b_ptr + b_depth_t + across_shifted_2 * b_strides[2], b_mask)
-        if not B_FORMAT_IS_E2M1:
-            b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            sb_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (sb_block >= 0) & (sb_block < G)
-            run_inside_t = run_depth_t_t < K
-            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            run_along = tl.where(along_in_range, a_taken, 0)
-            along = _repeated(run_along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
+    parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+            b_offset = col * b_strides[2]
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                along_test = (along_shifted >= 0) | is_full
+                along_test_t = (along_shifted < Kb) | is_full
+            along_test_2 = col_below_Nb | is_full
+            col_mask = col_inside | is_full
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_inside = (run_depth_t < K) | is_full
+                b_mask = along_test & along_test_t & along_test_2 & col_mask & run_inside
+                b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+                b_taken = tl.load(b_ptr + b_offset_t, b_mask)
+            b_depth_t = b_base + depth_t * b_strides[1]
+            across_test = (depth_t < Kb) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                across_test_2 = across_shifted_2_at_least_zero | is_full
+                across_test_3 = across_shifted_2_below_Nb | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                b_mask = across_test & across_test_2 & across_test_3 & (run_inside | is_full)
+                b_offset_t = b_depth_t + across_shifted_2 * b_strides[2]
+                b_taken = tl.load(b_ptr + b_offset_t, b_mask & depth_t_inside)
+            if not B_FORMAT_IS_E2M1:
+                b_mask = across_test & along_test_2 & col_mask & depth_t_inside
+                b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
+            if sb_ptr is not None:
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                run_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+                sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+                run_inside_t = (run_depth_t_t < K) | is_full
+                sb_offset = sb_base + run_block * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & col_mask & run_inside_t)
+            if A_FORMAT_IS_E2M1:
+                half = depth & 1 if A_K_PACK else half_bits
+            along_test_3 = row_below_Ma | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                along_shifted_2 = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                along_test_4 = (along_shifted_2 >= 0) | is_full
+                along_test_5 = (along_shifted_2 < Ka) | is_full
+            a_row = a_base + row * a_strides[1]
+            row_mask = row_inside | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_inside_for_a = (run_depth < K) | is_full
+                a_mask = along_test_4 & along_test_5 & along_test_3 & row_mask
+                a_offset = a_row + along_shifted_2 * a_strides[2]
+                a_taken = tl.load(a_ptr + a_offset, a_mask & run_inside_for_a)
+                run_along = tl.where(along_test_3 & along_test_4 & along_test_5, a_taken, 0)
+                along = _repeated(run_along, RUN, 1)
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                across_test_4 = across_shifted_at_least_zero | is_full
+                across_test_5 = across_shifted_below_Ma | is_full
+            across_test_6 = _before(first_depth, Ka, DEPTH) | is_full
+            a_depth = depth * a_strides[2]
+            a_test = (depth < Ka) | is_full
+            depth_inside = (depth < K) | is_full
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                a_mask = a_test & across_test_4 & across_test_5 & row_mask & depth_inside
+                a_offset = a_base + across_shifted * a_strides[1] + a_depth
+                a_taken = tl.load(a_ptr + a_offset, a_mask)
+                across = tl.where(across_test_4 & across_test_5 & across_test_6, a_taken, 0)
+            if A_FORMAT_IS_E2M1:
+                nibble_choice = along if A_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+            else:
+                a_mask = a_test & along_test_3 & row_mask & depth_inside
+                a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
+                whole = tl.where(along_test_3 & across_test_6, a_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if A_FORMAT_IS_E4M3:
+                    a_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+            if sa_ptr is not None:
+                run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+                sa_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+                sa_mask = ((sa_block >= 0) | is_full) & ((sa_block < G) | is_full)
+                run_inside_for_sa = (run_depth_for_block < K) | is_full
+                sa_offset = sa_base + row * sa_strides[1] + sa_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_mask & row_mask & run_inside_for_sa)
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN_2, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            if B_FORMAT_IS_E2M1:
+                half_t = depth_t & 1 if B_K_PACK else half_bits_2
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                along_along = tl.where(along_test_2 & along_test & along_test_t, b_taken, 0)
+                along_t = _repeated(along_along, RUN, 0)
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                run_across = tl.where(across_test_2 & across_test_3 & across_test, b_taken, 0)
+                across_t = _repeated(run_across, RUN, 1)
+            if B_FORMAT_IS_E2M1:
+                nibble_choice_2 = along_t if B_K_PACK else across_t
+                nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
+                nibble_choice_3 = tl.where(half_t == 0, nibble_choice_2, nibble_shifted_2)
+                nibble_t = nibble_choice_3.to(tl.uint16)
+                decode_e2m1_out_shifted_3 = _shift_left(nibble_t & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_4 = _shift_left(nibble_t & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
+                bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
+                decode_e2m1_out_t = bitcast_decode_e2m1_out_bits_2 * 16384.0
+            else:
+                whole_t = tl.where(along_test_2 & across_test, b_taken, 0)
+                whole_t_cast = whole_t.to(tl.uint8)
+                if B_FORMAT_IS_E4M3:
+                    b_value_choice = _widened(
+                        whole_t_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    b_value_choice = _widened(
+                        whole_t_cast.to(tl.float8e5, bitcast=True), tl.float32
+                    )
+            b_value = decode_e2m1_out_t if B_FORMAT_IS_E2M1 else b_value_choice
+            if sb_ptr is not None:
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_t = _repeated(power_power, RUN_2, 0)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
+            if sb_ptr is not None:
+                b_scale = power_t if FAST_MATH else _repeated(b_scale_choice, RUN_2, 0)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            left_masked = _masked(left, _before(first_depth, K, DEPTH) | is_full)
+            right_masked = tl.where(depth_t_inside, right, 0.0)
+            y_product_so_far = _dot(
+                left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
             )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if A_FORMAT_IS_E4M3:
-                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-            else:
-                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half_t = depth_t & 1 if B_K_PACK else half_bits_2
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_mask = col_below_Nb & along_shifted_2_at_least_zero & along_shifted_2_below_Kb
-            along_along = tl.where(along_mask, b_taken, 0)
-            along_t = _repeated(along_along, RUN, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_across = tl.where(across_in_range & depth_t_below_Kb, b_taken, 0)
-            across_t = _repeated(run_across, RUN, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice_2 = along_t if B_K_PACK else across_t
-            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
-            nibble_t = tl.where(half_t == 0, nibble_choice_2, nibble_shifted_2).to(tl.uint16)
-            decode_e2m1_out_shifted_3 = _shift_left(nibble_t & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_4 = _shift_left(nibble_t & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
-            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out_t = bitcast_decode_e2m1_out_bits_2 * 16384.0
-        else:
-            whole_t = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0)
-            whole_t_cast = whole_t.to(tl.uint8)
-            if B_FORMAT_IS_E4M3:
-                b_value_choice = _widened(whole_t_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-            else:
-                b_value_choice = _widened(whole_t_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        b_value = decode_e2m1_out_t if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_t = _repeated(power_power, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_t
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 0)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -817,9 +960,9 @@ def _dot_scaled_int_float_forward(
     width,
     K,
     Kb,
+    G,
     Ma,
     Ka,
-    G,
     Nb,
     batch,
     SPLITS: tl.constexpr,
@@ -841,15 +984,46 @@ def _dot_scaled_int_float_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_difference_2 = tl.cast(rows, tl.int64) - 1
+        value_test_2 = value_difference_2 <= 2147483647
+    depth_end_2 = tl.minimum(tl.cast(K, tl.int64), Kb)
+    full_end = tl.minimum(depth_end_2, Ka)
+    value_test_3 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_4 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_5 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_6 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_7 = value_test_2 if A_FORMAT_IS_E2M1 and not A_K_PACK else tl.full((), True, tl.int1)
+    value_mask_2 = value_test_3 & value_test_4 & tile_inside & value_test_5 & value_test_6
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_8 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Ma
+    value_test_9 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_9 = value_test_2 & value_test_8
+    value_test_10 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_11 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
+    value_test_12 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_12 = value_test & value_test_11
+    value_mask_3 = value_mask_2 & value_test_7 & value_test_9 & value_test_10 & value_test_12
+    value_mask_4 = tl.where(value_mask_3, Nb - last_col - 1 >= 0, False)
+    full_end_masked = tl.where(value_mask_4 & (Ma - last_row - 1 >= 0), full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = row & 1
     row_below_Ma = row < Ma
@@ -858,119 +1032,127 @@ def _dot_scaled_int_float_forward(
         across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
         across_shifted_at_least_zero = across_shifted >= 0
         across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
     if sa_ptr is not None:
         sa_base = _offset(matrix, batch_axes, sa_strides[0])
     col_below_Nb = col < Nb
     b_base = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        a_row = a_base + row * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside = run_depth < K
-            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-            a_offset = a_row + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
-        a_depth = depth * a_strides[2]
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_in_range = depth_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_depth
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & depth_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
-        if sa_ptr is not None:
-            run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
-            run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
-            sa_in_range = (run_block >= 0) & (run_block < G)
-            run_inside_for_sa = run_depth_for_block < K
-            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_for_sa)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (sb_block >= 0) & (sb_block < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        if A_FORMAT_IS_E2M1:
-            half = depth & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            run_along = tl.where(along_in_range, a_taken, 0)
-            along = _repeated(run_along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & depth_below_Ka, a_taken, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
+    parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            b_value_test = (depth_t < Kb) | is_full
+            b_value_test_2 = col_below_Nb | is_full
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            b_mask = b_value_test & b_value_test_2 & col_mask & depth_t_inside
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+            if sb_ptr is not None:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                run_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+                sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+                run_inside = (run_depth_t < K) | is_full
+                sb_offset = sb_base + run_block * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & col_mask & run_inside)
+            if A_FORMAT_IS_E2M1:
+                half = depth & 1 if A_K_PACK else half_bits
+            along_test = row_below_Ma | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                along_test_2 = (along_shifted >= 0) | is_full
+                along_test_3 = (along_shifted < Ka) | is_full
+            a_row = a_base + row * a_strides[1]
+            row_mask = row_inside | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_inside_for_a = (run_depth < K) | is_full
+                a_mask = along_test_2 & along_test_3 & along_test & row_mask
+                a_offset = a_row + along_shifted * a_strides[2]
+                a_taken = tl.load(a_ptr + a_offset, a_mask & run_inside_for_a)
+                run_along = tl.where(along_test & along_test_2 & along_test_3, a_taken, 0)
+                along = _repeated(run_along, RUN, 1)
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                across_test = across_shifted_at_least_zero | is_full
+                across_test_2 = across_shifted_below_Ma | is_full
+            across_test_3 = _before(first_depth, Ka, DEPTH) | is_full
+            a_depth = depth * a_strides[2]
+            a_test = (depth < Ka) | is_full
+            depth_inside = (depth < K) | is_full
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                a_mask = a_test & across_test & across_test_2 & row_mask & depth_inside
+                a_offset = a_base + across_shifted * a_strides[1] + a_depth
+                a_taken = tl.load(a_ptr + a_offset, a_mask)
+                across = tl.where(across_test & across_test_2 & across_test_3, a_taken, 0)
+            if A_FORMAT_IS_E2M1:
+                nibble_choice = along if A_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+            else:
+                a_mask = a_test & along_test & row_mask & depth_inside
+                a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
+                whole = tl.where(along_test & across_test_3, a_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if A_FORMAT_IS_E4M3:
+                    a_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+            if sa_ptr is not None:
+                run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+                sa_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+                sa_mask = ((sa_block >= 0) | is_full) & ((sa_block < G) | is_full)
+                run_inside_for_sa = (run_depth_for_block < K) | is_full
+                sa_offset = sa_base + row * sa_strides[1] + sa_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_mask & row_mask & run_inside_for_sa)
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN_2, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            b_value = tl.where(b_value_test_2 & b_value_test, b_taken, 0.0)
+            if sb_ptr is not None:
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_t = _repeated(power_power, RUN_2, 0)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
+            if sb_ptr is not None:
+                b_scale = power_t if FAST_MATH else _repeated(b_scale_choice, RUN_2, 0)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            left_masked = _masked(left, _before(first_depth, K, DEPTH) | is_full)
+            right_masked = tl.where(depth_t_inside, right, 0.0)
+            y_product_so_far = _dot(
+                left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
             )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if A_FORMAT_IS_E4M3:
-                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-            else:
-                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_t = _repeated(power_power, RUN_2, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_t
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 0)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -1000,9 +1182,9 @@ def _dot_scaled_int_float_grad_right(
     pieces,
     width,
     M,
-    Ma,
-    Ka,
     G,
+    Ka,
+    Ma,
     batch,
     SPLITS: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
@@ -1011,6 +1193,7 @@ def _dot_scaled_int_float_grad_right(
     A_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
     A: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1022,99 +1205,136 @@ def _dot_scaled_int_float_grad_right(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    value_difference = tl.cast(rows, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_difference_2 = tl.cast(M, tl.int64) - 1
+        value_test_2 = value_difference_2 <= 2147483647
+    full_end = tl.minimum(tl.cast(M, tl.int64), Ma)
+    value_test_3 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
+    if sa_ptr is not None:
+        value_test_4 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
+    value_test_5 = value_test & value_test_4 if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_6 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_7 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
+    value_test_8 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_8 = value_test & value_test_7
+    value_test_9 = value_test_2 if A_FORMAT_IS_E2M1 and not A_K_PACK else tl.full((), True, tl.int1)
+    value_mask = tile_inside & value_test_3 & value_test_5 & value_test_6 & value_test_8
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_10 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Ma
+    value_test_11 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_11 = value_test_2 & value_test_10
+    value_mask_2 = value_mask & value_test_9 & value_test_11
+    full_end_masked = tl.where(tl.where(value_mask_2, Ka - last_row - 1 >= 0, False), full_end, 0)
     if A_FORMAT_IS_E2M1 and A_K_PACK:
         half_bits = row & 1
         along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
         along_shifted_at_least_zero = along_shifted >= 0
         along_shifted_below_Ka = along_shifted < Ka
     a_base = _offset(matrix, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and A_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Ka
     row_below_Ka = row < Ka
     if sa_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        sa_in_range = (block >= 0) & (block < G)
+        block_at_least_zero = block >= 0
+        block_below_G = block < G
         sa_base = _offset(matrix, batch_axes, sa_strides[0])
-        sa_mask = sa_in_range & row_inside
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        a_depth = a_base + depth * a_strides[1]
-        depth_below_Ma = depth < Ma
-        depth_inside = depth < M
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            a_mask = in_range & depth_below_Ma & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-        a_row = row * a_strides[2]
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Ma = across_shifted < Ma
-            run_inside = run_depth < M
-            in_range = row_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_base + across_shifted * a_strides[1] + a_row
-            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask = row_below_Ka & depth_below_Ma & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_depth + a_row, a_mask)
-        if sa_ptr is not None:
-            sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask & depth_inside)
-        if A_FORMAT_IS_E2M1:
-            half = half_bits if A_K_PACK else depth & 1
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = depth_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            along = tl.where(along_in_range, a_taken, 0)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Ma & row_below_Ka
-            run_across = tl.where(across_in_range, a_taken, 0)
-            across = _repeated(run_across, RUN, 1)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
+    parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+            grad_y_mask = col_mask & depth_t_inside
+            grad_acc = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
             )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(depth_below_Ma & row_below_Ka, a_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if A_FORMAT_IS_E4M3:
-                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            if A_FORMAT_IS_E2M1:
+                half = half_bits if A_K_PACK else depth & 1
+            along_test = _before(first_depth, Ma, DEPTH) | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                along_test_2 = along_shifted_at_least_zero | is_full
+                along_test_3 = along_shifted_below_Ka | is_full
+            a_depth = a_base + depth * a_strides[1]
+            a_test = (depth < Ma) | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                a_mask = along_test_2 & along_test_3 & a_test & row_mask & depth_inside
+                a_taken = tl.load(a_ptr + a_depth + along_shifted * a_strides[2], a_mask)
+                along = tl.where(along_test & along_test_2 & along_test_3, a_taken, 0)
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                across_test = (across_shifted >= 0) | is_full
+                across_test_2 = (across_shifted < Ma) | is_full
+            across_test_3 = row_below_Ka | is_full
+            a_row = row * a_strides[2]
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                run_inside = (run_depth < M) | is_full
+                a_mask = across_test_3 & across_test & across_test_2 & row_mask & run_inside
+                a_offset = a_base + across_shifted * a_strides[1] + a_row
+                a_taken = tl.load(a_ptr + a_offset, a_mask)
+                run_across = tl.where(across_test & across_test_2 & across_test_3, a_taken, 0)
+                across = _repeated(run_across, RUN, 1)
+            if A_FORMAT_IS_E2M1:
+                nibble_choice = along if A_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             else:
-                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        left_masked = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(
-            left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
-        )
+                a_mask = across_test_3 & a_test & row_mask & depth_inside
+                a_taken = tl.load(a_ptr + a_depth + a_row, a_mask)
+                whole = tl.where(along_test & across_test_3, a_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if A_FORMAT_IS_E4M3:
+                    a_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+            if sa_ptr is not None:
+                sa_mask = (block_at_least_zero | is_full) & (block_below_G | is_full)
+                sa_offset = sa_base + depth * sa_strides[1] + block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_mask & row_mask & depth_inside)
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                a_scale = power if FAST_MATH else tl.where(a_scale_test, float("nan"), power)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            left_masked = _masked(left, _before(first_depth, M, DEPTH) | is_full)
+            grad_right_so_far = _dot(
+                left_masked, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -1145,16 +1365,16 @@ def _dot_scaled_float_int_forward(
     width,
     K,
     Ka,
-    Ma,
     G,
     Nb,
     Kb,
+    Ma,
     batch,
     SPLITS: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
     RUN_2: tl.constexpr,
     B_FORMAT_IS_E4M3: tl.constexpr,
     B: tl.constexpr,
@@ -1169,15 +1389,48 @@ def _dot_scaled_float_int_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_difference_2 = tl.cast(N, tl.int64) - 1
+        value_test_2 = value_difference_2 <= 2147483647
+    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
+    value_test_3 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_4 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_5 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_6 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
+    value_test_7 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_7 = value_test_2 & value_test_6
+    value_test_8 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
+    value_mask_2 = value_test_3 & value_test_4 & tile_inside & value_test_5 & value_test_7
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_9 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
+    value_test_10 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_10 = value_test & value_test_9
+    value_test_11 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_12 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_mask_3 = value_mask_2 & value_test_8 & value_test_10 & value_test_11 & value_test_12
+    value_test_13 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_13 = N - last_col - 1 >= 0
+    value_mask_4 = tl.where(value_mask_3, Nb - last_col - 1 >= 0, False) & value_test_13
+    full_end_masked = tl.where(value_mask_4 & (Ma - last_row - 1 >= 0), full_end, 0)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -1191,118 +1444,130 @@ def _dot_scaled_float_int_forward(
         across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
         across_shifted_at_least_zero = across_shifted >= 0
         across_shifted_below_Nb = across_shifted < Nb
-        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
         run_inside = run_col < N
     if sb_ptr is not None:
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            sa_in_range = (run_block >= 0) & (run_block < G)
-            run_inside_for_sa = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_in_range & row_inside & run_inside_for_sa)
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        b_offset = col * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Kb = along_shifted < Kb
-            run_inside = run_depth_t < K
-            in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
-            b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
-            b_taken = tl.load(b_ptr + b_offset_t, in_range & col_inside & run_inside)
-        b_depth_t = b_base + depth_t * b_strides[1]
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_in_range = depth_t_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset_t = b_depth_t + across_shifted * b_strides[2]
-            b_taken = tl.load(b_ptr + b_offset_t, b_in_range & run_inside & depth_t_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
-        if sb_ptr is not None:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
-            sb_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-            sb_in_range = (sb_block >= 0) & (sb_block < G)
-            run_inside_t = run_depth_t_t < K
-            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
+    parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+            b_offset = col * b_strides[2]
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                along_test = (along_shifted >= 0) | is_full
+                along_test_t = (along_shifted < Kb) | is_full
+            along_test_2 = col_below_Nb | is_full
+            col_mask = col_inside | is_full
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_inside = (run_depth_t < K) | is_full
+                b_mask = along_test & along_test_t & along_test_2 & col_mask & run_inside
+                b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+                b_taken = tl.load(b_ptr + b_offset_t, b_mask)
+            b_depth_t = b_base + depth_t * b_strides[1]
+            across_test = (depth_t < Kb) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                across_test_2 = across_shifted_at_least_zero | is_full
+                across_test_3 = across_shifted_below_Nb | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                b_mask = across_test & across_test_2 & across_test_3 & (run_inside | is_full)
+                b_offset_t = b_depth_t + across_shifted * b_strides[2]
+                b_taken = tl.load(b_ptr + b_offset_t, b_mask & depth_t_inside)
+            if not B_FORMAT_IS_E2M1:
+                b_mask = across_test & along_test_2 & col_mask & depth_t_inside
+                b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
+            if sb_ptr is not None:
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+                sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+                run_inside_t = (run_depth_t_t < K) | is_full
+                sb_offset = sb_base + run_block * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & col_mask & run_inside_t)
+            a_value_test = row_below_Ma | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = ((depth < Ka) | is_full) & a_value_test & row_mask & depth_inside
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+            a_value_mask = a_value_test & (_before(first_depth, Ka, DEPTH) | is_full)
+            a_value = tl.where(a_value_mask, a_taken, 0.0)
+            if sa_ptr is not None:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                sa_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+                sa_mask = ((sa_block >= 0) | is_full) & ((sa_block < G) | is_full)
+                run_inside_for_sa = (run_depth < K) | is_full
+                sa_offset = sa_base + row * sa_strides[1] + sa_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_mask & row_mask & run_inside_for_sa)
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            if B_FORMAT_IS_E2M1:
+                half = depth_t & 1 if B_K_PACK else half_bits
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_along = tl.where(along_test_2 & along_test & along_test_t, b_taken, 0)
+                along = _repeated(run_along, RUN_2, 0)
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                run_across = tl.where(across_test_2 & across_test_3 & across_test, b_taken, 0)
+                across = _repeated(run_across, RUN_2, 1)
+            if B_FORMAT_IS_E2M1:
+                nibble_choice = along if B_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half = depth_t & 1 if B_K_PACK else half_bits
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            run_along = tl.where(along_in_range, b_taken, 0)
-            along = _repeated(run_along, RUN_2, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_across = tl.where(in_range & depth_t_below_Kb, b_taken, 0)
-            across = _repeated(run_across, RUN_2, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along if B_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
+                whole = tl.where(along_test_2 & across_test, b_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if B_FORMAT_IS_E4M3:
+                    b_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+            if sb_ptr is not None:
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_t = _repeated(power_power, RUN, 0)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sb_ptr is not None:
+                if FAST_MATH:
+                    b_scale = power_t
+                else:
+                    b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            left_masked = _masked(left, _before(first_depth, K, DEPTH) | is_full)
+            right_masked = tl.where(depth_t_inside, right, 0.0)
+            y_product_so_far = _dot(
+                left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
             )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if B_FORMAT_IS_E4M3:
-                b_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-            else:
-                b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_t = _repeated(power_power, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_t
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_t_inside, right, 0.0)
-        left_masked = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(
-            left_masked, right_masked, y_product_so_far, OPERAND, PRECISION, bounded=False
-        )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -1332,9 +1597,9 @@ def _dot_scaled_float_int_grad_left(
     pieces,
     width,
     N,
-    Nb,
-    Kb,
     G,
+    Kb,
+    Nb,
     batch,
     SPLITS: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
@@ -1343,6 +1608,7 @@ def _dot_scaled_float_int_grad_left(
     B_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
     B: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1354,98 +1620,136 @@ def _dot_scaled_float_int_grad_left(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, M, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < M
+    tile_inside = _is_interior(rows - first_row, M - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    value_difference = tl.cast(rows, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_difference_2 = tl.cast(N, tl.int64) - 1
+        value_test_2 = value_difference_2 <= 2147483647
+    full_end = tl.minimum(tl.cast(N, tl.int64), Nb)
+    value_test_3 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
+    if sb_ptr is not None:
+        value_test_4 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
+    value_test_5 = value_test & value_test_4 if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_6 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_7 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
+    value_test_8 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_8 = value_test & value_test_7
+    value_test_9 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
+    value_mask = tile_inside & value_test_3 & value_test_5 & value_test_6 & value_test_8
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_10 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
+    value_test_11 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_11 = value_test_2 & value_test_10
+    value_mask_2 = value_mask & value_test_9 & value_test_11
+    full_end_masked = tl.where(tl.where(value_mask_2, Kb - last_row - 1 >= 0, False), full_end, 0)
     if B_FORMAT_IS_E2M1 and B_K_PACK:
         half_bits = row & 1
         along_shifted = _shift_right(row, tl.full((), 1, tl.int64))
         along_shifted_at_least_zero = along_shifted >= 0
         along_shifted_below_Kb = along_shifted < Kb
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    if B_FORMAT_IS_E2M1 and B_K_PACK:
-        in_range = along_shifted_at_least_zero & along_shifted_below_Kb
     row_below_Kb = row < Kb
     if sb_ptr is not None:
         block = _shift_right(row, tl.full((), 5, tl.int64))
-        sb_in_range = (block >= 0) & (block < G)
+        block_at_least_zero = block >= 0
+        block_below_G = block < G
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        sb_mask = sb_in_range & row_inside
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_t_inside = depth_t < N
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        b_depth = depth * b_strides[2]
-        depth_below_Nb = depth < Nb
-        depth_inside = depth < N
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            b_mask = in_range & depth_below_Nb & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_base + along_shifted * b_strides[1] + b_depth, b_mask)
-        b_row = b_base + row * b_strides[1]
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            across_shifted_at_least_zero = across_shifted >= 0
-            across_shifted_below_Nb = across_shifted < Nb
-            run_inside = run_depth < N
-            in_range = row_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset = b_row + across_shifted * b_strides[2]
-            b_taken = tl.load(b_ptr + b_offset, in_range & row_inside & run_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask = row_below_Kb & depth_below_Nb & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_row + b_depth, b_mask)
-        if sb_ptr is not None:
-            sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask & depth_inside)
-        if B_FORMAT_IS_E2M1:
-            half = half_bits if B_K_PACK else depth & 1
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = depth_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along = tl.where(along_in_range, b_taken, 0)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_in_range = across_shifted_at_least_zero & across_shifted_below_Nb & row_below_Kb
-            run_across = tl.where(across_in_range, b_taken, 0)
-            across = _repeated(run_across, RUN, 1)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along if B_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
+    parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            grad_y_offset = grad_y_base + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
+            grad_y_mask = col_mask & depth_t_inside
+            grad_acc = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
             )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(depth_below_Nb & row_below_Kb, b_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if B_FORMAT_IS_E4M3:
-                b_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+            if B_FORMAT_IS_E2M1:
+                half = half_bits if B_K_PACK else depth & 1
+            along_test = _before(first_depth, Nb, DEPTH) | is_full
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                along_test_2 = along_shifted_at_least_zero | is_full
+                along_test_3 = along_shifted_below_Kb | is_full
+            b_depth = depth * b_strides[2]
+            b_test = (depth < Nb) | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                b_mask = along_test_2 & along_test_3 & b_test & row_mask & depth_inside
+                b_offset = b_base + along_shifted * b_strides[1] + b_depth
+                b_taken = tl.load(b_ptr + b_offset, b_mask)
+                along = tl.where(along_test & along_test_2 & along_test_3, b_taken, 0)
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                across_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                across_test = (across_shifted >= 0) | is_full
+                across_test_2 = (across_shifted < Nb) | is_full
+            across_test_3 = row_below_Kb | is_full
+            b_row = b_base + row * b_strides[1]
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                run_inside = (run_depth < N) | is_full
+                b_mask = across_test_3 & across_test & across_test_2 & row_mask & run_inside
+                b_taken = tl.load(b_ptr + b_row + across_shifted * b_strides[2], b_mask)
+                run_across = tl.where(across_test & across_test_2 & across_test_3, b_taken, 0)
+                across = _repeated(run_across, RUN, 1)
+            if B_FORMAT_IS_E2M1:
+                nibble_choice = along if B_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             else:
-                b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        right_masked = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(
-            right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
-        )
+                b_mask = across_test_3 & b_test & row_mask & depth_inside
+                b_taken = tl.load(b_ptr + b_row + b_depth, b_mask)
+                whole = tl.where(along_test & across_test_3, b_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if B_FORMAT_IS_E4M3:
+                    b_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+            if sb_ptr is not None:
+                sb_mask = (block_at_least_zero | is_full) & (block_below_G | is_full)
+                sb_offset = sb_base + depth * sb_strides[1] + block * sb_strides[2]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & row_mask & depth_inside)
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sb_ptr is not None:
+                b_scale = power if FAST_MATH else tl.where(b_scale_test, float("nan"), power)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            right_masked = _masked(right, _before(first_depth, N, DEPTH) | is_full)
+            grad_left_so_far = _dot(
+                right_masked, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -1503,101 +1807,116 @@ def _dot_scaled_forward_vectors(
     acc_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
+    Ka,
+    Kb,
+    G,
     M,
     Ma,
-    Ka,
-    G,
     Nb,
-    Kb,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    m_quotient = row // N
-    m = m_quotient % M
+    y_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
+    depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
+    value_difference = tl.cast(K, tl.int64) - 1
+    m = matrix % M
     m_below_Ma = m < Ma
-    batch = m_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
+    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
+    value_test = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
+    value_mask = (value_difference <= 2147483647) & value_test & tile_inside
+    value_mask_2 = tl.where(value_mask, m_below_Ma, False) & (Nb - last_row - 1 >= 0)
+    full_end_masked = tl.where(value_mask_2, full_end, 0)
+    batch = matrix // M
+    a_base = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    n = row % N
-    n_below_Nb = n < Nb
-    b_row = _offset(batch, batch_axes, b_strides[0])
+        sa_base = _offset(batch, batch_axes, sa_strides[0])
+    row_below_Nb = row < Nb
+    b_base = _offset(batch, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        col_below_Ka = col < Ka
-        a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
-        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        col_below_Kb = col < Kb
-        b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
-        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        run_block = _shift_right(run_col, tl.full((), 5, tl.int64))
-        in_range = (run_block >= 0) & (run_block < G)
-        run_inside = run_col < K
-        sa_mask = in_range & row_inside & run_inside
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask)
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sa_mask)
-        a_value = tl.where(m_below_Ma & col_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_for_b_scale = _repeated(power_power, RUN, 1)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_for_b_scale
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 1)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        lane_y_product += tl.where(col_inside, left * right, 0.0)
-        first_col += COLS
+        sb_base = _offset(batch, batch_axes, sb_strides[0])
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            a_value_test = m_below_Ma | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = ((depth < Ka) | is_full) & a_value_test & depth_inside
+            a_depth = a_base + m * a_strides[1] + depth * a_strides[2]
+            a_taken = _widened(tl.load(a_ptr + a_depth, a_mask), tl.float32)
+            b_value_test = row_below_Nb | is_full
+            row_mask = row_inside | is_full
+            b_mask = ((depth < Kb) | is_full) & b_value_test & row_mask & depth_inside
+            b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
+            b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            sa_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+            run_inside = (run_depth < K) | is_full
+            if sa_ptr is not None:
+                sa_depth = sa_base + m * sa_strides[1] + run_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_depth, sa_mask & run_inside)
+            if sb_ptr is not None:
+                sb_offset = sb_base + row * sb_strides[1] + run_block * sb_strides[2]
+                sb = tl.load(sb_ptr + sb_offset, sa_mask & row_mask & run_inside)
+            a_value_mask = a_value_test & (_before(first_depth, Ka, DEPTH) | is_full)
+            a_value = tl.where(a_value_mask, a_taken, 0.0)
+            if sa_ptr is not None:
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            b_value_mask = b_value_test & (_before(first_depth, Kb, DEPTH) | is_full)
+            b_value = tl.where(b_value_mask, b_taken, 0.0)
+            if sb_ptr is not None:
+                sb_masked = tl.where(sa_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_for_b_scale = _repeated(power_power, RUN, 1)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sb_ptr is not None:
+                if FAST_MATH:
+                    b_scale = power_for_b_scale
+                else:
+                    b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 1)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            y_product_test = _before(first_depth, K, DEPTH) | is_full
+            y_product_so_far += tl.where(y_product_test, left * right, 0.0)
 
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
+    y_product = tl.sum(y_product_so_far, 1, keep_dims=True)
+    acc_base = _offset(batch, batch_axes, acc_strides[0])
+    acc_row = acc_base + m * acc_strides[1] + row * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row, row_inside).to(tl.float32)
     y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
+    tl.store(y_ptr + matrix * rows + row, y, row_inside)
 
 
 @triton.jit
@@ -1732,9 +2051,9 @@ def _dot_scaled_jvp(
     K,
     Ka,
     Kb,
-    Ma,
     G,
     Nb,
+    Ma,
     batch,
     SPLITS: tl.constexpr,
     FAST_MATH: tl.constexpr,
@@ -1750,16 +2069,31 @@ def _dot_scaled_jvp(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+    depth_start = piece * width if SPLITS else 0
     depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
     depth_end = tl.minimum(tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka), Kb)
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    depth_end_2 = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
+    value_test_2 = value_test if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_3 = value_mask if sb_ptr is not None else tl.full((), True, tl.int1)
+    value_test_4 = value_test if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_test_5 = value_mask if sa_ptr is not None else tl.full((), True, tl.int1)
+    value_mask_2 = tile_inside & value_test_2 & value_test_3 & value_test_4 & value_test_5
+    value_mask_3 = tl.where(value_mask_2, Nb - last_col - 1 >= 0, False)
+    depth_end_2_masked = tl.where(value_mask_3 & (Ma - last_row - 1 >= 0), depth_end_2, 0)
+    row_end = tl.minimum(tl.cast(Kb, tl.int64), K)
     row_below_Ma = row < Ma
     a_base = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -1769,110 +2103,120 @@ def _dot_scaled_jvp(
     col_below_Nb = col < Nb
     if sb_ptr is not None:
         sb_base = _offset(matrix, batch_axes, sb_strides[0])
+    row_end_2 = tl.minimum(tl.cast(Ka, tl.int64), K)
     if tangent_a_ptr is not None:
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
     b_base = _offset(matrix, batch_axes, b_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_below_Ka = depth < Ka
-        depth_inside = depth < K
-        a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-        a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        depth_t_below_Kb = depth_t < Kb
-        depth_t_inside = depth_t < K
-        tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-        if tangent_b_ptr is not None:
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-        tangent_b_value = 0.0
-        if tangent_b_ptr is not None:
-            tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
+    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            tangent_y_product_test = (depth_t < Kb) | is_full
+            tangent_b_test = col_below_Nb | is_full
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            tangent_b_mask = tangent_y_product_test & tangent_b_test & col_mask & depth_t_inside
+            if tangent_b_ptr is not None:
+                tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+                tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+            tangent_b_value = 0.0
+            if tangent_b_ptr is not None:
+                tangent_b_value = _widened(
+                    tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
+                )
+            b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
+            b_taken = _widened(tl.load(b_ptr + b_offset, tangent_b_mask), tl.float32)
+            if sb_ptr is not None:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+                sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+                run_inside = (run_depth_t < K) | is_full
+                sb_offset = sb_base + run_block * sb_strides[2] + col * sb_strides[1]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & col_mask & run_inside)
+            a_value_test = row_below_Ma | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = ((depth < Ka) | is_full) & a_value_test & row_mask & depth_inside
+            a_offset = a_base + row * a_strides[1] + depth * a_strides[2]
+            a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
+            a_value_mask = a_value_test & (_before(first_depth, Ka, DEPTH) | is_full)
+            a_value = tl.where(a_value_mask, a_taken, 0.0)
+            if sa_ptr is not None:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                sa_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+                sa_mask = ((sa_block >= 0) | is_full) & ((sa_block < G) | is_full)
+                run_inside_for_sa = (run_depth < K) | is_full
+                sa_offset = sa_base + row * sa_strides[1] + sa_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_offset, sa_mask & row_mask & run_inside_for_sa)
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            if sb_ptr is not None:
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_t = _repeated(power_power, RUN, 0)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sb_ptr is not None:
+                if FAST_MATH:
+                    b_scale = power_t
+                else:
+                    b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
+            tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
+            tangent_y_product_test_2 = _before(first_depth, row_end, DEPTH) | is_full
+            tangent_y_product_mask = tangent_y_product_test & depth_t_inside
+            tangent_right_masked = tl.where(tangent_y_product_mask, tangent_right, 0.0)
+            left_masked = _masked(left, tangent_y_product_test_2)
+            tangent_y_product_so_far = _dot(
+                left_masked,
+                tl.cast(tangent_right_masked, tl.float32),
+                tangent_y_product_so_far,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
-        if tangent_a_ptr is not None:
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-        tangent_a_value = 0.0
-        if tangent_a_ptr is not None:
-            tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, a_mask), tl.float32
+            if tangent_a_ptr is not None:
+                tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+                tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+            tangent_a_value = 0.0
+            if tangent_a_ptr is not None:
+                tangent_a_value = _widened(
+                    tl.load(tangent_a_ptr + tangent_a_offset, a_mask), tl.float32
+                )
+            tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
+            b_value = tl.where(tangent_b_test & tangent_y_product_test, b_taken, 0.0)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            tangent_y_product_test_3 = _before(first_depth, row_end_2, DEPTH) | is_full
+            tangent_y_product_mask_t = ((depth_t < Ka) | is_full) & depth_t_inside
+            tangent_left_masked = tl.where(tangent_y_product_test_3, tangent_left, 0.0)
+            right_masked = tl.where(tangent_y_product_mask_t, right, 0.0)
+            tangent_y_product_so_far_2 = _dot(
+                tl.cast(tangent_left_masked, tl.float32),
+                right_masked,
+                tangent_y_product_so_far_2,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
-        b_offset = b_base + depth_t * b_strides[1] + col * b_strides[2]
-        b_taken = _widened(tl.load(b_ptr + b_offset, tangent_b_mask), tl.float32)
-        if sa_ptr is not None:
-            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-            run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (run_block >= 0) & (run_block < G)
-            run_inside = run_depth < K
-            sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
-        if sb_ptr is not None:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            sb_in_range = (sb_block >= 0) & (sb_block < G)
-            run_inside_t = run_depth_t < K
-            sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
-            sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-        a_value = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_t = _repeated(power_power, RUN, 0)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_t
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
-        tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
-        tangent_y_product_choice = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        tangent_right_padded = tl.where(depth_t_inside, tangent_right_masked, 0.0)
-        tangent_y_product_so_far = _dot(
-            tangent_y_product_choice,
-            tl.cast(tangent_right_padded, tl.float32),
-            tangent_y_product_so_far,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-        tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        b_value = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0.0)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
-        right_masked = tl.where(depth_t < Ka, right, 0.0)
-        tangent_left_padded = tl.where(depth_inside, tangent_left_masked, 0.0)
-        right_padded = tl.where(depth_t_inside, right_masked, 0.0)
-        tangent_y_product_so_far_2 = _dot(
-            tl.cast(tangent_left_padded, tl.float32),
-            right_padded,
-            tangent_y_product_so_far_2,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -1968,209 +2312,251 @@ def _dot_scaled_int_int_forward_vectors(
     acc_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
-    M,
-    Ma,
-    Ka,
     G,
     Nb,
     Kb,
+    M,
+    Ma,
+    Ka,
+    B_FORMAT_IS_E2M1: tl.constexpr,
+    B_K_PACK: tl.constexpr,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
     A_FORMAT_IS_E4M3: tl.constexpr,
     FAST_MATH: tl.constexpr,
     RUN_2: tl.constexpr,
-    B_FORMAT_IS_E2M1: tl.constexpr,
-    B_K_PACK: tl.constexpr,
     B_FORMAT_IS_E4M3: tl.constexpr,
     A: tl.constexpr,
     B: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    m_quotient = row // N
-    m = m_quotient % M
+    y_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_difference_2 = tl.cast(rows, tl.int64) - 1
+        value_test_2 = value_difference_2 <= 2147483647
+    value_shifted = _shift_right(value_difference, tl.full((), 1, tl.int64))
+    m = matrix % M
+    m_below_Ma = m < Ma
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_shifted_2 = _shift_right(m, tl.full((), 1, tl.int64))
+        value_shifted_2_at_least_zero = value_shifted_2 >= 0
+        value_shifted_2_below_Ma = value_shifted_2 < Ma
+    full_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Kb), Ka)
+    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    value_test_3 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_4 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
+    value_test_5 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_5 = value_test_2 & value_test_4
+    value_test_6 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_6 = value_test & (value_shifted < Kb)
+    value_mask_2 = value_mask & tile_inside & value_test_3 & value_test_5 & value_test_6
+    value_test_7 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_7 = value_shifted_2_at_least_zero
+    value_test_8 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_8 = value_shifted_2_below_Ma
+    value_test_9 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_9 = value_test & (value_shifted < Ka)
+    value_mask_3 = tl.where(value_mask_2, m_below_Ma, False) & value_test_7 & value_test_8
+    value_mask_4 = tl.where(value_test_9, value_mask_3, False) & (Nb - last_row - 1 >= 0)
+    full_end_masked = tl.where(value_mask_4, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = m & 1
-    m_below_Ma = m < Ma
-    batch = m_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(m, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
+    batch = matrix // M
+    a_base = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    n = row % N
+        sa_base = _offset(batch, batch_axes, sa_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits_2 = n & 1
-    n_below_Nb = n < Nb
-    b_row = _offset(batch, batch_axes, b_strides[0])
+        half_bits_2 = row & 1
+    row_below_Nb = row < Nb
+    b_base = _offset(batch, batch_axes, b_strides[0])
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        across_shifted_2 = _shift_right(n, tl.full((), 1, tl.int64))
-        across_shifted_2_at_least_zero = across_shifted_2 >= 0
-        across_shifted_2_below_Nb = across_shifted_2 < Nb
-        across_in_range = across_shifted_2_at_least_zero & across_shifted_2_below_Nb
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
+        across_shifted_at_least_zero = across_shifted >= 0
+        across_shifted_below_Nb = across_shifted < Nb
     if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        a_row_2 = a_row + m * a_strides[1]
-        run_col = first_col + _thinned(COLS, RUN, 1)
-        along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-        along_shifted_at_least_zero = along_shifted >= 0
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_shifted_below_Ka = along_shifted < Ka
-        run_inside = run_col < K
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
-            a_offset = a_row_2 + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
-        a_offset_2 = col * a_strides[2]
-        col_below_Ka = col < Ka
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_in_range = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_row + across_shifted * a_strides[1] + a_offset_2
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & col_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
-            a_taken = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask)
-        run_col_for_block = first_col + _thinned(COLS, RUN_2, 1)
-        run_block = _shift_right(run_col_for_block, tl.full((), 5, tl.int64))
-        sa_in_range = (run_block >= 0) & (run_block < G)
-        run_inside_for_sa = run_col_for_block < K
-        sa_mask = sa_in_range & row_inside & run_inside_for_sa
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask)
-        b_row_2 = b_row + n * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_shifted_below_Kb = along_shifted < Kb
-            b_in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
-            b_offset = b_row_2 + along_shifted * b_strides[1]
-            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & run_inside)
-        b_offset_2 = col * b_strides[1]
-        col_below_Kb = col < Kb
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_in_range = col_below_Kb & across_shifted_2_at_least_zero & across_shifted_2_below_Nb
-            b_offset = b_row + across_shifted_2 * b_strides[2] + b_offset_2
-            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & col_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
-            b_taken = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask)
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sa_mask)
-        half_bits_3 = col & 1
-        if A_FORMAT_IS_E2M1:
-            half = half_bits_3 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            run_along = tl.where(along_in_range, a_taken, 0)
-            along = _repeated(run_along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & col_below_Ka, a_taken, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(m_below_Ma & col_below_Ka, a_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if A_FORMAT_IS_E4M3:
-                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
-            else:
-                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        if B_FORMAT_IS_E2M1:
-            half_for_nibble = half_bits_3 if B_K_PACK else half_bits_2
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_mask = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            along_along = tl.where(along_mask, b_taken, 0)
-            along_for_nibble = _repeated(along_along, RUN, 1)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across_for_nibble = tl.where(across_in_range & col_below_Kb, b_taken, 0)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice_2 = along_for_nibble if B_K_PACK else across_for_nibble
-            nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
-            nibble_choice_3 = tl.where(half_for_nibble == 0, nibble_choice_2, nibble_shifted_2)
-            nibble_2 = nibble_choice_3.to(tl.uint16)
-            decode_e2m1_out_shifted_3 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_4 = _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
-            bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out_2 = bitcast_decode_e2m1_out_bits_2 * 16384.0
-        else:
-            whole_for_b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0)
-            whole_for_b_value_cast = whole_for_b_value.to(tl.uint8)
-            if B_FORMAT_IS_E4M3:
-                b_value_choice = _widened(
-                    whole_for_b_value_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+        sb_base = _offset(batch, batch_axes, sb_strides[0])
+    parts = _split_range(0, K, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            a_base_2 = a_base + m * a_strides[1]
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            along_test = (along_shifted >= 0) | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                along_test_2 = (along_shifted < Ka) | is_full
+            along_test_3 = m_below_Ma | is_full
+            run_inside = (run_depth < K) | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                a_mask = along_test & along_test_2 & along_test_3 & run_inside
+                a_taken = tl.load(a_ptr + a_base_2 + along_shifted * a_strides[2], a_mask)
+            a_depth = depth * a_strides[2]
+            a_test = (depth < Ka) | is_full
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                across_test = value_shifted_2_at_least_zero | is_full
+                across_test_2 = value_shifted_2_below_Ma | is_full
+            depth_inside = (depth < K) | is_full
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                a_mask = a_test & across_test & across_test_2 & depth_inside
+                a_depth_2 = a_base + value_shifted_2 * a_strides[1] + a_depth
+                a_taken = tl.load(a_ptr + a_depth_2, a_mask)
+            if not A_FORMAT_IS_E2M1:
+                a_mask = a_test & along_test_3 & depth_inside
+                a_taken = tl.load(a_ptr + a_base_2 + a_depth, a_mask)
+            run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+            run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+            sa_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+            run_inside_for_sa = (run_depth_for_block < K) | is_full
+            if sa_ptr is not None:
+                sa_depth = sa_base + m * sa_strides[1] + run_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_depth, sa_mask & run_inside_for_sa)
+            b_row = row * b_strides[2]
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                along_test_4 = (along_shifted < Kb) | is_full
+            along_test_5 = row_below_Nb | is_full
+            row_mask = row_inside | is_full
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                b_mask = along_test & along_test_4 & along_test_5 & row_mask & run_inside
+                b_offset = b_base + along_shifted * b_strides[1] + b_row
+                b_taken = tl.load(b_ptr + b_offset, b_mask)
+            b_depth = b_base + depth * b_strides[1]
+            b_test = (depth < Kb) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                across_test_3 = across_shifted_at_least_zero | is_full
+                across_test_4 = across_shifted_below_Nb | is_full
+                b_mask = b_test & across_test_3 & across_test_4 & row_mask & depth_inside
+                b_taken = tl.load(b_ptr + b_depth + across_shifted * b_strides[2], b_mask)
+            if not B_FORMAT_IS_E2M1:
+                b_mask = b_test & along_test_5 & row_mask & depth_inside
+                b_taken = tl.load(b_ptr + b_depth + b_row, b_mask)
+            if sb_ptr is not None:
+                sb_offset = sb_base + row * sb_strides[1] + run_block * sb_strides[2]
+                sb = tl.load(sb_ptr + sb_offset, sa_mask & row_mask & run_inside_for_sa)
+            half_bits_3 = depth & 1
+            if A_FORMAT_IS_E2M1:
+                half = half_bits_3 if A_K_PACK else half_bits
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_along = tl.where(along_test_3 & along_test & along_test_2, a_taken, 0)
+                along = _repeated(run_along, RUN, 1)
+            across_test_5 = _before(first_depth, Ka, DEPTH) | is_full
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                across = tl.where(across_test & across_test_2 & across_test_5, a_taken, 0)
+            if A_FORMAT_IS_E2M1:
+                nibble_choice = along if A_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
                 )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             else:
-                b_value_choice = _widened(
-                    whole_for_b_value_cast.to(tl.float8e5, bitcast=True), tl.float32
+                whole = tl.where(along_test_3 & across_test_5, a_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if A_FORMAT_IS_E4M3:
+                    a_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+            if sa_ptr is not None:
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
                 )
-        b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sa_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_for_b_scale = _repeated(power_power, RUN_2, 1)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_for_b_scale
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN_2, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            if B_FORMAT_IS_E2M1:
+                half_for_nibble = half_bits_3 if B_K_PACK else half_bits_2
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                along_along = tl.where(along_test_5 & along_test & along_test_4, b_taken, 0)
+                along_for_nibble = _repeated(along_along, RUN, 1)
+            across_test_6 = _before(first_depth, Kb, DEPTH) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                across_for_nibble = tl.where(
+                    across_test_3 & across_test_4 & across_test_6, b_taken, 0
+                )
+            if B_FORMAT_IS_E2M1:
+                nibble_choice_2 = along_for_nibble if B_K_PACK else across_for_nibble
+                nibble_shifted_2 = _shift_right(nibble_choice_2, tl.full((), 4, B))
+                nibble_choice_3 = tl.where(half_for_nibble == 0, nibble_choice_2, nibble_shifted_2)
+                nibble_2 = nibble_choice_3.to(tl.uint16)
+                decode_e2m1_out_shifted_3 = _shift_left(nibble_2 & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_4 = _shift_left(nibble_2 & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits_2 = decode_e2m1_out_shifted_3 | decode_e2m1_out_shifted_4
+                bitcast_decode_e2m1_out_bits_2 = decode_e2m1_out_bits_2.to(
+                    tl.float16, bitcast=True
+                ).to(tl.float32)
+                decode_e2m1_out_2 = bitcast_decode_e2m1_out_bits_2 * 16384.0
             else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 1)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        lane_y_product += tl.where(col_inside, left * right, 0.0)
-        first_col += COLS
+                whole_for_b_value = tl.where(along_test_5 & across_test_6, b_taken, 0)
+                whole_for_b_value_cast = whole_for_b_value.to(tl.uint8)
+                if B_FORMAT_IS_E4M3:
+                    b_value_choice = _widened(
+                        whole_for_b_value_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    b_value_choice = _widened(
+                        whole_for_b_value_cast.to(tl.float8e5, bitcast=True), tl.float32
+                    )
+            b_value = decode_e2m1_out_2 if B_FORMAT_IS_E2M1 else b_value_choice
+            if sb_ptr is not None:
+                sb_masked = tl.where(sa_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_for_b_scale = _repeated(power_power, RUN_2, 1)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
+            if sb_ptr is not None:
+                b_scale = power_for_b_scale if FAST_MATH else _repeated(b_scale_choice, RUN_2, 1)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            y_product_test = _before(first_depth, K, DEPTH) | is_full
+            y_product_so_far += tl.where(y_product_test, left * right, 0.0)
 
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
+    y_product = tl.sum(y_product_so_far, 1, keep_dims=True)
+    acc_base = _offset(batch, batch_axes, acc_strides[0])
+    acc_row = acc_base + m * acc_strides[1] + row * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row, row_inside).to(tl.float32)
     y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
+    tl.store(y_ptr + matrix * rows + row, y, row_inside)
 
 
 @triton.jit
@@ -2216,14 +2602,14 @@ def _dot_scaled_int_float_forward_vectors(
     acc_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
+    Kb,
+    G,
     M,
     Ma,
     Ka,
-    G,
     Nb,
-    Kb,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -2231,139 +2617,169 @@ def _dot_scaled_int_float_forward_vectors(
     FAST_MATH: tl.constexpr,
     RUN_2: tl.constexpr,
     A: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    m_quotient = row // N
-    m = m_quotient % M
+    y_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
+    m = matrix % M
+    m_below_Ma = m < Ma
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_shifted = _shift_right(m, tl.full((), 1, tl.int64))
+        value_shifted_at_least_zero = value_shifted >= 0
+        value_shifted_below_Ma = value_shifted < Ma
+    full_end = tl.minimum(depth_end, Ka)
+    value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+    value_test_2 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_2 = value_shifted_at_least_zero
+    value_test_3 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and not A_K_PACK:
+        value_test_3 = value_shifted_below_Ma
+    value_mask_2 = tl.where(value_mask & tile_inside, m_below_Ma, False) & value_test_2
+    value_test_4 = value_test if A_FORMAT_IS_E2M1 and A_K_PACK else tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_5 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
+    value_test_6 = tl.full((), True, tl.int1)
+    if A_FORMAT_IS_E2M1 and A_K_PACK:
+        value_test_6 = value_test & value_test_5
+    value_mask_3 = tl.where(value_test_4, value_mask_2 & value_test_3, False)
+    value_mask_4 = tl.where(value_test_6, value_mask_3, False) & (Nb - last_row - 1 >= 0)
+    full_end_masked = tl.where(value_mask_4, full_end, 0)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         half_bits = m & 1
-    m_below_Ma = m < Ma
-    batch = m_quotient // M
-    a_row = _offset(batch, batch_axes, a_strides[0])
-    if A_FORMAT_IS_E2M1 and not A_K_PACK:
-        across_shifted = _shift_right(m, tl.full((), 1, tl.int64))
-        across_shifted_at_least_zero = across_shifted >= 0
-        across_shifted_below_Ma = across_shifted < Ma
-        in_range = across_shifted_at_least_zero & across_shifted_below_Ma
+    batch = matrix // M
+    a_base = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    n = row % N
-    n_below_Nb = n < Nb
-    b_row = _offset(batch, batch_axes, b_strides[0])
+        sa_base = _offset(batch, batch_axes, sa_strides[0])
+    row_below_Nb = row < Nb
+    b_base = _offset(batch, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        col_below_Kb = col < Kb
-        b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
-        b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-        b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
-        a_row_2 = a_row + m * a_strides[1]
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_col = first_col + _thinned(COLS, RUN, 1)
-            along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Ka = along_shifted < Ka
-            run_inside = run_col < K
-            in_range = along_shifted_at_least_zero & along_shifted_below_Ka & m_below_Ma
-            a_offset = a_row_2 + along_shifted * a_strides[2]
-            a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
-        a_offset_2 = col * a_strides[2]
-        col_below_Ka = col < Ka
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            a_in_range = col_below_Ka & across_shifted_at_least_zero & across_shifted_below_Ma
-            a_offset = a_row + across_shifted * a_strides[1] + a_offset_2
-            a_taken = tl.load(a_ptr + a_offset, a_in_range & row_inside & col_inside)
-        if not A_FORMAT_IS_E2M1:
-            a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
-            a_taken = tl.load(a_ptr + a_row_2 + a_offset_2, a_mask)
-        run_col_for_block = first_col + _thinned(COLS, RUN_2, 1)
-        run_block = _shift_right(run_col_for_block, tl.full((), 5, tl.int64))
-        sa_in_range = (run_block >= 0) & (run_block < G)
-        run_inside_for_sa = run_col_for_block < K
-        sa_mask = sa_in_range & row_inside & run_inside_for_sa
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sa_mask)
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sa_mask)
-        if A_FORMAT_IS_E2M1:
-            half = col & 1 if A_K_PACK else half_bits
-        if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along_in_range = m_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-            run_along = tl.where(along_in_range, a_taken, 0)
-            along = _repeated(run_along, RUN, 1)
-        if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & col_below_Ka, a_taken, 0)
-        if A_FORMAT_IS_E2M1:
-            nibble_choice = along if A_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(m_below_Ma & col_below_Ka, a_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if A_FORMAT_IS_E4M3:
-                a_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+        sb_base = _offset(batch, batch_axes, sb_strides[0])
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            b_value_test = row_below_Nb | is_full
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            b_mask = ((depth < Kb) | is_full) & b_value_test & row_mask & depth_inside
+            b_offset = b_base + depth * b_strides[1] + row * b_strides[2]
+            b_taken = _widened(tl.load(b_ptr + b_offset, b_mask), tl.float32)
+            a_base_2 = a_base + m * a_strides[1]
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                along_test = (along_shifted >= 0) | is_full
+                along_test_2 = (along_shifted < Ka) | is_full
+            along_test_3 = m_below_Ma | is_full
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_inside = (run_depth < K) | is_full
+                a_mask = along_test & along_test_2 & along_test_3 & run_inside
+                a_taken = tl.load(a_ptr + a_base_2 + along_shifted * a_strides[2], a_mask)
+            a_depth = depth * a_strides[2]
+            a_test = (depth < Ka) | is_full
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                across_test = value_shifted_at_least_zero | is_full
+                across_test_2 = value_shifted_below_Ma | is_full
+                a_mask = a_test & across_test & across_test_2 & depth_inside
+                a_depth_2 = a_base + value_shifted * a_strides[1] + a_depth
+                a_taken = tl.load(a_ptr + a_depth_2, a_mask)
+            if not A_FORMAT_IS_E2M1:
+                a_mask = a_test & along_test_3 & depth_inside
+                a_taken = tl.load(a_ptr + a_base_2 + a_depth, a_mask)
+            run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+            run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+            sa_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+            run_inside_for_sa = (run_depth_for_block < K) | is_full
+            if sa_ptr is not None:
+                sa_depth = sa_base + m * sa_strides[1] + run_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_depth, sa_mask & run_inside_for_sa)
+            if sb_ptr is not None:
+                sb_offset = sb_base + row * sb_strides[1] + run_block * sb_strides[2]
+                sb = tl.load(sb_ptr + sb_offset, sa_mask & row_mask & run_inside_for_sa)
+            if A_FORMAT_IS_E2M1:
+                half = depth & 1 if A_K_PACK else half_bits
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_along = tl.where(along_test_3 & along_test & along_test_2, a_taken, 0)
+                along = _repeated(run_along, RUN, 1)
+            across_test_3 = _before(first_depth, Ka, DEPTH) | is_full
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                across = tl.where(across_test & across_test_2 & across_test_3, a_taken, 0)
+            if A_FORMAT_IS_E2M1:
+                nibble_choice = along if A_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             else:
-                a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-        if sa_ptr is not None:
-            sa_masked = tl.where(sa_in_range, sa, 127)
-            power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        b_value = tl.where(n_below_Nb & col_below_Kb, b_taken, 0.0)
-        if sb_ptr is not None:
-            sb_masked = tl.where(sa_in_range, sb, 127)
-            power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power_for_b_scale = _repeated(power_power, RUN_2, 1)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power_for_b_scale
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN_2, 1)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        lane_y_product += tl.where(col_inside, left * right, 0.0)
-        first_col += COLS
+                whole = tl.where(along_test_3 & across_test_3, a_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if A_FORMAT_IS_E4M3:
+                    a_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+            if sa_ptr is not None:
+                sa_masked = tl.where(sa_mask, sa, 127)
+                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN_2, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sa_ptr is not None:
+                if FAST_MATH:
+                    a_scale = power
+                else:
+                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            b_value_mask = b_value_test & (_before(first_depth, Kb, DEPTH) | is_full)
+            b_value = tl.where(b_value_mask, b_taken, 0.0)
+            if sb_ptr is not None:
+                sb_masked = tl.where(sa_mask, sb, 127)
+                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power_for_b_scale = _repeated(power_power, RUN_2, 1)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
+            if sb_ptr is not None:
+                b_scale = power_for_b_scale if FAST_MATH else _repeated(b_scale_choice, RUN_2, 1)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            y_product_test = _before(first_depth, K, DEPTH) | is_full
+            y_product_so_far += tl.where(y_product_test, left * right, 0.0)
 
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
+    y_product = tl.sum(y_product_so_far, 1, keep_dims=True)
+    acc_base = _offset(batch, batch_axes, acc_strides[0])
+    acc_row = acc_base + m * acc_strides[1] + row * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row, row_inside).to(tl.float32)
     y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
+    tl.store(y_ptr + matrix * rows + row, y, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -2387,9 +2803,9 @@ def _dot_scaled_int_float_jvp(
     width,
     K,
     Kb,
+    G,
     Ma,
     Ka,
-    G,
     Nb,
     batch,
     SPLITS: tl.constexpr,
@@ -2411,17 +2827,65 @@ def _dot_scaled_int_float_jvp(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if tangent_b_ptr is not None:
         col_below_Nb = col < Nb
-        depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+        depth_start = piece * width if SPLITS else 0
         depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
         depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Kb)
+        value_difference = tl.cast(K, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+        value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            value_difference_2 = tl.cast(rows, tl.int64) - 1
+            value_test_2 = value_difference_2 <= 2147483647
+        full_end_minimum = tl.minimum(tl.cast(K, tl.int64), Kb if tangent_b_ptr is not None else K)
+        full_end = tl.minimum(full_end_minimum, Ka if tangent_b_ptr is not None else K)
+        value_test_3 = tl.full((), True, tl.int1)
+        if sb_ptr is not None:
+            value_test_3 = value_test
+        value_test_4 = tl.full((), True, tl.int1)
+        if sb_ptr is not None:
+            value_test_4 = value_mask
+        value_test_5 = tl.full((), True, tl.int1)
+        if sa_ptr is not None:
+            value_test_5 = value_test
+        value_test_6 = tl.full((), True, tl.int1)
+        if sa_ptr is not None:
+            value_test_6 = value_mask
+        value_test_7 = tl.full((), True, tl.int1)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            value_test_7 = value_test_2
+        value_mask_2 = tile_inside & value_test_3 & value_test_4 & value_test_5 & value_test_6
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            value_test_8 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Ma
+        value_test_9 = tl.full((), True, tl.int1)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            value_test_9 = value_test_2 & value_test_8
+        value_test_10 = tl.full((), True, tl.int1)
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            value_test_10 = value_test
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            value_test_11 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Ka
+        value_test_12 = tl.full((), True, tl.int1)
+        if A_FORMAT_IS_E2M1 and A_K_PACK:
+            value_test_12 = value_test & value_test_11
+        value_mask_3 = value_mask_2 & value_test_7 & value_test_9 & value_test_10
+        value_test_13 = tl.full((), True, tl.int1)
+        value_test_13 = Nb - last_col - 1 >= 0
+        value_test_14 = tl.full((), True, tl.int1)
+        value_test_14 = Ma - last_row - 1 >= 0
+        value_mask_4 = tl.where(value_mask_3 & value_test_12, value_test_13, False)
+        full_end_masked = tl.where(value_mask_4 & value_test_14, full_end, 0)
+        row_end = tl.minimum(tl.cast(Kb, tl.int64), K)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             half_bits = row & 1
         row_below_Ma = row < Ma
@@ -2430,131 +2894,138 @@ def _dot_scaled_int_float_jvp(
             across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
             across_shifted_at_least_zero = across_shifted >= 0
             across_shifted_below_Ma = across_shifted < Ma
-            in_range = across_shifted_at_least_zero & across_shifted_below_Ma
         if sa_ptr is not None:
             sa_base = _offset(matrix, batch_axes, sa_strides[0])
         tangent_b_base = _offset(matrix, batch_axes, tangent_b_strides[0])
         if sb_ptr is not None:
             sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_t_below_Kb = depth_t < Kb
-            depth_t_inside = depth_t < K
-            tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
-            tangent_b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-            tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
-            tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask), tl.float32
-            )
-            a_row = a_base + row * a_strides[1]
-            if A_FORMAT_IS_E2M1 and A_K_PACK:
-                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-                along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
-                along_shifted_at_least_zero = along_shifted >= 0
-                along_shifted_below_Ka = along_shifted < Ka
-                run_inside = run_depth < K
-                in_range = along_shifted_at_least_zero & along_shifted_below_Ka & row_below_Ma
-                a_offset = a_row + along_shifted * a_strides[2]
-                a_taken = tl.load(a_ptr + a_offset, in_range & row_inside & run_inside)
-            a_depth = depth * a_strides[2]
-            depth_below_Ka = depth < Ka
-            depth_inside = depth < K
-            if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                a_in_range = depth_below_Ka & across_shifted_at_least_zero
-                a_mask = a_in_range & across_shifted_below_Ma & row_inside & depth_inside
-                a_offset = a_base + across_shifted * a_strides[1] + a_depth
-                a_taken = tl.load(a_ptr + a_offset, a_mask)
-            if not A_FORMAT_IS_E2M1:
-                a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-                a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
-            if sa_ptr is not None:
-                run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
-                run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
-                sa_in_range = (run_block >= 0) & (run_block < G)
-                run_inside_for_sa = run_depth_for_block < K
-                sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
-                sa_mask = sa_in_range & row_inside & run_inside_for_sa
-                sa = tl.load(sa_ptr + sa_offset, sa_mask)
-            if sb_ptr is not None:
-                run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-                sb_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-                sb_in_range = (sb_block >= 0) & (sb_block < G)
-                run_inside_t = run_depth_t < K
-                sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
-                sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-            if A_FORMAT_IS_E2M1:
-                half = depth & 1 if A_K_PACK else half_bits
-            if A_FORMAT_IS_E2M1 and A_K_PACK:
-                along_in_range = row_below_Ma & along_shifted_at_least_zero & along_shifted_below_Ka
-                run_along = tl.where(along_in_range, a_taken, 0)
-                along = _repeated(run_along, RUN, 1)
-            if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                across = tl.where(in_range & depth_below_Ka, a_taken, 0)
-            if A_FORMAT_IS_E2M1:
-                nibble_choice = along if A_K_PACK else across
-                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
-                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
+        parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+        for part in tl.static_range(2):
+            for step in range(parts[part][0], parts[part][1]):
+                first_depth, is_full = _step_at(step, parts, part, DEPTH)
+                depth, depth_t = _both_ways(first_depth, DEPTH)
+                tangent_y_product_test = (depth_t < Kb) | is_full
+                col_mask = col_inside | is_full
+                depth_t_inside = (depth_t < K) | is_full
+                tangent_b_depth_t = tangent_b_base + depth_t * tangent_b_strides[1]
+                tangent_b_mask = tangent_y_product_test & (col_below_Nb | is_full) & col_mask
+                tangent_b_offset = tangent_b_depth_t + col * tangent_b_strides[2]
+                tangent_b_mask_t = tangent_b_mask & depth_t_inside
+                tangent_b_value = _widened(
+                    tl.load(tangent_b_ptr + tangent_b_offset, tangent_b_mask_t), tl.float32
                 )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-            else:
-                whole = tl.where(row_below_Ma & depth_below_Ka, a_taken, 0)
-                whole_cast = whole.to(tl.uint8)
-                if A_FORMAT_IS_E4M3:
-                    a_value_choice = _widened(
-                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                if sb_ptr is not None:
+                    run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                    run_block = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+                    sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+                    run_inside = (run_depth_t < K) | is_full
+                    sb_offset = sb_base + run_block * sb_strides[2] + col * sb_strides[1]
+                    sb = tl.load(sb_ptr + sb_offset, sb_mask & col_mask & run_inside)
+                if A_FORMAT_IS_E2M1:
+                    half = depth & 1 if A_K_PACK else half_bits
+                along_test = row_below_Ma | is_full
+                if A_FORMAT_IS_E2M1 and A_K_PACK:
+                    run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                    along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                    along_test_2 = (along_shifted >= 0) | is_full
+                    along_test_3 = (along_shifted < Ka) | is_full
+                a_row = a_base + row * a_strides[1]
+                row_mask = row_inside | is_full
+                if A_FORMAT_IS_E2M1 and A_K_PACK:
+                    run_inside_for_a = (run_depth < K) | is_full
+                    a_mask = along_test_2 & along_test_3 & along_test & row_mask
+                    a_offset = a_row + along_shifted * a_strides[2]
+                    a_taken = tl.load(a_ptr + a_offset, a_mask & run_inside_for_a)
+                    run_along = tl.where(along_test & along_test_2 & along_test_3, a_taken, 0)
+                    along = _repeated(run_along, RUN, 1)
+                if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                    across_test = across_shifted_at_least_zero | is_full
+                    across_test_2 = across_shifted_below_Ma | is_full
+                across_test_3 = _before(first_depth, Ka, DEPTH) | is_full
+                a_depth = depth * a_strides[2]
+                a_test = (depth < Ka) | is_full
+                depth_inside = (depth < K) | is_full
+                if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                    a_mask = a_test & across_test & across_test_2 & row_mask & depth_inside
+                    a_offset = a_base + across_shifted * a_strides[1] + a_depth
+                    a_taken = tl.load(a_ptr + a_offset, a_mask)
+                    across = tl.where(across_test & across_test_2 & across_test_3, a_taken, 0)
+                if A_FORMAT_IS_E2M1:
+                    nibble_choice = along if A_K_PACK else across
+                    nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, A))
+                    nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                    decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                    decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                    decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                    bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(
+                        tl.float16, bitcast=True
+                    ).to(tl.float32)
+                    decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
+                else:
+                    a_mask = a_test & along_test & row_mask & depth_inside
+                    a_taken = tl.load(a_ptr + a_row + a_depth, a_mask)
+                    whole = tl.where(along_test & across_test_3, a_taken, 0)
+                    whole_cast = whole.to(tl.uint8)
+                    if A_FORMAT_IS_E4M3:
+                        a_value_choice = _widened(
+                            whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                        )
+                    else:
+                        a_value_choice = _widened(
+                            whole_cast.to(tl.float8e5, bitcast=True), tl.float32
+                        )
+                a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
+                if sa_ptr is not None:
+                    run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+                    sa_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+                    sa_mask = ((sa_block >= 0) | is_full) & ((sa_block < G) | is_full)
+                    run_inside_for_sa = (run_depth_for_block < K) | is_full
+                    sa_offset = sa_base + row * sa_strides[1] + sa_block * sa_strides[2]
+                    sa_mask_2 = sa_mask & row_mask & run_inside_for_sa
+                    sa = tl.load(sa_ptr + sa_offset, sa_mask_2)
+                    sa_masked = tl.where(sa_mask, sa, 127)
+                    power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                    power_maximum = tl.maximum(
+                        power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
                     )
-                else:
-                    a_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-            a_value = decode_e2m1_out if A_FORMAT_IS_E2M1 else a_value_choice
-            if sa_ptr is not None:
-                sa_masked = tl.where(sa_in_range, sa, 127)
-                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                    run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+                if sa_ptr is not None and FAST_MATH:
+                    power = _repeated(run_power, RUN_2, 1)
+                if sa_ptr is not None and not FAST_MATH:
+                    a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                    a_scale_choice = tl.where(a_scale_test, float("nan"), run_power)
+                if sa_ptr is not None:
+                    a_scale = power if FAST_MATH else _repeated(a_scale_choice, RUN_2, 1)
+                left = a_value * a_scale if sa_ptr is not None else a_value
+                if sb_ptr is not None:
+                    sb_masked = tl.where(sb_mask, sb, 127)
+                    power_shifted_2 = _shift_left(
+                        sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32)
+                    )
+                    power_maximum_2 = tl.maximum(
+                        power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                    )
+                    power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+                if sb_ptr is not None and FAST_MATH:
+                    power_t = _repeated(power_power, RUN_2, 0)
+                if sb_ptr is not None and not FAST_MATH:
+                    b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                    b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
+                if sb_ptr is not None:
+                    b_scale = power_t if FAST_MATH else _repeated(b_scale_choice, RUN_2, 0)
+                tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
+                tangent_y_product_test_2 = _before(first_depth, row_end, DEPTH) | is_full
+                tangent_y_product_mask = tangent_y_product_test & depth_t_inside
+                tangent_right_masked = tl.where(tangent_y_product_mask, tangent_right, 0.0)
+                left_masked = _masked(left, tangent_y_product_test_2)
+                tangent_y_product_so_far = _dot(
+                    left_masked,
+                    tangent_right_masked,
+                    tangent_y_product_so_far,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
                 )
-                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-            if sa_ptr is not None and FAST_MATH:
-                power = _repeated(run_power, RUN_2, 1)
-            if sa_ptr is not None and not FAST_MATH:
-                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            if sa_ptr is not None:
-                if FAST_MATH:
-                    a_scale = power
-                else:
-                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN_2, 1)
-            left = a_value * a_scale if sa_ptr is not None else a_value
-            if sb_ptr is not None:
-                sb_masked = tl.where(sb_in_range, sb, 127)
-                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum_2 = tl.maximum(
-                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-                )
-                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-            if sb_ptr is not None and FAST_MATH:
-                power_t = _repeated(power_power, RUN_2, 0)
-            if sb_ptr is not None and not FAST_MATH:
-                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-                b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
-            if sb_ptr is not None:
-                b_scale = power_t if FAST_MATH else _repeated(b_scale_choice, RUN_2, 0)
-            tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-            left_masked = tl.where(depth < Kb, left, 0.0)
-            tangent_right_masked = tl.where(depth_t_below_Kb, tangent_right, 0.0)
-            tangent_right_padded = tl.where(depth_t_inside, tangent_right_masked, 0.0)
-            left_padded = tl.where(depth_inside, left_masked, 0.0)
-            tangent_y_product_so_far = _dot(
-                left_padded,
-                tangent_right_padded,
-                tangent_y_product_so_far,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
 
     inside = row_inside & col_inside
     if SPLITS and tangent_b_ptr is not None:
@@ -2640,14 +3111,14 @@ def _dot_scaled_float_int_forward_vectors(
     acc_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
+    Ka,
+    M,
+    Ma,
+    G,
     Nb,
     Kb,
-    M,
-    G,
-    Ma,
-    Ka,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -2655,139 +3126,174 @@ def _dot_scaled_float_int_forward_vectors(
     FAST_MATH: tl.constexpr,
     RUN_2: tl.constexpr,
     B: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    n = row % N
+    y_product_so_far = tl.zeros((ROWS, DEPTH), tl.float32)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
+    m = matrix % M
+    m_below_Ma = m < Ma
+    value_difference = tl.cast(K, tl.int64) - 1
+    value_test = value_difference <= 2147483647
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        half_bits = n & 1
-    n_below_Nb = n < Nb
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    b_row = _offset(batch, batch_axes, b_strides[0])
+        value_difference_2 = tl.cast(rows, tl.int64) - 1
+        value_test_2 = value_difference_2 <= 2147483647
+    full_end = tl.minimum(depth_end, Kb)
+    value_test_3 = _shift_right(value_difference, tl.full((), 5, tl.int64)) < G
+    value_mask = tl.where(value_test_3, tl.where(value_test, m_below_Ma, False), False)
+    value_test_4 = value_test_2 if B_FORMAT_IS_E2M1 and not B_K_PACK else tl.full((), True, tl.int1)
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
-        across_shifted = _shift_right(n, tl.full((), 1, tl.int64))
+        value_test_5 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
+    value_test_6 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        value_test_6 = value_test_2 & value_test_5
+    value_mask_2 = tl.where(value_test_4, tl.where(tile_inside, value_mask, False), False)
+    value_test_7 = value_test if B_FORMAT_IS_E2M1 and B_K_PACK else tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_8 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
+    value_test_9 = tl.full((), True, tl.int1)
+    if B_FORMAT_IS_E2M1 and B_K_PACK:
+        value_test_9 = value_test & value_test_8
+    value_mask_3 = tl.where(value_test_7, tl.where(value_test_6, value_mask_2, False), False)
+    value_mask_4 = tl.where(value_test_9, value_mask_3, False) & (Nb - last_row - 1 >= 0)
+    full_end_masked = tl.where(value_mask_4, full_end, 0)
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        half_bits = row & 1
+    row_below_Nb = row < Nb
+    batch = matrix // M
+    b_base = _offset(batch, batch_axes, b_strides[0])
+    if B_FORMAT_IS_E2M1 and not B_K_PACK:
+        across_shifted = _shift_right(row, tl.full((), 1, tl.int64))
         across_shifted_at_least_zero = across_shifted >= 0
         across_shifted_below_Nb = across_shifted < Nb
-        in_range = across_shifted_at_least_zero & across_shifted_below_Nb
     if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
-    m = batch_quotient % M
-    m_below_Ma = m < Ma
-    a_row = _offset(batch, batch_axes, a_strides[0])
+        sb_base = _offset(batch, batch_axes, sb_strides[0])
+    a_base = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        col_below_Ka = col < Ka
-        a_mask = col_below_Ka & m_below_Ma & row_inside & col_inside
-        a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-        a_taken = _widened(tl.load(a_ptr + a_offset, a_mask), tl.float32)
-        b_row_2 = b_row + n * b_strides[2]
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_col = first_col + _thinned(COLS, RUN, 1)
-            along_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
-            along_shifted_at_least_zero = along_shifted >= 0
-            along_shifted_below_Kb = along_shifted < Kb
-            run_inside = run_col < K
-            in_range = along_shifted_at_least_zero & along_shifted_below_Kb & n_below_Nb
-            b_offset = b_row_2 + along_shifted * b_strides[1]
-            b_taken = tl.load(b_ptr + b_offset, in_range & row_inside & run_inside)
-        b_offset_2 = col * b_strides[1]
-        col_below_Kb = col < Kb
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            b_in_range = col_below_Kb & across_shifted_at_least_zero & across_shifted_below_Nb
-            b_offset = b_row + across_shifted * b_strides[2] + b_offset_2
-            b_taken = tl.load(b_ptr + b_offset, b_in_range & row_inside & col_inside)
-        if not B_FORMAT_IS_E2M1:
-            b_mask = col_below_Kb & n_below_Nb & row_inside & col_inside
-            b_taken = tl.load(b_ptr + b_row_2 + b_offset_2, b_mask)
-        run_col_for_block = first_col + _thinned(COLS, RUN_2, 1)
-        run_block = _shift_right(run_col_for_block, tl.full((), 5, tl.int64))
-        sb_in_range = (run_block >= 0) & (run_block < G)
-        run_inside_for_sb = run_col_for_block < K
-        sb_mask = sb_in_range & row_inside & run_inside_for_sb
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + run_block * sb_strides[2]
-            sb = tl.load(sb_ptr + sb_offset, sb_mask)
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + run_block * sa_strides[2]
-            sa = tl.load(sa_ptr + sa_offset, sb_mask)
-        if B_FORMAT_IS_E2M1:
-            half = col & 1 if B_K_PACK else half_bits
-        if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along_in_range = n_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-            run_along = tl.where(along_in_range, b_taken, 0)
-            along = _repeated(run_along, RUN, 1)
-        if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & col_below_Kb, b_taken, 0)
-        if B_FORMAT_IS_E2M1:
-            nibble_choice = along if B_K_PACK else across
-            nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-            nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-            decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-            decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-            decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-            bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                tl.float32
-            )
-            decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-        else:
-            whole = tl.where(n_below_Nb & col_below_Kb, b_taken, 0)
-            whole_cast = whole.to(tl.uint8)
-            if B_FORMAT_IS_E4M3:
-                b_value_choice = _widened(whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32)
+        sa_base = _offset(batch, batch_axes, sa_strides[0])
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            a_value_test = m_below_Ma | is_full
+            depth_inside = (depth < K) | is_full
+            a_mask = ((depth < Ka) | is_full) & a_value_test & depth_inside
+            a_depth = a_base + m * a_strides[1] + depth * a_strides[2]
+            a_taken = _widened(tl.load(a_ptr + a_depth, a_mask), tl.float32)
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                along_shifted = _shift_right(run_depth, tl.full((), 1, tl.int64))
+            b_row = row * b_strides[2]
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                along_test = (along_shifted >= 0) | is_full
+                along_test_2 = (along_shifted < Kb) | is_full
+            along_test_3 = row_below_Nb | is_full
+            row_mask = row_inside | is_full
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_inside = (run_depth < K) | is_full
+                b_mask = along_test & along_test_2 & along_test_3 & row_mask & run_inside
+                b_offset = b_base + along_shifted * b_strides[1] + b_row
+                b_taken = tl.load(b_ptr + b_offset, b_mask)
+            b_depth = b_base + depth * b_strides[1]
+            b_test = (depth < Kb) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                across_test = across_shifted_at_least_zero | is_full
+                across_test_2 = across_shifted_below_Nb | is_full
+                b_mask = b_test & across_test & across_test_2 & row_mask & depth_inside
+                b_taken = tl.load(b_ptr + b_depth + across_shifted * b_strides[2], b_mask)
+            if not B_FORMAT_IS_E2M1:
+                b_mask = b_test & along_test_3 & row_mask & depth_inside
+                b_taken = tl.load(b_ptr + b_depth + b_row, b_mask)
+            run_depth_for_block = first_depth + _thinned(DEPTH, RUN_2, 1)
+            run_block = _shift_right(run_depth_for_block, tl.full((), 5, tl.int64))
+            sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+            run_inside_for_sb = (run_depth_for_block < K) | is_full
+            if sb_ptr is not None:
+                sb_offset = sb_base + row * sb_strides[1] + run_block * sb_strides[2]
+                sb = tl.load(sb_ptr + sb_offset, sb_mask & row_mask & run_inside_for_sb)
+            if sa_ptr is not None:
+                sa_depth = sa_base + m * sa_strides[1] + run_block * sa_strides[2]
+                sa = tl.load(sa_ptr + sa_depth, sb_mask & run_inside_for_sb)
+            if B_FORMAT_IS_E2M1:
+                half = depth & 1 if B_K_PACK else half_bits
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_along = tl.where(along_test_3 & along_test & along_test_2, b_taken, 0)
+                along = _repeated(run_along, RUN, 1)
+            across_test_3 = _before(first_depth, Kb, DEPTH) | is_full
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                across = tl.where(across_test & across_test_2 & across_test_3, b_taken, 0)
+            if B_FORMAT_IS_E2M1:
+                nibble_choice = along if B_K_PACK else across
+                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
+                    tl.float32
+                )
+                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
             else:
-                b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-        b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-        if sb_ptr is not None:
-            sb_masked = tl.where(sb_in_range, sb, 127)
-            power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum = tl.maximum(power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-        if sb_ptr is not None and FAST_MATH:
-            power = _repeated(run_power, RUN_2, 1)
-        if sb_ptr is not None and not FAST_MATH:
-            b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sb_ptr is not None:
-            if FAST_MATH:
-                b_scale = power
-            else:
-                b_scale = _repeated(tl.where(b_scale_test, float("nan"), run_power), RUN_2, 1)
-        right = b_value * b_scale if sb_ptr is not None else b_value
-        a_value = tl.where(m_below_Ma & col_below_Ka, a_taken, 0.0)
-        if sa_ptr is not None:
-            sa_masked = tl.where(sb_in_range, sa, 127)
-            power_shifted_2 = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-            power_maximum_2 = tl.maximum(
-                power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
-            )
-            power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and FAST_MATH:
-            power_for_a_scale = _repeated(power_power, RUN_2, 1)
-        if sa_ptr is not None and not FAST_MATH:
-            a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            if FAST_MATH:
-                a_scale = power_for_a_scale
-            else:
-                a_scale = _repeated(tl.where(a_scale_test, float("nan"), power_power), RUN_2, 1)
-        left = a_value * a_scale if sa_ptr is not None else a_value
-        lane_y_product += tl.where(col_inside, right * left, 0.0)
-        first_col += COLS
+                whole = tl.where(along_test_3 & across_test_3, b_taken, 0)
+                whole_cast = whole.to(tl.uint8)
+                if B_FORMAT_IS_E4M3:
+                    b_value_choice = _widened(
+                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                    )
+                else:
+                    b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
+            b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+            if sb_ptr is not None:
+                sb_masked = tl.where(sb_mask, sb, 127)
+                power_shifted = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum = tl.maximum(
+                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+            if sb_ptr is not None and FAST_MATH:
+                power = _repeated(run_power, RUN_2, 1)
+            if sb_ptr is not None and not FAST_MATH:
+                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+            if sb_ptr is not None:
+                if FAST_MATH:
+                    b_scale = power
+                else:
+                    b_scale = _repeated(tl.where(b_scale_test, float("nan"), run_power), RUN_2, 1)
+            right = b_value * b_scale if sb_ptr is not None else b_value
+            a_value_mask = a_value_test & (_before(first_depth, Ka, DEPTH) | is_full)
+            a_value = tl.where(a_value_mask, a_taken, 0.0)
+            if sa_ptr is not None:
+                sa_masked = tl.where(sb_mask, sa, 127)
+                power_shifted_2 = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                power_maximum_2 = tl.maximum(
+                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                )
+                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+            if sa_ptr is not None and FAST_MATH:
+                power_for_a_scale = _repeated(power_power, RUN_2, 1)
+            if sa_ptr is not None and not FAST_MATH:
+                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                a_scale_choice = tl.where(a_scale_test, float("nan"), power_power)
+            if sa_ptr is not None:
+                a_scale = power_for_a_scale if FAST_MATH else _repeated(a_scale_choice, RUN_2, 1)
+            left = a_value * a_scale if sa_ptr is not None else a_value
+            y_product_test = _before(first_depth, K, DEPTH) | is_full
+            y_product_so_far += tl.where(y_product_test, right * left, 0.0)
 
-    y_product = tl.sum(lane_y_product, 1, keep_dims=True)
-    acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_row_2 = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_row_2, row_inside).to(tl.float32)
+    y_product = tl.sum(y_product_so_far, 1, keep_dims=True)
+    acc_base = _offset(batch, batch_axes, acc_strides[0])
+    acc_row = acc_base + m * acc_strides[1] + row * acc_strides[2]
+    acc = tl.load(acc_ptr + acc_row, row_inside).to(tl.float32)
     y = y_product + acc
-    tl.store(y_ptr + row, y, row_inside)
+    tl.store(y_ptr + matrix * rows + row, y, row_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -2811,16 +3317,16 @@ def _dot_scaled_float_int_jvp(
     width,
     K,
     Ka,
-    Ma,
     G,
     Nb,
     Kb,
+    Ma,
     batch,
     SPLITS: tl.constexpr,
-    FAST_MATH: tl.constexpr,
-    RUN: tl.constexpr,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
+    FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
     RUN_2: tl.constexpr,
     B_FORMAT_IS_E4M3: tl.constexpr,
     B: tl.constexpr,
@@ -2835,17 +3341,68 @@ def _dot_scaled_float_int_jvp(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if tangent_a_ptr is not None:
         row_below_Ma = row < Ma
-        depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
+        depth_start = piece * width if SPLITS else 0
         depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
         depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), Ka)
+        value_difference = tl.cast(K, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+        value_mask = value_test & (_shift_right(value_difference, tl.full((), 5, tl.int64)) < G)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            value_difference_2 = tl.cast(N, tl.int64) - 1
+            value_test_2 = value_difference_2 <= 2147483647
+        full_end_minimum = tl.minimum(tl.cast(K, tl.int64), Ka if tangent_a_ptr is not None else K)
+        full_end = tl.minimum(full_end_minimum, Kb if tangent_a_ptr is not None else K)
+        value_test_3 = tl.full((), True, tl.int1)
+        if sb_ptr is not None:
+            value_test_3 = value_test
+        value_test_4 = tl.full((), True, tl.int1)
+        if sb_ptr is not None:
+            value_test_4 = value_mask
+        value_test_5 = tl.full((), True, tl.int1)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            value_test_5 = value_test_2
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            value_test_6 = _shift_right(value_difference_2, tl.full((), 1, tl.int64)) < Nb
+        value_test_7 = tl.full((), True, tl.int1)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            value_test_7 = value_test_2 & value_test_6
+        value_test_8 = tl.full((), True, tl.int1)
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            value_test_8 = value_test
+        value_mask_2 = value_test_3 & value_test_4 & tile_inside & value_test_5 & value_test_7
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            value_test_9 = _shift_right(value_difference, tl.full((), 1, tl.int64)) < Kb
+        value_test_10 = tl.full((), True, tl.int1)
+        if B_FORMAT_IS_E2M1 and B_K_PACK:
+            value_test_10 = value_test & value_test_9
+        value_test_11 = tl.full((), True, tl.int1)
+        if sa_ptr is not None:
+            value_test_11 = value_test
+        value_test_12 = tl.full((), True, tl.int1)
+        if sa_ptr is not None:
+            value_test_12 = value_mask
+        value_mask_3 = value_mask_2 & value_test_8 & value_test_10 & value_test_11
+        value_test_13 = tl.full((), True, tl.int1)
+        value_test_13 = Nb - last_col - 1 >= 0
+        value_test_14 = tl.full((), True, tl.int1)
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            value_test_14 = N - last_col - 1 >= 0
+        value_mask_4 = tl.where(value_mask_3 & value_test_12, value_test_13, False)
+        value_test_15 = tl.full((), True, tl.int1)
+        value_test_15 = Ma - last_row - 1 >= 0
+        full_end_masked = tl.where(value_mask_4 & value_test_14 & value_test_15, full_end, 0)
+        row_end = tl.minimum(tl.cast(Ka, tl.int64), K)
         tangent_a_base = _offset(matrix, batch_axes, tangent_a_strides[0])
         if sa_ptr is not None:
             sa_base = _offset(matrix, batch_axes, sa_strides[0])
@@ -2858,132 +3415,140 @@ def _dot_scaled_float_int_jvp(
             across_shifted = _shift_right(run_col, tl.full((), 1, tl.int64))
             across_shifted_at_least_zero = across_shifted >= 0
             across_shifted_below_Nb = across_shifted < Nb
-            in_range = across_shifted_at_least_zero & across_shifted_below_Nb
             run_inside = run_col < N
         if sb_ptr is not None:
             sb_base = _offset(matrix, batch_axes, sb_strides[0])
-        for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-            depth, depth_t = _both_ways(first_depth, DEPTH)
-            depth_below_Ka = depth < Ka
-            depth_inside = depth < K
-            tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
-            tangent_a_mask = depth_below_Ka & row_below_Ma & row_inside & depth_inside
-            tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
-            tangent_a_value = _widened(
-                tl.load(tangent_a_ptr + tangent_a_offset, tangent_a_mask), tl.float32
-            )
-            if sa_ptr is not None:
-                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
-                run_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
-                sa_in_range = (run_block >= 0) & (run_block < G)
-                run_inside_for_sa = run_depth < K
-                sa_offset = sa_base + row * sa_strides[1] + run_block * sa_strides[2]
-                sa_mask = sa_in_range & row_inside & run_inside_for_sa
-                sa = tl.load(sa_ptr + sa_offset, sa_mask)
-            if B_FORMAT_IS_E2M1 and B_K_PACK:
-                run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-                along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-            b_offset = col * b_strides[2]
-            if B_FORMAT_IS_E2M1 and B_K_PACK:
-                along_shifted_at_least_zero = along_shifted >= 0
-                along_shifted_below_Kb = along_shifted < Kb
-                run_inside = run_depth_t < K
-                in_range = along_shifted_at_least_zero & along_shifted_below_Kb & col_below_Nb
-                b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
-                b_taken = tl.load(b_ptr + b_offset_t, in_range & col_inside & run_inside)
-            b_depth_t = b_base + depth_t * b_strides[1]
-            depth_t_below_Kb = depth_t < Kb
-            depth_t_inside = depth_t < K
-            if B_FORMAT_IS_E2M1 and not B_K_PACK:
-                b_in_range = depth_t_below_Kb & across_shifted_at_least_zero
-                b_mask = b_in_range & across_shifted_below_Nb & run_inside & depth_t_inside
-                b_taken = tl.load(b_ptr + b_depth_t + across_shifted * b_strides[2], b_mask)
-            if not B_FORMAT_IS_E2M1:
-                b_mask = depth_t_below_Kb & col_below_Nb & col_inside & depth_t_inside
-                b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
-            if sb_ptr is not None:
-                run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
-                sb_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
-                sb_in_range = (sb_block >= 0) & (sb_block < G)
-                run_inside_t = run_depth_t_t < K
-                sb_offset = sb_base + sb_block * sb_strides[2] + col * sb_strides[1]
-                sb = tl.load(sb_ptr + sb_offset, sb_in_range & col_inside & run_inside_t)
-            if sa_ptr is not None:
-                sa_masked = tl.where(sa_in_range, sa, 127)
-                power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum = tl.maximum(
-                    power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
+        parts = _split_range(depth_start, depth_end, 0, full_end_masked, DEPTH)
+        for part in tl.static_range(2):
+            for step in range(parts[part][0], parts[part][1]):
+                first_depth, is_full = _step_at(step, parts, part, DEPTH)
+                depth, depth_t = _both_ways(first_depth, DEPTH)
+                if B_FORMAT_IS_E2M1 and B_K_PACK:
+                    run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                    along_shifted = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
+                b_offset = col * b_strides[2]
+                if B_FORMAT_IS_E2M1 and B_K_PACK:
+                    along_test = (along_shifted >= 0) | is_full
+                    along_test_t = (along_shifted < Kb) | is_full
+                along_test_2 = col_below_Nb | is_full
+                col_mask = col_inside | is_full
+                if B_FORMAT_IS_E2M1 and B_K_PACK:
+                    run_inside = (run_depth_t < K) | is_full
+                    b_mask = along_test & along_test_t & along_test_2 & col_mask & run_inside
+                    b_offset_t = b_base + along_shifted * b_strides[1] + b_offset
+                    b_taken = tl.load(b_ptr + b_offset_t, b_mask)
+                b_depth_t = b_base + depth_t * b_strides[1]
+                across_test = (depth_t < Kb) | is_full
+                if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                    across_test_2 = across_shifted_at_least_zero | is_full
+                    across_test_3 = across_shifted_below_Nb | is_full
+                depth_t_inside = (depth_t < K) | is_full
+                if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                    b_mask = across_test & across_test_2 & across_test_3
+                    b_mask_t = b_mask & (run_inside | is_full) & depth_t_inside
+                    b_offset_t = b_depth_t + across_shifted * b_strides[2]
+                    b_taken = tl.load(b_ptr + b_offset_t, b_mask_t)
+                if not B_FORMAT_IS_E2M1:
+                    b_mask = across_test & along_test_2 & col_mask & depth_t_inside
+                    b_taken = tl.load(b_ptr + b_depth_t + b_offset, b_mask)
+                if sb_ptr is not None:
+                    run_depth_t_t = first_depth + _thinned(DEPTH, RUN, 0)
+                    run_block = _shift_right(run_depth_t_t, tl.full((), 5, tl.int64))
+                    sb_mask = ((run_block >= 0) | is_full) & ((run_block < G) | is_full)
+                    run_inside_t = (run_depth_t_t < K) | is_full
+                    sb_offset = sb_base + run_block * sb_strides[2] + col * sb_strides[1]
+                    sb = tl.load(sb_ptr + sb_offset, sb_mask & col_mask & run_inside_t)
+                row_mask = row_inside | is_full
+                depth_inside = (depth < K) | is_full
+                tangent_a_row = tangent_a_base + row * tangent_a_strides[1]
+                tangent_a_mask = ((depth < Ka) | is_full) & (row_below_Ma | is_full) & row_mask
+                tangent_a_offset = tangent_a_row + depth * tangent_a_strides[2]
+                tangent_a_mask_2 = tangent_a_mask & depth_inside
+                tangent_a_value = _widened(
+                    tl.load(tangent_a_ptr + tangent_a_offset, tangent_a_mask_2), tl.float32
                 )
-                run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
-            if sa_ptr is not None and FAST_MATH:
-                power = _repeated(run_power, RUN, 1)
-            if sa_ptr is not None and not FAST_MATH:
-                a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            if sa_ptr is not None:
-                if FAST_MATH:
-                    a_scale = power
-                else:
-                    a_scale = _repeated(tl.where(a_scale_test, float("nan"), run_power), RUN, 1)
-            tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-            if B_FORMAT_IS_E2M1:
-                half = depth_t & 1 if B_K_PACK else half_bits
-            if B_FORMAT_IS_E2M1 and B_K_PACK:
-                along_in_range = col_below_Nb & along_shifted_at_least_zero & along_shifted_below_Kb
-                run_along = tl.where(along_in_range, b_taken, 0)
-                along = _repeated(run_along, RUN_2, 0)
-            if B_FORMAT_IS_E2M1 and not B_K_PACK:
-                run_across = tl.where(in_range & depth_t_below_Kb, b_taken, 0)
-                across = _repeated(run_across, RUN_2, 1)
-            if B_FORMAT_IS_E2M1:
-                nibble_choice = along if B_K_PACK else across
-                nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
-                nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
-                decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
-                decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
-                decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
-                bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(tl.float16, bitcast=True).to(
-                    tl.float32
-                )
-                decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
-            else:
-                whole = tl.where(col_below_Nb & depth_t_below_Kb, b_taken, 0)
-                whole_cast = whole.to(tl.uint8)
-                if B_FORMAT_IS_E4M3:
-                    b_value_choice = _widened(
-                        whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                if sa_ptr is not None:
+                    run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                    sa_block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+                    sa_mask = ((sa_block >= 0) | is_full) & ((sa_block < G) | is_full)
+                    run_inside_for_sa = (run_depth < K) | is_full
+                    sa_offset = sa_base + row * sa_strides[1] + sa_block * sa_strides[2]
+                    sa_mask_2 = sa_mask & row_mask & run_inside_for_sa
+                    sa = tl.load(sa_ptr + sa_offset, sa_mask_2)
+                    sa_masked = tl.where(sa_mask, sa, 127)
+                    power_shifted = _shift_left(sa_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
+                    power_maximum = tl.maximum(
+                        power_shifted, tl.full((), 4194304, tl.int64).to(tl.uint32)
                     )
+                    run_power = power_maximum.to(tl.float32, bitcast=True).to(tl.float32)
+                if sa_ptr is not None and FAST_MATH:
+                    power = _repeated(run_power, RUN, 1)
+                if sa_ptr is not None and not FAST_MATH:
+                    a_scale_test = sa_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                    a_scale_choice = tl.where(a_scale_test, float("nan"), run_power)
+                if sa_ptr is not None:
+                    a_scale = power if FAST_MATH else _repeated(a_scale_choice, RUN, 1)
+                tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
+                if B_FORMAT_IS_E2M1:
+                    half = depth_t & 1 if B_K_PACK else half_bits
+                if B_FORMAT_IS_E2M1 and B_K_PACK:
+                    run_along = tl.where(along_test_2 & along_test & along_test_t, b_taken, 0)
+                    along = _repeated(run_along, RUN_2, 0)
+                if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                    run_across = tl.where(across_test_2 & across_test_3 & across_test, b_taken, 0)
+                    across = _repeated(run_across, RUN_2, 1)
+                if B_FORMAT_IS_E2M1:
+                    nibble_choice = along if B_K_PACK else across
+                    nibble_shifted = _shift_right(nibble_choice, tl.full((), 4, B))
+                    nibble = tl.where(half == 0, nibble_choice, nibble_shifted).to(tl.uint16)
+                    decode_e2m1_out_shifted = _shift_left(nibble & 8, tl.full((), 12, tl.uint16))
+                    decode_e2m1_out_shifted_2 = _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
+                    decode_e2m1_out_bits = decode_e2m1_out_shifted | decode_e2m1_out_shifted_2
+                    bitcast_decode_e2m1_out_bits = decode_e2m1_out_bits.to(
+                        tl.float16, bitcast=True
+                    ).to(tl.float32)
+                    decode_e2m1_out = bitcast_decode_e2m1_out_bits * 16384.0
                 else:
-                    b_value_choice = _widened(whole_cast.to(tl.float8e5, bitcast=True), tl.float32)
-            b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
-            if sb_ptr is not None:
-                sb_masked = tl.where(sb_in_range, sb, 127)
-                power_shifted_2 = _shift_left(sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32))
-                power_maximum_2 = tl.maximum(
-                    power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                    whole = tl.where(along_test_2 & across_test, b_taken, 0)
+                    whole_cast = whole.to(tl.uint8)
+                    if B_FORMAT_IS_E4M3:
+                        b_value_choice = _widened(
+                            whole_cast.to(tl.float8e4nv, bitcast=True), tl.float32
+                        )
+                    else:
+                        b_value_choice = _widened(
+                            whole_cast.to(tl.float8e5, bitcast=True), tl.float32
+                        )
+                b_value = decode_e2m1_out if B_FORMAT_IS_E2M1 else b_value_choice
+                if sb_ptr is not None:
+                    sb_masked = tl.where(sb_mask, sb, 127)
+                    power_shifted_2 = _shift_left(
+                        sb_masked.to(tl.uint32), tl.full((), 23, tl.uint32)
+                    )
+                    power_maximum_2 = tl.maximum(
+                        power_shifted_2, tl.full((), 4194304, tl.int64).to(tl.uint32)
+                    )
+                    power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
+                if sb_ptr is not None and FAST_MATH:
+                    power_t = _repeated(power_power, RUN, 0)
+                if sb_ptr is not None and not FAST_MATH:
+                    b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
+                    b_scale_choice = tl.where(b_scale_test, float("nan"), power_power)
+                if sb_ptr is not None:
+                    b_scale = power_t if FAST_MATH else _repeated(b_scale_choice, RUN, 0)
+                right = b_value * b_scale if sb_ptr is not None else b_value
+                tangent_y_product_test = _before(first_depth, row_end, DEPTH) | is_full
+                tangent_y_product_mask = ((depth_t < Ka) | is_full) & depth_t_inside
+                tangent_left_masked = _masked(tangent_left, tangent_y_product_test)
+                right_masked = tl.where(tangent_y_product_mask, right, 0.0)
+                tangent_y_product_so_far = _dot(
+                    tangent_left_masked,
+                    right_masked,
+                    tangent_y_product_so_far,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
                 )
-                power_power = power_maximum_2.to(tl.float32, bitcast=True).to(tl.float32)
-            if sb_ptr is not None and FAST_MATH:
-                power_t = _repeated(power_power, RUN, 0)
-            if sb_ptr is not None and not FAST_MATH:
-                b_scale_test = sb_masked == tl.full((), 255, tl.int64).to(tl.uint8)
-            if sb_ptr is not None:
-                if FAST_MATH:
-                    b_scale = power_t
-                else:
-                    b_scale = _repeated(tl.where(b_scale_test, float("nan"), power_power), RUN, 0)
-            right = b_value * b_scale if sb_ptr is not None else b_value
-            tangent_left_masked = tl.where(depth_below_Ka, tangent_left, 0.0)
-            right_masked = tl.where(depth_t < Ka, right, 0.0)
-            tangent_left_padded = tl.where(depth_inside, tangent_left_masked, 0.0)
-            right_padded = tl.where(depth_t_inside, right_masked, 0.0)
-            tangent_y_product_so_far = _dot(
-                tangent_left_padded,
-                right_padded,
-                tangent_y_product_so_far,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
 
     inside = row_inside & col_inside
     if SPLITS and tangent_a_ptr is not None:
@@ -3180,9 +3745,9 @@ def _forward(call, save, a, sa, b, sb, acc):
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
@@ -3194,11 +3759,20 @@ def _forward(call, save, a, sa, b, sb, acc):
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N)
         call.launch(_dot_scaled_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A", "B"), held=(1, 0), loads=(2, 2, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("A", "B"),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
+            finishes=True,
         )
         call.launch(_dot_scaled_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
@@ -3206,9 +3780,12 @@ def _forward(call, save, a, sa, b, sb, acc):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("A", "B"),
-            held=(1, 0),
-            loads=(2, 2, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3232,17 +3809,20 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
     if grad_a is None and grad_b is None and grad_acc is None:
         return None, None, None, None, None
+    K = call.size["K"]
+    grad_y = _aligned(call, grad_y, K)
     call = call.laid_out({"a": a, "sa": sa, "b": b, "sb": sb, "grad_y": grad_y})
     N = call.size["N"]
     batch = call.size["..."]
-    K = call.size["K"]
     M = call.size["M"]
-    width = (N * (batch * ((K + 127) // 128) * ((M + 127) // 128)) // 131072 + 1) * 512
+    width = max((N * (batch * ((K + 127) // 128) * ((M + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = (
+        max((M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
+    )
     pieces_2 = (M + (width_2 - 1)) // width_2
-    is_split = N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33
-    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) <= 32
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_left = call.scratch(K * batch * M) if grad_a is not None else None
     grad_left_pieces = (
         call.scratch(pieces * batch * K * M) if is_split and grad_left is not None else None
@@ -3257,10 +3837,22 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
     precise = call.is_precise("A", "uint8")
     Kb = call.size["Kb"]
     Nb = call.size["Nb"]
-    options = {"batch": batch, "FAST_MATH": fast_math, "PRECISION": "ieee"}
+    options = {
+        "batch": batch,
+        "FAST_MATH": fast_math,
+        "PRECISION": "ieee",
+        "PADDED": _are_padded(grad_y),
+    }
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
-            batch, K, M, call.operand_dtype("B", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
+            batch,
+            K,
+            M,
+            N,
+            call.operand_dtype("B", "float32"),
+            call.device,
+            left=1 + int(sb is not None),
+            computes=True,
         )
         call.launch(_dot_scaled_grad_left, tiling, (b, sb, grad_y, grad_left, None), **options)
     if is_split and grad_left is not None:
@@ -3268,9 +3860,11 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             batch,
             K,
             M,
+            N,
             call.operand_dtype("B", "float32"),
-            held=(1, 0),
-            loads=(2, 1, 0, 0),
+            call.device,
+            left=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3286,7 +3880,14 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
         call.launch(_dot_scaled_grad_left_join, tiling, (grad_left_pieces, grad_left), **options)
     if not is_split_2 and grad_b is not None:
         tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("A", "float32"), held=(1, 0), loads=(2, 1, 0, 0)
+            batch,
+            K,
+            N,
+            M,
+            call.operand_dtype("A", "float32"),
+            call.device,
+            left=1 + int(sa is not None),
+            computes=True,
         )
         call.launch(_dot_scaled_grad_right, tiling, (a, sa, grad_y, grad_right, None), **options)
     if is_split_2 and grad_right is not None:
@@ -3294,9 +3895,11 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             batch,
             K,
             N,
+            M,
             call.operand_dtype("A", "float32"),
-            held=(1, 0),
-            loads=(2, 1, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            computes=True,
             pieces=pieces_2,
             width=width_2,
         )
@@ -3364,9 +3967,9 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_y_product_pieces = call.scratch(pieces * batch * M * N) if is_split else None
     tangent_y_product_pieces_2 = call.scratch(pieces * batch * M * N) if is_split else None
     fast_math = call.params["fast_math"]
@@ -3378,7 +3981,17 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
     }
     if not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A", "B"), held=(2, 0), loads=(3, 3, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("A", "B"),
+            call.device,
+            sums=2,
+            left=2 + int(sa is not None),
+            right=2 + int(sb is not None),
+            computes=True,
+            finishes=True,
         )
         call.launch(
             _dot_scaled_jvp,
@@ -3391,9 +4004,14 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             batch,
             M,
             N,
+            K,
             call.operand_dtype("A", "B"),
-            held=(2, 0),
-            loads=(3, 3, 0, 0),
+            call.device,
+            sums=2,
+            left=2 + int(sa is not None),
+            right=2 + int(sb is not None),
+            computes=True,
+            finishes=True,
             pieces=pieces,
             width=width,
         )
@@ -3433,26 +4051,26 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
+    b_format = call.params["b_format"]
+    b_k_pack = call.params["b_k_pack"]
     a_format = call.params["a_format"]
     a_k_pack = call.params["a_k_pack"]
     fast_math = call.params["fast_math"]
-    b_format = call.params["b_format"]
-    b_k_pack = call.params["b_k_pack"]
     options = {
+        "B_FORMAT_IS_E2M1": b_format == "e2m1",
+        "B_K_PACK": b_k_pack,
         "A_FORMAT_IS_E2M1": a_format == "e2m1",
         "A_K_PACK": a_k_pack,
         "RUN": math.gcd(_run_length(1, 2), 8),
         "A_FORMAT_IS_E4M3": a_format == "e4m3",
         "FAST_MATH": fast_math,
         "RUN_2": math.gcd(_run_length(1, 32), 8),
-        "B_FORMAT_IS_E2M1": b_format == "e2m1",
-        "B_K_PACK": b_k_pack,
         "B_FORMAT_IS_E4M3": b_format == "e4m3",
         "A": call.tl_dtype["A"],
         "B": call.tl_dtype["B"],
@@ -3460,19 +4078,33 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N)
         call.launch(_dot_scaled_int_int_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options)
     if not (M <= 2 and K >= 256) and not is_split:
-        tiling = _product_tiling(batch, M, N, call.operand_dtype(), held=(1, 0), loads=(4, 4, 0, 0))
+        tiling = _product_tiling(
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype(),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
+            finishes=True,
+        )
         call.launch(_dot_scaled_int_int_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
             M,
             N,
+            K,
             call.operand_dtype(),
-            held=(1, 0),
-            loads=(4, 4, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3533,9 +4165,9 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
@@ -3554,13 +4186,22 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N)
         call.launch(
             _dot_scaled_int_float_forward_vectors, tiling, (a, sa, b, sb, acc, y), **options
         )
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("B"),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
+            finishes=True,
         )
         call.launch(_dot_scaled_int_float_forward, tiling, (a, sa, b, sb, acc, y, None), **options)
     if is_split and not (M <= 2 and K >= 256):
@@ -3568,9 +4209,12 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("B"),
-            held=(1, 0),
-            loads=(4, 2, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3593,14 +4237,15 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
     grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
     if grad_b is None and grad_acc is None:
         return None, None, None, None, None
+    K = call.size["K"]
+    grad_y = _aligned(call, grad_y, K)
     call = call.laid_out({"a": a, "sa": sa, "sb": sb, "grad_y": grad_y})
     M = call.size["M"]
     batch = call.size["..."]
-    K = call.size["K"]
     N = call.size["N"]
-    width = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (M + (width - 1)) // width
-    is_split = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     grad_right = call.scratch(K * batch * N) if grad_b is not None else None
     grad_right_pieces = (
         call.scratch(pieces * batch * K * N) if is_split and grad_right is not None else None
@@ -3620,10 +4265,18 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
         "FAST_MATH": fast_math,
         "A": call.tl_dtype["A"],
         "PRECISION": "ieee",
+        "PADDED": _are_padded(grad_y),
     }
     if not is_split and grad_b is not None:
         tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
+            batch,
+            K,
+            N,
+            M,
+            call.operand_dtype("float32"),
+            call.device,
+            left=1 + int(sa is not None),
+            computes=True,
         )
         call.launch(
             _dot_scaled_int_float_grad_right, tiling, (a, sa, grad_y, grad_right, None), **options
@@ -3633,9 +4286,11 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             batch,
             K,
             N,
+            M,
             call.operand_dtype("float32"),
-            held=(1, 0),
-            loads=(4, 1, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3681,9 +4336,9 @@ def _jvp_int_float(
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_b is not None else None
     )
@@ -3703,7 +4358,16 @@ def _jvp_int_float(
     }
     if not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("B"), held=(1, 0), loads=(4, 2, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("B"),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
+            finishes=True,
         )
         call.launch(
             _dot_scaled_int_float_jvp,
@@ -3716,9 +4380,12 @@ def _jvp_int_float(
             batch,
             M,
             N,
+            K,
             call.operand_dtype("B"),
-            held=(1, 0),
-            loads=(4, 2, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3747,9 +4414,9 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
@@ -3766,7 +4433,7 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
         "PRECISION": "ieee",
     }
     if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
+        tiling = _vector_tiling(batch * M, N)
         call.launch(
             _dot_scaled_float_int_forward_vectors,
             tiling,
@@ -3777,7 +4444,16 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
         )
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("A"),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
+            finishes=True,
         )
         call.launch(
             _dot_scaled_float_int_forward,
@@ -3792,9 +4468,12 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             batch,
             M,
             N,
+            K,
             call.operand_dtype("A"),
-            held=(1, 0),
-            loads=(2, 4, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3819,14 +4498,15 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
     grad_acc = call.empty_gradient("acc") if "acc" in wanted else None
     if grad_a is None and grad_acc is None:
         return None, None, None, None, None
+    K = call.size["K"]
+    grad_y = _aligned(call, grad_y, K)
     call = call.laid_out({"sa": sa, "b": b, "sb": sb, "grad_y": grad_y})
     N = call.size["N"]
     batch = call.size["..."]
-    K = call.size["K"]
     M = call.size["M"]
-    width = (N * (batch * ((K + 127) // 128) * ((M + 127) // 128)) // 131072 + 1) * 512
+    width = max((N * (batch * ((K + 127) // 128) * ((M + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    is_split = N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33
+    is_split = N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) <= 32
     grad_left = call.scratch(K * batch * M) if grad_a is not None else None
     grad_left_pieces = (
         call.scratch(pieces * batch * K * M) if is_split and grad_left is not None else None
@@ -3846,10 +4526,18 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
         "FAST_MATH": fast_math,
         "B": call.tl_dtype["B"],
         "PRECISION": "ieee",
+        "PADDED": _are_padded(grad_y),
     }
     if not is_split and grad_a is not None:
         tiling = _product_tiling(
-            batch, K, M, call.operand_dtype("float32"), held=(1, 0), loads=(4, 1, 0, 0)
+            batch,
+            K,
+            M,
+            N,
+            call.operand_dtype("float32"),
+            call.device,
+            left=1 + int(sb is not None),
+            computes=True,
         )
         call.launch(
             _dot_scaled_float_int_grad_left, tiling, (b, sb, grad_y, grad_left, None), **options
@@ -3859,9 +4547,11 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             batch,
             K,
             M,
+            N,
             call.operand_dtype("float32"),
-            held=(1, 0),
-            loads=(4, 1, 0, 0),
+            call.device,
+            left=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -3907,21 +4597,21 @@ def _jvp_float_int(
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     tangent_y_product_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and tangent_a is not None else None
     )
-    fast_math = call.params["fast_math"]
     b_format = call.params["b_format"]
     b_k_pack = call.params["b_k_pack"]
+    fast_math = call.params["fast_math"]
     options = {
         "batch": batch,
-        "FAST_MATH": fast_math,
-        "RUN": math.gcd(_run_length(1, 32), 8),
         "B_FORMAT_IS_E2M1": b_format == "e2m1",
         "B_K_PACK": b_k_pack,
+        "FAST_MATH": fast_math,
+        "RUN": math.gcd(_run_length(1, 32), 8),
         "RUN_2": math.gcd(_run_length(1, 2), 8),
         "B_FORMAT_IS_E4M3": b_format == "e4m3",
         "B": call.tl_dtype["B"],
@@ -3929,7 +4619,16 @@ def _jvp_float_int(
     }
     if not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("A"), held=(1, 0), loads=(2, 4, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("A"),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
+            finishes=True,
         )
         call.launch(
             _dot_scaled_float_int_jvp,
@@ -3942,9 +4641,12 @@ def _jvp_float_int(
             batch,
             M,
             N,
+            K,
             call.operand_dtype("A"),
-            held=(1, 0),
-            loads=(2, 4, 0, 0),
+            call.device,
+            left=1 + int(sa is not None),
+            right=1 + int(sb is not None),
+            computes=True,
             pieces=pieces,
             width=width,
         )

@@ -130,8 +130,8 @@ def _pow_vjp(
     if grad_b_ptr is not None:
         log_a = tl.log(a)
         extreme = tl.abs(b * log_a) > 80.0
-        part = _pow(a, tl.where(extreme, 0.5 * b, b))
-        slope_b = part * log_a * tl.where(extreme, part, 1.0)
+        part_for_slope_b = _pow(a, tl.where(extreme, 0.5 * b, b))
+        slope_b = part_for_slope_b * log_a * tl.where(extreme, part_for_slope_b, 1.0)
         grad_b = tl.where(a_is_zero & (b >= 0.0), 0.0, grad_y * slope_b)
         _store(grad_b_ptr, offset, grad_b, inside, span)
 
@@ -491,8 +491,8 @@ def _pow_jvp(
     if tangent_b_ptr is not None:
         log_a = tl.log(a)
         extreme = tl.abs(b * log_a) > 80.0
-        part = _pow(a, tl.where(extreme, 0.5 * b, b))
-        slope_b = part * log_a * tl.where(extreme, part, 1.0)
+        part_for_slope_b = _pow(a, tl.where(extreme, 0.5 * b, b))
+        slope_b = part_for_slope_b * log_a * tl.where(extreme, part_for_slope_b, 1.0)
         through_b = tangent_b * slope_b
     tangent_y = 0.0
     if tangent_a_ptr is not None:

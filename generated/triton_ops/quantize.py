@@ -112,15 +112,14 @@ def _quantize_forward_scales_biases(
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
         trial = tl.where(is_low, step_for_trial, -step_for_trial)
-        steps_for_scales = _round_even(_exact_divide(anchor, trial))
-        steps_for_scales_is_zero = steps_for_scales == 0.0
-        scales_exact_divide = _exact_divide(anchor, steps_for_scales)
+        steps = _round_even(_exact_divide(anchor, trial))
+        steps_is_zero = steps == 0.0
     if BITS_IS_1:
         scales = step_for_trial
     else:
-        scales = tl.where(steps_for_scales_is_zero, trial, scales_exact_divide)
+        scales = tl.where(steps_is_zero, trial, _exact_divide(anchor, steps))
     tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(steps_for_scales_is_zero, 0.0, anchor)
+    biases = lo if BITS_IS_1 else tl.where(steps_is_zero, 0.0, anchor)
     tl.store(biases_ptr + row, biases, row_inside)
     tl.store(lo_ptr + row, lo, row_inside)
     tl.store(hi_ptr + row, hi, row_inside)
@@ -177,15 +176,13 @@ def _quantize_forward_q(
     step_for_trial = tl.maximum(step_exact_divide, 1e-07, propagate_nan=tl.PropagateNan.ALL)
     if not BITS_IS_1:
         trial = tl.where(is_low, step_for_trial, -step_for_trial)
-        steps_for_biases = _round_even(_exact_divide(anchor, trial))
-        steps_for_biases_is_zero = steps_for_biases == 0.0
-    biases = lo if BITS_IS_1 else tl.where(steps_for_biases_is_zero, 0.0, anchor)
-    if not BITS_IS_1:
-        scales_exact_divide = _exact_divide(anchor, steps_for_biases)
+        steps = _round_even(_exact_divide(anchor, trial))
+        steps_is_zero = steps == 0.0
+    biases = lo if BITS_IS_1 else tl.where(steps_is_zero, 0.0, anchor)
     if BITS_IS_1:
         scales = step_for_trial
     else:
-        scales = tl.where(steps_for_biases_is_zero, trial, scales_exact_divide)
+        scales = tl.where(steps_is_zero, trial, _exact_divide(anchor, steps))
     first_col = tl.cast(start, tl.int64)
     while first_col < end:
         col, col_inside = _columns(first_col, end, COLS)
@@ -197,14 +194,14 @@ def _quantize_forward_q(
         raised = tl.maximum(raised_round_even, 0.0, propagate_nan=tl.PropagateNan.ALL)
         clamp_out = tl.minimum(raised, levels.to(tl.float32), propagate_nan=tl.PropagateNan.ALL)
         code = _to_integer(clamp_out, tl.uint32)
-        part = tl.where(in_range, code, 0)
+        part_for_q = tl.where(in_range, code, 0)
         offset = (member * bits - row_offset).to(tl.int32)
         offset_cast = offset.to(tl.int64)
         q_cast = (-offset).to(tl.int64)
         q_cast_2 = tl.where(offset_cast < 0, 64, tl.minimum(offset_cast, 64)).to(tl.uint32)
         q_cast_3 = tl.where(q_cast < 0, 64, tl.minimum(q_cast, 64)).to(tl.uint32)
-        q_cast_4 = (_shift_left(part, q_cast_2) | _shift_right(part, q_cast_3)).to(tl.int64)
-        lane_q += tl.where(col_inside, q_cast_4, 0)
+        q_bits = _shift_left(part_for_q, q_cast_2) | _shift_right(part_for_q, q_cast_3)
+        lane_q += tl.where(col_inside, q_bits.to(tl.int64), 0)
         first_col += COLS
 
     q = tl.sum(lane_q, 1, keep_dims=True)
@@ -354,15 +351,14 @@ def _quantize_forward_wide(
             is_low = tl.abs(lo) > tl.abs(hi)
             anchor = tl.where(is_low, lo, hi)
             trial = tl.where(is_low, step_for_trial, -step_for_trial)
-            steps_for_scales = _round_even(_exact_divide(anchor, trial))
-            steps_for_scales_is_zero = steps_for_scales == 0.0
-            scales_exact_divide = _exact_divide(anchor, steps_for_scales)
+            steps = _round_even(_exact_divide(anchor, trial))
+            steps_is_zero = steps == 0.0
         if BITS_IS_1:
             scales = step_for_trial
         else:
-            scales = tl.where(steps_for_scales_is_zero, trial, scales_exact_divide)
+            scales = tl.where(steps_is_zero, trial, _exact_divide(anchor, steps))
         tl.store(scales_ptr + row, scales, row_inside)
-        biases = lo if BITS_IS_1 else tl.where(steps_for_scales_is_zero, 0.0, anchor)
+        biases = lo if BITS_IS_1 else tl.where(steps_is_zero, 0.0, anchor)
         tl.store(biases_ptr + row, biases, row_inside)
         tl.store(lo_ptr + row, lo, row_inside)
         tl.store(hi_ptr + row, hi, row_inside)
@@ -413,15 +409,14 @@ def _quantize_forward_scales_biases_join(
         is_low = tl.abs(lo) > tl.abs(hi)
         anchor = tl.where(is_low, lo, hi)
         trial = tl.where(is_low, step_for_trial, -step_for_trial)
-        steps_for_scales = _round_even(_exact_divide(anchor, trial))
-        steps_for_scales_is_zero = steps_for_scales == 0.0
-        scales_exact_divide = _exact_divide(anchor, steps_for_scales)
+        steps = _round_even(_exact_divide(anchor, trial))
+        steps_is_zero = steps == 0.0
     if BITS_IS_1:
         scales = step_for_trial
     else:
-        scales = tl.where(steps_for_scales_is_zero, trial, scales_exact_divide)
+        scales = tl.where(steps_is_zero, trial, _exact_divide(anchor, steps))
     tl.store(scales_ptr + row, scales, row_inside)
-    biases = lo if BITS_IS_1 else tl.where(steps_for_scales_is_zero, 0.0, anchor)
+    biases = lo if BITS_IS_1 else tl.where(steps_is_zero, 0.0, anchor)
     tl.store(biases_ptr + row, biases, row_inside)
     tl.store(lo_ptr + row, lo, row_inside)
     tl.store(hi_ptr + row, hi, row_inside)

@@ -35,13 +35,18 @@ import triton
 import triton.language as tl
 
 from ._runtime import (
+    _aligned,
+    _are_padded,
+    _before,
     _both_ways,
+    _by_vectors,
     _Call,
     _choice,
     _columns,
     _dot,
     _find_tile,
     _first_column,
+    _is_interior,
     _load,
     _loop_tiling,
     _number,
@@ -51,12 +56,15 @@ from ._runtime import (
     _pieces_tiling,
     _product_tiling,
     _repeated,
-    _rounded_down,
     _row_tiling,
     _rows,
     _run_length,
+    _run_sums,
+    _split_range,
+    _step_at,
     _tall_tiling,
     _thinned,
+    _tile_rows,
     _vector_tiling,
 )
 
@@ -96,16 +104,17 @@ def _quantized_matmul_forward(
     K,
     L,
     R,
-    W,
     G,
+    W,
     batch,
-    bits: tl.constexpr,
     group: tl.constexpr,
+    bits: tl.constexpr,
     SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -117,16 +126,80 @@ def _quantized_matmul_forward(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     y_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
-    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice, tl.int64), L if TRANSPOSE else K)
-    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
+    depth_start = piece * width if SPLITS else 0
+    depth_end_choice = L if TRANSPOSE else K
+    depth_end_choice_2 = K if TRANSPOSE else R
+    depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
+    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    if not TRANSPOSE:
+        value_difference = tl.cast(N, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
+    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_mask = value_test & value_test_2 & value_test_3
+    value_test_4 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
+    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_2 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if not TRANSPOSE and not BITS_DIVIDES:
+        base_offset_2 = value_shifted + 1
+        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
+    if TRANSPOSE:
+        value_difference = tl.cast(K, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+        value_mask = value_test & value_test_2 & value_test_3
+        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_4 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if TRANSPOSE and not BITS_DIVIDES:
+        base_offset_3 = value_shifted + 1
+        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
+    depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
+    if not TRANSPOSE:
+        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
+    value_mask_6 = tile_inside & (tl.full((), True, tl.int1) if TRANSPOSE else value_mask)
+    value_test_7 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_7 = value_mask_3
+    value_test_8 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_8 = value_mask_3 & (base_offset_2 < W)
+    value_mask_7 = value_mask_6 & value_test_6 & value_test_7 & value_test_8
+    value_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
+    value_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
+    value_test_11 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
+    if TRANSPOSE:
+        value_shifted_3 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_12 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_8 = value_mask_7 & value_test_9 & value_test_10 & value_test_11
+    value_test_13 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
+    value_test_14 = tl.full((), True, tl.int1)
+    if TRANSPOSE and not BITS_DIVIDES:
+        value_test_14 = value_mask_5 & (base_offset_3 < W)
+    value_mask_9 = value_mask_8 & value_test_12 & value_test_13 & value_test_14
+    value_test_15 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_16 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_17 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_10 = value_mask_9 & value_test_15 & value_test_16
+    value_test_18 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    value_test_19 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    value_mask_11 = tl.where(value_mask_10, value_test_17, False) & value_test_18
+    depth_end_2_masked = tl.where(value_mask_11 & value_test_19, depth_end_2, 0)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         col_below_R = col < R
@@ -142,7 +215,6 @@ def _quantized_matmul_forward(
         run_word_cast = run_word.to(tl.int64)
         run_word_cast_at_least_zero = run_word_cast >= 0
         run_word_cast_below_W = run_word_cast < W
-        in_range = run_word_cast_at_least_zero & run_word_cast_below_W
         run_inside = run_col < N
         column = col.to(tl.uint32)
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
@@ -151,110 +223,119 @@ def _quantized_matmul_forward(
         high_cast = (run_word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
         high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
         owner_column = run_col_for_column.to(tl.uint32)
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if not TRANSPOSE:
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
-        scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+        run_owner_cast_at_least_zero = run_owner_cast >= 0
+        run_owner_cast_below_G = run_owner_cast < G
         run_inside_for_scales = run_col_for_column < N
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
-        if TRANSPOSE:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            run_column = run_depth_t.to(tl.uint32)
-            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
-            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
-            run_word_cast = run_word.to(tl.int64)
-            q_offset = col * q_strides[1]
-            run_word_cast_at_least_zero = run_word_cast >= 0
-            run_word_cast_below_W = run_word_cast < W
-            run_inside = run_depth_t < K
-            in_range = col_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
-            q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_t, in_range & col_inside & run_inside)
-        if TRANSPOSE and not BITS_DIVIDES:
-            high_cast = (run_word + 1).to(tl.int64)
-            high_cast_at_least_zero = high_cast >= 0
-            high_cast_below_W = high_cast < W
-            q_mask = col_below_R & high_cast_at_least_zero & high_cast_below_W & col_inside
-            q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
-            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & run_inside)
-        if TRANSPOSE:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            owner_column = run_depth_t_t.to(tl.uint32)
-            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
-            run_owner_cast = run_owner.to(tl.int64)
-            scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
-            run_inside_t = run_depth_t_t < K
-            scales_mask = scales_in_range & col_below_R & col_inside & run_inside_t
-            scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
-            scales_offset = scales_depth_t + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-            biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
-            biases_offset = biases_depth_t + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-        else:
-            q_depth_t = q_base + depth_t * q_strides[1]
-            depth_t_below_R = depth_t < R
-        depth_t_inside = depth_t < K
-        if not TRANSPOSE:
-            q_in_range = depth_t_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
-            q_offset = q_depth_t + run_word_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, q_in_range & run_inside & depth_t_inside)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            q_mask = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            q_offset_t = q_depth_t + high_cast * q_strides[2]
-            q_taken_t = tl.load(q_ptr + q_offset_t, q_mask & run_inside & depth_t_inside)
-        if not TRANSPOSE:
-            scales_mask = scales_in_range & depth_t_below_R & run_inside_for_scales
-            scales_mask_t = scales_mask & depth_t_inside
-            scales_depth_t = scales_base + depth_t * scales_strides[1]
-            scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
-            biases_depth_t = biases_base + depth_t * biases_strides[1]
-            biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
-        else:
-            column = depth_t.to(tl.uint32)
-            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset = first_bit & 31
-            q_taken_masked = tl.where(
-                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
-            )
-            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset)
-        if TRANSPOSE and not BITS_DIVIDES:
-            q_taken_t_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_taken_t, 0)
-            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 0)
-            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 0)
-            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
-        else:
-            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            q_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
-            high = _shift_left(q_repeated, high_difference)
-        if not TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
-            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
-            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
-        if TRANSPOSE:
-            weight = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
-        else:
-            weight = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
-        weight_masked = tl.where(depth_t_inside, weight, 0.0)
-        y_so_far = _dot(x, weight_masked, y_so_far, OPERAND, PRECISION, bounded=False)
+    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
+            x_mask = row_mask & depth_inside
+            x = tl.load(x_ptr + x_offset, _by_vectors(x_mask, PADDED), other=0.0)
+            if TRANSPOSE:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_column = run_depth_t.to(tl.uint32)
+                run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+                run_word_cast = run_word.to(tl.int64)
+                q_offset = col * q_strides[1]
+                weight_test = col_below_R | is_full
+                low_test = (run_word_cast >= 0) | is_full
+                low_test_t = (run_word_cast < W) | is_full
+                col_mask = col_inside | is_full
+                run_inside = (run_depth_t < K) | is_full
+                q_mask = weight_test & low_test & low_test_t & col_mask & run_inside
+                q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+                q_taken = tl.load(q_ptr + q_offset_t, q_mask)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_cast = (run_word + 1).to(tl.int64)
+                high_test = (high_cast >= 0) | is_full
+                high_test_t = (high_cast < W) | is_full
+                q_mask_t = weight_test & high_test & high_test_t & col_mask & run_inside
+                q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
+                q_taken_t = tl.load(q_ptr + q_offset_2, q_mask_t)
+            if TRANSPOSE:
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                owner_column = run_depth_t_t.to(tl.uint32)
+                run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+                run_owner_cast = run_owner.to(tl.int64)
+                scales_mask = ((run_owner_cast >= 0) | is_full) & ((run_owner_cast < G) | is_full)
+                run_inside_t = (run_depth_t_t < K) | is_full
+                scales_mask_t = scales_mask & weight_test & col_mask & run_inside_t
+                scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
+                scales_offset = scales_depth_t + col * scales_strides[1]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+                biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
+                biases_offset = biases_depth_t + col * biases_strides[1]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+            else:
+                q_depth_t = q_base + depth_t * q_strides[1]
+                weight_test = (depth_t < R) | is_full
+                low_test = run_word_cast_at_least_zero | is_full
+                low_test_2 = run_word_cast_below_W | is_full
+                q_test = run_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            if not TRANSPOSE:
+                q_mask = weight_test & low_test & low_test_2 & q_test & depth_t_inside
+                q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                high_test = high_cast_at_least_zero | is_full
+                high_test_2 = high_cast_below_W | is_full
+                q_mask_t = weight_test & high_test & high_test_2 & q_test & depth_t_inside
+                q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], q_mask_t)
+            if not TRANSPOSE:
+                scales_test = run_owner_cast_at_least_zero | is_full
+                scales_mask = scales_test & (run_owner_cast_below_G | is_full)
+                scales_mask_t = scales_mask & weight_test & (run_inside_for_scales | is_full)
+                scales_mask_2 = scales_mask_t & depth_t_inside
+                scales_depth_t = scales_base + depth_t * scales_strides[1]
+                scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+                biases_depth_t = biases_base + depth_t * biases_strides[1]
+                biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
+            else:
+                column = depth_t.to(tl.uint32)
+                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+                offset = first_bit & 31
+                q_repeated = _repeated(tl.where(low_test & low_test_t, q_taken, 0), RUN, 0)
+                low = _shift_right(q_repeated, offset)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_repeated = _repeated(tl.where(high_test & high_test_t, q_taken_t, 0), RUN, 0)
+                high = _shift_left(high_repeated, 32 - offset)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            if TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
+                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
+                matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
+            else:
+                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN, 1)
+                low = _shift_right(q_repeated, offset)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                high_repeated = _repeated(tl.where(high_test & high_test_2, q_taken_t, 0), RUN, 1)
+                high = _shift_left(high_repeated, high_difference)
+            if not TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
+                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
+                matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
+            if TRANSPOSE:
+                weight = tl.where(weight_test & ((depth_t < L) | is_full), matrix_t, 0.0)
+            else:
+                weight = tl.where(weight_test & (col_below_L | is_full), matrix_t, 0.0)
+            weight_masked = tl.where(depth_t_inside, weight, 0.0)
+            y_so_far = _dot(x, weight_masked, y_so_far, OPERAND, PRECISION, bounded=False)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -283,16 +364,17 @@ def _quantized_matmul_grad_x(
     N,
     R,
     L,
-    W,
     G,
+    W,
     batch,
-    bits: tl.constexpr,
     group: tl.constexpr,
+    bits: tl.constexpr,
     SPLITS: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -304,16 +386,80 @@ def _quantized_matmul_grad_x(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    last_col = tl.minimum(first_col + COLS, K) - 1
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
-    depth_end_choice = tl.minimum(N, (piece + 1) * width) if SPLITS else N
-    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice, tl.int64), R if TRANSPOSE else N)
-    depth_end = tl.minimum(depth_end_minimum, N if TRANSPOSE else L)
+    depth_start = piece * width if SPLITS else 0
+    depth_end_choice = R if TRANSPOSE else N
+    depth_end_choice_2 = N if TRANSPOSE else L
+    depth_end_choice_3 = tl.minimum(N, (piece + 1) * width) if SPLITS else N
+    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
+    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    if not TRANSPOSE:
+        value_difference = tl.cast(N, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
+    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_mask = value_test & value_test_2 & value_test_3
+    value_test_4 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
+    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_2 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if not TRANSPOSE and not BITS_DIVIDES:
+        base_offset_2 = value_shifted + 1
+        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
+    if TRANSPOSE:
+        value_difference = tl.cast(K, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+        value_mask = value_test & value_test_2 & value_test_3
+        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_4 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if TRANSPOSE and not BITS_DIVIDES:
+        base_offset_3 = value_shifted + 1
+        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
+    depth_end_minimum_2 = tl.minimum(tl.cast(N, tl.int64), depth_end_choice)
+    depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
+    if not TRANSPOSE:
+        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
+    value_mask_6 = tile_inside & (tl.full((), True, tl.int1) if TRANSPOSE else value_mask)
+    value_test_7 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_7 = value_mask_3
+    value_test_8 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_8 = value_mask_3 & (base_offset_2 < W)
+    value_mask_7 = value_mask_6 & value_test_6 & value_test_7 & value_test_8
+    value_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
+    value_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
+    value_test_11 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
+    if TRANSPOSE:
+        value_shifted_3 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_12 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_8 = value_mask_7 & value_test_9 & value_test_10 & value_test_11
+    value_test_13 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
+    value_test_14 = tl.full((), True, tl.int1)
+    if TRANSPOSE and not BITS_DIVIDES:
+        value_test_14 = value_mask_5 & (base_offset_3 < W)
+    value_mask_9 = value_mask_8 & value_test_12 & value_test_13 & value_test_14
+    value_test_15 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_16 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_17 = L - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_10 = value_mask_9 & value_test_15 & value_test_16
+    value_test_18 = tl.full((), True, tl.int1) if TRANSPOSE else R - last_col - 1 >= 0
+    value_test_19 = K - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_11 = tl.where(value_mask_10, value_test_17, False) & value_test_18
+    depth_end_2_masked = tl.where(value_mask_11 & value_test_19, depth_end_2, 0)
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
         col_below_L = col < L
@@ -324,7 +470,6 @@ def _quantized_matmul_grad_x(
         run_word_cast = run_word.to(tl.int64)
         run_word_cast_at_least_zero = run_word_cast >= 0
         run_word_cast_below_W = run_word_cast < W
-        in_range = run_word_cast_at_least_zero & run_word_cast_below_W
     q_base = _offset(matrix, batch_axes, q_strides[0])
     if TRANSPOSE:
         run_inside = run_col < K
@@ -335,117 +480,128 @@ def _quantized_matmul_grad_x(
         high_cast = (run_word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
         high_difference = 32 - offset
     if TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
         owner_column = run_col_for_column.to(tl.uint32)
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if TRANSPOSE:
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
-        scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+        run_owner_cast_at_least_zero = run_owner_cast >= 0
+        run_owner_cast_below_G = run_owner_cast < G
     scales_base = _offset(matrix, batch_axes, scales_strides[0])
     if TRANSPOSE:
         run_inside_for_scales = run_col_for_column < K
     biases_base = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
         col_below_R = col < R
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < N
-        grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
-        if TRANSPOSE:
-            q_depth_t = q_base + depth_t * q_strides[1]
-            depth_t_below_R = depth_t < R
-        depth_t_inside = depth_t < N
-        if TRANSPOSE:
-            q_in_range = depth_t_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
-            q_offset = q_depth_t + run_word_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, q_in_range & run_inside & depth_t_inside)
-        if TRANSPOSE and not BITS_DIVIDES:
-            q_mask = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            q_offset_t = q_depth_t + high_cast * q_strides[2]
-            q_taken_t = tl.load(q_ptr + q_offset_t, q_mask & run_inside & depth_t_inside)
-        if TRANSPOSE:
-            scales_mask = scales_in_range & depth_t_below_R & run_inside_for_scales
-            scales_mask_t = scales_mask & depth_t_inside
-            scales_depth_t = scales_base + depth_t * scales_strides[1]
-            scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
-            biases_depth_t = biases_base + depth_t * biases_strides[1]
-            biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
-        else:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            run_column = run_depth_t.to(tl.uint32)
-            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
-            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
-            run_word_cast = run_word.to(tl.int64)
-            q_offset = col * q_strides[1]
-            run_word_cast_at_least_zero = run_word_cast >= 0
-            run_word_cast_below_W = run_word_cast < W
-            run_inside = run_depth_t < N
-            in_range = col_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
-            q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_t, in_range & col_inside & run_inside)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            high_cast = (run_word + 1).to(tl.int64)
-            high_cast_at_least_zero = high_cast >= 0
-            high_cast_below_W = high_cast < W
-            q_mask = col_below_R & high_cast_at_least_zero & high_cast_below_W & col_inside
-            q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
-            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & run_inside)
-        if not TRANSPOSE:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            owner_column = run_depth_t_t.to(tl.uint32)
-            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
-            run_owner_cast = run_owner.to(tl.int64)
-            scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
-            run_inside_t = run_depth_t_t < N
-            scales_mask = scales_in_range & col_below_R & col_inside & run_inside_t
-            scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
-            scales_offset = scales_depth_t + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-            biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
-            biases_offset = biases_depth_t + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-        else:
-            low = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), offset)
-        if TRANSPOSE and not BITS_DIVIDES:
-            q_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
-            high = _shift_left(q_repeated, high_difference)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
-            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
-            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
-        else:
-            column = depth_t.to(tl.uint32)
-            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset = first_bit & 31
-            q_taken_masked = tl.where(
-                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
+    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < N) | is_full
+            grad_y_offset = grad_y_base + row * grad_y_strides[1] + depth * grad_y_strides[2]
+            grad_y_mask = row_mask & depth_inside
+            grad_y = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
             )
-            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            q_taken_t_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_taken_t, 0)
-            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset)
-        if not TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 0)
-            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 0)
-            matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
-        if TRANSPOSE:
-            weight = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
-        else:
-            weight = tl.where(col_below_R & (depth_t < L), matrix_t, 0.0)
-        weight_masked = tl.where(depth_t_inside, weight, 0.0)
-        grad_x_so_far = _dot(
-            grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
-        )
+            if TRANSPOSE:
+                q_depth_t = q_base + depth_t * q_strides[1]
+                weight_test = (depth_t < R) | is_full
+                low_test = run_word_cast_at_least_zero | is_full
+                low_test_2 = run_word_cast_below_W | is_full
+                q_test = run_inside | is_full
+            depth_t_inside = (depth_t < N) | is_full
+            if TRANSPOSE:
+                q_mask = weight_test & low_test & low_test_2 & q_test & depth_t_inside
+                q_taken = tl.load(q_ptr + q_depth_t + run_word_cast * q_strides[2], q_mask)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_test = high_cast_at_least_zero | is_full
+                high_test_2 = high_cast_below_W | is_full
+                q_mask_t = weight_test & high_test & high_test_2 & q_test & depth_t_inside
+                q_taken_t = tl.load(q_ptr + q_depth_t + high_cast * q_strides[2], q_mask_t)
+            if TRANSPOSE:
+                scales_test = run_owner_cast_at_least_zero | is_full
+                scales_mask = scales_test & (run_owner_cast_below_G | is_full)
+                scales_mask_t = scales_mask & weight_test & (run_inside_for_scales | is_full)
+                scales_mask_2 = scales_mask_t & depth_t_inside
+                scales_depth_t = scales_base + depth_t * scales_strides[1]
+                scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+                biases_depth_t = biases_base + depth_t * biases_strides[1]
+                biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
+            else:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_column = run_depth_t.to(tl.uint32)
+                run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+                run_word_cast = run_word.to(tl.int64)
+                q_offset = col * q_strides[1]
+                weight_test = col_below_R | is_full
+                low_test = (run_word_cast >= 0) | is_full
+                low_test_t = (run_word_cast < W) | is_full
+                col_mask = col_inside | is_full
+                run_inside = (run_depth_t < N) | is_full
+                q_mask = weight_test & low_test & low_test_t & col_mask & run_inside
+                q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+                q_taken = tl.load(q_ptr + q_offset_t, q_mask)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                high_cast = (run_word + 1).to(tl.int64)
+                high_test = (high_cast >= 0) | is_full
+                high_test_t = (high_cast < W) | is_full
+                q_mask_t = weight_test & high_test & high_test_t & col_mask & run_inside
+                q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
+                q_taken_t = tl.load(q_ptr + q_offset_2, q_mask_t)
+            if not TRANSPOSE:
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                owner_column = run_depth_t_t.to(tl.uint32)
+                run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+                run_owner_cast = run_owner.to(tl.int64)
+                scales_mask = ((run_owner_cast >= 0) | is_full) & ((run_owner_cast < G) | is_full)
+                run_inside_t = (run_depth_t_t < N) | is_full
+                scales_mask_t = scales_mask & weight_test & col_mask & run_inside_t
+                scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
+                scales_offset = scales_depth_t + col * scales_strides[1]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_t).to(tl.float32)
+                biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
+                biases_offset = biases_depth_t + col * biases_strides[1]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_t).to(tl.float32)
+            else:
+                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN, 1)
+                low = _shift_right(q_repeated, offset)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_repeated = _repeated(tl.where(high_test & high_test_2, q_taken_t, 0), RUN, 1)
+                high = _shift_left(high_repeated, high_difference)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            if TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 1)
+                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 1)
+                matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
+            else:
+                column = depth_t.to(tl.uint32)
+                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+                offset = first_bit & 31
+                q_repeated = _repeated(tl.where(low_test & low_test_t, q_taken, 0), RUN, 0)
+                low = _shift_right(q_repeated, offset)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                high_repeated = _repeated(tl.where(high_test & high_test_t, q_taken_t, 0), RUN, 0)
+                high = _shift_left(high_repeated, 32 - offset)
+            if not TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                scales_repeated = _repeated(tl.where(scales_mask, scales_taken, 0.0), RUN_2, 0)
+                biases_repeated = _repeated(tl.where(scales_mask, biases_taken, 0.0), RUN_2, 0)
+                matrix_t = code.to(tl.float32) * scales_repeated + biases_repeated
+            if TRANSPOSE:
+                weight = tl.where(weight_test & (col_below_L | is_full), matrix_t, 0.0)
+            else:
+                weight = tl.where(weight_test & ((depth_t < L) | is_full), matrix_t, 0.0)
+            weight_masked = tl.where(depth_t_inside, weight, 0.0)
+            grad_x_so_far = _dot(
+                grad_y, weight_masked, grad_x_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -471,6 +627,7 @@ def _quantized_matmul_grad_weight(
     M,
     batch,
     SPLITS: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -482,25 +639,36 @@ def _quantized_matmul_grad_weight(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
     depth_start = piece * width if SPLITS else 0
     depth_end = tl.minimum(M, (piece + 1) * width) if SPLITS else M
+    M_masked = tl.where(tile_inside, M, 0)
     x_base = _offset(matrix, batch_axes, x_strides[0])
     grad_y_base = _offset(matrix, batch_axes, grad_y_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < M
-        x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < M
-        grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
-        grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
+    parts = _split_range(depth_start, depth_end, 0, M_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < M) | is_full
+            x_offset = x_base + depth * x_strides[1] + row * x_strides[2]
+            x_mask = row_mask & depth_inside
+            x = tl.load(x_ptr + x_offset, _by_vectors(x_mask, PADDED), other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < M) | is_full
+            grad_y_offset = grad_y_base + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
+            grad_y_mask = col_mask & depth_t_inside
+            grad_y = tl.load(
+                grad_y_ptr + grad_y_offset, _by_vectors(grad_y_mask, PADDED), other=0.0
+            )
+            grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
     inside = row_inside & col_inside
     if SPLITS:
@@ -675,144 +843,229 @@ def _quantized_matmul_forward_vectors(
     biases_strides,
     batch_axes,
     rows,
+    cols,
     K,
-    N,
-    R,
     L,
+    R,
+    G,
     W,
     M,
-    G,
-    bits: tl.constexpr,
     group: tl.constexpr,
+    bits: tl.constexpr,
     TRANSPOSE: tl.constexpr,
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
-    row, row_inside = _rows(first_row, rows, ROWS)
+    """Each program reduces some rows of a product, which is never stored."""
+    matrix, first_row, _ = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    tile_inside = _is_interior(rows - first_row, COLS, ROWS, COLS)
 
-    lane_y = tl.zeros((ROWS, COLS), tl.float32)
-    n = row % N
-    if TRANSPOSE:
-        n_below_R = n < R
-    batch_quotient = row // N
-    batch = batch_quotient // M
-    q_row = _offset(batch, batch_axes, q_strides[0])
-    scales_row = _offset(batch, batch_axes, scales_strides[0])
-    biases_row = _offset(batch, batch_axes, biases_strides[0])
+    y_so_far = tl.zeros((ROWS, DEPTH // RUN), tl.float32)
+    depth_end_choice = L if TRANSPOSE else K
+    depth_end_choice_2 = K if TRANSPOSE else R
+    depth_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
     if not TRANSPOSE:
-        n_below_L = n < L
-        column = n.to(tl.uint32)
+        value_difference = tl.cast(rows, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
+    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_mask = value_test & value_test_2 & value_test_3
+    value_test_4 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
+    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_2 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if not TRANSPOSE and not BITS_DIVIDES:
+        base_offset_2 = value_shifted + 1
+        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
+    if TRANSPOSE:
+        value_difference = tl.cast(K, tl.int64) - 1
+        value_test = value_difference <= 2147483647
+        value_mask = value_test & value_test_2 & value_test_3
+        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_4 = value_test & value_test_4 & value_test_5 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if TRANSPOSE and not BITS_DIVIDES:
+        base_offset_3 = value_shifted + 1
+        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
+    full_end_minimum = tl.minimum(tl.cast(K, tl.int64), depth_end_choice_2)
+    full_end = tl.minimum(full_end_minimum, depth_end_choice)
+    if not TRANSPOSE:
+        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_6 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
+    value_mask_6 = (tl.full((), True, tl.int1) if TRANSPOSE else value_mask) & value_test_6
+    value_test_7 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_7 = value_mask_3
+    value_test_8 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_8 = value_mask_3 & (base_offset_2 < W)
+    value_test_9 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
+    value_test_10 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
+    value_mask_7 = value_mask_6 & tile_inside & value_test_7 & value_test_8 & value_test_9
+    value_test_11 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
+    if TRANSPOSE:
+        value_shifted_3 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_12 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_13 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
+    value_test_14 = tl.full((), True, tl.int1)
+    if TRANSPOSE and not BITS_DIVIDES:
+        value_test_14 = value_mask_5 & (base_offset_3 < W)
+    value_mask_8 = value_mask_7 & value_test_10 & value_test_11 & value_test_12 & value_test_13
+    value_test_15 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_16 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_17 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_row - 1 >= 0
+    value_mask_9 = value_mask_8 & value_test_14 & value_test_15 & value_test_16
+    value_test_18 = R - last_row - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_10 = tl.where(value_mask_9, value_test_17, False) & value_test_18
+    full_end_masked = tl.where(value_mask_10, full_end, 0)
+    if TRANSPOSE:
+        row_below_R = row < R
+    batch = matrix // M
+    scales_base = _offset(batch, batch_axes, scales_strides[0])
+    q_base = _offset(batch, batch_axes, q_strides[0])
+    x_base = _offset(batch, batch_axes, x_strides[0])
+    m = matrix % M
+    biases_base = _offset(batch, batch_axes, biases_strides[0])
+    if not TRANSPOSE:
+        row_below_L = row < L
+        column = row.to(tl.uint32)
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         word = _shift_right(first_bit, tl.full((), 5, tl.uint32))
         word_cast = word.to(tl.int64)
         word_cast_at_least_zero = word_cast >= 0
         word_cast_below_W = word_cast < W
-        in_range = word_cast_at_least_zero & word_cast_below_W
         offset = first_bit & 31
     if not TRANSPOSE and not BITS_DIVIDES:
         high_cast = (word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
         high_difference = 32 - offset
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
         owner = _shift_right(column, base_offset.to(tl.uint32))
         owner_cast = owner.to(tl.int64)
-        scales_in_range = (owner_cast >= 0) & (owner_cast < G)
-    x_row = _offset(batch, batch_axes, x_strides[0])
-    m = batch_quotient % M
-    first_col = tl.zeros((), tl.int64)
-    while first_col < K:
-        col, col_inside = _columns(first_col, K, COLS)
-        x_offset = x_row + m * x_strides[1] + col * x_strides[2]
-        x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(tl.float32)
-        if TRANSPOSE:
-            q_row_2 = q_row + n * q_strides[1]
-            run_col = first_col + _thinned(COLS, RUN, 1)
-            run_column = run_col.to(tl.uint32)
-            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
-            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
-            run_word_cast = run_word.to(tl.int64)
-            run_word_cast_at_least_zero = run_word_cast >= 0
-            run_word_cast_below_W = run_word_cast < W
-            run_inside = run_col < K
-            in_range = n_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
-            q_offset = q_row_2 + run_word_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, in_range & row_inside & run_inside)
-        if TRANSPOSE and not BITS_DIVIDES:
-            high_cast = (run_word + 1).to(tl.int64)
-            high_cast_at_least_zero = high_cast >= 0
-            high_cast_below_W = high_cast < W
-            q_mask = n_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
-            q_for_high = tl.load(q_ptr + q_row_2 + high_cast * q_strides[2], q_mask & run_inside)
-        if TRANSPOSE:
-            run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
-            owner_column = run_col_for_column.to(tl.uint32)
-            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
-            run_owner_cast = run_owner.to(tl.int64)
-            scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
-            run_inside_for_scales = run_col_for_column < K
-            scales_mask = scales_in_range & n_below_R & row_inside & run_inside_for_scales
-            scales_offset = scales_row + n * scales_strides[1] + run_owner_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-            biases_offset = biases_row + n * biases_strides[1] + run_owner_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-        else:
-            q_offset = col * q_strides[1]
-            col_below_R = col < R
-            q_mask = col_below_R & word_cast_at_least_zero & word_cast_below_W & row_inside
-            q_offset_2 = q_row + word_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_2, q_mask & col_inside)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            q_mask_2 = col_below_R & high_cast_at_least_zero & high_cast_below_W & row_inside
-            q_offset_3 = q_row + high_cast * q_strides[2] + q_offset
-            q_for_high = tl.load(q_ptr + q_offset_3, q_mask_2 & col_inside)
-        if not TRANSPOSE:
-            scales_mask = scales_in_range & col_below_R & row_inside & col_inside
-            scales_offset = scales_row + owner_cast * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, scales_mask).to(tl.float32)
-            biases_offset = biases_row + owner_cast * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, scales_mask).to(tl.float32)
-        else:
-            column = col.to(tl.uint32)
-            first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset = first_bit & 31
-            q_taken_masked = tl.where(
-                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
-            )
-            low = _shift_right(_repeated(q_taken_masked, RUN, 1), offset)
-        if TRANSPOSE and not BITS_DIVIDES:
-            q_for_high_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_for_high, 0)
-            high = _shift_left(_repeated(q_for_high_masked, RUN, 1), 32 - offset)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            scales_repeated = _repeated(tl.where(scales_in_range, scales_taken, 0.0), RUN_2, 1)
-            biases_repeated = _repeated(tl.where(scales_in_range, biases_taken, 0.0), RUN_2, 1)
-            matrix_for_weight = code.to(tl.float32) * scales_repeated + biases_repeated
-        else:
-            low = _shift_right(tl.where(in_range, q_taken, 0), offset)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            high = _shift_left(tl.where(high_in_range, q_for_high, 0), high_difference)
-        if not TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            matrix_term = code.to(tl.float32) * tl.where(scales_in_range, scales_taken, 0.0)
-            matrix_for_weight = matrix_term + tl.where(scales_in_range, biases_taken, 0.0)
-        if TRANSPOSE:
-            weight = tl.where(n_below_R & (col < L), matrix_for_weight, 0.0)
-        else:
-            weight = tl.where(col_below_R & n_below_L, matrix_for_weight, 0.0)
-        lane_y += tl.where(col_inside, weight * x, 0.0)
-        first_col += COLS
+        owner_cast_at_least_zero = owner_cast >= 0
+        owner_cast_below_G = owner_cast < G
+    parts = _split_range(0, depth_end, 0, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth = _both_ways(first_depth, DEPTH)[0]
+            depth_inside = (depth < K) | is_full
+            x_depth = x_base + m * x_strides[1] + depth * x_strides[2]
+            x = tl.load(x_ptr + x_depth, depth_inside).to(tl.float32)
+            if TRANSPOSE:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                run_column = run_depth.to(tl.uint32)
+                run_owner = _shift_right(run_column, base_offset.to(tl.uint32))
+                run_owner_cast = run_owner.to(tl.int64)
+                scales_mask = ((run_owner_cast >= 0) | is_full) & ((run_owner_cast < G) | is_full)
+                y_test = row_below_R | is_full
+            row_mask = row_inside | is_full
+            if TRANSPOSE:
+                run_inside = (run_depth < K) | is_full
+                scales_mask_2 = scales_mask & y_test & row_mask & run_inside
+                scales_row = scales_base + row * scales_strides[1]
+                scales_offset = scales_row + run_owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_2).to(tl.float32)
+                q_row = q_base + row * q_strides[1]
+                run_depth_for_column = first_depth + _thinned(DEPTH, RUN_2, 1)
+                first_bit_column = run_depth_for_column.to(tl.uint32)
+                run_first_bit = first_bit_column * tl.cast(bits, tl.int64).to(tl.uint32)
+                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+                run_word_cast = run_word.to(tl.int64)
+                low_test = (run_word_cast >= 0) | is_full
+                low_test_2 = (run_word_cast < W) | is_full
+                run_inside_for_q = (run_depth_for_column < K) | is_full
+                q_mask = y_test & low_test & low_test_2 & row_mask & run_inside_for_q
+                q_taken = tl.load(q_ptr + q_row + run_word_cast * q_strides[2], q_mask)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_cast = (run_word + 1).to(tl.int64)
+                high_test = (high_cast >= 0) | is_full
+                high_test_2 = (high_cast < W) | is_full
+                q_mask_2 = y_test & high_test & high_test_2 & row_mask & run_inside_for_q
+                q_for_high = tl.load(q_ptr + q_row + high_cast * q_strides[2], q_mask_2)
+            if TRANSPOSE:
+                biases_row = biases_base + row * biases_strides[1]
+                biases_offset = biases_row + run_owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_2).to(tl.float32)
+            else:
+                q_depth = q_base + depth * q_strides[1]
+                q_test = (depth < R) | is_full
+                low_test = word_cast_at_least_zero | is_full
+                low_test_3 = word_cast_below_W | is_full
+                q_mask = q_test & low_test & low_test_3 & row_mask & depth_inside
+                q_taken = tl.load(q_ptr + q_depth + word_cast * q_strides[2], q_mask)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                high_test = high_cast_at_least_zero | is_full
+                high_test_3 = high_cast_below_W | is_full
+                q_mask_3 = q_test & high_test & high_test_3 & row_mask & depth_inside
+                q_for_high = tl.load(q_ptr + q_depth + high_cast * q_strides[2], q_mask_3)
+            if not TRANSPOSE:
+                scales_test = owner_cast_at_least_zero | is_full
+                scales_mask = scales_test & (owner_cast_below_G | is_full)
+                scales_mask_3 = scales_mask & q_test & row_mask & depth_inside
+                scales_depth = scales_base + depth * scales_strides[1]
+                scales_offset = scales_depth + owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, scales_mask_3).to(tl.float32)
+                biases_depth = biases_base + depth * biases_strides[1]
+                biases_offset = biases_depth + owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, scales_mask_3).to(tl.float32)
+            else:
+                y_mask = y_test & ((run_depth < L) | is_full)
+            x_sum_test = _before(first_depth, K, DEPTH) | is_full
+            if TRANSPOSE:
+                x_sum_test_2 = _before(first_depth, L, DEPTH) | is_full
+                column = depth.to(tl.uint32)
+                first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
+                offset = first_bit & 31
+                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN_2, 1)
+                low = _shift_right(q_repeated, offset)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_repeated = _repeated(
+                    tl.where(high_test & high_test_2, q_for_high, 0), RUN_2, 1
+                )
+                high = _shift_left(high_repeated, 32 - offset)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            if TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                x_sum_term = tl.where(x_sum_test_2, code.to(tl.float32), 0.0) * x
+                x_sum = _run_sums(tl.where(x_sum_test, x_sum_term, 0.0), RUN, DEPTH)
+                x_sum_choice = tl.where(x_sum_test, tl.where(x_sum_test_2, 1.0, 0.0) * x, 0.0)
+                x_sum_for_y = _run_sums(x_sum_choice, RUN, DEPTH)
+            else:
+                low = _shift_right(tl.where(low_test & low_test_3, q_taken, 0), offset)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                q_for_high_masked = tl.where(high_test & high_test_3, q_for_high, 0)
+                high = _shift_left(q_for_high_masked, high_difference)
+            if not TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                matrix_term = code.to(tl.float32) * tl.where(scales_mask, scales_taken, 0.0)
+                matrix_for_x_sum = matrix_term + tl.where(scales_mask, biases_taken, 0.0)
+                x_sum_mask = (_before(first_depth, R, DEPTH) | is_full) & (row_below_L | is_full)
+                x_sum_term = tl.where(x_sum_mask, matrix_for_x_sum, 0.0) * x
+                x_sum = _run_sums(tl.where(x_sum_test, x_sum_term, 0.0), RUN, DEPTH)
+            else:
+                y_choice = tl.where(y_mask, tl.where(scales_mask, scales_taken, 0.0), 0.0)
+                y_choice_2 = tl.where(y_mask, tl.where(scales_mask, biases_taken, 0.0), 0.0)
+            y_sum = 0.0
+            if TRANSPOSE:
+                y_sum = tl.where(run_inside, y_choice, 0.0) * x_sum
+                y_sum += tl.where(run_inside, y_choice_2, 0.0) * x_sum_for_y
+            y_so_far += tl.cast(y_sum, tl.float32) + (0.0 if TRANSPOSE else x_sum)
 
-    y = tl.sum(lane_y, 1, keep_dims=True)
-    tl.store(y_ptr + row, y, row_inside)
+    y = tl.sum(y_so_far, 1, keep_dims=True)
+    tl.store(y_ptr + matrix * rows + row, y, row_inside)
 
 
 @triton.jit
@@ -1062,6 +1315,7 @@ def _quantized_matmul_tangent_y(
     BITS_DIVIDES: tl.constexpr,
     RUN: tl.constexpr,
     RUN_2: tl.constexpr,
+    PADDED: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1073,33 +1327,100 @@ def _quantized_matmul_tangent_y(
     With SPLITS, each program sums one piece of the depth.
     """
     matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+    last_col = tl.minimum(first_col + COLS, N) - 1
+    tile_inside = _is_interior(rows - first_row, N - first_col, ROWS, COLS)
     piece = tl.program_id(1).to(tl.int64)
 
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     weight_by_tangent_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    depth_start = tl.maximum(piece * width, 0) if SPLITS else 0
-    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
-    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice, tl.int64), L if TRANSPOSE else K)
-    depth_end = tl.minimum(depth_end_minimum, K if TRANSPOSE else R)
-    x_base = _offset(matrix, batch_axes, x_strides[0])
+    depth_start = piece * width if SPLITS else 0
+    depth_end_choice = L if TRANSPOSE else K
+    depth_end_choice_2 = K if TRANSPOSE else R
+    depth_end_choice_3 = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end_minimum = tl.minimum(tl.cast(depth_end_choice_3, tl.int64), depth_end_choice)
+    depth_end = tl.minimum(depth_end_minimum, depth_end_choice_2)
+    value_difference = tl.cast(N, tl.int64) - 1
+    if not TRANSPOSE:
+        value_test = value_difference <= 2147483647
+    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    value_test_2 = base_offset.to(tl.uint32).to(tl.int64) >= 0
+    value_test_3 = base_offset.to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_mask = value_test & value_test_2 & value_test_3
+    else:
+        value_difference_2 = tl.cast(K, tl.int64) - 1
+        value_test = value_difference_2 <= 2147483647
+        value_mask = value_test & value_test_2 & value_test_3
+        value_test_4 = tl.cast(R, tl.int64) - 1 >= 0
+        value_difference_at_least_zero = value_difference >= 0
     if not TRANSPOSE:
         tangent_y_sum = tl.load(tangent_y_sum_ptr)
+        tangent_y_sum_above_zero = tangent_y_sum > 0.0
+    value_test_5 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) >= 0
+    value_test_6 = tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64) <= 2147483647
+    if not TRANSPOSE:
+        value_base = value_difference * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_2 = value_test & value_test_5 & value_test_6 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if not TRANSPOSE and not BITS_DIVIDES:
+        base_offset_2 = value_shifted + 1
+        value_mask_3 = value_mask_2 & (base_offset_2 <= 2147483647)
     if TRANSPOSE:
-        x_test = (tl.cast(R, tl.int64) - 1 >= 0) & (tl.cast(N, tl.int64) - 1 >= 0)
-    else:
-        x_test = tangent_y_sum > 0.0
+        value_base = value_difference_2 * tl.cast(bits, tl.int64).to(tl.uint32).to(tl.int64)
+        value_mask_4 = value_test & value_test_5 & value_test_6 & (value_base <= 2147483647)
+        value_shifted = _shift_right(value_base, tl.full((), 5, tl.int64))
+    if TRANSPOSE and not BITS_DIVIDES:
+        base_offset_3 = value_shifted + 1
+        value_mask_5 = value_mask_4 & (base_offset_3 <= 2147483647)
+    depth_end_minimum_2 = tl.minimum(tl.cast(K, tl.int64), depth_end_choice)
+    depth_end_2 = tl.minimum(depth_end_minimum_2, depth_end_choice_2)
+    if not TRANSPOSE:
+        value_shifted_2 = _shift_right(value_difference, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_7 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask & (value_shifted_2 < G)
+    value_mask_6 = tile_inside & (tl.full((), True, tl.int1) if TRANSPOSE else value_mask)
+    value_test_8 = value_mask if TRANSPOSE else tl.full((), True, tl.int1)
+    if TRANSPOSE:
+        value_shifted_3 = _shift_right(value_difference_2, base_offset.to(tl.uint32).to(tl.int64))
+    value_test_9 = value_mask & (value_shifted_3 < G) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_7 = value_mask_6 & value_test_7 & value_test_8 & value_test_9
+    value_test_10 = value_test_4 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_11 = value_difference_at_least_zero if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_12 = tl.full((), True, tl.int1) if TRANSPOSE else tangent_y_sum_above_zero
+    value_test_13 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_13 = value_mask_3
+    value_mask_8 = value_mask_7 & value_test_10 & value_test_11 & value_test_12
+    value_test_14 = tl.full((), True, tl.int1)
+    if not TRANSPOSE and not BITS_DIVIDES:
+        value_test_14 = value_mask_3 & (base_offset_2 < W)
+    value_test_15 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2
+    value_test_16 = tl.full((), True, tl.int1) if TRANSPOSE else value_mask_2 & (value_shifted < W)
+    value_mask_9 = value_mask_8 & value_test_13 & value_test_14 & value_test_15
+    value_test_17 = value_mask_5 if TRANSPOSE and not BITS_DIVIDES else tl.full((), True, tl.int1)
+    value_test_18 = tl.full((), True, tl.int1)
+    if TRANSPOSE and not BITS_DIVIDES:
+        value_test_18 = value_mask_5 & (base_offset_3 < W)
+    value_mask_10 = value_mask_9 & value_test_16 & value_test_17 & value_test_18
+    value_test_19 = value_mask_4 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_20 = value_mask_4 & (value_shifted < W) if TRANSPOSE else tl.full((), True, tl.int1)
+    value_test_21 = R - last_col - 1 >= 0 if TRANSPOSE else tl.full((), True, tl.int1)
+    value_mask_11 = value_mask_10 & value_test_19 & value_test_20
+    value_test_22 = tl.full((), True, tl.int1) if TRANSPOSE else L - last_col - 1 >= 0
+    value_test_23 = tl.full((), True, tl.int1) if TRANSPOSE else N - last_col - 1 >= 0
+    value_mask_12 = tl.where(value_mask_11, value_test_21, False) & value_test_22
+    depth_end_2_masked = tl.where(value_mask_12 & value_test_23, depth_end_2, 0)
+    x_base = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         col_below_R = col < R
     else:
         column = col.to(tl.uint32)
-    base_offset = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
-    if not TRANSPOSE:
         owner = _shift_right(column, base_offset.to(tl.uint32))
         owner_cast = owner.to(tl.int64)
-        in_range = (owner_cast >= 0) & (owner_cast < G)
+        owner_cast_at_least_zero = owner_cast >= 0
+        owner_cast_below_G = owner_cast < G
         col_below_L = col < L
     q_base = _offset(matrix, batch_axes, q_strides[0])
     if tangent_scales_ptr is not None:
@@ -1114,7 +1435,6 @@ def _quantized_matmul_tangent_y(
         run_word_cast = run_word.to(tl.int64)
         run_word_cast_at_least_zero = run_word_cast >= 0
         run_word_cast_below_W = run_word_cast < W
-        low_in_range = run_word_cast_at_least_zero & run_word_cast_below_W
         run_inside = run_col < N
         first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
         offset = first_bit & 31
@@ -1122,218 +1442,254 @@ def _quantized_matmul_tangent_y(
         high_cast = (run_word + 1).to(tl.int64)
         high_cast_at_least_zero = high_cast >= 0
         high_cast_below_W = high_cast < W
-        high_in_range = high_cast_at_least_zero & high_cast_below_W
         high_difference = 32 - offset
     if not TRANSPOSE:
         run_col_for_column = first_col + _thinned(COLS, RUN_2, 1)
         owner_column = run_col_for_column.to(tl.uint32)
         run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
         run_owner_cast = run_owner.to(tl.int64)
-        tangent_scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
+        run_owner_cast_at_least_zero = run_owner_cast >= 0
+        run_owner_cast_below_G = run_owner_cast < G
         run_inside_2 = run_col_for_column < N
     if tangent_x_ptr is not None:
         tangent_x_base = _offset(matrix, batch_axes, tangent_x_strides[0])
         scales_base = _offset(matrix, batch_axes, scales_strides[0])
         biases_base = _offset(matrix, batch_axes, biases_strides[0])
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        x_mask = row_inside & depth_inside
-        if TRANSPOSE:
-            column = depth.to(tl.uint32)
-            owner = _shift_right(column, base_offset.to(tl.uint32))
-            owner_cast = owner.to(tl.int64)
-        x_mask_2 = x_mask & (owner_cast >= 0 if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_3 = x_mask_2 & (owner_cast < G if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_4 = x_mask_3 & (depth < L if TRANSPOSE else tl.full((), True, tl.int1))
-        x_mask_5 = x_mask_4 & (tl.full((), True, tl.int1) if TRANSPOSE else depth < R)
-        x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
-        x = tl.load(x_ptr + x_offset, tl.where(x_test, x_mask_5, False), other=0.0)
-        if TRANSPOSE:
-            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
-            run_column = run_depth_t.to(tl.uint32)
-            run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
-            run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
-            run_word_cast = run_word.to(tl.int64)
-            q_offset = col * q_strides[1]
-            run_word_cast_at_least_zero = run_word_cast >= 0
-            run_word_cast_below_W = run_word_cast < W
-            run_inside = run_depth_t < K
-            in_range = col_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
-            q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
-            q_taken = tl.load(q_ptr + q_offset_t, in_range & col_inside & run_inside)
-        if TRANSPOSE and not BITS_DIVIDES:
-            high_cast = (run_word + 1).to(tl.int64)
-            high_cast_at_least_zero = high_cast >= 0
-            high_cast_below_W = high_cast < W
-            q_mask = col_below_R & high_cast_at_least_zero & high_cast_below_W & col_inside
-            q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
-            q_taken_t = tl.load(q_ptr + q_offset_2, q_mask & run_inside)
-        if TRANSPOSE:
-            run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
-            owner_column = run_depth_t_t.to(tl.uint32)
-            run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
-            run_owner_cast = run_owner.to(tl.int64)
-            tangent_scales_in_range = (run_owner_cast >= 0) & (run_owner_cast < G)
-            run_inside_t = run_depth_t_t < K
-            tangent_scales_mask = tangent_scales_in_range & col_below_R & col_inside
-            tangent_scales_mask_t = tangent_scales_mask & run_inside_t
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_depth_t = (
-                tangent_scales_base + run_owner_cast * tangent_scales_strides[2]
-            )
-            tangent_scales_offset = tangent_scales_depth_t + col * tangent_scales_strides[1]
-            tangent_scales_taken = tl.load(
-                tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_t
-            )
-            tangent_scales_taken = tangent_scales_taken.to(tl.float32)
-        if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_depth_t = (
-                tangent_biases_base + run_owner_cast * tangent_biases_strides[2]
-            )
-            tangent_biases_offset = tangent_biases_depth_t + col * tangent_biases_strides[1]
-            tangent_biases_taken = tl.load(
-                tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_t
-            )
-            tangent_biases_taken = tangent_biases_taken.to(tl.float32)
-        if not TRANSPOSE:
-            q_depth_t = q_base + depth_t * q_strides[1]
-            depth_t_below_R = depth_t < R
-        depth_t_inside = depth_t < K
-        if not TRANSPOSE:
-            q_in_range = depth_t_below_R & run_word_cast_at_least_zero & run_word_cast_below_W
-            q_offset = q_depth_t + run_word_cast * q_strides[2]
-            q_taken = tl.load(q_ptr + q_offset, q_in_range & run_inside & depth_t_inside)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            q_mask = depth_t_below_R & high_cast_at_least_zero & high_cast_below_W
-            q_offset_t = q_depth_t + high_cast * q_strides[2]
-            q_taken_t = tl.load(q_ptr + q_offset_t, q_mask & run_inside & depth_t_inside)
-        if not TRANSPOSE:
-            tangent_scales_mask = (
-                tangent_scales_in_range & depth_t_below_R & run_inside_2 & depth_t_inside
-            )
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_depth_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
-            tangent_scales_offset = run_owner_cast * tangent_scales_strides[2]
-            tangent_scales_offset_t = tangent_scales_depth_t + tangent_scales_offset
-            tangent_scales_taken = tl.load(
-                tangent_scales_ptr + tangent_scales_offset_t, tangent_scales_mask
-            )
-            tangent_scales_taken = tangent_scales_taken.to(tl.float32)
-        if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_depth_t = tangent_biases_base + depth_t * tangent_biases_strides[1]
-            tangent_biases_offset = run_owner_cast * tangent_biases_strides[2]
-            tangent_biases_offset_t = tangent_biases_depth_t + tangent_biases_offset
-            tangent_biases_taken = tl.load(
-                tangent_biases_ptr + tangent_biases_offset_t, tangent_scales_mask
-            )
-            tangent_biases_taken = tangent_biases_taken.to(tl.float32)
-        if tangent_x_ptr is not None:
-            tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
-            tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, x_mask, other=0.0)
-        if tangent_x_ptr is not None and TRANSPOSE:
-            scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
-            scales_offset = scales_depth_t + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_t).to(tl.float32)
-            biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
-            biases_offset = biases_depth_t + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_t).to(tl.float32)
-        if tangent_x_ptr is not None and not TRANSPOSE:
-            scales_depth_t = scales_base + depth_t * scales_strides[1]
-            scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
-            scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask).to(tl.float32)
-            biases_depth_t = biases_base + depth_t * biases_strides[1]
-            biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
-            biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask).to(tl.float32)
-        if TRANSPOSE:
-            column_t = depth_t.to(tl.uint32)
-            owner_t = _shift_right(column_t, base_offset.to(tl.uint32))
-            owner_t_cast = owner_t.to(tl.int64)
-            depth_t_below_L = depth_t < L
-            tangent_y_product_in_range = (
-                (owner_t_cast >= 0) & (owner_t_cast < G) & col_below_R & depth_t_below_L
-            )
-        else:
-            tangent_y_product_in_range = in_range & depth_t_below_R & col_below_L
-        if TRANSPOSE:
-            first_bit = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
-            offset = first_bit & 31
-            q_taken_masked = tl.where(
-                run_word_cast_at_least_zero & run_word_cast_below_W, q_taken, 0
-            )
-            low = _shift_right(_repeated(q_taken_masked, RUN, 0), offset)
-        if TRANSPOSE and not BITS_DIVIDES:
-            q_taken_t_masked = tl.where(high_cast_at_least_zero & high_cast_below_W, q_taken_t, 0)
-            high = _shift_left(_repeated(q_taken_t_masked, RUN, 0), 32 - offset)
-        code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-        if TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            code_cast = code.to(tl.float32)
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 0)
-        if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 0)
-        if TRANSPOSE:
-            tangent_matrix = 0.0
-            if tangent_scales_ptr is not None:
-                tangent_matrix = code_cast * tangent_scales_taken_t
-            if tangent_biases_ptr is not None:
-                tangent_matrix += tangent_biases_taken_t
-        else:
-            q_repeated = _repeated(tl.where(low_in_range, q_taken, 0), RUN, 1)
-            low = _shift_right(q_repeated, offset)
-        if not TRANSPOSE and not BITS_DIVIDES:
-            high_repeated = _repeated(tl.where(high_in_range, q_taken_t, 0), RUN, 1)
-            high = _shift_left(high_repeated, high_difference)
-        if not TRANSPOSE:
-            code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
-            code_cast = code.to(tl.float32)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 1)
-        if not TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 1)
-        if not TRANSPOSE:
-            tangent_matrix = 0.0
-            if tangent_scales_ptr is not None:
-                tangent_matrix = code_cast * tangent_scales_taken_t
-            if tangent_biases_ptr is not None:
-                tangent_matrix += tangent_biases_taken_t
-        tangent_weight = tl.where(tangent_y_product_in_range, tangent_matrix, 0.0)
-        tangent_weight_masked = tl.where(tangent_y_product_in_range, tangent_weight, 0.0)
-        tangent_weight_padded = tl.where(depth_t_inside, tangent_weight_masked, 0.0)
-        tangent_y_product_so_far = _dot(
-            x,
-            tl.cast(tangent_weight_padded, tl.float32),
-            tangent_y_product_so_far,
-            OPERAND,
-            PRECISION,
-            bounded=False,
-        )
-        if tangent_x_ptr is not None:
+    parts = _split_range(depth_start, depth_end, 0, depth_end_2_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < K) | is_full
+            x_mask = row_mask & depth_inside
             if TRANSPOSE:
-                scales_taken_masked = tl.where(tangent_scales_in_range, scales_taken, 0.0)
-                biases_taken_masked = tl.where(tangent_scales_in_range, biases_taken, 0.0)
-                matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 0)
-                matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 0)
-            else:
-                scales_taken_masked = tl.where(tangent_scales_in_range, scales_taken, 0.0)
-                biases_taken_masked = tl.where(tangent_scales_in_range, biases_taken, 0.0)
-                matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 1)
-                matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 1)
+                column = depth.to(tl.uint32)
+                owner = _shift_right(column, base_offset.to(tl.uint32))
+                owner_cast = owner.to(tl.int64)
+            x_test = (owner_cast >= 0) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
+            x_test_2 = (owner_cast < G) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
+            x_test_3 = (depth < L) | is_full if TRANSPOSE else tl.full((), True, tl.int1)
+            x_test_4 = tl.full((), True, tl.int1) if TRANSPOSE else (depth < R) | is_full
             if TRANSPOSE:
-                weight = tl.where(col_below_R & depth_t_below_L, matrix_t, 0.0)
+                x_test_5 = (value_test_4 | is_full) & (value_difference_at_least_zero | is_full)
             else:
-                weight = tl.where(depth_t_below_R & col_below_L, matrix_t, 0.0)
-            weight_masked = tl.where(depth_t_inside, weight, 0.0)
-            weight_by_tangent_x_so_far = _dot(
-                tangent_x,
-                weight_masked,
-                weight_by_tangent_x_so_far,
+                x_test_5 = tangent_y_sum_above_zero | is_full
+            x_mask_2 = x_mask & x_test & x_test_2 & x_test_3 & x_test_4 & x_test_5
+            x_offset = x_base + row * x_strides[1] + depth * x_strides[2]
+            x = tl.load(x_ptr + x_offset, x_mask_2, other=0.0)
+            if TRANSPOSE:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+                run_column = run_depth_t.to(tl.uint32)
+                run_first_bit = run_column * tl.cast(bits, tl.int64).to(tl.uint32)
+                run_word = _shift_right(run_first_bit, tl.full((), 5, tl.uint32))
+                run_word_cast = run_word.to(tl.int64)
+                q_offset = col * q_strides[1]
+                tangent_y_product_test = col_below_R | is_full
+                low_test = (run_word_cast >= 0) | is_full
+                low_test_t = (run_word_cast < W) | is_full
+                col_mask = col_inside | is_full
+                run_inside = (run_depth_t < K) | is_full
+                q_mask = tangent_y_product_test & low_test & low_test_t & col_mask
+                q_offset_t = q_base + run_word_cast * q_strides[2] + q_offset
+                q_taken = tl.load(q_ptr + q_offset_t, q_mask & run_inside)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_cast = (run_word + 1).to(tl.int64)
+                high_test = (high_cast >= 0) | is_full
+                high_test_t = (high_cast < W) | is_full
+                q_mask_t = tangent_y_product_test & high_test & high_test_t & col_mask
+                q_offset_2 = q_base + high_cast * q_strides[2] + q_offset
+                q_taken_t = tl.load(q_ptr + q_offset_2, q_mask_t & run_inside)
+            if TRANSPOSE:
+                run_depth_t_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                owner_column = run_depth_t_t.to(tl.uint32)
+                run_owner = _shift_right(owner_column, base_offset.to(tl.uint32))
+                run_owner_cast = run_owner.to(tl.int64)
+                tangent_scales_test = (run_owner_cast >= 0) | is_full
+                tangent_scales_mask = tangent_scales_test & ((run_owner_cast < G) | is_full)
+                run_inside_t = (run_depth_t_t < K) | is_full
+                tangent_scales_mask_t = tangent_scales_mask & tangent_y_product_test & col_mask
+                tangent_scales_mask_2 = tangent_scales_mask_t & run_inside_t
+            if TRANSPOSE and tangent_scales_ptr is not None:
+                tangent_scales_depth_t = (
+                    tangent_scales_base + run_owner_cast * tangent_scales_strides[2]
+                )
+                tangent_scales_offset = tangent_scales_depth_t + col * tangent_scales_strides[1]
+                tangent_scales_taken = tl.load(
+                    tangent_scales_ptr + tangent_scales_offset, tangent_scales_mask_2
+                )
+                tangent_scales_taken = tangent_scales_taken.to(tl.float32)
+            if TRANSPOSE and tangent_biases_ptr is not None:
+                tangent_biases_depth_t = (
+                    tangent_biases_base + run_owner_cast * tangent_biases_strides[2]
+                )
+                tangent_biases_offset = tangent_biases_depth_t + col * tangent_biases_strides[1]
+                tangent_biases_taken = tl.load(
+                    tangent_biases_ptr + tangent_biases_offset, tangent_scales_mask_2
+                )
+                tangent_biases_taken = tangent_biases_taken.to(tl.float32)
+            if not TRANSPOSE:
+                q_depth_t = q_base + depth_t * q_strides[1]
+                tangent_y_product_test = (depth_t < R) | is_full
+                low_test = run_word_cast_at_least_zero | is_full
+                low_test_2 = run_word_cast_below_W | is_full
+                q_test = run_inside | is_full
+            depth_t_inside = (depth_t < K) | is_full
+            if not TRANSPOSE:
+                q_mask = tangent_y_product_test & low_test & low_test_2 & q_test
+                q_offset = q_depth_t + run_word_cast * q_strides[2]
+                q_taken = tl.load(q_ptr + q_offset, q_mask & depth_t_inside)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                high_test = high_cast_at_least_zero | is_full
+                high_test_2 = high_cast_below_W | is_full
+                q_mask_t = tangent_y_product_test & high_test & high_test_2 & q_test
+                q_offset_t = q_depth_t + high_cast * q_strides[2]
+                q_taken_t = tl.load(q_ptr + q_offset_t, q_mask_t & depth_t_inside)
+            if not TRANSPOSE:
+                tangent_scales_test = run_owner_cast_at_least_zero | is_full
+                tangent_scales_mask = tangent_scales_test & (run_owner_cast_below_G | is_full)
+                tangent_scales_mask_t = tangent_scales_mask & tangent_y_product_test
+                tangent_scales_mask_3 = tangent_scales_mask_t & (run_inside_2 | is_full)
+                tangent_scales_mask_4 = tangent_scales_mask_3 & depth_t_inside
+            if not TRANSPOSE and tangent_scales_ptr is not None:
+                tangent_scales_depth_t = tangent_scales_base + depth_t * tangent_scales_strides[1]
+                tangent_scales_offset = run_owner_cast * tangent_scales_strides[2]
+                tangent_scales_offset_t = tangent_scales_depth_t + tangent_scales_offset
+                tangent_scales_taken = tl.load(
+                    tangent_scales_ptr + tangent_scales_offset_t, tangent_scales_mask_4
+                )
+                tangent_scales_taken = tangent_scales_taken.to(tl.float32)
+            if not TRANSPOSE and tangent_biases_ptr is not None:
+                tangent_biases_depth_t = tangent_biases_base + depth_t * tangent_biases_strides[1]
+                tangent_biases_offset = run_owner_cast * tangent_biases_strides[2]
+                tangent_biases_offset_t = tangent_biases_depth_t + tangent_biases_offset
+                tangent_biases_taken = tl.load(
+                    tangent_biases_ptr + tangent_biases_offset_t, tangent_scales_mask_4
+                )
+                tangent_biases_taken = tangent_biases_taken.to(tl.float32)
+            if tangent_x_ptr is not None:
+                tangent_x_row = tangent_x_base + row * tangent_x_strides[1]
+                tangent_x_offset = tangent_x_row + depth * tangent_x_strides[2]
+                tangent_x = tl.load(
+                    tangent_x_ptr + tangent_x_offset, _by_vectors(x_mask, PADDED), other=0.0
+                )
+            if tangent_x_ptr is not None and TRANSPOSE:
+                scales_depth_t = scales_base + run_owner_cast * scales_strides[2]
+                scales_offset = scales_depth_t + col * scales_strides[1]
+                scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_2)
+                scales_taken = scales_taken.to(tl.float32)
+                biases_depth_t = biases_base + run_owner_cast * biases_strides[2]
+                biases_offset = biases_depth_t + col * biases_strides[1]
+                biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_2)
+                biases_taken = biases_taken.to(tl.float32)
+            if tangent_x_ptr is not None and not TRANSPOSE:
+                scales_depth_t = scales_base + depth_t * scales_strides[1]
+                scales_offset = scales_depth_t + run_owner_cast * scales_strides[2]
+                scales_taken = tl.load(scales_ptr + scales_offset, tangent_scales_mask_4)
+                scales_taken = scales_taken.to(tl.float32)
+                biases_depth_t = biases_base + depth_t * biases_strides[1]
+                biases_offset = biases_depth_t + run_owner_cast * biases_strides[2]
+                biases_taken = tl.load(biases_ptr + biases_offset, tangent_scales_mask_4)
+                biases_taken = biases_taken.to(tl.float32)
+            if TRANSPOSE:
+                column_t = depth_t.to(tl.uint32)
+                owner_t = _shift_right(column_t, base_offset.to(tl.uint32))
+                owner_t_cast = owner_t.to(tl.int64)
+                tangent_y_product_test_t = (depth_t < L) | is_full
+                tangent_y_product_test_2 = (owner_t_cast >= 0) | is_full
+                tangent_y_product_mask = tangent_y_product_test_2 & ((owner_t_cast < G) | is_full)
+                tangent_y_product_mask_t = tangent_y_product_mask & tangent_y_product_test
+                tangent_y_product_mask_2 = tangent_y_product_mask_t & tangent_y_product_test_t
+            else:
+                tangent_y_product_test_3 = col_below_L | is_full
+                tangent_y_product_test_4 = owner_cast_at_least_zero | is_full
+                tangent_y_product_mask = tangent_y_product_test_4 & (owner_cast_below_G | is_full)
+                tangent_y_product_mask_t = tangent_y_product_mask & tangent_y_product_test
+                tangent_y_product_mask_3 = tangent_y_product_mask_t & tangent_y_product_test_3
+            if TRANSPOSE:
+                first_bit = column_t * tl.cast(bits, tl.int64).to(tl.uint32)
+                offset = first_bit & 31
+                q_repeated = _repeated(tl.where(low_test & low_test_t, q_taken, 0), RUN, 0)
+                low = _shift_right(q_repeated, offset)
+            if TRANSPOSE and not BITS_DIVIDES:
+                high_repeated = _repeated(tl.where(high_test & high_test_t, q_taken_t, 0), RUN, 0)
+                high = _shift_left(high_repeated, 32 - offset)
+            code_difference = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            if TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                code_cast = code.to(tl.float32)
+            if TRANSPOSE and tangent_scales_ptr is not None:
+                tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 0)
+            if TRANSPOSE and tangent_biases_ptr is not None:
+                tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 0)
+            if TRANSPOSE:
+                tangent_matrix = 0.0
+                if tangent_scales_ptr is not None:
+                    tangent_matrix = code_cast * tangent_scales_taken_t
+                if tangent_biases_ptr is not None:
+                    tangent_matrix += tangent_biases_taken_t
+            else:
+                q_repeated = _repeated(tl.where(low_test & low_test_2, q_taken, 0), RUN, 1)
+                low = _shift_right(q_repeated, offset)
+            if not TRANSPOSE and not BITS_DIVIDES:
+                high_repeated = _repeated(tl.where(high_test & high_test_2, q_taken_t, 0), RUN, 1)
+                high = _shift_left(high_repeated, high_difference)
+            if not TRANSPOSE:
+                code = (low if BITS_DIVIDES else low | high) & code_difference.to(tl.uint32)
+                code_cast = code.to(tl.float32)
+            if not TRANSPOSE and tangent_scales_ptr is not None:
+                tangent_scales_taken_t = _repeated(tangent_scales_taken, RUN_2, 1)
+            if not TRANSPOSE and tangent_biases_ptr is not None:
+                tangent_biases_taken_t = _repeated(tangent_biases_taken, RUN_2, 1)
+            if not TRANSPOSE:
+                tangent_matrix = 0.0
+                if tangent_scales_ptr is not None:
+                    tangent_matrix = code_cast * tangent_scales_taken_t
+                if tangent_biases_ptr is not None:
+                    tangent_matrix += tangent_biases_taken_t
+            if TRANSPOSE:
+                tangent_weight = tl.where(tangent_y_product_mask_2, tangent_matrix, 0.0)
+            else:
+                tangent_weight = tl.where(tangent_y_product_mask_3, tangent_matrix, 0.0)
+            if TRANSPOSE:
+                tangent_y_product_test_5 = tangent_y_product_mask_2
+            else:
+                tangent_y_product_test_5 = tangent_y_product_mask_3
+            tangent_y_product_mask_4 = tangent_y_product_test_5 & depth_t_inside
+            tangent_weight_masked = tl.where(tangent_y_product_mask_4, tangent_weight, 0.0)
+            tangent_y_product_so_far = _dot(
+                x,
+                tl.cast(tangent_weight_masked, tl.float32),
+                tangent_y_product_so_far,
                 OPERAND,
                 PRECISION,
                 bounded=False,
             )
+            if tangent_x_ptr is not None:
+                if TRANSPOSE:
+                    scales_taken_masked = tl.where(tangent_scales_mask, scales_taken, 0.0)
+                    biases_taken_masked = tl.where(tangent_scales_mask, biases_taken, 0.0)
+                    matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 0)
+                    matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 0)
+                else:
+                    scales_taken_masked = tl.where(tangent_scales_mask, scales_taken, 0.0)
+                    biases_taken_masked = tl.where(tangent_scales_mask, biases_taken, 0.0)
+                    matrix_term = code_cast * _repeated(scales_taken_masked, RUN_2, 1)
+                    matrix_t = matrix_term + _repeated(biases_taken_masked, RUN_2, 1)
+                if TRANSPOSE:
+                    weight_mask = tangent_y_product_test & tangent_y_product_test_t
+                else:
+                    weight_mask = tangent_y_product_test & tangent_y_product_test_3
+                weight = tl.where(weight_mask, matrix_t, 0.0)
+                weight_masked = tl.where(depth_t_inside, weight, 0.0)
+                weight_by_tangent_x_so_far = _dot(
+                    tangent_x,
+                    weight_masked,
+                    weight_by_tangent_x_so_far,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
+                )
 
     if SPLITS:
         piece_offset = ((piece * batch + matrix) * rows + row) * N + col
@@ -1438,14 +1794,15 @@ def _prepare(op, inputs, group, bits, transpose):
 
 def _forward(call, save, x, q, scales, biases):
     y = call.empty("y")
+    N = call.size["N"]
+    x = _aligned(call, x, N)
     call = call.laid_out({"x": x, "q": q, "scales": scales, "biases": biases})
     K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width = max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (K + (width - 1)) // width
-    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     y_pieces = (
         call.scratch(pieces * batch * M * N) if is_split and not (M <= 2 and K >= 256) else None
     )
@@ -1455,27 +1812,42 @@ def _forward(call, save, x, q, scales, biases):
     options = {
         "TRANSPOSE": transpose,
         "BITS_DIVIDES": 32 % bits == 0,
-        "RUN": math.gcd(_run_length(bits, 32), 8),
-        "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
         "batch": batch,
         "PRECISION": "ieee",
+        "PADDED": _are_padded(x),
     }
     if M <= 2 and K >= 256:
-        tiling = _vector_tiling(batch * M * N, K)
-        call.launch(_quantized_matmul_forward_vectors, tiling, (x, q, scales, biases, y), **options)
+        tiling = _vector_tiling(batch * M, N)
+        call.launch(
+            _quantized_matmul_forward_vectors,
+            tiling,
+            (x, q, scales, biases, y),
+            RUN=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+            RUN_2=math.gcd(_run_length(bits, 32), 8),
+            **options,
+        )
     if not (M <= 2 and K >= 256) and not is_split:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
+            batch, M, N, K, call.operand_dtype("T"), call.device, right=3, computes=True
         )
-        call.launch(_quantized_matmul_forward, tiling, (x, q, scales, biases, y, None), **options)
+        call.launch(
+            _quantized_matmul_forward,
+            tiling,
+            (x, q, scales, biases, y, None),
+            RUN=math.gcd(_run_length(bits, 32), 8),
+            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+            **options,
+        )
     if is_split and not (M <= 2 and K >= 256):
         tiling = _product_tiling(
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 8, 0, 0),
+            call.device,
+            right=3,
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -1484,6 +1856,8 @@ def _forward(call, save, x, q, scales, biases):
             tiling,
             (x, q, scales, biases, None, y_pieces),
             SPLITS=True,
+            RUN=math.gcd(_run_length(bits, 32), 8),
+            RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             **options,
         )
         tiling = _tall_tiling(batch * M * N, pieces)
@@ -1499,22 +1873,26 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     grad_biases = call.empty_gradient("biases") if "biases" in wanted else None
     if grad_x is None and grad_scales is None and grad_biases is None:
         return None, None, None, None
-    call = call.laid_out({"x": x, "q": q, "scales": scales, "biases": biases, "grad_y": grad_y})
+    K = call.size["K"]
+    grad_y = _aligned(call, grad_y, K)
     N = call.size["N"]
+    x = _aligned(call, x, N)
+    call = call.laid_out({"x": x, "q": q, "scales": scales, "biases": biases, "grad_y": grad_y})
     batch = call.size["..."]
     M = call.size["M"]
-    K = call.size["K"]
-    width = (N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) // 131072 + 1) * 512
+    width = max((N * (batch * ((M + 127) // 128) * ((K + 127) // 128)) + 131071) // 131072, 1) * 512
     pieces = (N + (width - 1)) // width
-    width_2 = (M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = (
+        max((M * (batch * ((K + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
+    )
     pieces_2 = (M + (width_2 - 1)) // width_2
     R = call.size["R"]
     G = call.size["G"]
     C = call.size["C"]
     width_3 = (batch * R * G * C // 16777216 + 1) * 256
     pieces_3 = (C + width_3 - 1) // width_3
-    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33
-    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33
+    is_split = N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) <= 32
+    is_split_2 = M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) <= 32
     is_split_3 = C >= 1024 and batch * R * G <= 16384
     grad_x_pieces = (
         call.scratch(pieces * batch * M * K) if is_split and grad_x is not None else None
@@ -1540,19 +1918,25 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
     }
     if not is_split and grad_x is not None:
         tiling = _product_tiling(
-            batch, M, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 8, 0, 0)
+            batch, M, K, N, call.operand_dtype("T"), call.device, right=3, computes=True
         )
         call.launch(
-            _quantized_matmul_grad_x, tiling, (q, scales, biases, grad_y, grad_x, None), **options
+            _quantized_matmul_grad_x,
+            tiling,
+            (q, scales, biases, grad_y, grad_x, None),
+            PADDED=_are_padded(grad_y),
+            **options,
         )
     if is_split and grad_x is not None:
         tiling = _product_tiling(
             batch,
             M,
             K,
+            N,
             call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 8, 0, 0),
+            call.device,
+            right=3,
+            computes=True,
             pieces=pieces,
             width=width,
         )
@@ -1561,33 +1945,30 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             tiling,
             (q, scales, biases, grad_y, grad_x, grad_x_pieces),
             SPLITS=True,
+            PADDED=_are_padded(grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * M * K, pieces)
         call.launch(_quantized_matmul_grad_x_join, tiling, (grad_x_pieces, grad_x))
     if not is_split_2:
-        tiling = _product_tiling(
-            batch, K, N, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
-        )
+        tiling = _product_tiling(batch, K, N, M, call.operand_dtype("T"), call.device)
         call.launch(
-            _quantized_matmul_grad_weight, tiling, (x, grad_y, grad_weight, None), **options
+            _quantized_matmul_grad_weight,
+            tiling,
+            (x, grad_y, grad_weight, None),
+            PADDED=_are_padded(x, grad_y),
+            **options,
         )
     if is_split_2:
         tiling = _product_tiling(
-            batch,
-            K,
-            N,
-            call.operand_dtype("T"),
-            held=(1, 0),
-            loads=(1, 1, 0, 0),
-            pieces=pieces_2,
-            width=width_2,
+            batch, K, N, M, call.operand_dtype("T"), call.device, pieces=pieces_2, width=width_2
         )
         call.launch(
             _quantized_matmul_grad_weight,
             tiling,
             (x, grad_y, None, grad_weight_pieces),
             SPLITS=True,
+            PADDED=_are_padded(x, grad_y),
             **options,
         )
         tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1627,6 +2008,8 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
     if tangent_x is None and tangent_scales is None and tangent_biases is None:
         return (None,)
     tangent_y = call.empty("y")
+    N = call.size["N"]
+    tangent_x = _aligned(call, tangent_x, N)
     call = call.laid_out(
         {
             "x": x,
@@ -1638,16 +2021,17 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             "tangent_biases": tangent_biases,
         }
     )
-    N = call.size["N"]
     width = (N // 1048576 + 1) * 1024
     pieces = (N + width - 1) // width
     K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
-    width_2 = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    width_2 = (
+        max((K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) + 131071) // 131072, 1) * 512
+    )
     pieces_2 = (K + (width_2 - 1)) // width_2
     is_split = N >= 65536
-    is_split_2 = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+    is_split_2 = K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) <= 32
     transpose = call.params["transpose"]
     tangent_y_sum = call.scratch(1) if not transpose else None
     tangent_y_sum_pieces = call.scratch(pieces) if is_split and tangent_y_sum is not None else None
@@ -1664,6 +2048,7 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
         "RUN": math.gcd(_run_length(bits, 32), 8),
         "RUN_2": math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
         "PRECISION": "ieee",
+        "PADDED": _are_padded(tangent_x),
     }
     if N <= 8192 and not transpose:
         tiling = _row_tiling(1, N)
@@ -1684,7 +2069,16 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
         )
     if not is_split_2:
         tiling = _product_tiling(
-            batch, M, N, call.operand_dtype("T"), held=(2, 0), loads=(2, 12, 0, 0)
+            batch,
+            M,
+            N,
+            K,
+            call.operand_dtype("T"),
+            call.device,
+            sums=2,
+            left=2,
+            right=5,
+            computes=True,
         )
         call.launch(
             _quantized_matmul_tangent_y,
@@ -1709,9 +2103,14 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             batch,
             M,
             N,
+            K,
             call.operand_dtype("T"),
-            held=(2, 0),
-            loads=(2, 12, 0, 0),
+            call.device,
+            sums=2,
+            left=2,
+            right=5,
+            computes=True,
+            finishes=True,
             pieces=pieces_2,
             width=width_2,
         )

@@ -13,9 +13,8 @@ Formula:
     biased = logit + mask if is_float(mask) and given(mask) else logit
     lead = K - Q
     position = index(Q) + lead
-    reach = minimum(window, K)
     is_past = index(K) <= position if causal else True
-    is_near = index(K) > position - reach if window > 0 else True
+    is_near = position - index(K) < window if window > 0 else True
     is_allowed = True if is_float(mask) else mask if given(mask) else True
     is_visible = is_allowed & is_past & is_near
     score = where(is_visible, biased, -inf)
@@ -26,7 +25,7 @@ Formula:
     mass = sum(weight, K)
     total = mass + exp(sinks - shift) if given(sinks) else mass
     # A key that no query sees has weight 0, but 0 times NaN is NaN.
-    is_in_reach = index(K) > lead - reach if window > 0 else True
+    is_in_reach = lead - index(K) < window if window > 0 else True
     is_seen = is_in_reach if is_float(mask) or not given(mask) else any(is_visible, G, Q)
     value = where(is_seen, v, 0)
     out = sum(weight * value, K) / where(total == 0, 1, total)
@@ -59,26 +58,34 @@ import triton.language as tl
 from ._runtime import (
     _arrange,
     _at,
+    _before,
     _both_ways,
     _Call,
+    _chain_tiling,
     _choice,
     _columns,
+    _constant_at,
     _dot,
     _find_tile,
     _first_column,
+    _is_interior,
     _load,
     _loop_tiling,
+    _masked,
     _number,
     _Op,
     _Overload,
     _pieces_tiling,
     _pointwise_tiling,
     _product_tiling,
-    _rounded_down,
     _row_tiling,
     _rows,
+    _rows_again,
+    _split_range,
+    _step_at,
     _strips,
     _tall_tiling,
+    _tile_rows,
 )
 
 
@@ -101,7 +108,7 @@ def scaled_dot_product_attention_jvp(inputs, tangents, *, scale=None, causal=Fal
     return _OP.jvp(inputs, tangents, scale, causal, window)
 
 
-@triton.jit(do_not_specialize=["window"])
+@triton.jit(do_not_specialize=["window", "pieces"])
 def _scaled_dot_product_attention_forward(
     q_ptr,
     k_ptr,
@@ -110,23 +117,31 @@ def _scaled_dot_product_attention_forward(
     sinks_ptr,
     out_ptr,
     mass_ptr,
-    peak_ptr,
-    out_product_ptr,
+    peak_log2_ptr,
+    peak_log2_pieces_ptr,
+    out_product_pieces_ptr,
+    mass_pieces_ptr,
     q_strides,
     k_strides,
     v_strides,
     mask_strides,
     sinks_strides,
     rows,
-    E,
+    E: tl.constexpr,
+    pieces,
+    width,
+    G: tl.constexpr,
     K,
-    D: tl.constexpr,
-    G,
+    Q,
     H,
+    D: tl.constexpr,
+    B,
     window: tl.int64,
     scale: tl.float64,
+    SPLITS: tl.constexpr,
     USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    HOLDS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -136,96 +151,171 @@ def _scaled_dot_product_attention_forward(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS, upward=True)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
+    piece = tl.program_id(1).to(tl.int64)
 
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    peak_log2_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    depth_start_choice = piece * width if SPLITS else 0
+    base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_start_choice = (
-        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    )
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
+        )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+    depth_start_choice_2 = base_offset - window_clamped - Q if USE_WINDOW else depth_start_choice
+    depth_start = tl.maximum(tl.cast(depth_start_choice, tl.int64), depth_start_choice_2)
+    depth_end_base = last_row // G + K + 1
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end_choice_2 = depth_end_base - Q if CAUSAL else K
+    depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), depth_end_choice_2)
+    full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
+    full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
+    full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
+    b = matrix // H
+    h = matrix % H
+    g = row % G
+    q = row // G
+    if HOLDS:
+        channel_inside = channel < D
+        q_offset = _at(q_strides, (b, h, g, q, channel))
+        q_for_logit_product = tl.load(q_ptr + q_offset, row_inside & channel_inside, other=0.0)
+    row_offset = q + K + 1
     if USE_WINDOW:
-        is_near_difference = position - reach
-        is_seen_difference = lead - reach
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_t_inside = depth_t < K
-        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        v_mask = col_inside & depth_t_inside & is_seen
-        v = tl.load(v_ptr + _at(v_strides, (b, h, depth_t, col)), v_mask, other=0.0)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, g, row, depth))
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            q_offset = _at(q_strides, (b, h, g, row, feature))
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_offset = _at(k_strides, (b, h, depth, feature_t))
-            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        logit = logit_product * scale
-        biased = logit + mask if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased, float("-inf"))
-        score_masked = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        weight_masked = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
-        mass_so_far = mass_so_far * decay + tile_mass
-        out_product_term = out_product_so_far * decay
-        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        peak_so_far = new_peak
+        is_near_difference = row_offset - window_clamped - Q
+    row_end = tl.minimum(K, row_offset - Q) if CAUSAL else K
+    if mask_ptr is None:
+        scale_log2 = scale * 1.4426950408889634
+    if USE_WINDOW:
+        lead = tl.cast(K, tl.int64) - Q
+    parts = _split_range(depth_start, depth_end, full_start, full_end, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < K) | is_full
+            is_seen = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_seen = (lead - depth_t < window) | is_full
+            v_mask = col_inside & depth_t_inside & is_seen
+            v = tl.load(v_ptr + _at(v_strides, (b, h, depth_t, col)), v_mask, other=0.0)
+            if HOLDS:
+                k_offset = _at(k_strides, (b, h, depth_t, channel))
+                k = tl.load(k_ptr + k_offset, depth_t_inside & channel_inside, other=0.0)
+            logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                logit_product = _dot(
+                    q_for_logit_product, tl.trans(k), logit_product, OPERAND, PRECISION
+                )
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+                    k_offset = _at(k_strides, (b, h, depth_t, feature))
+                    k_mask = depth_t_inside & feature_inside
+                    k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+                    logit_product = _dot(q_part, tl.trans(k), logit_product, OPERAND, PRECISION)
+            is_near = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_near = ~_before(first_depth, is_near_difference, DEPTH) | is_full
+            if mask_ptr is not None:
+                depth_inside = (depth < K) | is_full
+                mask_offset = _at(mask_strides, (b, h, g, q, depth))
+                mask_mask = row_inside & depth_inside
+                mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
+            else:
+                logit_log2 = logit_product * scale_log2
+            biased_log2 = tl.fma(logit_product, scale, mask) if mask_ptr is not None else logit_log2
+            score_log2_mask = is_near & (_before(first_depth, row_end, DEPTH) | is_full)
+            score_log2 = tl.where(score_log2_mask, biased_log2, float("-inf"))
+            tile_peak_log2 = tl.reduce(score_log2, 1, _max_of_floats, keep_dims=True)
+            new_peak_log2 = tl.maximum(
+                peak_log2_so_far, tile_peak_log2, propagate_nan=tl.PropagateNan.ALL
+            )
+            decay_test = peak_log2_so_far == new_peak_log2
+            decay_choice = tl.where(decay_test, 0.0, peak_log2_so_far - new_peak_log2)
+            decay = _exp(decay_choice, PRECISE) if mask_ptr is not None else tl.exp2(decay_choice)
+            shift = tl.where(_isinf(new_peak_log2), 0.0, new_peak_log2)
+            weight_difference = score_log2 - shift
+            if mask_ptr is not None:
+                weight = _exp(weight_difference, PRECISE)
+            else:
+                weight = tl.exp2(weight_difference)
+            tile_mass = tl.sum(weight, 1, keep_dims=True)
+            mass_so_far = mass_so_far * decay + tile_mass
+            out_product_term = out_product_so_far * decay
+            out_product_so_far = _dot(
+                weight, v, out_product_term, OPERAND, PRECISION, bounded=False
+            )
+            peak_log2_so_far = new_peak_log2
 
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    if sinks_ptr is not None:
-        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    result_row = _rows_again(first_row, ROWS)
+    result_row_inside = result_row < rows
+    peak_log2_pieces_mask = result_row_inside & (first_col == 0)
+    out_product_pieces_mask = result_row_inside & col_inside
+    if SPLITS:
+        piece_offset = (piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + result_row
+        tl.store(peak_log2_pieces_ptr + piece_offset, peak_log2_so_far, peak_log2_pieces_mask)
+        correction_choice = tl.where(_isinf(peak_log2_so_far), 0.0, peak_log2_so_far)
+        correction_difference = peak_log2_so_far - correction_choice
+        if mask_ptr is not None:
+            correction = _exp(correction_difference, PRECISE)
+        else:
+            correction = tl.exp2(correction_difference)
+        out_product = out_product_so_far * correction
+        out_product_pieces_piece = piece_offset * E + col
+        tl.store(
+            out_product_pieces_ptr + out_product_pieces_piece, out_product, out_product_pieces_mask
+        )
+        mass = mass_so_far * correction
+        tl.store(mass_pieces_ptr + piece_offset, mass, peak_log2_pieces_mask)
     else:
-        top = peak_so_far
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift, PRECISE)
-    out_product = out_product_so_far * correction
-    mass = mass_so_far * correction
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    out = out_product / tl.where(total == 0.0, 1.0, total)
-    row_offset = matrix * rows + row
-    offset = row_offset * E + col
-    inside = row_inside & col_inside
-    tl.store(out_ptr + offset, out, inside)
-    mass_mask = row_inside & (first_col == 0)
-    if mass_ptr is not None:
-        tl.store(mass_ptr + row_offset, mass, mass_mask)
-    if peak_ptr is not None:
-        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
-    if out_product_ptr is not None:
-        tl.store(out_product_ptr + offset, out_product, inside)
+        peak = peak_log2_so_far if mask_ptr is not None else peak_log2_so_far * 0.6931471805599453
+    if not SPLITS and sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    if not SPLITS:
+        if sinks_ptr is not None:
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        if mask_ptr is not None:
+            shift_log2 = shift
+        else:
+            shift_log2 = tl.where(shift == peak, peak_log2_so_far, shift * 1.4426950408889634)
+        correction_difference = peak_log2_so_far - shift_log2
+        if mask_ptr is not None:
+            correction = _exp(correction_difference, PRECISE)
+        else:
+            correction = tl.exp2(correction_difference)
+        mass = mass_so_far * correction
+        g_for_out = result_row % G
+        q_for_out = result_row // G
+        out_row = (matrix * G + g_for_out) * Q + q_for_out
+        out_product = out_product_so_far * correction
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        out = out_product / tl.where(total == 0.0, 1.0, total)
+        tl.store(out_ptr + out_row * E + col, out, out_product_pieces_mask)
+    if not SPLITS and mass_ptr is not None:
+        tl.store(mass_ptr + out_row, mass, peak_log2_pieces_mask)
+    if not SPLITS and peak_log2_ptr is not None:
+        tl.store(peak_log2_ptr + out_row, peak_log2_so_far, peak_log2_pieces_mask)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -233,19 +323,23 @@ def _scaled_dot_product_attention_grad_sinks_sum_partial(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
-    peak_ptr,
-    out_product_ptr,
+    peak_log2_ptr,
+    out_ptr,
     grad_sinks_sum_partial_ptr,
-    grad_total_sum_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
     sinks_strides,
     grad_out_strides,
+    out_strides,
     rows,
     E: tl.constexpr,
     strips,
     kept_rows,
     Q,
-    G,
+    G: tl.constexpr,
     tiles,
+    HAS_MASK: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -273,11 +367,12 @@ def _scaled_dot_product_attention_grad_sinks_sum_partial(
         q = row % Q
         row_offset = (b * kept_rows + kept) * Q + q
         mass = tl.load(mass_ptr + row_offset, row_inside)
-        peak = tl.load(peak_ptr + row_offset, row_inside)
+        peak_log2 = tl.load(peak_log2_ptr + row_offset, row_inside)
         inside = row_inside & col_inside
         grad_out_offset = _at(grad_out_strides, (b, h, g, q, col))
         grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
-        out_product = tl.load(out_product_ptr + row_offset * E + col, inside)
+        out = tl.load(out_ptr + _at(out_strides, (b, h, g, q, col)), inside).to(COMPUTE)
+        peak = peak_log2 if HAS_MASK else peak_log2 * 0.6931471805599453
         if sinks_ptr is not None:
             top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         else:
@@ -285,15 +380,24 @@ def _scaled_dot_product_attention_grad_sinks_sum_partial(
         shift = tl.where(top == float("-inf"), 0.0, top)
         total_exp = _exp(sinks - shift, PRECISE)
         total = mass + total_exp if sinks_ptr is not None else mass
+        total_is_not_zero = total != 0.0
         grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
-        out = out_product / grad_total_sum_choice
         grad_total_sum_choice_2 = tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
         grad_total_sum = tl.sum(grad_total_sum_choice_2, 1, keep_dims=True)
         if grad_sinks_sum_partial_ptr is not None:
-            grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+            grad_sinks_sum_sum_choice = tl.where(total_is_not_zero, grad_total_sum * total_exp, 0.0)
             grad_sinks_sum_sum_mask = row_inside & col_is_zero
             grad_sinks_sum_sum += tl.where(grad_sinks_sum_sum_mask, grad_sinks_sum_sum_choice, 0.0)
-        tl.store(grad_total_sum_ptr + row_offset, grad_total_sum, row_inside)
+        inverse_total = 1.0 / grad_total_sum_choice
+        tl.store(inverse_total_ptr + row_offset, inverse_total, row_inside)
+        grad_total = -grad_total_sum
+        grad_weight_offset = tl.where(total_is_not_zero, grad_total, 0.0)
+        tl.store(grad_weight_offset_ptr + row_offset, grad_weight_offset, row_inside)
+        if HAS_MASK:
+            shift_log2 = shift
+        else:
+            shift_log2 = tl.where(shift == peak, peak_log2, shift * 1.4426950408889634)
+        tl.store(shift_log2_ptr + row_offset, shift_log2, row_inside)
         first_row += strips * ROWS
 
     if grad_sinks_sum_partial_ptr is not None:
@@ -307,33 +411,221 @@ def _scaled_dot_product_attention_grad_sinks_sum_partial(
 
 
 @triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_grad_k_grad_v(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    grad_out_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
+    grad_k_ptr,
+    grad_v_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    grad_out_strides,
+    rows,
+    cols: tl.constexpr,
+    Q,
+    G: tl.constexpr,
+    H,
+    E: tl.constexpr,
+    D: tl.constexpr,
+    window: tl.int64,
+    scale: tl.float64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    HOLDS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
+
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    if USE_WINDOW:
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
+        )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+        base_offset = window_clamped + Q
+    depth_end_choice = base_offset + last_row - rows if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
+    full_start = tl.maximum(0, tl.cast(Q + last_row - rows if CAUSAL else 0, tl.int64))
+    if USE_WINDOW and CAUSAL:
+        value_test = window_clamped - 1 >= 0
+    full_end_choice = base_offset + first_row - rows if USE_WINDOW else Q
+    full_end = tl.minimum(tl.cast(Q, tl.int64), full_end_choice)
+    value_test_2 = value_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+    full_end_masked = tl.where(value_test_2, full_end, 0)
+    b = matrix // H
+    h = matrix % H
+    e_inside = col < E
+    if grad_k_ptr is not None and HOLDS:
+        v_offset = _at(v_strides, (b, h, row, col))
+        v = tl.load(v_ptr + v_offset, row_inside & e_inside, other=0.0)
+    d_inside = col < D
+    if HOLDS:
+        k_offset = _at(k_strides, (b, h, row, col))
+        k = tl.load(k_ptr + k_offset, row_inside & d_inside, other=0.0)
+    if CAUSAL:
+        is_past_difference = Q + row - rows
+    row_end = tl.minimum(Q, base_offset + row - rows) if USE_WINDOW else Q
+    if mask_ptr is None:
+        scale_log2 = scale * 1.4426950408889634
+    if USE_WINDOW:
+        lead = tl.cast(rows, tl.int64) - Q
+    is_seen = lead - row < window if USE_WINDOW else tl.full((), True, tl.int1)
+    if grad_k_ptr is not None:
+        E_above_zero = tl.cast(E, tl.int64) > 0
+    parts = _split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0] * G, parts[part][1] * G):
+            lap = tl.cast(step % G, tl.int64)
+            first_depth, is_full = _step_at(step // G, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < Q) | is_full
+            grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
+            grad_out_mask = e_inside & depth_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            q_test = (depth_t + rows - Q >= 0) | is_full if CAUSAL else tl.full((), True, tl.int1)
+            q_test_t = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                q_test_t = (base_offset - depth_t - 2 >= 0) | is_full
+            q_test_2 = value_test | is_full if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+            q_mask = d_inside & depth_t_inside & q_test & q_test_t & q_test_2
+            q_offset = _at(q_strides, (b, h, lap, depth_t, col))
+            q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+            grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if grad_k_ptr is not None and HOLDS:
+                grad_weight_product = _dot(
+                    v, tl.trans(grad_out), grad_weight_product, OPERAND, PRECISION
+                )
+            if grad_k_ptr is not None and not HOLDS:
+                for first_feature in range(0, E, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < E
+                    v_offset = _at(v_strides, (b, h, row, feature))
+                    v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
+                    grad_out_offset_part = _at(grad_out_strides, (b, h, lap, depth_t, feature))
+                    grad_out_mask_part = depth_t_inside & feature_inside
+                    grad_out_part = tl.load(
+                        grad_out_ptr + grad_out_offset_part, grad_out_mask_part, other=0.0
+                    )
+                    grad_weight_product = _dot(
+                        v, tl.trans(grad_out_part), grad_weight_product, OPERAND, PRECISION
+                    )
+            logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                logit_product = _dot(k, tl.trans(q), logit_product, OPERAND, PRECISION)
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    k_offset = _at(k_strides, (b, h, row, feature))
+                    k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+                    q_offset_part = _at(q_strides, (b, h, lap, depth_t, feature))
+                    q_mask_part = depth_t_inside & feature_inside
+                    q_part = tl.load(q_ptr + q_offset_part, q_mask_part, other=0.0)
+                    logit_product = _dot(k, tl.trans(q_part), logit_product, OPERAND, PRECISION)
+            is_past = tl.full((), True, tl.int1)
+            if CAUSAL:
+                is_past = ~_before(first_depth, is_past_difference, DEPTH) | is_full
+            grad_value_mask = is_past & (_before(first_depth, row_end, DEPTH) | is_full)
+            depth_offset = (matrix * G + lap) * Q + depth
+            depth_inside = (depth < Q) | is_full
+            inverse_total = tl.load(inverse_total_ptr + depth_offset, depth_inside)
+            if mask_ptr is not None:
+                mask_offset = _at(mask_strides, (b, h, lap, depth, row))
+                mask_mask = row_inside & depth_inside
+                mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
+            else:
+                logit_log2 = logit_product * scale_log2
+            biased_log2 = tl.fma(logit_product, scale, mask) if mask_ptr is not None else logit_log2
+            shift_log2 = tl.load(shift_log2_ptr + depth_offset, depth_inside)
+            weight_difference = biased_log2 - shift_log2
+            if mask_ptr is not None:
+                weight = _exp(weight_difference, PRECISE)
+            else:
+                weight = tl.exp2(weight_difference)
+            if grad_v_ptr is not None:
+                grad_value_choice = _masked(inverse_total * weight, grad_value_mask)
+                grad_value_so_far = _dot(
+                    grad_value_choice,
+                    grad_out,
+                    grad_value_so_far,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
+                )
+            if grad_k_ptr is not None:
+                grad_weight_offset = tl.load(grad_weight_offset_ptr + depth_offset, depth_inside)
+                grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
+                grad_weight_choice = tl.where(E_above_zero, grad_weight_fma, grad_weight_offset)
+                grad_weight = tl.where(is_seen, grad_weight_choice, grad_weight_offset)
+                grad_score = grad_weight * weight
+                grad_score_masked = _masked(grad_score, grad_value_mask)
+                grad_k_product_so_far = _dot(
+                    grad_score_masked, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+                )
+
+    result_row = _rows_again(first_row, ROWS)
+    row_offset = matrix * rows + result_row
+    result_row_inside = result_row < rows
+    if grad_k_ptr is not None:
+        grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
+        tl.store(grad_k_ptr + row_offset * D + col, grad_k, result_row_inside & d_inside)
+    if grad_v_ptr is not None:
+        grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
+        tl.store(grad_v_ptr + row_offset * E + col, grad_v, result_row_inside & e_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
 def _scaled_dot_product_attention_grad_q(
     q_ptr,
     k_ptr,
     v_ptr,
     mask_ptr,
-    sinks_ptr,
     grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
     grad_q_ptr,
     q_strides,
     k_strides,
     v_strides,
     mask_strides,
-    sinks_strides,
     grad_out_strides,
     rows,
     D: tl.constexpr,
+    G: tl.constexpr,
     K,
-    E: tl.constexpr,
-    G,
+    Q,
     H,
+    E: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    HOLDS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -345,343 +637,144 @@ def _scaled_dot_product_attention_grad_q(
 ):
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS, upward=True)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
 
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_start_choice = (
-        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    )
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-    row_offset = matrix * rows + row
-    peak = tl.load(peak_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    if sinks_ptr is not None:
-        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    else:
-        top = peak
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + row_offset, row_inside)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-    grad_total = -grad_total_sum
-    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
-    if USE_WINDOW:
-        is_seen_difference = lead - reach
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
-    if USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    k_test = (reach - 1 >= 0) | may_wrap if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_t_inside = depth_t < K
-        k_test_t = tl.full((), True, tl.int1)
-        if USE_WINDOW:
-            k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
-        k_mask = tl.where(k_test, col_inside & depth_t_inside & k_test_t, False)
-        k = tl.load(k_ptr + _at(k_strides, (b, h, depth_t, col)), k_mask, other=0.0)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, g, row, depth))
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < E
-            grad_out_offset = _at(grad_out_strides, (b, h, g, row, feature))
-            grad_out_mask = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            feature_t_inside = feature_t < E
-            v_offset = _at(v_strides, (b, h, depth, feature_t))
-            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
-            grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            q_offset = _at(q_strides, (b, h, g, row, feature))
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_offset = _at(k_strides, (b, h, depth, feature_t))
-            k_t = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(q, k_t, logit_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        is_seen = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
-        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
-        logit = logit_product * scale
-        biased = logit + mask if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_mask = tl.where(is_visible, grad_score, 0.0)
-        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
-        grad_q_product_so_far = _dot(
-            grad_mask_masked, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
         )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+    depth_start_choice = base_offset - window_clamped - Q if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end_base = last_row // G + K + 1
+    depth_end = tl.minimum(tl.cast(K, tl.int64), depth_end_base - Q if CAUSAL else K)
+    full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
+    full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
+    if CAUSAL and USE_WINDOW:
+        value_test = window_clamped - 1 >= 0
+    full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
+    value_test_2 = value_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+    full_end_masked = tl.where(value_test_2, full_end, 0)
+    b = matrix // H
+    h = matrix % H
+    g = row % G
+    q = row // G
+    if HOLDS:
+        channel_inside = channel < E
+        grad_out_offset = _at(grad_out_strides, (b, h, g, q, channel))
+        grad_out_mask = row_inside & channel_inside
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+        q_offset = _at(q_strides, (b, h, g, q, col))
+        q_for_logit_product = tl.load(q_ptr + q_offset, row_inside & col_inside, other=0.0)
+    row_offset = q + K + 1
+    if USE_WINDOW:
+        is_near_difference = row_offset - window_clamped - Q
+    row_end = tl.minimum(K, row_offset - Q) if CAUSAL else K
+    if USE_WINDOW:
+        is_seen_difference = tl.cast(K, tl.int64) + 1 - window_clamped - Q
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    inverse_total_base = matrix * G
+    inverse_total_row = (inverse_total_base + g) * Q + q
+    inverse_total = tl.load(inverse_total_ptr + inverse_total_row, row_inside)
+    grad_weight_offset = tl.load(grad_weight_offset_ptr + inverse_total_row, row_inside)
+    if mask_ptr is None:
+        scale_log2 = scale * 1.4426950408889634
+    shift_log2 = tl.load(shift_log2_ptr + inverse_total_row, row_inside)
+    parts = _split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < K) | is_full
+            k_test = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                k_test = (window_clamped + Q + depth_t - K - 1 >= 0) | is_full
+            k_test_2 = value_test | is_full if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+            k_mask = col_inside & depth_t_inside & k_test & k_test_2
+            k = tl.load(k_ptr + _at(k_strides, (b, h, depth_t, col)), k_mask, other=0.0)
+            if HOLDS:
+                v_offset = _at(v_strides, (b, h, depth_t, channel))
+                v = tl.load(v_ptr + v_offset, depth_t_inside & channel_inside, other=0.0)
+            grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                grad_weight_product = _dot(
+                    grad_out, tl.trans(v), grad_weight_product, OPERAND, PRECISION
+                )
+            else:
+                for first_feature in range(0, E, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < E
+                    grad_out_offset = _at(grad_out_strides, (b, h, g, q, feature))
+                    grad_out_mask = row_inside & feature_inside
+                    grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+                    v_offset = _at(v_strides, (b, h, depth_t, feature))
+                    v_mask = depth_t_inside & feature_inside
+                    v = tl.load(v_ptr + v_offset, v_mask, other=0.0)
+                    grad_weight_product = _dot(
+                        grad_out, tl.trans(v), grad_weight_product, OPERAND, PRECISION
+                    )
+            logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                logit_product = _dot(
+                    q_for_logit_product, tl.trans(k), logit_product, OPERAND, PRECISION
+                )
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+                    k_offset = _at(k_strides, (b, h, depth_t, feature))
+                    k_mask_part = depth_t_inside & feature_inside
+                    k_part = tl.load(k_ptr + k_offset, k_mask_part, other=0.0)
+                    logit_product = _dot(
+                        q_part, tl.trans(k_part), logit_product, OPERAND, PRECISION
+                    )
+            is_near = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_near = ~_before(first_depth, is_near_difference, DEPTH) | is_full
+            is_seen = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_seen = ~_before(first_depth, is_seen_difference, DEPTH) | is_full
+            grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
+            grad_weight_choice = tl.where(E_above_zero, grad_weight_fma, grad_weight_offset)
+            grad_weight = tl.where(is_seen, grad_weight_choice, grad_weight_offset)
+            if mask_ptr is not None:
+                depth_inside = (depth < K) | is_full
+                mask_offset = _at(mask_strides, (b, h, g, q, depth))
+                mask_mask = row_inside & depth_inside
+                mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
+            else:
+                logit_log2 = logit_product * scale_log2
+            biased_log2 = tl.fma(logit_product, scale, mask) if mask_ptr is not None else logit_log2
+            weight_difference = biased_log2 - shift_log2
+            if mask_ptr is not None:
+                weight = _exp(weight_difference, PRECISE)
+            else:
+                weight = tl.exp2(weight_difference)
+            grad_score = grad_weight * weight
+            grad_q_product_mask = is_near & (_before(first_depth, row_end, DEPTH) | is_full)
+            grad_score_masked = _masked(grad_score, grad_q_product_mask)
+            grad_q_product_so_far = _dot(
+                grad_score_masked, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_k(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
-    grad_k_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    D: tl.constexpr,
-    Q,
-    G,
-    E: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < D
-
-    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    if USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    q_test = (reach - 1 >= 0) | may_wrap if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_offset = (matrix * G + lap) * Q + depth
-        depth_inside = depth < Q
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
-        depth_t_inside = depth_t < Q
-        q_test_t = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        q_test_2 = tl.full((), True, tl.int1)
-        if USE_WINDOW:
-            q_test_2 = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
-        q_mask = tl.where(q_test, col_inside & depth_t_inside & q_test_t & q_test_2, False)
-        q = tl.load(q_ptr + _at(q_strides, (b, h, lap, depth_t, col)), q_mask, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < E
-            v_offset = _at(v_strides, (b, h, row, feature))
-            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < E
-            grad_out_offset = _at(grad_out_strides, (b, h, lap, depth, feature_t))
-            grad_out_mask = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            k_offset = _at(k_strides, (b, h, row, feature))
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset = _at(q_strides, (b, h, lap, depth, feature_t))
-            q_t = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(k, q_t, logit_product, OPERAND, PRECISION)
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        if sinks_ptr is not None:
-            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        else:
-            top = peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        grad_total = -grad_total_sum
-        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
-        logit = logit_product * scale
-        biased = logit + mask if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_mask = tl.where(is_visible, grad_score, 0.0)
-        grad_mask_masked = tl.where(depth_inside, grad_mask, 0.0)
-        grad_k_product_so_far = _dot(
-            grad_mask_masked, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
-    tl.store(grad_k_ptr + (matrix * rows + row) * D + col, grad_k, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_grad_v(
-    q_ptr,
-    k_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_v_ptr,
-    q_strides,
-    k_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    Q,
-    G,
-    D: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-
-    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_offset = (matrix * G + lap) * Q + depth
-        depth_inside = depth < Q
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        depth_t_inside = depth_t < Q
-        grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
-        grad_out_mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
-            mask = tl.load(mask_ptr + mask_offset, row_inside & depth_inside).to(COMPUTE)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            k_offset = _at(k_strides, (b, h, row, feature))
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset = _at(q_strides, (b, h, lap, depth, feature_t))
-            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
-            logit_product = _dot(k, q, logit_product, OPERAND, PRECISION)
-        if sinks_ptr is not None:
-            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        else:
-            top = peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        logit = logit_product * scale
-        biased = logit + mask if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
-        grad_value_so_far = _dot(
-            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    is_seen = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
-    tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v, row_inside & col_inside)
+    result_row = _rows_again(first_row, ROWS)
+    g_2 = result_row % G
+    q_2 = result_row // G
+    result_row_inside = result_row < rows
+    offset = ((inverse_total_base + g_2) * Q + q_2) * D + col
+    tl.store(grad_q_ptr + offset, grad_q, result_row_inside & col_inside)
 
 
 @triton.jit
@@ -705,26 +798,34 @@ def _scaled_dot_product_attention_grad_weight_product(
 ):
     """One tile of the result per program, summed a tile of the depth at a time."""
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
 
     grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    E_masked = tl.where(tile_inside, E, 0)
     b = matrix // H
     h = matrix % H
     g = row // Q
     q = row % Q
-    for first_depth in range(0, E, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < E
-        grad_out_offset = _at(grad_out_strides, (b, h, g, q, depth))
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < E
-        v_offset = _at(v_strides, (b, h, col, depth_t))
-        v = tl.load(v_ptr + v_offset, col_inside & depth_t_inside, other=0.0)
-        grad_weight_product_so_far = _dot(
-            grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
-        )
+    parts = _split_range(0, E, 0, E_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < E) | is_full
+            grad_out_offset = _at(grad_out_strides, (b, h, g, q, depth))
+            grad_out_mask = row_mask & depth_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < E) | is_full
+            v_offset = _at(v_strides, (b, h, col, depth_t))
+            v = tl.load(v_ptr + v_offset, col_mask & depth_t_inside, other=0.0)
+            grad_weight_product_so_far = _dot(
+                grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
+            )
 
     offset = (matrix * rows + row) * K + col
     tl.store(grad_weight_product_ptr + offset, grad_weight_product_so_far, row_inside & col_inside)
@@ -735,16 +836,14 @@ def _scaled_dot_product_attention_grad_mask(
     q_ptr,
     k_ptr,
     mask_ptr,
-    sinks_ptr,
-    mass_ptr,
-    peak_ptr,
-    grad_total_sum_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
     grad_weight_product_ptr,
     grad_mask_ptr,
     q_strides,
     k_strides,
     mask_strides,
-    sinks_strides,
     rows,
     K,
     D: tl.constexpr,
@@ -766,63 +865,56 @@ def _scaled_dot_product_attention_grad_mask(
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
     matrix, first_row, first_col = _find_tile(rows, K, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
+    tile_inside = _is_interior(rows - first_row, K - first_col, ROWS, COLS)
 
     logit_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    D_masked = tl.where(tile_inside, D, 0)
     b = matrix // H
     h = matrix % H
     g = row // Q
     q = row % Q
-    for first_depth in range(0, D, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < D
-        q_offset = _at(q_strides, (b, h, g, q, depth))
-        q_for_logit_product = tl.load(q_ptr + q_offset, row_inside & depth_inside, other=0.0)
-        depth_t_inside = depth_t < D
-        k_offset = _at(k_strides, (b, h, col, depth_t))
-        k = tl.load(k_ptr + k_offset, col_inside & depth_t_inside, other=0.0)
-        logit_product_so_far = _dot(
-            q_for_logit_product, k, logit_product_so_far, OPERAND, PRECISION
-        )
+    parts = _split_range(0, D, 0, D_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            row_mask = row_inside | is_full
+            depth_inside = (depth < D) | is_full
+            q_offset = _at(q_strides, (b, h, g, q, depth))
+            q_for_logit_product = tl.load(q_ptr + q_offset, row_mask & depth_inside, other=0.0)
+            col_mask = col_inside | is_full
+            depth_t_inside = (depth_t < D) | is_full
+            k_offset = _at(k_strides, (b, h, col, depth_t))
+            k = tl.load(k_ptr + k_offset, col_mask & depth_t_inside, other=0.0)
+            logit_product_so_far = _dot(
+                q_for_logit_product, k, logit_product_so_far, OPERAND, PRECISION
+            )
 
     lead = tl.cast(K, tl.int64) - Q
     position = q + lead
     is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
     is_visible = is_past & is_near
+    is_seen = lead - col < window if USE_WINDOW else tl.full((), True, tl.int1)
     row_offset = matrix * rows + row
-    mass = tl.load(mass_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
-        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-    peak = tl.load(peak_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    else:
-        top = peak
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-    grad_total = -grad_total_sum
-    is_seen = col > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
     offset = row_offset * K + col
     inside = row_inside & col_inside
     grad_weight_product = tl.load(grad_weight_product_ptr + offset, inside)
-    grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-    grad_weight_ratio_masked = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_ratio, 0.0)
-    grad_weight_ratio_padded = tl.where(is_seen, grad_weight_ratio_masked, 0.0)
-    grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_ratio_padded
-    logit = logit_product_so_far * scale
+    inverse_total = tl.load(inverse_total_ptr + row_offset, row_inside)
+    grad_weight_offset = tl.load(grad_weight_offset_ptr + row_offset, row_inside)
+    grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
+    grad_weight_choice = tl.where(tl.cast(E, tl.int64) > 0, grad_weight_fma, grad_weight_offset)
+    grad_weight = tl.where(is_seen, grad_weight_choice, grad_weight_offset)
     mask = 0.0
     if mask_ptr is not None:
         mask = tl.load(mask_ptr + _at(mask_strides, (b, h, g, q, col)), inside).to(COMPUTE)
-    biased = logit + mask
-    score = tl.where(is_visible, biased, float("-inf"))
-    weight = _exp(score - shift, PRECISE)
+    biased_log2 = tl.fma(logit_product_so_far, scale, tl.cast(mask, COMPUTE))
+    score_log2 = tl.where(is_visible, biased_log2, float("-inf"))
+    shift_log2 = tl.load(shift_log2_ptr + row_offset, row_inside)
+    weight = _exp(score_log2 - shift_log2, PRECISE)
     grad_score = grad_weight * weight
     grad_mask = tl.where(is_visible, grad_score, 0.0)
     tl.store(grad_mask_ptr + offset, grad_mask, inside)
@@ -898,8 +990,6 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
         h = b_quotient % H
     k = row % K
     lead = tl.cast(K, tl.int64) - Q
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
     first_col = tl.cast(start, tl.int64)
     while first_col < end:
         col, col_inside = _columns(first_col, end, COLS)
@@ -913,7 +1003,7 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
             is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
         position = q + lead
         is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_near = position - k < window if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
         lane_is_seen_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
@@ -925,7 +1015,7 @@ def _scaled_dot_product_attention_bool_forward_is_seen_sum(
         tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
 
 
-@triton.jit(do_not_specialize=["window"])
+@triton.jit(do_not_specialize=["window", "pieces"])
 def _scaled_dot_product_attention_bool_forward_out(
     q_ptr,
     k_ptr,
@@ -935,23 +1025,31 @@ def _scaled_dot_product_attention_bool_forward_out(
     is_seen_sum_ptr,
     out_ptr,
     mass_ptr,
-    peak_ptr,
-    out_product_ptr,
+    peak_log2_ptr,
+    peak_log2_pieces_ptr,
+    out_product_pieces_ptr,
+    mass_pieces_ptr,
     q_strides,
     k_strides,
     v_strides,
     mask_strides,
     sinks_strides,
     rows,
-    E,
+    E: tl.constexpr,
+    pieces,
+    width,
+    G: tl.constexpr,
     K,
-    D: tl.constexpr,
-    G,
+    Q,
     H,
+    D: tl.constexpr,
+    B,
     window: tl.int64,
     scale: tl.float64,
+    SPLITS: tl.constexpr,
     USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    HOLDS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -961,104 +1059,246 @@ def _scaled_dot_product_attention_bool_forward_out(
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """One tile of the result per program, summed a tile of the depth at a time."""
+    """One tile of the result per program, summed a tile of the depth at a time.
+
+    With SPLITS, each program sums one piece of the depth.
+    """
     scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS, upward=True)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
+    piece = tl.program_id(1).to(tl.int64)
 
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    peak_log2_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    depth_start_choice = piece * width if SPLITS else 0
+    base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_start_choice = (
-        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    )
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
+        )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+    depth_start_choice_2 = base_offset - window_clamped - Q if USE_WINDOW else depth_start_choice
+    depth_start = tl.maximum(tl.cast(depth_start_choice, tl.int64), depth_start_choice_2)
+    depth_end_base = last_row // G + K + 1
+    depth_end_choice = tl.minimum(K, (piece + 1) * width) if SPLITS else K
+    depth_end_choice_2 = depth_end_base - Q if CAUSAL else K
+    depth_end = tl.minimum(tl.cast(depth_end_choice, tl.int64), depth_end_choice_2)
+    full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
+    full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
+    full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
+    b = matrix // H
+    h = matrix % H
+    g = row % G
+    q = row // G
+    if HOLDS:
+        channel_inside = channel < D
+        q_offset = _at(q_strides, (b, h, g, q, channel))
+        q_for_biased_product = tl.load(q_ptr + q_offset, row_inside & channel_inside, other=0.0)
+    row_offset = q + K + 1
     if USE_WINDOW:
-        is_near_difference = position - reach
+        is_near_difference = row_offset - window_clamped - Q
+    row_end = tl.minimum(K, row_offset - Q) if CAUSAL else K
+    scale_log2 = scale * 1.4426950408889634
     if mask_ptr is None and USE_WINDOW:
-        is_in_reach_difference = lead - reach
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, g, row, depth))
-        is_allowed = tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        depth_t_inside = depth_t < K
-        if mask_ptr is not None:
-            is_seen_sum = tl.load(is_seen_sum_ptr + (b * H + h) * K + depth_t, depth_t_inside)
-        else:
-            is_in_reach = tl.full((), True, tl.int1)
+        lead = tl.cast(K, tl.int64) - Q
+    parts = _split_range(depth_start, depth_end, full_start, full_end, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < K) | is_full
+            if mask_ptr is not None:
+                is_seen_sum = tl.load(is_seen_sum_ptr + matrix * K + depth_t, depth_t_inside)
+            else:
+                is_in_reach = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    is_in_reach = (lead - depth_t < window) | is_full
+            is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+            v_mask = col_inside & depth_t_inside & is_seen
+            v = tl.load(v_ptr + _at(v_strides, (b, h, depth_t, col)), v_mask, other=0.0)
+            if HOLDS:
+                k_offset = _at(k_strides, (b, h, depth_t, channel))
+                k = tl.load(k_ptr + k_offset, depth_t_inside & channel_inside, other=0.0)
+            biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                biased_product = _dot(
+                    q_for_biased_product, tl.trans(k), biased_product, OPERAND, PRECISION
+                )
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+                    k_offset = _at(k_strides, (b, h, depth_t, feature))
+                    k_mask = depth_t_inside & feature_inside
+                    k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+                    biased_product = _dot(q_part, tl.trans(k), biased_product, OPERAND, PRECISION)
+            if mask_ptr is not None:
+                depth_inside = (depth < K) | is_full
+                mask_offset = _at(mask_strides, (b, h, g, q, depth))
+            is_allowed = tl.full((), True, tl.int1)
+            if mask_ptr is not None:
+                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+            is_near = tl.full((), True, tl.int1)
             if USE_WINDOW:
-                is_in_reach = depth_t > is_in_reach_difference
-        is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
-        v_mask = col_inside & depth_t_inside & is_seen
-        v = tl.load(v_ptr + _at(v_strides, (b, h, depth_t, col)), v_mask, other=0.0)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            q_offset = _at(q_strides, (b, h, g, row, feature))
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_offset = _at(k_strides, (b, h, depth, feature_t))
-            k = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(q, k, biased_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        score_masked = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        weight_masked = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
-        mass_so_far = mass_so_far * decay + tile_mass
-        out_product_term = out_product_so_far * decay
-        out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        peak_so_far = new_peak
+                is_near = ~_before(first_depth, is_near_difference, DEPTH) | is_full
+            biased_log2 = biased_product * scale_log2
+            score_log2_mask = (
+                is_allowed & is_near & (_before(first_depth, row_end, DEPTH) | is_full)
+            )
+            score_log2 = tl.where(score_log2_mask, biased_log2, float("-inf"))
+            tile_peak_log2 = tl.reduce(score_log2, 1, _max_of_floats, keep_dims=True)
+            new_peak_log2 = tl.maximum(
+                peak_log2_so_far, tile_peak_log2, propagate_nan=tl.PropagateNan.ALL
+            )
+            decay_test = peak_log2_so_far == new_peak_log2
+            decay = tl.exp2(tl.where(decay_test, 0.0, peak_log2_so_far - new_peak_log2))
+            shift = tl.where(_isinf(new_peak_log2), 0.0, new_peak_log2)
+            weight = tl.exp2(score_log2 - shift)
+            tile_mass = tl.sum(weight, 1, keep_dims=True)
+            mass_so_far = mass_so_far * decay + tile_mass
+            out_product_so_far = _dot(weight, v, out_product_so_far * decay, OPERAND, PRECISION)
+            peak_log2_so_far = new_peak_log2
 
+    result_row = _rows_again(first_row, ROWS)
+    result_row_inside = result_row < rows
+    peak_log2_pieces_mask = result_row_inside & (first_col == 0)
+    out_product_pieces_mask = result_row_inside & col_inside
+    if SPLITS:
+        piece_offset = (piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + result_row
+        tl.store(peak_log2_pieces_ptr + piece_offset, peak_log2_so_far, peak_log2_pieces_mask)
+        correction_difference = peak_log2_so_far - tl.where(
+            _isinf(peak_log2_so_far), 0.0, peak_log2_so_far
+        )
+        correction = tl.exp2(correction_difference)
+        out_product = out_product_so_far * correction
+        out_product_pieces_piece = piece_offset * E + col
+        tl.store(
+            out_product_pieces_ptr + out_product_pieces_piece, out_product, out_product_pieces_mask
+        )
+        mass = mass_so_far * correction
+        tl.store(mass_pieces_ptr + piece_offset, mass, peak_log2_pieces_mask)
+    else:
+        peak = peak_log2_so_far * 0.6931471805599453
+    if not SPLITS and sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    if not SPLITS:
+        if sinks_ptr is not None:
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        shift_log2 = tl.where(shift == peak, peak_log2_so_far, shift * 1.4426950408889634)
+        correction = tl.exp2(peak_log2_so_far - shift_log2)
+        mass = mass_so_far * correction
+        g_for_out = result_row % G
+        q_for_out = result_row // G
+        out_row = (matrix * G + g_for_out) * Q + q_for_out
+        out_product = out_product_so_far * correction
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        out = out_product / tl.where(total == 0.0, 1.0, total)
+        tl.store(out_ptr + out_row * E + col, out, out_product_pieces_mask)
+    if not SPLITS and mass_ptr is not None:
+        tl.store(mass_ptr + out_row, mass, peak_log2_pieces_mask)
+    if not SPLITS and peak_log2_ptr is not None:
+        tl.store(peak_log2_ptr + out_row, peak_log2_so_far, peak_log2_pieces_mask)
+
+
+@triton.jit(do_not_specialize=["strips"])
+def _scaled_dot_product_attention_bool_grad_sinks_sum_partial(
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_log2_ptr,
+    out_ptr,
+    grad_sinks_sum_partial_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
+    sinks_strides,
+    grad_out_strides,
+    out_strides,
+    rows,
+    E: tl.constexpr,
+    strips,
+    kept_rows,
+    Q,
+    G: tl.constexpr,
+    tiles,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers. Each program also sums over a strip of rows."""
+    program = tl.program_id(0).to(tl.int64)
+    strip = program % strips
+    kept = program // strips
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    col_inside = col < E
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    if grad_sinks_sum_partial_ptr is not None:
+        col_is_zero = col == 0
+    h = kept // G
+    g = kept % G
+    sinks = 0.0
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    if sinks_ptr is not None:
-        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    else:
-        top = peak_so_far
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift, PRECISE)
-    out_product = out_product_so_far * correction
-    mass = mass_so_far * correction
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    out = out_product / tl.where(total == 0.0, 1.0, total)
-    row_offset = matrix * rows + row
-    offset = row_offset * E + col
-    inside = row_inside & col_inside
-    tl.store(out_ptr + offset, out, inside)
-    mass_mask = row_inside & (first_col == 0)
-    if mass_ptr is not None:
-        tl.store(mass_ptr + row_offset, mass, mass_mask)
-    if peak_ptr is not None:
-        tl.store(peak_ptr + row_offset, peak_so_far, mass_mask)
-    if out_product_ptr is not None:
-        tl.store(out_product_ptr + offset, out_product, inside)
+    first_row = strip * ROWS
+    while first_row < rows:
+        row, row_inside = _rows(first_row, rows, ROWS)
+        b = row // Q
+        q = row % Q
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak_log2 = tl.load(peak_log2_ptr + row_offset, row_inside)
+        inside = row_inside & col_inside
+        grad_out_offset = _at(grad_out_strides, (b, h, g, q, col))
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, inside).to(COMPUTE)
+        out = tl.load(out_ptr + _at(out_strides, (b, h, g, q, col)), inside).to(COMPUTE)
+        peak = peak_log2 * 0.6931471805599453
+        if sinks_ptr is not None:
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        total_is_not_zero = total != 0.0
+        grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
+        grad_total_sum_choice_2 = tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
+        grad_total_sum = tl.sum(grad_total_sum_choice_2, 1, keep_dims=True)
+        if grad_sinks_sum_partial_ptr is not None:
+            grad_sinks_sum_sum_choice = tl.where(total_is_not_zero, grad_total_sum * total_exp, 0.0)
+            grad_sinks_sum_sum_mask = row_inside & col_is_zero
+            grad_sinks_sum_sum += tl.where(grad_sinks_sum_sum_mask, grad_sinks_sum_sum_choice, 0.0)
+        inverse_total = 1.0 / grad_total_sum_choice
+        tl.store(inverse_total_ptr + row_offset, inverse_total, row_inside)
+        grad_total = -grad_total_sum
+        grad_weight_offset = tl.where(total_is_not_zero, grad_total, 0.0)
+        tl.store(grad_weight_offset_ptr + row_offset, grad_weight_offset, row_inside)
+        shift_log2 = tl.where(shift == peak, peak_log2, shift * 1.4426950408889634)
+        tl.store(shift_log2_ptr + row_offset, shift_log2, row_inside)
+        first_row += strips * ROWS
+
+    if grad_sinks_sum_partial_ptr is not None:
+        reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
+        grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
+        base_offset = (strip * kept_rows + kept) * tiles
+        tl.store(
+            tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)),
+            grad_sinks_sum_partial,
+        )
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -1069,7 +1309,7 @@ def _scaled_dot_product_attention_bool_grad_k_sum(
     rows,
     K,
     Q,
-    G,
+    G: tl.constexpr,
     H,
     window: tl.int64,
     CAUSAL: tl.constexpr,
@@ -1093,13 +1333,219 @@ def _scaled_dot_product_attention_bool_grad_k_sum(
     lead = tl.cast(K, tl.int64) - Q
     position = q + lead
     is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
     is_visible = is_allowed & is_past & is_near
     grad_k_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
     grad_k_sum = tl.sum(grad_k_sum_choice.to(COMPUTE), 1, keep_dims=True)
     tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_grad_k_grad_v(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    mask_ptr,
+    grad_out_ptr,
+    is_seen_sum_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
+    grad_k_sum_ptr,
+    grad_k_ptr,
+    grad_v_ptr,
+    q_strides,
+    k_strides,
+    v_strides,
+    mask_strides,
+    grad_out_strides,
+    rows,
+    cols: tl.constexpr,
+    Q,
+    G: tl.constexpr,
+    H,
+    E: tl.constexpr,
+    D: tl.constexpr,
+    window: tl.int64,
+    scale: tl.float64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    HOLDS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+    FEATURES: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    scale = tl.full((), scale, COMPUTE)
+    matrix, first_row, first_col = _find_tile(rows, cols, ROWS, COLS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
+    col = first_col + tl.arange(0, COLS)[None, :]
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
+
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    if USE_WINDOW:
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
+        )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+        base_offset = window_clamped + Q
+    depth_end_choice = base_offset + last_row - rows if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
+    full_start = tl.maximum(0, tl.cast(Q + last_row - rows if CAUSAL else 0, tl.int64))
+    if grad_k_ptr is not None and mask_ptr is None and USE_WINDOW and CAUSAL:
+        value_test = window_clamped - 1 >= 0
+    full_end_choice = base_offset + first_row - rows if USE_WINDOW else Q
+    full_end = tl.minimum(tl.cast(Q, tl.int64), full_end_choice)
+    value_test_2 = tl.full((), True, tl.int1)
+    if grad_k_ptr is not None and mask_ptr is None and USE_WINDOW and CAUSAL:
+        value_test_2 = value_test
+    full_end_masked = tl.where(value_test_2, full_end, 0)
+    b = matrix // H
+    h = matrix % H
+    e_inside = col < E
+    if grad_k_ptr is not None and HOLDS:
+        v_offset = _at(v_strides, (b, h, row, col))
+        v = tl.load(v_ptr + v_offset, row_inside & e_inside, other=0.0)
+    d_inside = col < D
+    if HOLDS:
+        k_offset = _at(k_strides, (b, h, row, col))
+        k = tl.load(k_ptr + k_offset, row_inside & d_inside, other=0.0)
+    if CAUSAL:
+        is_past_difference = Q + row - rows
+    row_end = tl.minimum(Q, base_offset + row - rows) if USE_WINDOW else Q
+    scale_log2 = scale * 1.4426950408889634
+    is_seen_sum_base = matrix * rows
+    if mask_ptr is not None:
+        is_seen_sum = tl.load(is_seen_sum_ptr + is_seen_sum_base + row, row_inside)
+    if mask_ptr is None and USE_WINDOW:
+        lead = tl.cast(rows, tl.int64) - Q
+    if mask_ptr is None:
+        is_in_reach = lead - row < window if USE_WINDOW else tl.full((), True, tl.int1)
+    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
+    if grad_k_ptr is not None:
+        E_above_zero = tl.cast(E, tl.int64) > 0
+    parts = _split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0] * G, parts[part][1] * G):
+            lap = tl.cast(step % G, tl.int64)
+            first_depth, is_full = _step_at(step // G, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < Q) | is_full
+            grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
+            grad_out_mask = e_inside & depth_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+            q_offset = _at(q_strides, (b, h, lap, depth_t, col))
+            q_mask = d_inside & depth_t_inside
+            if HOLDS:
+                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+            inverse_total_base = (matrix * G + lap) * Q
+            if grad_k_ptr is not None and mask_ptr is not None:
+                depth_t_offset = inverse_total_base + depth_t
+                grad_k_sum = tl.load(grad_k_sum_ptr + depth_t_offset, depth_t_inside)
+            if grad_k_ptr is not None and mask_ptr is None:
+                q_test = tl.full((), True, tl.int1)
+                if CAUSAL:
+                    q_test = (depth_t + rows - Q >= 0) | is_full
+                q_test_t = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    q_test_t = (base_offset - depth_t - 2 >= 0) | is_full
+                q_test_2 = tl.full((), True, tl.int1)
+                if USE_WINDOW and CAUSAL:
+                    q_test_2 = value_test | is_full
+            if grad_k_ptr is not None:
+                if mask_ptr is not None:
+                    q_test_3 = grad_k_sum > 0.0
+                else:
+                    q_test_3 = q_test & q_test_t & q_test_2
+                q_t = tl.load(q_ptr + q_offset, q_mask & q_test_3, other=0.0)
+            grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if grad_k_ptr is not None and HOLDS:
+                grad_weight_product = _dot(
+                    v, tl.trans(grad_out), grad_weight_product, OPERAND, PRECISION
+                )
+            if grad_k_ptr is not None and not HOLDS:
+                for first_feature in range(0, E, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < E
+                    v_offset = _at(v_strides, (b, h, row, feature))
+                    v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
+                    grad_out_offset_part = _at(grad_out_strides, (b, h, lap, depth_t, feature))
+                    grad_out_mask_part = depth_t_inside & feature_inside
+                    grad_out_part = tl.load(
+                        grad_out_ptr + grad_out_offset_part, grad_out_mask_part, other=0.0
+                    )
+                    grad_weight_product = _dot(
+                        v, tl.trans(grad_out_part), grad_weight_product, OPERAND, PRECISION
+                    )
+            biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                biased_product = _dot(k, tl.trans(q), biased_product, OPERAND, PRECISION)
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    k_offset = _at(k_strides, (b, h, row, feature))
+                    k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
+                    q_offset_part = _at(q_strides, (b, h, lap, depth_t, feature))
+                    q_mask_part = depth_t_inside & feature_inside
+                    q = tl.load(q_ptr + q_offset_part, q_mask_part, other=0.0)
+                    biased_product = _dot(k, tl.trans(q), biased_product, OPERAND, PRECISION)
+            is_past = tl.full((), True, tl.int1)
+            if CAUSAL:
+                is_past = ~_before(first_depth, is_past_difference, DEPTH) | is_full
+            grad_value_mask = is_past & (_before(first_depth, row_end, DEPTH) | is_full)
+            depth_offset = inverse_total_base + depth
+            depth_inside = (depth < Q) | is_full
+            inverse_total = tl.load(inverse_total_ptr + depth_offset, depth_inside)
+            if mask_ptr is not None:
+                mask_offset = _at(mask_strides, (b, h, lap, depth, row))
+            is_allowed = tl.full((), True, tl.int1)
+            if mask_ptr is not None:
+                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+            biased_log2 = biased_product * scale_log2
+            score_log2 = tl.where(is_allowed, biased_log2, float("-inf"))
+            shift_log2 = tl.load(shift_log2_ptr + depth_offset, depth_inside)
+            weight = tl.exp2(score_log2 - shift_log2)
+            if grad_v_ptr is not None:
+                grad_value_choice = _masked(inverse_total * weight, grad_value_mask)
+                grad_value_so_far = _dot(
+                    grad_value_choice,
+                    grad_out,
+                    grad_value_so_far,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
+                )
+            if grad_k_ptr is not None:
+                grad_weight_offset = tl.load(grad_weight_offset_ptr + depth_offset, depth_inside)
+                grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
+                grad_weight_choice = tl.where(E_above_zero, grad_weight_fma, grad_weight_offset)
+                grad_weight = tl.where(is_seen, grad_weight_choice, grad_weight_offset)
+                grad_score = grad_weight * weight
+                grad_score_masked = tl.where(is_allowed, grad_score, 0.0)
+                grad_score_padded = _masked(grad_score_masked, grad_value_mask)
+                grad_k_product_so_far = _dot(
+                    grad_score_padded, q_t, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+                )
+
+    result_row = _rows_again(first_row, ROWS)
+    row_offset = is_seen_sum_base + result_row
+    result_row_inside = result_row < rows
+    if grad_k_ptr is not None:
+        grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
+        tl.store(grad_k_ptr + row_offset * D + col, grad_k, result_row_inside & d_inside)
+    if grad_v_ptr is not None:
+        grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
+        tl.store(grad_v_ptr + row_offset * E + col, grad_v, result_row_inside & e_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -1108,31 +1554,30 @@ def _scaled_dot_product_attention_bool_grad_q(
     k_ptr,
     v_ptr,
     mask_ptr,
-    sinks_ptr,
     grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
     is_seen_sum_ptr,
-    grad_total_sum_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
     grad_q_ptr,
     q_strides,
     k_strides,
     v_strides,
     mask_strides,
-    sinks_strides,
     grad_out_strides,
     rows,
     D: tl.constexpr,
+    G: tl.constexpr,
     K,
-    E: tl.constexpr,
-    G,
+    Q,
     H,
+    E: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    HOLDS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -1142,384 +1587,156 @@ def _scaled_dot_product_attention_bool_grad_q(
 ):
     """One tile of the result per program, summed a tile of the depth at a time."""
     scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS, upward=True)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
 
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_start_choice = (
-        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    )
-    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-    row_offset = matrix * rows + row
-    peak = tl.load(peak_ptr + row_offset, row_inside)
-    if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-    if sinks_ptr is not None:
-        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    else:
-        top = peak
-    shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + row_offset, row_inside)
-    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
-    grad_total = -grad_total_sum
-    grad_total_masked = tl.where(total != 0.0, grad_total, 0.0)
-    if mask_ptr is None and USE_WINDOW:
-        is_in_reach_difference = lead - reach
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    grad_weight_choice = tl.where(total == 0.0, 1.0, total)
-    if mask_ptr is None and USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    if mask_ptr is None:
-        k_test = tl.full((), True, tl.int1)
-        if CAUSAL and USE_WINDOW:
-            k_test = (reach - 1 >= 0) | may_wrap
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, g, row, depth))
-        is_allowed = tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        depth_t_inside = depth_t < K
-        if mask_ptr is not None:
-            base_offset = (b * H + h) * K
-            is_seen_sum = tl.load(is_seen_sum_ptr + base_offset + depth_t, depth_t_inside)
-        else:
-            k_test_t = tl.full((), True, tl.int1)
-            if USE_WINDOW:
-                k_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
-        k_test_2 = is_seen_sum > 0.0 if mask_ptr is not None else tl.where(k_test, k_test_t, False)
-        k_mask = col_inside & depth_t_inside & k_test_2
-        k = tl.load(k_ptr + _at(k_strides, (b, h, depth_t, col)), k_mask, other=0.0)
-        if mask_ptr is not None:
-            is_seen_sum_2 = tl.load(is_seen_sum_ptr + base_offset + depth, depth_inside)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < E
-            grad_out_offset = _at(grad_out_strides, (b, h, g, row, feature))
-            grad_out_mask = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            feature_t_inside = feature_t < E
-            v_offset = _at(v_strides, (b, h, depth, feature_t))
-            v = tl.load(v_ptr + v_offset, depth_inside & feature_t_inside, other=0.0)
-            grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            q_offset = _at(q_strides, (b, h, g, row, feature))
-            q = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            k_offset = _at(k_strides, (b, h, depth, feature_t))
-            k_t = tl.load(k_ptr + k_offset, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(q, k_t, biased_product, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        if mask_ptr is None:
-            is_in_reach = tl.full((), True, tl.int1)
-            if USE_WINDOW:
-                is_in_reach = depth > is_in_reach_difference
-        is_seen = is_seen_sum_2 > 0.0 if mask_ptr is not None else is_in_reach
-        grad_weight_choice_2 = tl.where(E_above_zero, grad_weight_product / grad_weight_choice, 0.0)
-        grad_weight = grad_total_masked + tl.where(is_seen, grad_weight_choice_2, 0.0)
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_q_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
-        grad_q_product_so_far = _dot(
-            grad_q_product_choice, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
         )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+    depth_start_choice = base_offset - window_clamped - Q if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
+    depth_end_base = last_row // G + K + 1
+    depth_end = tl.minimum(tl.cast(K, tl.int64), depth_end_base - Q if CAUSAL else K)
+    full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
+    full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
+    if mask_ptr is None and CAUSAL and USE_WINDOW:
+        value_test = window_clamped - 1 >= 0
+    full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
+    value_test_2 = tl.full((), True, tl.int1)
+    if mask_ptr is None and CAUSAL and USE_WINDOW:
+        value_test_2 = value_test
+    full_end_masked = tl.where(value_test_2, full_end, 0)
+    b = matrix // H
+    h = matrix % H
+    g = row % G
+    q = row // G
+    if HOLDS:
+        channel_inside = channel < E
+        grad_out_offset = _at(grad_out_strides, (b, h, g, q, channel))
+        grad_out_mask = row_inside & channel_inside
+        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+        q_offset = _at(q_strides, (b, h, g, q, col))
+        q_for_biased_product = tl.load(q_ptr + q_offset, row_inside & col_inside, other=0.0)
+    row_offset = q + K + 1
+    if USE_WINDOW:
+        is_near_difference = row_offset - window_clamped - Q
+    row_end = tl.minimum(K, row_offset - Q) if CAUSAL else K
+    if mask_ptr is None and USE_WINDOW:
+        is_in_reach_difference = tl.cast(K, tl.int64) + 1 - window_clamped - Q
+    E_above_zero = tl.cast(E, tl.int64) > 0
+    inverse_total_base = matrix * G
+    inverse_total_row = (inverse_total_base + g) * Q + q
+    inverse_total = tl.load(inverse_total_ptr + inverse_total_row, row_inside)
+    grad_weight_offset = tl.load(grad_weight_offset_ptr + inverse_total_row, row_inside)
+    scale_log2 = scale * 1.4426950408889634
+    shift_log2 = tl.load(shift_log2_ptr + inverse_total_row, row_inside)
+    parts = _split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            k_offset = _at(k_strides, (b, h, depth_t, col))
+            depth_t_inside = (depth_t < K) | is_full
+            k_mask = col_inside & depth_t_inside
+            if mask_ptr is not None:
+                is_seen_sum_base = matrix * K
+                depth_t_offset = is_seen_sum_base + depth_t
+                is_seen_sum = tl.load(is_seen_sum_ptr + depth_t_offset, depth_t_inside)
+            else:
+                k_test = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    k_test = (window_clamped + Q + depth_t - K - 1 >= 0) | is_full
+                k_test_2 = tl.full((), True, tl.int1)
+                if CAUSAL and USE_WINDOW:
+                    k_test_2 = value_test | is_full
+            k_test_t = is_seen_sum > 0.0 if mask_ptr is not None else k_test & k_test_2
+            k = tl.load(k_ptr + k_offset, k_mask & k_test_t, other=0.0)
+            if HOLDS:
+                v_offset = _at(v_strides, (b, h, depth_t, channel))
+                v = tl.load(v_ptr + v_offset, depth_t_inside & channel_inside, other=0.0)
+                k_t = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+            grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                grad_weight_product = _dot(
+                    grad_out, tl.trans(v), grad_weight_product, OPERAND, PRECISION
+                )
+            else:
+                for first_feature in range(0, E, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < E
+                    grad_out_offset = _at(grad_out_strides, (b, h, g, q, feature))
+                    grad_out_mask = row_inside & feature_inside
+                    grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
+                    v_offset = _at(v_strides, (b, h, depth_t, feature))
+                    v_mask = depth_t_inside & feature_inside
+                    v = tl.load(v_ptr + v_offset, v_mask, other=0.0)
+                    grad_weight_product = _dot(
+                        grad_out, tl.trans(v), grad_weight_product, OPERAND, PRECISION
+                    )
+            biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                biased_product = _dot(
+                    q_for_biased_product, tl.trans(k_t), biased_product, OPERAND, PRECISION
+                )
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, row_inside & feature_inside, other=0.0)
+                    k_offset_part = _at(k_strides, (b, h, depth_t, feature))
+                    k_mask_part = depth_t_inside & feature_inside
+                    k_part = tl.load(k_ptr + k_offset_part, k_mask_part, other=0.0)
+                    biased_product = _dot(
+                        q_part, tl.trans(k_part), biased_product, OPERAND, PRECISION
+                    )
+            is_near = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_near = ~_before(first_depth, is_near_difference, DEPTH) | is_full
+            if mask_ptr is not None:
+                depth_inside = (depth < K) | is_full
+                mask_offset = _at(mask_strides, (b, h, g, q, depth))
+            is_allowed = tl.full((), True, tl.int1)
+            if mask_ptr is not None:
+                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+            if mask_ptr is not None:
+                is_seen_sum_2 = tl.load(is_seen_sum_ptr + is_seen_sum_base + depth, depth_inside)
+            else:
+                is_in_reach = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    is_in_reach = ~_before(first_depth, is_in_reach_difference, DEPTH) | is_full
+            is_seen = is_seen_sum_2 > 0.0 if mask_ptr is not None else is_in_reach
+            grad_weight_fma = tl.fma(grad_weight_product, inverse_total, grad_weight_offset)
+            grad_weight_choice = tl.where(E_above_zero, grad_weight_fma, grad_weight_offset)
+            grad_weight = tl.where(is_seen, grad_weight_choice, grad_weight_offset)
+            biased_log2 = biased_product * scale_log2
+            score_log2 = tl.where(is_allowed, biased_log2, float("-inf"))
+            weight = tl.exp2(score_log2 - shift_log2)
+            grad_score = grad_weight * weight
+            grad_q_product_mask = is_near & (_before(first_depth, row_end, DEPTH) | is_full)
+            grad_score_masked = tl.where(is_allowed, grad_score, 0.0)
+            grad_score_padded = _masked(grad_score_masked, grad_q_product_mask)
+            grad_q_product_so_far = _dot(
+                grad_score_padded, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + row_offset * D + col, grad_q, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_k(
-    q_ptr,
-    k_ptr,
-    v_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    is_seen_sum_ptr,
-    grad_total_sum_ptr,
-    grad_k_sum_ptr,
-    grad_k_ptr,
-    q_strides,
-    k_strides,
-    v_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    D: tl.constexpr,
-    Q,
-    G,
-    E: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, D, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < D
-
-    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start_maximum = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    depth_start_choice = tl.cast(Q, tl.int64) - rows if mask_ptr is None and CAUSAL else 0
-    depth_start = tl.maximum(depth_start_maximum, depth_start_choice)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    row_offset = matrix * rows + row
-    if mask_ptr is not None:
-        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
-    else:
-        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
-    E_above_zero = tl.cast(E, tl.int64) > 0
-    if mask_ptr is None and USE_WINDOW:
-        may_wrap = ~cannot_wrap
-    if mask_ptr is None:
-        q_test = tl.full((), True, tl.int1)
-        if USE_WINDOW and CAUSAL:
-            q_test = (reach - 1 >= 0) | may_wrap
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < Q
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
-        is_allowed = tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        base_offset = (matrix * G + lap) * Q
-        depth_offset = base_offset + depth
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + depth_offset, depth_inside)
-        depth_t_inside = depth_t < Q
-        if mask_ptr is not None:
-            grad_k_sum = tl.load(grad_k_sum_ptr + base_offset + depth_t, depth_t_inside)
-        else:
-            q_test_t = tl.full((), True, tl.int1)
-            if USE_WINDOW:
-                q_test_t = tl.where(may_wrap, True, Q + reach - depth_t - 2 >= 0)
-            q_test_2 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            q_test_3 = grad_k_sum > 0.0
-        else:
-            q_test_3 = tl.where(q_test, q_test_2 & q_test_t, False)
-        q_offset = _at(q_strides, (b, h, lap, depth_t, col))
-        q = tl.load(q_ptr + q_offset, col_inside & depth_t_inside & q_test_3, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, E, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < E
-            v_offset = _at(v_strides, (b, h, row, feature))
-            v = tl.load(v_ptr + v_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < E
-            grad_out_offset = _at(grad_out_strides, (b, h, lap, depth, feature_t))
-            grad_out_mask = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-            grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            k_offset = _at(k_strides, (b, h, row, feature))
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset_t = _at(q_strides, (b, h, lap, depth, feature_t))
-            q_t = tl.load(q_ptr + q_offset_t, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(k, q_t, biased_product, OPERAND, PRECISION)
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        if sinks_ptr is not None:
-            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        else:
-            top = peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        grad_total = -grad_total_sum
-        grad_weight_ratio = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        grad_weight_choice = tl.where(is_seen, tl.where(E_above_zero, grad_weight_ratio, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + grad_weight_choice
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_score = grad_weight * weight
-        grad_k_product_choice = tl.where(depth_inside, tl.where(is_visible, grad_score, 0.0), 0.0)
-        grad_k_product_so_far = _dot(
-            grad_k_product_choice, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
-    tl.store(grad_k_ptr + row_offset * D + col, grad_k, row_inside & col_inside)
-
-
-@triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_grad_v(
-    q_ptr,
-    k_ptr,
-    mask_ptr,
-    sinks_ptr,
-    grad_out_ptr,
-    mass_ptr,
-    peak_ptr,
-    is_seen_sum_ptr,
-    grad_v_ptr,
-    q_strides,
-    k_strides,
-    mask_strides,
-    sinks_strides,
-    grad_out_strides,
-    rows,
-    E: tl.constexpr,
-    Q,
-    G,
-    D: tl.constexpr,
-    H,
-    window: tl.int64,
-    scale: tl.float64,
-    CAUSAL: tl.constexpr,
-    USE_WINDOW: tl.constexpr,
-    COMPUTE: tl.constexpr,
-    PRECISE: tl.constexpr,
-    OPERAND: tl.constexpr,
-    PRECISION: tl.constexpr,
-    DEPTH: tl.constexpr,
-    FEATURES: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-):
-    """One tile of the result per program, summed a tile of the depth at a time."""
-    scale = tl.full((), scale, COMPUTE)
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
-    last_row = tl.minimum(first_row + ROWS, rows) - 1
-    col = first_col + tl.arange(0, COLS)[None, :]
-    col_inside = col < E
-
-    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), rows)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_end_choice = tl.where(cannot_wrap, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    depth_end = tl.minimum(tl.cast(Q, tl.int64), depth_end_choice)
-    b = matrix // H
-    h = matrix % H
-    lead = tl.cast(rows, tl.int64) - Q
-    first = _rounded_down(depth_start, DEPTH)
-    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
-    for step in range(steps * G):
-        lap = tl.cast(step // steps, tl.int64)
-        first_depth = first + step % steps * DEPTH
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_offset = (matrix * G + lap) * Q + depth
-        depth_inside = depth < Q
-        mass = tl.load(mass_ptr + depth_offset, depth_inside)
-        peak = tl.load(peak_ptr + depth_offset, depth_inside)
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, lap, depth, row))
-        is_allowed = tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        depth_t_inside = depth_t < Q
-        grad_out_offset = _at(grad_out_strides, (b, h, lap, depth_t, col))
-        grad_out_mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset, grad_out_mask, other=0.0)
-        if sinks_ptr is not None:
-            sinks_base = h * sinks_strides[0] + lap * sinks_strides[1]
-            sinks = tl.load(sinks_ptr + sinks_base).to(COMPUTE)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            k_offset = _at(k_strides, (b, h, row, feature))
-            k = tl.load(k_ptr + k_offset, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset = _at(q_strides, (b, h, lap, depth, feature_t))
-            q = tl.load(q_ptr + q_offset, depth_inside & feature_t_inside, other=0.0)
-            biased_product = _dot(k, q, biased_product, OPERAND, PRECISION)
-        if sinks_ptr is not None:
-            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        else:
-            top = peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position = depth + lead
-        is_past = row <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = row > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        weight = _exp(score - shift, PRECISE)
-        grad_value_term = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        grad_value_term_masked = tl.where(depth_inside, grad_value_term, 0.0)
-        grad_value_so_far = _dot(
-            grad_value_term_masked, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False
-        )
-
-    row_offset = matrix * rows + row
-    if mask_ptr is not None:
-        is_seen_sum = tl.load(is_seen_sum_ptr + row_offset, row_inside)
-    else:
-        is_in_reach = row > lead - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    is_seen = is_seen_sum > 0.0 if mask_ptr is not None else is_in_reach
-    grad_v = tl.where(is_seen, grad_value_so_far, 0.0)
-    tl.store(grad_v_ptr + row_offset * E + col, grad_v, row_inside & col_inside)
+    result_row = _rows_again(first_row, ROWS)
+    g_2 = result_row % G
+    q_2 = result_row // G
+    result_row_inside = result_row < rows
+    offset = ((inverse_total_base + g_2) * Q + q_2) * D + col
+    tl.store(grad_q_ptr + offset, grad_q, result_row_inside & col_inside)
 
 
 @triton.jit
@@ -1549,20 +1766,120 @@ def _max_of_floats(a, b):
 
 
 @triton.jit
+def _scaled_dot_product_attention_forward_join(
+    sinks_ptr,
+    peak_log2_pieces_ptr,
+    out_product_pieces_ptr,
+    mass_pieces_ptr,
+    out_ptr,
+    mass_ptr,
+    peak_log2_ptr,
+    sinks_strides,
+    rows,
+    cols,
+    B,
+    E: tl.constexpr,
+    G: tl.constexpr,
+    Q,
+    H,
+    HAS_MASK: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_mass = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_out_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_peak_log2 = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    b_quotient = row // E
+    b_quotient_2 = b_quotient // G
+    b_quotient_3 = b_quotient_2 // Q
+    b = b_quotient_3 // H
+    h = b_quotient_3 % H
+    q = b_quotient_2 % Q
+    g = b_quotient % G
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        offset = (((col * B + b) * H + h) * Q + q) * G + g
+        inside = row_inside & col_inside
+        peak_log2_pieces = tl.load(peak_log2_pieces_ptr + offset, inside)
+        mass_pieces = tl.load(mass_pieces_ptr + offset, inside)
+        out_product_pieces = tl.load(out_product_pieces_ptr + col * rows + row, inside)
+        rescaled_test = peak_log2_pieces > lane_peak_log2
+        decay_negative = -tl.abs(peak_log2_pieces - lane_peak_log2)
+        decay_choice = tl.where(peak_log2_pieces == lane_peak_log2, 0.0, decay_negative)
+        decay = _exp(decay_choice, PRECISE) if HAS_MASK else tl.exp2(decay_choice)
+        rescaled_sum = lane_mass * decay + mass_pieces
+        rescaled = tl.where(rescaled_test, rescaled_sum, lane_mass + mass_pieces * decay)
+        lane_mass = tl.where(col_inside, rescaled, lane_mass)
+        rescaled_sum_2 = lane_out_product * decay + out_product_pieces
+        rescaled_sum_3 = lane_out_product + out_product_pieces * decay
+        rescaled_2 = tl.where(rescaled_test, rescaled_sum_2, rescaled_sum_3)
+        lane_out_product = tl.where(col_inside, rescaled_2, lane_out_product)
+        peak_log2_maximum = tl.maximum(
+            lane_peak_log2, peak_log2_pieces, propagate_nan=tl.PropagateNan.ALL
+        )
+        lane_peak_log2 = tl.where(col_inside, peak_log2_maximum, lane_peak_log2)
+        first_col += COLS
+
+    peak_log2 = tl.reduce(lane_peak_log2, 1, _max_of_floats, keep_dims=True)
+    peak = peak_log2 if HAS_MASK else peak_log2 * 0.6931471805599453
+    if sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    if sinks_ptr is not None:
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    if HAS_MASK:
+        shift_log2 = shift
+    else:
+        shift_log2 = tl.where(shift == peak, peak_log2, shift * 1.4426950408889634)
+    out_product_difference = lane_peak_log2 - shift_log2
+    if HAS_MASK:
+        out_product_choice = _exp(out_product_difference, PRECISE)
+    else:
+        out_product_choice = tl.exp2(out_product_difference)
+    out_product = tl.sum(lane_out_product * out_product_choice, 1, keep_dims=True)
+    mass = tl.sum(lane_mass * out_product_choice, 1, keep_dims=True)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    out = out_product / tl.where(total == 0.0, 1.0, total)
+    row_offset = ((b * H + h) * G + g) * Q + q
+    e = row % E
+    tl.store(out_ptr + row_offset * E + e, out, row_inside)
+    mass_mask = row_inside & (e == 0)
+    if mass_ptr is not None:
+        tl.store(mass_ptr + row_offset, mass, mass_mask)
+    if peak_log2_ptr is not None:
+        tl.store(peak_log2_ptr + row_offset, peak_log2, mass_mask)
+
+
+@triton.jit
 def _scaled_dot_product_attention_vjp_statistics(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
-    peak_ptr,
-    out_product_ptr,
+    peak_log2_ptr,
+    out_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
     grad_total_sum_ptr,
     sinks_strides,
     grad_out_strides,
+    out_strides,
     rows,
     E: tl.constexpr,
     Q,
-    G,
+    G: tl.constexpr,
     H,
+    HAS_MASK: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -1584,11 +1901,13 @@ def _scaled_dot_product_attention_vjp_statistics(
     if sinks_ptr is not None:
         sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
         sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
-        peak = tl.load(peak_ptr + row, row_inside)
+    peak_log2 = tl.load(peak_log2_ptr + row, row_inside)
+    peak = peak_log2 if HAS_MASK else peak_log2 * 0.6931471805599453
+    if sinks_ptr is not None:
         top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        if sinks_ptr is None:
-            top = peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
+    else:
+        top = peak
+    shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
     first_col = _first_column(first_row, E, RAGGED)
@@ -1604,20 +1923,31 @@ def _scaled_dot_product_attention_vjp_statistics(
         )
         grad_out_offset = grad_out_row + col * grad_out_strides[4]
         grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
-        out_product = _load(out_product_ptr, row * E + col, inside, span)
-        out = out_product / grad_total_sum_choice
+        out_row = b * out_strides[0] + h * out_strides[1] + g * out_strides[2] + q * out_strides[3]
+        out = _load(out_ptr, out_row + col * out_strides[4], inside, span).to(COMPUTE)
         lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
         first_col += COLS
 
+    inverse_total = 1.0 / grad_total_sum_choice
+    tl.store(inverse_total_ptr + row, inverse_total, row_inside)
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
-    tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
+    grad_total = -grad_total_sum
+    grad_weight_offset = tl.where(total != 0.0, grad_total, 0.0)
+    tl.store(grad_weight_offset_ptr + row, grad_weight_offset, row_inside)
+    if HAS_MASK:
+        shift_log2 = shift
+    else:
+        shift_log2 = tl.where(shift == peak, peak_log2, shift * 1.4426950408889634)
+    tl.store(shift_log2_ptr + row, shift_log2, row_inside)
+    if grad_total_sum_ptr is not None:
+        tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["strips"])
 def _scaled_dot_product_attention_vjp_wide(
     sinks_ptr,
     mass_ptr,
-    peak_ptr,
+    peak_log2_ptr,
     grad_total_sum_ptr,
     grad_sinks_sum_partial_ptr,
     sinks_strides,
@@ -1626,8 +1956,9 @@ def _scaled_dot_product_attention_vjp_wide(
     strips,
     kept_rows,
     Q,
-    G,
+    G: tl.constexpr,
     tiles,
+    HAS_MASK: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -1655,8 +1986,9 @@ def _scaled_dot_product_attention_vjp_wide(
         q = row % Q
         row_offset = (b * kept_rows + kept) * Q + q
         mass = tl.load(mass_ptr + row_offset, row_inside)
-        peak = tl.load(peak_ptr + row_offset, row_inside)
+        peak_log2 = tl.load(peak_log2_ptr + row_offset, row_inside)
         grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
+        peak = peak_log2 if HAS_MASK else peak_log2 * 0.6931471805599453
         if sinks_ptr is not None:
             top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         else:
@@ -1700,15 +2032,17 @@ def _scaled_dot_product_attention_jvp(
     tangent_mask_strides,
     tangent_sinks_strides,
     rows,
-    E,
+    E: tl.constexpr,
+    G: tl.constexpr,
     K,
-    D: tl.constexpr,
-    G,
+    Q,
     H,
+    D: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    HOLDS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1727,177 +2061,240 @@ def _scaled_dot_product_attention_jvp(
     has_tangent_mass: tl.constexpr = has_tangent_q_by_k or (
         sinks_ptr is not None and tangent_sinks_ptr is not None
     )
-    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS, upward=True)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
     last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
 
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    peak_log2_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    base_offset = first_row // G + K + 1
     if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        cannot_wrap = (reach > -2147483647) & (reach < 2147483647)
-    depth_start_choice = (
-        tl.where(cannot_wrap, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    )
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
+        )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+    depth_start_choice = base_offset - window_clamped - Q if USE_WINDOW else 0
     depth_start = tl.maximum(0, tl.cast(depth_start_choice, tl.int64))
-    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-        is_seen_difference = lead - reach
-        may_wrap = ~cannot_wrap
+    depth_end_base = last_row // G + K + 1
+    depth_end = tl.minimum(tl.cast(K, tl.int64), depth_end_base - Q if CAUSAL else K)
+    full_start_choice = depth_end_base - window_clamped - Q if USE_WINDOW else 0
+    full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
     if USE_WINDOW and CAUSAL:
-        v_test = (reach - 1 >= 0) | may_wrap
-    if has_tangent_q_by_k:
-        v_test_2 = v_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    for first_depth in range(_rounded_down(depth_start, DEPTH), depth_end, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_mask = row_inside & depth_inside
-            mask_offset = _at(mask_strides, (b, h, g, row, depth))
-            mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
-        v_offset = _at(v_strides, (b, h, depth_t, col))
-        depth_t_inside = depth_t < K
-        v_mask = col_inside & depth_t_inside
-        is_seen = depth_t > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        v_mask_t = v_mask & is_seen
-        if has_tangent_mass:
-            v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
-        if mask_ptr is not None and tangent_mask_ptr is not None:
-            tangent_mask_offset = _at(tangent_mask_strides, (b, h, g, row, depth))
-        if has_tangent_q_by_k and mask_ptr is not None:
-            tangent_mask = 0.0
-            if tangent_mask_ptr is not None:
-                tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset, mask_mask).to(
-                    COMPUTE
-                )
-        if tangent_v_ptr is not None:
-            tangent_v_offset = _at(tangent_v_strides, (b, h, depth_t, col))
-            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
-        if has_tangent_q_by_k:
-            v_test_t = tl.full((), True, tl.int1)
+        value_test = window_clamped - 1 >= 0
+    full_end = tl.minimum(tl.cast(K, tl.int64), base_offset - Q if CAUSAL else K)
+    value_test_2 = value_test if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+    full_end_masked = tl.where(value_test_2, full_end, 0)
+    b = matrix // H
+    h = matrix % H
+    g = row % G
+    q = row // G
+    if HOLDS:
+        channel_inside = channel < D
+        q_mask = row_inside & channel_inside
+        q_for_logit_product = tl.load(
+            q_ptr + _at(q_strides, (b, h, g, q, channel)), q_mask, other=0.0
+        )
+    if tangent_q_ptr is not None and HOLDS:
+        tangent_q_offset = _at(tangent_q_strides, (b, h, g, q, channel))
+        tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
+    row_offset = q + K
+    is_near_row = row_offset + 1
+    if USE_WINDOW:
+        is_near_difference = is_near_row - window_clamped - Q
+    row_end = tl.minimum(K, is_near_row - Q) if CAUSAL else K
+    if mask_ptr is None:
+        scale_log2 = scale * 1.4426950408889634
+    if USE_WINDOW:
+        lead = tl.cast(K, tl.int64) - Q
+    if tangent_v_ptr is not None and USE_WINDOW:
+        is_seen_difference = tl.cast(K, tl.int64) + 1 - window_clamped - Q
+    parts = _split_range(depth_start, depth_end, full_start, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < K) | is_full
+            v_mask = col_inside & depth_t_inside
             if USE_WINDOW:
-                v_test_t = tl.where(may_wrap, True, depth_t + rows + reach - K - 1 >= 0)
-            v_mask_2 = tl.where(v_test_2, v_mask & v_test_t, False) & is_seen
-            v_t = tl.load(v_ptr + v_offset, v_mask_2, other=0.0)
-        logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            q_mask = row_inside & feature_inside
-            q_offset = _at(q_strides, (b, h, g, row, feature))
-            q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
-            feature_t_inside = feature_t < D
-            k_mask = depth_inside & feature_t_inside
-            k_offset = _at(k_strides, (b, h, depth, feature_t))
-            k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
-            logit_product = _dot(q, k, logit_product, OPERAND, PRECISION)
-        tangent_q_by_k = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if tangent_q_ptr is not None:
-            for first_feature in range(0, D, FEATURES):
-                feature, feature_t = _both_ways(first_feature, FEATURES)
-                feature_inside = feature < D
-                q_mask = row_inside & feature_inside
-                tangent_q_offset = _at(tangent_q_strides, (b, h, g, row, feature))
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
-                feature_t_inside = feature_t < D
-                k_mask = depth_inside & feature_t_inside
-                k_offset = _at(k_strides, (b, h, depth, feature_t))
+                v_base = window_clamped + Q
+            is_seen = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_seen = (lead - depth_t < window) | is_full
+            v_test = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                v_test = (v_base + depth_t - K - 1 >= 0) | is_full
+            v_test_2 = value_test | is_full if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
+            v_offset = _at(v_strides, (b, h, depth_t, col))
+            v_mask_t = v_mask & v_test & v_test_2 & is_seen
+            v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
+            if HOLDS:
+                k_mask = depth_t_inside & channel_inside
+                k_offset = _at(k_strides, (b, h, depth_t, channel))
                 k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
-                tangent_q_by_k = _dot(tangent_q, k, tangent_q_by_k, OPERAND, PRECISION)
-        q_by_tangent_k = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if tangent_k_ptr is not None:
-            for first_feature in range(0, D, FEATURES):
-                feature, feature_t = _both_ways(first_feature, FEATURES)
-                feature_inside = feature < D
-                q_mask = row_inside & feature_inside
-                q_offset = _at(q_strides, (b, h, g, row, feature))
-                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
-                feature_t_inside = feature_t < D
-                k_mask = depth_inside & feature_t_inside
-                tangent_k_offset = _at(tangent_k_strides, (b, h, depth, feature_t))
+            if tangent_k_ptr is not None and HOLDS:
+                tangent_k_offset = _at(tangent_k_strides, (b, h, depth_t, channel))
                 tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
-                q_by_tangent_k = _dot(q, tangent_k, q_by_tangent_k, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_past & is_near
-        logit = logit_product * scale
-        biased = logit + mask if mask_ptr is not None else logit
-        score = tl.where(is_visible, biased, float("-inf"))
-        score_masked = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        weight_masked = tl.where(depth_inside, weight, 0.0)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        if has_tangent_mass:
-            out_product_term = out_product_so_far * decay
-            out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        if has_tangent_logit:
-            tangent_logit_sum = 0.0
-            if tangent_q_ptr is not None:
-                tangent_logit_sum = tangent_q_by_k
-            if tangent_k_ptr is not None:
-                tangent_logit_sum += q_by_tangent_k
-            tangent_logit = tangent_logit_sum * scale
-        if has_tangent_q_by_k:
-            tangent_logit_masked = tangent_logit if has_tangent_logit else 0.0
-            if mask_ptr is not None:
-                tangent_biased = tl.cast(tangent_logit_masked, COMPUTE) + tangent_mask
+            if tangent_v_ptr is not None:
+                tangent_v_offset = _at(tangent_v_strides, (b, h, depth_t, col))
+                tangent_v_mask = v_mask & is_seen
+                tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, tangent_v_mask, other=0.0)
+            logit_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                logit_product = _dot(
+                    q_for_logit_product, tl.trans(k), logit_product, OPERAND, PRECISION
+                )
             else:
-                tangent_biased = tangent_logit_masked
-            tangent_weight = tangent_biased * weight
-            tangent_weight_masked = tl.where(is_visible, tangent_weight, 0.0)
-            tangent_weight_padded = tl.where(depth_inside, tangent_weight_masked, 0.0)
-            tile_tangent_mass = tl.sum(tangent_weight_padded, 1, keep_dims=True)
-            tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
-        if tangent_v_ptr is not None:
-            is_seen_2 = depth > is_seen_difference if USE_WINDOW else tl.full((), True, tl.int1)
-            tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
-            tangent_out_product_masked = tl.where(depth_inside, tangent_out_product_choice, 0.0)
-            tangent_out_product_term = tangent_out_product_so_far * decay
-            tangent_out_product_so_far = _dot(
-                tangent_out_product_masked,
-                tangent_value,
-                tangent_out_product_term,
-                OPERAND,
-                PRECISION,
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_mask = row_inside & feature_inside
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+                    k_mask = depth_t_inside & feature_inside
+                    k_offset = _at(k_strides, (b, h, depth_t, feature))
+                    k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+                    logit_product = _dot(q_part, tl.trans(k), logit_product, OPERAND, PRECISION)
+            tangent_q_by_k = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if tangent_q_ptr is not None and HOLDS:
+                tangent_q_by_k = _dot(tangent_q, tl.trans(k), tangent_q_by_k, OPERAND, PRECISION)
+            if tangent_q_ptr is not None and not HOLDS:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_mask_part = row_inside & feature_inside
+                    tangent_q_offset = _at(tangent_q_strides, (b, h, g, q, feature))
+                    tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask_part, other=0.0)
+                    k_mask_part = depth_t_inside & feature_inside
+                    k_offset_part = _at(k_strides, (b, h, depth_t, feature))
+                    k_part = tl.load(k_ptr + k_offset_part, k_mask_part, other=0.0)
+                    tangent_q_by_k = _dot(
+                        tangent_q, tl.trans(k_part), tangent_q_by_k, OPERAND, PRECISION
+                    )
+            q_by_tangent_k = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if tangent_k_ptr is not None and HOLDS:
+                q_by_tangent_k = _dot(
+                    q_for_logit_product, tl.trans(tangent_k), q_by_tangent_k, OPERAND, PRECISION
+                )
+            if tangent_k_ptr is not None and not HOLDS:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_mask_part = row_inside & feature_inside
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, q_mask_part, other=0.0)
+                    k_mask_part = depth_t_inside & feature_inside
+                    tangent_k_offset = _at(tangent_k_strides, (b, h, depth_t, feature))
+                    tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask_part, other=0.0)
+                    q_by_tangent_k = _dot(
+                        q_part, tl.trans(tangent_k), q_by_tangent_k, OPERAND, PRECISION
+                    )
+            is_near = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_near = ~_before(first_depth, is_near_difference, DEPTH) | is_full
+            score_log2_mask = is_near & (_before(first_depth, row_end, DEPTH) | is_full)
+            if mask_ptr is not None:
+                depth_inside = (depth < K) | is_full
+                mask_mask = row_inside & depth_inside
+                mask_offset = _at(mask_strides, (b, h, g, q, depth))
+                mask = tl.load(mask_ptr + mask_offset, mask_mask).to(COMPUTE)
+            else:
+                logit_log2 = logit_product * scale_log2
+            biased_log2 = tl.fma(logit_product, scale, mask) if mask_ptr is not None else logit_log2
+            score_log2 = tl.where(score_log2_mask, biased_log2, float("-inf"))
+            tile_peak_log2 = tl.reduce(score_log2, 1, _max_of_floats, keep_dims=True)
+            new_peak_log2 = tl.maximum(
+                peak_log2_so_far, tile_peak_log2, propagate_nan=tl.PropagateNan.ALL
             )
-        if has_tangent_q_by_k:
-            tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(
-                tangent_weight_padded,
-                v_t,
-                tangent_out_product_term_2,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
-        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
-        mass_so_far = mass_so_far * decay + tile_mass
-        peak_so_far = new_peak
+            shift = tl.where(_isinf(new_peak_log2), 0.0, new_peak_log2)
+            weight_difference = score_log2 - shift
+            if mask_ptr is not None:
+                weight = _exp(weight_difference, PRECISE)
+            else:
+                weight = tl.exp2(weight_difference)
+            decay_test = peak_log2_so_far == new_peak_log2
+            decay_choice = tl.where(decay_test, 0.0, peak_log2_so_far - new_peak_log2)
+            decay = _exp(decay_choice, PRECISE) if mask_ptr is not None else tl.exp2(decay_choice)
+            if has_tangent_mass:
+                out_product_term = out_product_so_far * decay
+                out_product_so_far = _dot(
+                    weight, v, out_product_term, OPERAND, PRECISION, bounded=False
+                )
+            if has_tangent_logit:
+                tangent_biased_sum = 0.0
+                if tangent_q_ptr is not None:
+                    tangent_biased_sum = tangent_q_by_k
+                if tangent_k_ptr is not None:
+                    tangent_biased_sum += q_by_tangent_k
+            if mask_ptr is not None and tangent_mask_ptr is not None:
+                tangent_mask_offset = _at(tangent_mask_strides, (b, h, g, q, depth))
+            if has_tangent_q_by_k and mask_ptr is not None:
+                tangent_mask = 0.0
+                if tangent_mask_ptr is not None:
+                    tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset, mask_mask).to(
+                        COMPUTE
+                    )
+            if mask_ptr is None and has_tangent_logit:
+                tangent_logit = tangent_biased_sum * scale
+            if has_tangent_q_by_k and mask_ptr is not None:
+                if has_tangent_logit:
+                    tangent_biased_choice = tl.fma(
+                        tl.cast(tangent_biased_sum, COMPUTE), scale, tl.cast(tangent_mask, COMPUTE)
+                    )
+                else:
+                    tangent_biased_choice = tangent_mask
+            if has_tangent_q_by_k:
+                if mask_ptr is not None:
+                    tangent_biased = tangent_biased_choice
+                else:
+                    tangent_biased = tangent_logit if has_tangent_logit else 0.0
+                tangent_weight = tangent_biased * weight
+                tangent_weight_masked = _masked(tangent_weight, score_log2_mask)
+                tile_tangent_mass = tl.sum(tangent_weight_masked, 1, keep_dims=True)
+                tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
+            if tangent_v_ptr is not None:
+                is_seen_2 = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    is_seen_2 = ~_before(first_depth, is_seen_difference, DEPTH) | is_full
+                tangent_out_product_test = _before(first_depth, K, DEPTH) | is_full
+                weight_masked = _masked(weight, is_seen_2 & tangent_out_product_test)
+                tangent_out_product_term = tangent_out_product_so_far * decay
+                tangent_out_product_so_far = _dot(
+                    weight_masked,
+                    tangent_value,
+                    tangent_out_product_term,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
+                )
+            if has_tangent_q_by_k:
+                tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
+                tangent_out_product_so_far_2 = _dot(
+                    tangent_weight_masked,
+                    v,
+                    tangent_out_product_term_2,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
+                )
+            tile_mass = tl.sum(weight, 1, keep_dims=True)
+            mass_so_far = mass_so_far * decay + tile_mass
+            peak_log2_so_far = new_peak_log2
 
     if USE_WINDOW:
-        base_offset = rows + reach
-    tangent_out_test = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
-    tangent_out_test_2 = tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        tangent_out_test_2 = tl.where(may_wrap, True, base_offset - row - 2 >= 0)
+        v_base = window_clamped + Q
+    tangent_out_test = row_offset - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
+    tangent_out_test_2 = v_base - q - 2 >= 0 if USE_WINDOW else tl.full((), True, tl.int1)
     tangent_out_mask = tl.cast(has_tangent_q_by_k, tl.int1) & tangent_out_test
-    tangent_out_test_3 = v_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+    tangent_out_test_3 = value_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
     tangent_out_mask_2 = tl.where(tangent_out_test_3, tangent_out_mask & tangent_out_test_2, False)
     if sinks_ptr is not None:
         tangent_out_test_4 = tangent_out_mask_2 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
@@ -1908,14 +2305,24 @@ def _scaled_dot_product_attention_jvp(
         )
     else:
         tangent_out_test_5 = tangent_out_mask_2
+    peak = peak_log2_so_far if mask_ptr is not None else peak_log2_so_far * 0.6931471805599453
     if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
     if sinks_ptr is not None:
-        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
     else:
-        top = peak_so_far
+        top = peak
     shift = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift, PRECISE)
+    if mask_ptr is not None:
+        shift_log2 = shift
+    else:
+        shift_log2 = tl.where(shift == peak, peak_log2_so_far, shift * 1.4426950408889634)
+    correction_difference = peak_log2_so_far - shift_log2
+    if mask_ptr is not None:
+        correction = _exp(correction_difference, PRECISE)
+    else:
+        correction = tl.exp2(correction_difference)
     mass = mass_so_far * correction
     if sinks_ptr is not None:
         total_exp = _exp(sinks - shift, PRECISE)
@@ -1935,8 +2342,8 @@ def _scaled_dot_product_attention_jvp(
     if has_tangent_mass:
         tangent_mass_masked = tangent_mass if has_tangent_q_by_k else 0.0
     if sinks_ptr is not None and tangent_sinks_ptr is not None:
-        tangent_sinks_base = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
-        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_base).to(COMPUTE)
+        tangent_sinks_row = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
+        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_row, row_inside).to(COMPUTE)
     if has_tangent_mass and sinks_ptr is not None:
         tangent_total_sum = tangent_mass_masked
         if tangent_sinks_ptr is not None:
@@ -1954,9 +2361,7 @@ def _scaled_dot_product_attention_jvp(
         tangent_out_sum - tangent_out_choice if has_tangent_mass else tangent_out_sum
     )
     tangent_out = tangent_out_choice_2 / out_choice
-    tangent_out_test_6 = (
-        (base_offset - 2 >= 0) | may_wrap if USE_WINDOW else tl.full((), True, tl.int1)
-    )
+    tangent_out_test_6 = v_base - 2 >= 0 if USE_WINDOW else tl.full((), True, tl.int1)
     tangent_out_mask_3 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_6
     tangent_out_test_7 = tl.where(tangent_out_mask_3, True, tangent_out_mask_2)
     tangent_out_mask_4 = (
@@ -1964,12 +2369,16 @@ def _scaled_dot_product_attention_jvp(
     )
     tangent_out_mask_5 = tl.cast(has_tangent_mass, tl.int1) & tangent_out_test_5 & total_is_not_zero
     tangent_out_2 = tl.where(tangent_out_mask_4 | tangent_out_mask_5, tangent_out, 0.0)
-    offset = (matrix * rows + row) * E + col
-    tl.store(tangent_out_ptr + offset, tangent_out_2, row_inside & col_inside)
+    result_row = _rows_again(first_row, ROWS)
+    g_2 = result_row % G
+    q_for_tangent_out = result_row // G
+    result_row_inside = result_row < rows
+    offset = ((matrix * G + g_2) * Q + q_for_tangent_out) * E + col
+    tl.store(tangent_out_ptr + offset, tangent_out_2, result_row_inside & col_inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_forward_join(
+def _scaled_dot_product_attention_bool_forward_is_seen_sum_join(
     is_seen_sum_pieces_ptr,
     is_seen_sum_ptr,
     rows,
@@ -1995,6 +2404,235 @@ def _scaled_dot_product_attention_bool_forward_join(
     tl.store(is_seen_sum_ptr + row, is_seen_sum, row_inside)
 
 
+@triton.jit
+def _scaled_dot_product_attention_bool_forward_out_join(
+    sinks_ptr,
+    peak_log2_pieces_ptr,
+    out_product_pieces_ptr,
+    mass_pieces_ptr,
+    out_ptr,
+    mass_ptr,
+    peak_log2_ptr,
+    sinks_strides,
+    rows,
+    cols,
+    B,
+    E: tl.constexpr,
+    G: tl.constexpr,
+    Q,
+    H,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_mass = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_out_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_peak_log2 = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
+    b_quotient = row // E
+    b_quotient_2 = b_quotient // G
+    b_quotient_3 = b_quotient_2 // Q
+    b = b_quotient_3 // H
+    h = b_quotient_3 % H
+    q = b_quotient_2 % Q
+    g = b_quotient % G
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col, col_inside = _columns(first_col, cols, COLS)
+        offset = (((col * B + b) * H + h) * Q + q) * G + g
+        inside = row_inside & col_inside
+        peak_log2_pieces = tl.load(peak_log2_pieces_ptr + offset, inside)
+        mass_pieces = tl.load(mass_pieces_ptr + offset, inside)
+        out_product_pieces = tl.load(out_product_pieces_ptr + col * rows + row, inside)
+        rescaled_test = peak_log2_pieces > lane_peak_log2
+        decay_negative = -tl.abs(peak_log2_pieces - lane_peak_log2)
+        decay = tl.exp2(tl.where(peak_log2_pieces == lane_peak_log2, 0.0, decay_negative))
+        rescaled_sum = lane_mass * decay + mass_pieces
+        rescaled = tl.where(rescaled_test, rescaled_sum, lane_mass + mass_pieces * decay)
+        lane_mass = tl.where(col_inside, rescaled, lane_mass)
+        rescaled_sum_2 = lane_out_product * decay + out_product_pieces
+        rescaled_sum_3 = lane_out_product + out_product_pieces * decay
+        rescaled_2 = tl.where(rescaled_test, rescaled_sum_2, rescaled_sum_3)
+        lane_out_product = tl.where(col_inside, rescaled_2, lane_out_product)
+        peak_log2_maximum = tl.maximum(
+            lane_peak_log2, peak_log2_pieces, propagate_nan=tl.PropagateNan.ALL
+        )
+        lane_peak_log2 = tl.where(col_inside, peak_log2_maximum, lane_peak_log2)
+        first_col += COLS
+
+    peak_log2 = tl.reduce(lane_peak_log2, 1, _max_of_floats, keep_dims=True)
+    peak = peak_log2 * 0.6931471805599453
+    if sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    if sinks_ptr is not None:
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    shift_log2 = tl.where(shift == peak, peak_log2, shift * 1.4426950408889634)
+    out_product_exp2 = tl.exp2(lane_peak_log2 - shift_log2)
+    out_product = tl.sum(lane_out_product * out_product_exp2, 1, keep_dims=True)
+    mass = tl.sum(lane_mass * out_product_exp2, 1, keep_dims=True)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    out = out_product / tl.where(total == 0.0, 1.0, total)
+    row_offset = ((b * H + h) * G + g) * Q + q
+    e = row % E
+    tl.store(out_ptr + row_offset * E + e, out, row_inside)
+    mass_mask = row_inside & (e == 0)
+    if mass_ptr is not None:
+        tl.store(mass_ptr + row_offset, mass, mass_mask)
+    if peak_log2_ptr is not None:
+        tl.store(peak_log2_ptr + row_offset, peak_log2, mass_mask)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_vjp_statistics(
+    sinks_ptr,
+    grad_out_ptr,
+    mass_ptr,
+    peak_log2_ptr,
+    out_ptr,
+    inverse_total_ptr,
+    grad_weight_offset_ptr,
+    shift_log2_ptr,
+    grad_total_sum_ptr,
+    sinks_strides,
+    grad_out_strides,
+    out_strides,
+    rows,
+    E: tl.constexpr,
+    Q,
+    G: tl.constexpr,
+    H,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row, row_inside = _rows(first_row, rows, ROWS)
+
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    b_quotient = row // Q
+    b_quotient_2 = b_quotient // G
+    b = b_quotient_2 // H
+    h = b_quotient_2 % H
+    g = b_quotient % G
+    q = row % Q
+    mass = tl.load(mass_ptr + row, row_inside)
+    if sinks_ptr is not None:
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
+    peak_log2 = tl.load(peak_log2_ptr + row, row_inside)
+    peak = peak_log2 * 0.6931471805599453
+    if sinks_ptr is not None:
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    else:
+        top = peak
+    shift = tl.where(top == float("-inf"), 0.0, top)
+    total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+    grad_total_sum_choice = tl.where(total == 0.0, 1.0, total)
+    first_col = _first_column(first_row, E, RAGGED)
+    while first_col < E:
+        col, col_inside = _columns(first_col, E, COLS, RAGGED)
+        span = (first_col, E) if RAGGED else None
+        inside = row_inside & col_inside
+        grad_out_row = (
+            b * grad_out_strides[0]
+            + h * grad_out_strides[1]
+            + g * grad_out_strides[2]
+            + q * grad_out_strides[3]
+        )
+        grad_out_offset = grad_out_row + col * grad_out_strides[4]
+        grad_out = _load(grad_out_ptr, grad_out_offset, inside, span).to(COMPUTE)
+        out_row = b * out_strides[0] + h * out_strides[1] + g * out_strides[2] + q * out_strides[3]
+        out = _load(out_ptr, out_row + col * out_strides[4], inside, span).to(COMPUTE)
+        lane_grad_total_sum += tl.where(col_inside, grad_out / grad_total_sum_choice * out, 0.0)
+        first_col += COLS
+
+    inverse_total = 1.0 / grad_total_sum_choice
+    tl.store(inverse_total_ptr + row, inverse_total, row_inside)
+    grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
+    grad_total = -grad_total_sum
+    grad_weight_offset = tl.where(total != 0.0, grad_total, 0.0)
+    tl.store(grad_weight_offset_ptr + row, grad_weight_offset, row_inside)
+    shift_log2 = tl.where(shift == peak, peak_log2, shift * 1.4426950408889634)
+    tl.store(shift_log2_ptr + row, shift_log2, row_inside)
+    if grad_total_sum_ptr is not None:
+        tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["strips"])
+def _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide(
+    sinks_ptr,
+    mass_ptr,
+    peak_log2_ptr,
+    grad_total_sum_ptr,
+    grad_sinks_sum_partial_ptr,
+    sinks_strides,
+    rows,
+    E: tl.constexpr,
+    strips,
+    kept_rows,
+    Q,
+    G: tl.constexpr,
+    tiles,
+    COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """One tile per program. Each program also sums over a strip of rows."""
+    program = tl.program_id(0).to(tl.int64)
+    strip = program % strips
+    kept = program // strips % kept_rows
+    tile = program // strips // kept_rows
+    col = tile * COLS + tl.arange(0, COLS)[None, :]
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    col_is_zero = col == 0
+    if sinks_ptr is not None:
+        h = kept // G
+        g = kept % G
+    sinks = 0.0
+    if sinks_ptr is not None:
+        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+    first_row = strip * ROWS
+    while first_row < rows:
+        row, row_inside = _rows(first_row, rows, ROWS)
+        b = row // Q
+        q = row % Q
+        row_offset = (b * kept_rows + kept) * Q + q
+        mass = tl.load(mass_ptr + row_offset, row_inside)
+        peak_log2 = tl.load(peak_log2_ptr + row_offset, row_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + row_offset, row_inside)
+        peak = peak_log2 * 0.6931471805599453
+        if sinks_ptr is not None:
+            top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        else:
+            top = peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total_exp = _exp(sinks - shift, PRECISE)
+        total = mass + total_exp if sinks_ptr is not None else mass
+        grad_sinks_sum_sum_choice = tl.where(total != 0.0, grad_total_sum * total_exp, 0.0)
+        grad_sinks_sum_sum += tl.where(row_inside & col_is_zero, grad_sinks_sum_sum_choice, 0.0)
+        first_row += strips * ROWS
+
+    reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
+    grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
+    base_offset = (strip * kept_rows + kept) * tiles + tile
+    tl.store(
+        tl.broadcast_to(grad_sinks_sum_partial_ptr + base_offset, (1, 1)), grad_sinks_sum_partial
+    )
+
+
 @triton.jit(do_not_specialize=["window", "pieces"])
 def _scaled_dot_product_attention_bool_grad_k_sum_wide(
     mask_ptr,
@@ -2006,7 +2644,7 @@ def _scaled_dot_product_attention_bool_grad_k_sum_wide(
     pieces,
     width,
     Q,
-    G,
+    G: tl.constexpr,
     H,
     window: tl.int64,
     SPLITS: tl.constexpr,
@@ -2036,10 +2674,6 @@ def _scaled_dot_product_attention_bool_grad_k_sum_wide(
         g = b_quotient % G
     q = row % Q
     lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        is_near_difference = position - reach
     first_col = start + _first_column(first_row, K, RAGGED)
     while first_col < end:
         col, col_inside = _columns(first_col, end, COLS, RAGGED)
@@ -2055,8 +2689,9 @@ def _scaled_dot_product_attention_bool_grad_k_sum_wide(
         is_allowed = tl.full((), True, tl.int1)
         if mask_ptr is not None:
             is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
+        position = q + lead
         is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
         lane_grad_k_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
@@ -2105,7 +2740,7 @@ def _scaled_dot_product_attention_bool_tangent_out_sum(
     rows,
     K,
     Q,
-    G,
+    G: tl.constexpr,
     H,
     window: tl.int64,
     CAUSAL: tl.constexpr,
@@ -2129,9 +2764,7 @@ def _scaled_dot_product_attention_bool_tangent_out_sum(
     lead = tl.cast(K, tl.int64) - Q
     position = q + lead
     is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    is_near = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
     is_visible = is_allowed & is_past & is_near
     tangent_out_sum_choice = tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
     tangent_out_sum = tl.sum(tangent_out_sum_choice.to(COMPUTE), 1, keep_dims=True)
@@ -2149,7 +2782,7 @@ def _scaled_dot_product_attention_bool_jvp_wide(
     pieces,
     width,
     Q,
-    G,
+    G: tl.constexpr,
     H,
     window: tl.int64,
     SPLITS: tl.constexpr,
@@ -2179,10 +2812,6 @@ def _scaled_dot_product_attention_bool_jvp_wide(
         g = b_quotient % G
     q = row % Q
     lead = tl.cast(K, tl.int64) - Q
-    position = q + lead
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        is_near_difference = position - reach
     first_col = start + _first_column(first_row, K, RAGGED)
     while first_col < end:
         col, col_inside = _columns(first_col, end, COLS, RAGGED)
@@ -2198,8 +2827,9 @@ def _scaled_dot_product_attention_bool_jvp_wide(
         is_allowed = tl.full((), True, tl.int1)
         if mask_ptr is not None:
             is_allowed = _load(mask_ptr, mask_offset, row_inside & col_inside, span)
+        position = q + lead
         is_past = col <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = col > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
+        is_near = position - col < window if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
         lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
@@ -2278,8 +2908,6 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_2(
         h = b_quotient % H
     k = row % K
     lead = tl.cast(K, tl.int64) - Q
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
     first_col = tl.cast(start, tl.int64)
     while first_col < end:
         col, col_inside = _columns(first_col, end, COLS)
@@ -2293,7 +2921,7 @@ def _scaled_dot_product_attention_bool_tangent_out_sum_2(
             is_allowed = tl.load(mask_ptr + mask_offset, row_inside & col_inside)
         position = q + lead
         is_past = k <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = k > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+        is_near = position - k < window if USE_WINDOW else tl.full((), True, tl.int1)
         is_visible = is_allowed & is_past & is_near
         lane_tangent_out_sum += tl.where(col_inside, tl.where(is_visible, 1.0, 0.0), 0.0)
         first_col += COLS
@@ -2357,15 +2985,17 @@ def _scaled_dot_product_attention_bool_tangent_out(
     tangent_v_strides,
     tangent_sinks_strides,
     rows,
-    E,
+    E: tl.constexpr,
     K,
-    D: tl.constexpr,
-    G,
+    G: tl.constexpr,
+    Q,
     H,
+    D: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
-    CAUSAL: tl.constexpr,
     USE_WINDOW: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    HOLDS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -2382,187 +3012,232 @@ def _scaled_dot_product_attention_bool_tangent_out(
         sinks_ptr is not None and tangent_sinks_ptr is not None
     )
     matrix, first_row, first_col = _find_tile(rows, E, ROWS, COLS)
-    row, row_inside = _rows(first_row, rows, ROWS)
+    row, row_inside = _tile_rows(first_row, rows, ROWS)
+    last_row = tl.minimum(first_row + ROWS, rows) - 1
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
+    channel = tl.arange(0, FEATURES)[None, :].to(tl.int64)
 
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_mass_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    peak_log2_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     tangent_out_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    b_quotient = matrix // G
-    b = b_quotient // H
-    h = b_quotient % H
-    g = matrix % G
-    lead = tl.cast(K, tl.int64) - rows
     if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    position = row + lead
-    if USE_WINDOW:
-        is_near_difference = position - reach
-    if mask_ptr is None and USE_WINDOW:
-        is_in_reach_difference = lead - reach
-        v_test = ~((reach > -2147483647) & (reach < 2147483647))
+        window_clamped_minimum = tl.minimum(
+            tl.cast(window, tl.int64), tl.full((), 576460752303423488, tl.int64)
+        )
+        window_clamped = tl.maximum(
+            window_clamped_minimum, tl.full((), -576460752303423488, tl.int64)
+        )
+    full_start_choice = last_row // G + K + 1 - window_clamped - Q if USE_WINDOW else 0
+    full_start = tl.maximum(0, tl.cast(full_start_choice, tl.int64))
     if mask_ptr is None and USE_WINDOW and CAUSAL:
-        v_test_2 = (reach - 1 >= 0) | v_test
-    if has_tangent_q_by_k and mask_ptr is None:
-        v_test_3 = v_test_2 if CAUSAL and USE_WINDOW else tl.full((), True, tl.int1)
-    for first_depth in range(0, K, DEPTH):
-        depth, depth_t = _both_ways(first_depth, DEPTH)
-        depth_inside = depth < K
-        if mask_ptr is not None:
-            mask_offset = _at(mask_strides, (b, h, g, row, depth))
-        is_allowed = tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
-        if mask_ptr is not None:
-            base_offset = (b * H + h) * K
-        depth_t_inside = depth_t < K
-        if mask_ptr is not None:
-            depth_t_offset = base_offset + depth_t
-            tangent_out_sum = tl.load(tangent_out_sum_2_ptr + depth_t_offset, depth_t_inside)
-        v_offset = _at(v_strides, (b, h, depth_t, col))
-        v_mask = col_inside & depth_t_inside
-        if mask_ptr is not None:
-            tangent_out_sum_above_zero = tangent_out_sum > 0.0
-        else:
-            is_in_reach = tl.full((), True, tl.int1)
-            if USE_WINDOW:
-                is_in_reach = depth_t > is_in_reach_difference
-        is_seen = tangent_out_sum_above_zero if mask_ptr is not None else is_in_reach
-        v_mask_t = v_mask & is_seen
-        if has_tangent_mass_sum:
-            v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
-        if mask_ptr is not None:
-            tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + base_offset + depth, depth_inside)
-        if tangent_v_ptr is not None:
-            tangent_v_offset = _at(tangent_v_strides, (b, h, depth_t, col))
-            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
-        if has_tangent_q_by_k and mask_ptr is None:
-            v_test_t = tl.full((), True, tl.int1)
-            if USE_WINDOW:
-                v_test_t = tl.where(v_test, True, depth_t + rows + reach - K - 1 >= 0)
-        if has_tangent_q_by_k:
-            if mask_ptr is not None:
-                v_test_4 = tangent_out_sum_above_zero
-            else:
-                v_test_4 = tl.where(v_test_3, v_test_t, False)
-            v_t = tl.load(v_ptr + v_offset, v_mask & v_test_4 & is_seen, other=0.0)
-        biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature, feature_t = _both_ways(first_feature, FEATURES)
-            feature_inside = feature < D
-            q_mask = row_inside & feature_inside
-            q_offset = _at(q_strides, (b, h, g, row, feature))
-            q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
-            feature_t_inside = feature_t < D
-            k_mask = depth_inside & feature_t_inside
-            k_offset = _at(k_strides, (b, h, depth, feature_t))
-            k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
-            biased_product = _dot(q, k, biased_product, OPERAND, PRECISION)
-        tangent_q_by_k = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if tangent_q_ptr is not None:
-            for first_feature in range(0, D, FEATURES):
-                feature, feature_t = _both_ways(first_feature, FEATURES)
-                feature_inside = feature < D
-                q_mask = row_inside & feature_inside
-                tangent_q_offset = _at(tangent_q_strides, (b, h, g, row, feature))
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
-                feature_t_inside = feature_t < D
-                k_mask = depth_inside & feature_t_inside
-                k_offset = _at(k_strides, (b, h, depth, feature_t))
-                k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
-                tangent_q_by_k = _dot(tangent_q, k, tangent_q_by_k, OPERAND, PRECISION)
-        q_by_tangent_k = tl.zeros((ROWS, DEPTH), COMPUTE)
-        if tangent_k_ptr is not None:
-            for first_feature in range(0, D, FEATURES):
-                feature, feature_t = _both_ways(first_feature, FEATURES)
-                feature_inside = feature < D
-                q_mask = row_inside & feature_inside
-                q_offset = _at(q_strides, (b, h, g, row, feature))
-                q = tl.load(q_ptr + q_offset, q_mask, other=0.0)
-                feature_t_inside = feature_t < D
-                k_mask = depth_inside & feature_t_inside
-                tangent_k_offset = _at(tangent_k_strides, (b, h, depth, feature_t))
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
-                q_by_tangent_k = _dot(q, tangent_k, q_by_tangent_k, OPERAND, PRECISION)
-        is_past = depth <= position if CAUSAL else tl.full((), True, tl.int1)
-        is_near = depth > is_near_difference if USE_WINDOW else tl.full((), True, tl.int1)
-        is_visible = is_allowed & is_past & is_near
-        biased = biased_product * scale
-        score = tl.where(is_visible, biased, float("-inf"))
-        score_masked = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(score_masked, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        weight_masked = tl.where(depth_inside, weight, 0.0)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        if has_tangent_mass_sum:
-            out_product_term = out_product_so_far * decay
-            out_product_so_far = _dot(weight_masked, v, out_product_term, OPERAND, PRECISION)
-        if has_tangent_q_by_k:
-            tile_tangent_mass_sum_sum = 0.0
-            if tangent_q_ptr is not None:
-                tile_tangent_mass_sum_sum = tangent_q_by_k
-            if tangent_k_ptr is not None:
-                tile_tangent_mass_sum_sum += q_by_tangent_k
-            tile_tangent_mass_sum_term = tile_tangent_mass_sum_sum * weight
-            tile_tangent_mass_sum_choice = tl.where(is_visible, tile_tangent_mass_sum_term, 0.0)
-            tile_tangent_mass_sum_masked = tl.where(depth_inside, tile_tangent_mass_sum_choice, 0.0)
-            tile_tangent_mass_sum = tl.sum(tile_tangent_mass_sum_masked, 1, keep_dims=True)
-            tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum
-        if mask_ptr is not None:
-            tangent_out_sum_2_above_zero = tangent_out_sum_2 > 0.0
-        if tangent_v_ptr is not None:
-            if mask_ptr is None:
-                is_in_reach_2 = tl.full((), True, tl.int1)
-                if USE_WINDOW:
-                    is_in_reach_2 = depth > is_in_reach_difference
-            is_seen_2 = tangent_out_sum_2_above_zero if mask_ptr is not None else is_in_reach_2
-            tangent_out_product_choice = tl.where(is_seen_2, weight, 0.0)
-            tangent_out_product_masked = tl.where(depth_inside, tangent_out_product_choice, 0.0)
-            tangent_out_product_term = tangent_out_product_so_far * decay
-            tangent_out_product_so_far = _dot(
-                tangent_out_product_masked,
-                tangent_value,
-                tangent_out_product_term,
-                OPERAND,
-                PRECISION,
-            )
-        if has_tangent_q_by_k:
-            tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(
-                tile_tangent_mass_sum_masked,
-                v_t,
-                tangent_out_product_term_2,
-                OPERAND,
-                PRECISION,
-                bounded=False,
-            )
-        tile_mass = tl.sum(weight_masked, 1, keep_dims=True)
-        mass_so_far = mass_so_far * decay + tile_mass
-        peak_so_far = new_peak
-        if mask_ptr is not None:
-            one_masked = tl.where(tangent_out_sum_2_above_zero, 1.0, 0.0)
-            one_padded = tl.where(depth_inside, one_masked, 0.0)
-            tile_tangent_out_sum = tl.sum(one_padded.to(COMPUTE), 1, keep_dims=True)
-            tangent_out_sum_so_far += tile_tangent_out_sum
-
-    row_offset = matrix * rows + row
-    if mask_ptr is not None:
-        tangent_out_sum = tl.load(tangent_out_sum_ptr + row_offset, row_inside)
+        value_test = window_clamped - 1 >= 0
+    full_end = tl.minimum(tl.cast(K, tl.int64), first_row // G + K + 1 - Q if CAUSAL else K)
+    value_test_2 = tl.full((), True, tl.int1)
+    if has_tangent_q_by_k and mask_ptr is None and CAUSAL and USE_WINDOW:
+        value_test_2 = value_test
+    full_end_masked = tl.where(value_test_2, full_end, 0)
+    b = matrix // H
+    h = matrix % H
+    g = row % G
+    q = row // G
+    if HOLDS:
+        channel_inside = channel < D
+        q_mask = row_inside & channel_inside
+        q_for_biased_product = tl.load(
+            q_ptr + _at(q_strides, (b, h, g, q, channel)), q_mask, other=0.0
+        )
+    if tangent_q_ptr is not None and HOLDS:
+        tangent_q_offset = _at(tangent_q_strides, (b, h, g, q, channel))
+        tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask, other=0.0)
+    row_offset = q + K
+    is_near_row = row_offset + 1
+    if USE_WINDOW:
+        is_near_difference = is_near_row - window_clamped - Q
+    row_end = tl.minimum(K, is_near_row - Q) if CAUSAL else K
+    scale_log2 = scale * 1.4426950408889634
     if mask_ptr is None and USE_WINDOW:
-        base_offset = rows + reach
+        lead = tl.cast(K, tl.int64) - Q
+    if tangent_v_ptr is not None and mask_ptr is None and USE_WINDOW:
+        is_in_reach_difference = tl.cast(K, tl.int64) + 1 - window_clamped - Q
+    parts = _split_range(0, K, full_start, full_end_masked, DEPTH)
+    for part in tl.static_range(2):
+        for step in range(parts[part][0], parts[part][1]):
+            first_depth, is_full = _step_at(step, parts, part, DEPTH)
+            depth, depth_t = _both_ways(first_depth, DEPTH)
+            depth_t_inside = (depth_t < K) | is_full
+            if HOLDS:
+                k_mask = depth_t_inside & channel_inside
+                k_offset = _at(k_strides, (b, h, depth_t, channel))
+                k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+            if tangent_k_ptr is not None and HOLDS:
+                tangent_k_offset = _at(tangent_k_strides, (b, h, depth_t, channel))
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask, other=0.0)
+            if mask_ptr is not None:
+                base_offset = matrix * K
+                depth_t_offset = base_offset + depth_t
+                tangent_out_sum = tl.load(tangent_out_sum_2_ptr + depth_t_offset, depth_t_inside)
+            v_offset = _at(v_strides, (b, h, depth_t, col))
+            v_mask = col_inside & depth_t_inside
+            if mask_ptr is not None:
+                tangent_out_sum_above_zero = tangent_out_sum > 0.0
+            else:
+                is_in_reach = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    is_in_reach = (lead - depth_t < window) | is_full
+            is_seen = tangent_out_sum_above_zero if mask_ptr is not None else is_in_reach
+            v_mask_t = v_mask & is_seen
+            if has_tangent_mass_sum:
+                v = tl.load(v_ptr + v_offset, v_mask_t, other=0.0)
+            if tangent_v_ptr is not None:
+                tangent_v_offset = _at(tangent_v_strides, (b, h, depth_t, col))
+                tangent_value = tl.load(tangent_v_ptr + tangent_v_offset, v_mask_t, other=0.0)
+            if mask_ptr is None and USE_WINDOW:
+                base_offset = window_clamped + Q
+            if has_tangent_q_by_k and mask_ptr is None:
+                v_test = tl.full((), True, tl.int1)
+                if USE_WINDOW:
+                    v_test = (base_offset + depth_t - K - 1 >= 0) | is_full
+                v_test_2 = tl.full((), True, tl.int1)
+                if CAUSAL and USE_WINDOW:
+                    v_test_2 = value_test | is_full
+            if has_tangent_q_by_k:
+                v_test_t = tangent_out_sum_above_zero if mask_ptr is not None else v_test & v_test_2
+                v_t = tl.load(v_ptr + v_offset, v_mask & v_test_t & is_seen, other=0.0)
+            biased_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if HOLDS:
+                biased_product = _dot(
+                    q_for_biased_product, tl.trans(k), biased_product, OPERAND, PRECISION
+                )
+            else:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_mask = row_inside & feature_inside
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, q_mask, other=0.0)
+                    k_mask = depth_t_inside & feature_inside
+                    k_offset = _at(k_strides, (b, h, depth_t, feature))
+                    k = tl.load(k_ptr + k_offset, k_mask, other=0.0)
+                    biased_product = _dot(q_part, tl.trans(k), biased_product, OPERAND, PRECISION)
+            tangent_q_by_k = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if tangent_q_ptr is not None and HOLDS:
+                tangent_q_by_k = _dot(tangent_q, tl.trans(k), tangent_q_by_k, OPERAND, PRECISION)
+            if tangent_q_ptr is not None and not HOLDS:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_mask_part = row_inside & feature_inside
+                    tangent_q_offset = _at(tangent_q_strides, (b, h, g, q, feature))
+                    tangent_q = tl.load(tangent_q_ptr + tangent_q_offset, q_mask_part, other=0.0)
+                    k_mask_part = depth_t_inside & feature_inside
+                    k_offset_part = _at(k_strides, (b, h, depth_t, feature))
+                    k_part = tl.load(k_ptr + k_offset_part, k_mask_part, other=0.0)
+                    tangent_q_by_k = _dot(
+                        tangent_q, tl.trans(k_part), tangent_q_by_k, OPERAND, PRECISION
+                    )
+            q_by_tangent_k = tl.zeros((ROWS, DEPTH), COMPUTE)
+            if tangent_k_ptr is not None and HOLDS:
+                q_by_tangent_k = _dot(
+                    q_for_biased_product, tl.trans(tangent_k), q_by_tangent_k, OPERAND, PRECISION
+                )
+            if tangent_k_ptr is not None and not HOLDS:
+                for first_feature in range(0, D, FEATURES):
+                    feature = first_feature + channel
+                    feature_inside = feature < D
+                    q_mask_part = row_inside & feature_inside
+                    q_offset = _at(q_strides, (b, h, g, q, feature))
+                    q_part = tl.load(q_ptr + q_offset, q_mask_part, other=0.0)
+                    k_mask_part = depth_t_inside & feature_inside
+                    tangent_k_offset = _at(tangent_k_strides, (b, h, depth_t, feature))
+                    tangent_k = tl.load(tangent_k_ptr + tangent_k_offset, k_mask_part, other=0.0)
+                    q_by_tangent_k = _dot(
+                        q_part, tl.trans(tangent_k), q_by_tangent_k, OPERAND, PRECISION
+                    )
+            if mask_ptr is not None:
+                depth_inside = (depth < K) | is_full
+                mask_offset = _at(mask_strides, (b, h, g, q, depth))
+            is_allowed = tl.full((), True, tl.int1)
+            if mask_ptr is not None:
+                is_allowed = tl.load(mask_ptr + mask_offset, row_inside & depth_inside)
+            is_near = tl.full((), True, tl.int1)
+            if USE_WINDOW:
+                is_near = ~_before(first_depth, is_near_difference, DEPTH) | is_full
+            score_log2_test = _before(first_depth, row_end, DEPTH) | is_full
+            score_log2_mask = is_allowed & is_near & score_log2_test
+            biased_log2 = biased_product * scale_log2
+            score_log2 = tl.where(score_log2_mask, biased_log2, float("-inf"))
+            tile_peak_log2 = tl.reduce(score_log2, 1, _max_of_floats, keep_dims=True)
+            new_peak_log2 = tl.maximum(
+                peak_log2_so_far, tile_peak_log2, propagate_nan=tl.PropagateNan.ALL
+            )
+            shift = tl.where(_isinf(new_peak_log2), 0.0, new_peak_log2)
+            weight = tl.exp2(score_log2 - shift)
+            decay_test = peak_log2_so_far == new_peak_log2
+            decay = tl.exp2(tl.where(decay_test, 0.0, peak_log2_so_far - new_peak_log2))
+            if has_tangent_mass_sum:
+                out_product_term = out_product_so_far * decay
+                out_product_so_far = _dot(weight, v, out_product_term, OPERAND, PRECISION)
+            if has_tangent_q_by_k:
+                tile_tangent_mass_sum_sum = 0.0
+                if tangent_q_ptr is not None:
+                    tile_tangent_mass_sum_sum = tangent_q_by_k
+                if tangent_k_ptr is not None:
+                    tile_tangent_mass_sum_sum += q_by_tangent_k
+                tile_tangent_mass_sum_term = tile_tangent_mass_sum_sum * weight
+                tile_tangent_mass_sum_choice = _masked(tile_tangent_mass_sum_term, score_log2_mask)
+                tile_tangent_mass_sum = tl.sum(tile_tangent_mass_sum_choice, 1, keep_dims=True)
+                tangent_mass_sum_so_far = tangent_mass_sum_so_far * decay + tile_tangent_mass_sum
+            if mask_ptr is not None:
+                depth_offset = base_offset + depth
+                tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + depth_offset, depth_inside)
+                tangent_out_sum_2_above_zero = tangent_out_sum_2 > 0.0
+            tangent_out_product_test = _before(first_depth, K, DEPTH) | is_full
+            if tangent_v_ptr is not None:
+                if mask_ptr is None:
+                    is_in_reach_2 = tl.full((), True, tl.int1)
+                    if USE_WINDOW:
+                        is_in_reach_2 = (
+                            ~_before(first_depth, is_in_reach_difference, DEPTH) | is_full
+                        )
+                is_seen_2 = tangent_out_sum_2_above_zero if mask_ptr is not None else is_in_reach_2
+                weight_masked = _masked(weight, is_seen_2 & tangent_out_product_test)
+                tangent_out_product_term = tangent_out_product_so_far * decay
+                tangent_out_product_so_far = _dot(
+                    weight_masked, tangent_value, tangent_out_product_term, OPERAND, PRECISION
+                )
+            if has_tangent_q_by_k:
+                tangent_out_product_term_2 = tangent_out_product_so_far_2 * decay
+                tangent_out_product_so_far_2 = _dot(
+                    tile_tangent_mass_sum_choice,
+                    v_t,
+                    tangent_out_product_term_2,
+                    OPERAND,
+                    PRECISION,
+                    bounded=False,
+                )
+            tile_mass = tl.sum(weight, 1, keep_dims=True)
+            mass_so_far = mass_so_far * decay + tile_mass
+            peak_log2_so_far = new_peak_log2
+            if mask_ptr is not None:
+                tile_tangent_out_sum_mask = tangent_out_sum_2_above_zero & tangent_out_product_test
+                one_masked = tl.where(tile_tangent_out_sum_mask, 1.0, 0.0)
+                tile_tangent_out_sum = tl.sum(one_masked.to(COMPUTE), 1, keep_dims=True)
+                tangent_out_sum_so_far += tile_tangent_out_sum
+
+    base_offset = matrix * G
+    if mask_ptr is not None:
+        tangent_out_sum = tl.load(tangent_out_sum_ptr + (base_offset + g) * Q + q, row_inside)
+    if mask_ptr is None and USE_WINDOW:
+        v_base = window_clamped + Q
     if mask_ptr is None:
-        tangent_out_test = tl.full((), True, tl.int1)
-        if USE_WINDOW:
-            tangent_out_test = tl.where(v_test, True, base_offset - row - 2 >= 0)
-        tangent_out_test_2 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        tangent_out_test_3 = v_test_2 if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_test = v_base - q - 2 >= 0 if USE_WINDOW else tl.full((), True, tl.int1)
+        tangent_out_test_2 = row_offset - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        tangent_out_test_3 = value_test if USE_WINDOW and CAUSAL else tl.full((), True, tl.int1)
         tangent_out_mask = tangent_out_test_2 & tangent_out_test
     if mask_ptr is not None:
         tangent_out_test_4 = tangent_out_sum > 0.0
@@ -2578,14 +3253,17 @@ def _scaled_dot_product_attention_bool_tangent_out(
         )
     else:
         tangent_out_test_6 = tangent_out_mask_2
+    peak = peak_log2_so_far * 0.6931471805599453
     if sinks_ptr is not None:
-        sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
+        sinks_row = h * sinks_strides[0] + g * sinks_strides[1]
+        sinks = tl.load(sinks_ptr + sinks_row, row_inside).to(COMPUTE)
     if sinks_ptr is not None:
-        top = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
     else:
-        top = peak_so_far
+        top = peak
     shift = tl.where(top == float("-inf"), 0.0, top)
-    correction = _exp(peak_so_far - shift, PRECISE)
+    shift_log2 = tl.where(shift == peak, peak_log2_so_far, shift * 1.4426950408889634)
+    correction = tl.exp2(peak_log2_so_far - shift_log2)
     mass = mass_so_far * correction
     if sinks_ptr is not None:
         total_exp = _exp(sinks - shift, PRECISE)
@@ -2607,8 +3285,8 @@ def _scaled_dot_product_attention_bool_tangent_out(
     if has_tangent_mass_sum:
         tangent_mass_masked = tangent_mass if has_tangent_q_by_k else 0.0
     if sinks_ptr is not None and tangent_sinks_ptr is not None:
-        tangent_sinks_base = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
-        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_base).to(COMPUTE)
+        tangent_sinks_row = h * tangent_sinks_strides[0] + g * tangent_sinks_strides[1]
+        tangent_sinks = tl.load(tangent_sinks_ptr + tangent_sinks_row, row_inside).to(COMPUTE)
     if has_tangent_mass_sum and sinks_ptr is not None:
         tangent_total_sum = tangent_mass_masked
         if tangent_sinks_ptr is not None:
@@ -2627,23 +3305,25 @@ def _scaled_dot_product_attention_bool_tangent_out(
     else:
         tangent_out_choice_2 = tangent_out_sum_2
     tangent_out = tangent_out_choice_2 / out_choice
-    if mask_ptr is None:
-        tangent_out_test_7 = tl.full((), True, tl.int1)
-        if USE_WINDOW:
-            tangent_out_test_7 = (base_offset - 2 >= 0) | v_test
-    tangent_out_test_8 = (
-        tangent_out_sum_so_far > 0.0 if mask_ptr is not None else tangent_out_test_7
-    )
-    tangent_out_mask_3 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_8
-    tangent_out_test_9 = tangent_out_mask_2 | tangent_out_mask_3
+    if mask_ptr is not None:
+        tangent_out_test_7 = tangent_out_sum_so_far > 0.0
+    else:
+        tangent_out_test_7 = v_base - 2 >= 0 if USE_WINDOW else tl.full((), True, tl.int1)
+    tangent_out_mask_3 = tl.cast(tangent_v_ptr is not None, tl.int1) & tangent_out_test_7
+    tangent_out_test_8 = tangent_out_mask_2 | tangent_out_mask_3
     tangent_out_mask_4 = (
-        tl.cast(has_tangent_q_by_k or tangent_v_ptr is not None, tl.int1) & tangent_out_test_9
+        tl.cast(has_tangent_q_by_k or tangent_v_ptr is not None, tl.int1) & tangent_out_test_8
     )
     tangent_out_mask_5 = (
         tl.cast(has_tangent_mass_sum, tl.int1) & tangent_out_test_6 & total_is_not_zero
     )
     tangent_out_2 = tl.where(tangent_out_mask_4 | tangent_out_mask_5, tangent_out, 0.0)
-    tl.store(tangent_out_ptr + row_offset * E + col, tangent_out_2, row_inside & col_inside)
+    result_row = _rows_again(first_row, ROWS)
+    g_2 = result_row % G
+    q_for_tangent_out = result_row // G
+    result_row_inside = result_row < rows
+    offset = ((base_offset + g_2) * Q + q_for_tangent_out) * E + col
+    tl.store(tangent_out_ptr + offset, tangent_out_2, result_row_inside & col_inside)
 
 
 def _prepare(op, inputs, scale, causal, window):
@@ -2674,35 +3354,104 @@ def _prepare(op, inputs, scale, causal, window):
 def _forward(call, save, q, k, v, mask, sinks):
     out = call.empty("out")
     call = call.laid_out({"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks})
+    K = call.size["K"]
     B = call.size["B"]
     H = call.size["H"]
-    G = call.size["G"]
     Q = call.size["Q"]
-    mass = call.scratch(B * H * G * Q) if save else None
-    peak = call.scratch(B * H * G * Q) if save else None
+    G = call.size["G"]
     E = call.size["E"]
-    out_product = call.scratch(B * H * G * Q * E) if save else None
+    width = (
+        max(
+            (K * (B * H * ((Q * G + 127) // 128) * ((E + 127) // 128)) + 32767) // 32768,
+            4 if Q * G > 32 else 1,
+        )
+        * 128
+    )
+    pieces = (K + (width - 1)) // width
+    is_split = K >= 512 and B * H * ((Q * G + 127) // 128) * ((E + 127) // 128) <= 96 and E > 0
+    mass = call.scratch(B * H * G * Q) if save else None
+    peak_log2 = call.scratch(B * H * G * Q) if save else None
+    peak_log2_pieces = call.scratch(pieces * B * H * Q * G) if is_split else None
+    out_product_pieces = call.scratch(pieces * B * H * Q * G * E) if is_split else None
+    mass_pieces = call.scratch(pieces * B * H * Q * G) if is_split else None
     window = call.params["window"]
     causal = call.params["causal"]
-    precise = call.is_precise("M", "T")
+    precise = call.is_precise("T")
     D = call.size["D"]
-    tiling = _product_tiling(
-        B * H * G, Q, E, call.operand_dtype("T", "M"), held=(1, 1), loads=(1, 1, 1, 1), features=D
-    )
-    call.launch(
-        _scaled_dot_product_attention_forward,
-        tiling,
-        (q, k, v, mask, sinks, out, mass, peak, out_product),
-        USE_WINDOW=window > 0,
-        CAUSAL=causal,
-        PRECISE=precise,
-        PRECISION="ieee",
-        enable_fp_fusion=False,
-    )
-    return out, mass, peak, out_product
+    options = {
+        "USE_WINDOW": window > 0,
+        "CAUSAL": causal,
+        "PRECISION": "ieee",
+        "enable_fp_fusion": False,
+    }
+    if not is_split:
+        tiling = _chain_tiling(
+            B * H,
+            Q * G,
+            E,
+            D,
+            call.operand_dtype("T"),
+            call.device,
+            streams=2,
+            biases=int(mask is not None),
+        )
+        call.launch(
+            _scaled_dot_product_attention_forward,
+            tiling,
+            (q, k, v, mask, sinks, out, mass, peak_log2, None, None, None),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
+            PRECISE=precise,
+            **options,
+        )
+    if is_split:
+        tiling = _chain_tiling(
+            B * H,
+            Q * G,
+            E,
+            D,
+            call.operand_dtype("T"),
+            call.device,
+            streams=2,
+            biases=int(mask is not None),
+            pieces=pieces,
+            width=width,
+        )
+        call.launch(
+            _scaled_dot_product_attention_forward,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                None,
+                None,
+                None,
+                None,
+                peak_log2_pieces,
+                out_product_pieces,
+                mass_pieces,
+            ),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
+            SPLITS=True,
+            PRECISE=precise,
+            **options,
+        )
+        tiling = _tall_tiling(B * H * Q * G * E, pieces)
+        call.launch(
+            _scaled_dot_product_attention_forward_join,
+            tiling,
+            (sinks, peak_log2_pieces, out_product_pieces, mass_pieces, out, mass, peak_log2),
+            HAS_MASK=mask is not None,
+            PRECISE=True,
+            **options,
+        )
+    return out, mass, peak_log2
 
 
-def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
+def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak_log2, out, grad_out):
     if grad_out is None:
         return None, None, None, None, None
     grad_q = call.empty("q") if "q" in wanted else None
@@ -2719,7 +3468,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
     ):
         return None, None, None, None, None
     call = call.laid_out(
-        {"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks, "grad_out": grad_out}
+        {"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks, "grad_out": grad_out, "out": out}
     )
     B = call.size["B"]
     Q = call.size["Q"]
@@ -2731,20 +3480,26 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
     grad_sinks_sum_partial = (
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
-    grad_total_sum = call.scratch(B * H * G * Q)
+    inverse_total = call.scratch(B * H * G * Q)
+    grad_weight_offset = call.scratch(B * H * G * Q)
+    shift_log2 = call.scratch(B * H * G * Q)
+    grad_total_sum = (
+        call.scratch(B * H * G * Q) if E > 8192 and grad_sinks_sum_partial is not None else None
+    )
     K = call.size["K"]
     grad_weight_product = call.scratch(B * H * G * Q * K) if grad_mask is not None else None
     precise = call.is_precise("T")
-    window = call.params["window"]
     causal = call.params["causal"]
+    window = call.params["window"]
     D = call.size["D"]
     options = {
         "strips": strips,
         "kept_rows": H * G,
         "tiles": tiles,
+        "HAS_MASK": mask is not None,
         "enable_fp_fusion": False,
-        "USE_WINDOW": window > 0,
         "CAUSAL": causal,
+        "USE_WINDOW": window > 0,
         "PRECISION": "ieee",
     }
     if E <= 8192:
@@ -2752,19 +3507,39 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         call.launch(
             _scaled_dot_product_attention_grad_sinks_sum_partial,
             tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
+            (
+                sinks,
+                grad_out,
+                mass,
+                peak_log2,
+                out,
+                grad_sinks_sum_partial,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+            ),
             PRECISE=precise,
             **options,
         )
     if E > 8192:
-        ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
+        ragged = call.is_ragged(B * H * G * Q, E, grad_out, out)
         tiling = _loop_tiling(
             B * H * G * Q, E, accumulators=1, items=16 if precise else 32, ragged=ragged
         )
         call.launch(
             _scaled_dot_product_attention_vjp_statistics,
             tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_total_sum),
+            (
+                sinks,
+                grad_out,
+                mass,
+                peak_log2,
+                out,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+                grad_total_sum,
+            ),
             PRECISE=precise,
             **options,
         )
@@ -2773,77 +3548,88 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         call.launch(
             _scaled_dot_product_attention_vjp_wide,
             tiling,
-            (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
+            (sinks, mass, peak_log2, grad_total_sum, grad_sinks_sum_partial),
             PRECISE=True,
             **options,
         )
+    if grad_k is not None or grad_v is not None:
+        tiling = _chain_tiling(
+            B * H,
+            K,
+            max(D, E),
+            max(E, D),
+            call.operand_dtype("T"),
+            call.device,
+            sums=2,
+            inners=2,
+            streams=2,
+            biases=int(mask is not None),
+        )
+        call.launch(
+            _scaled_dot_product_attention_grad_k_grad_v,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                grad_out,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+                grad_k,
+                grad_v,
+            ),
+            q_strides=_constant_at(call.stride["q"], 3),
+            grad_out_strides=_constant_at(call.stride["grad_out"], 3),
+            PRECISE=precise,
+            **options,
+        )
     if grad_q is not None:
-        tiling = _product_tiling(
-            B * H * G,
-            Q,
+        tiling = _chain_tiling(
+            B * H,
+            Q * G,
             D,
-            call.operand_dtype("T", "M"),
-            held=(1, 2),
-            loads=(1, 1, 2, 2),
-            features=max(E, D),
+            max(E, D),
+            call.operand_dtype("T"),
+            call.device,
+            inners=2,
+            streams=2,
+            biases=int(mask is not None),
         )
         call.launch(
             _scaled_dot_product_attention_grad_q,
             tiling,
-            (q, k, v, mask, sinks, grad_out, mass, peak, grad_total_sum, grad_q),
-            PRECISE=call.is_precise("M", "T"),
-            **options,
-        )
-    if grad_k is not None:
-        tiling = _product_tiling(
-            B * H,
-            K,
-            D,
-            call.operand_dtype("T", "M"),
-            held=(1, 2),
-            loads=(1, 1, 2, 2),
-            features=max(E, D),
-            stats=True,
-        )
-        call.launch(
-            _scaled_dot_product_attention_grad_k,
-            tiling,
-            (q, k, v, mask, sinks, grad_out, mass, peak, grad_total_sum, grad_k),
-            PRECISE=call.is_precise("M", "S", "T"),
-            **options,
-        )
-    if grad_v is not None:
-        tiling = _product_tiling(
-            B * H,
-            K,
-            E,
-            call.operand_dtype("T", "M"),
-            held=(1, 1),
-            loads=(1, 1, 1, 1),
-            features=D,
-            stats=True,
-        )
-        call.launch(
-            _scaled_dot_product_attention_grad_v,
-            tiling,
-            (q, k, mask, sinks, grad_out, mass, peak, grad_v),
-            PRECISE=call.is_precise("M", "S", "T"),
+            (q, k, v, mask, grad_out, inverse_total, grad_weight_offset, shift_log2, grad_q),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
+            PRECISE=precise,
             **options,
         )
     if grad_mask is not None:
-        tiling = _product_tiling(
-            B * H, G * Q, K, call.operand_dtype("T"), held=(1, 0), loads=(1, 1, 0, 0)
-        )
+        tiling = _product_tiling(B * H, G * Q, K, E, call.operand_dtype("T"), call.device)
         call.launch(
             _scaled_dot_product_attention_grad_weight_product,
             tiling,
             (v, grad_out, grad_weight_product),
             **options,
         )
+        tiling = _product_tiling(
+            B * H, G * Q, K, D, call.operand_dtype("T"), call.device, finishes=True
+        )
         call.launch(
             _scaled_dot_product_attention_grad_mask,
             tiling,
-            (q, k, mask, sinks, mass, peak, grad_total_sum, grad_weight_product, grad_mask),
+            (
+                q,
+                k,
+                mask,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+                grad_weight_product,
+                grad_mask,
+            ),
             PRECISE=call.is_precise("M", "T"),
             **options,
         )
@@ -2892,22 +3678,25 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
     )
     window = call.params["window"]
     causal = call.params["causal"]
-    precise = call.is_precise("M", "T")
+    precise = call.is_precise("T")
     B = call.size["B"]
     H = call.size["H"]
-    G = call.size["G"]
     Q = call.size["Q"]
+    G = call.size["G"]
     E = call.size["E"]
     D = call.size["D"]
     if tangent_out is not None:
-        tiling = _product_tiling(
-            B * H * G,
-            Q,
+        tiling = _chain_tiling(
+            B * H,
+            Q * G,
             E,
-            call.operand_dtype("T", "M"),
-            held=(3, 3),
-            loads=(2, 3, 2, 2),
-            features=D,
+            D,
+            call.operand_dtype("T"),
+            call.device,
+            sums=3,
+            inners=3,
+            streams=4,
+            biases=1 + int(mask is not None),
         )
         call.launch(
             _scaled_dot_product_attention_jvp,
@@ -2925,6 +3714,10 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
                 tangent_sinks,
                 tangent_out,
             ),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
+            tangent_k_strides=_constant_at(call.stride["tangent_k"], 2),
+            tangent_v_strides=_constant_at(call.stride["tangent_v"], 2),
             USE_WINDOW=window > 0,
             CAUSAL=causal,
             PRECISE=precise,
@@ -2944,18 +3737,34 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     Q = call.size["Q"]
     width = (B * H * K * (G * Q) // 16777216 + 1) * 256
     pieces = (G * Q + width - 1) // width
-    is_split = G * Q >= 1024 and B * H * K <= 16384
-    mass = call.scratch(B * H * G * Q) if save else None
-    peak = call.scratch(B * H * G * Q) if save else None
     E = call.size["E"]
-    out_product = call.scratch(B * H * G * Q * E) if save else None
+    width_2 = (
+        max(
+            (K * (B * H * ((Q * G + 127) // 128) * ((E + 127) // 128)) + 32767) // 32768,
+            4 if Q * G > 32 else 1,
+        )
+        * 128
+    )
+    pieces_2 = (K + (width_2 - 1)) // width_2
+    is_split = G * Q >= 1024 and B * H * K <= 16384
+    is_split_2 = K >= 512 and B * H * ((Q * G + 127) // 128) * ((E + 127) // 128) <= 96 and E > 0
     is_seen_sum = call.scratch(B * H * K) if mask is not None else None
+    mass = call.scratch(B * H * G * Q) if save else None
+    peak_log2 = call.scratch(B * H * G * Q) if save else None
     is_seen_sum_pieces = call.scratch(B * H * K * pieces) if is_split else None
+    peak_log2_pieces = call.scratch(pieces_2 * B * H * Q * G) if is_split_2 else None
+    out_product_pieces = call.scratch(pieces_2 * B * H * Q * G * E) if is_split_2 else None
+    mass_pieces = call.scratch(pieces_2 * B * H * Q * G) if is_split_2 else None
     causal = call.params["causal"]
     window = call.params["window"]
-    precise = call.is_precise("M", "T")
+    precise = call.is_precise("T")
     D = call.size["D"]
-    options = {"CAUSAL": causal, "USE_WINDOW": window > 0, "enable_fp_fusion": False}
+    options = {
+        "CAUSAL": causal,
+        "USE_WINDOW": window > 0,
+        "enable_fp_fusion": False,
+        "PRECISION": "ieee",
+    }
     if not is_split and (is_seen_sum is not None or mask is not None):
         tiling = _tall_tiling(B * H * K, G * Q)
         call.launch(
@@ -2976,26 +3785,79 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     if is_split and (is_seen_sum is not None or mask is not None):
         tiling = _tall_tiling(B * H * K, pieces)
         call.launch(
-            _scaled_dot_product_attention_bool_forward_join,
+            _scaled_dot_product_attention_bool_forward_is_seen_sum_join,
             tiling,
             (is_seen_sum_pieces, is_seen_sum),
             **options,
         )
-    tiling = _product_tiling(
-        B * H * G, Q, E, call.operand_dtype("T"), held=(1, 1), loads=(1, 1, 1, 1), features=D
-    )
-    call.launch(
-        _scaled_dot_product_attention_bool_forward_out,
-        tiling,
-        (q, k, v, mask, sinks, is_seen_sum, out, mass, peak, out_product),
-        PRECISE=precise,
-        PRECISION="ieee",
-        **options,
-    )
-    return out, mass, peak, out_product, is_seen_sum
+    if not is_split_2:
+        tiling = _chain_tiling(
+            B * H,
+            Q * G,
+            E,
+            D,
+            call.operand_dtype("T"),
+            call.device,
+            streams=4,
+            biases=int(mask is not None),
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_out,
+            tiling,
+            (q, k, v, mask, sinks, is_seen_sum, out, mass, peak_log2, None, None, None),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
+            PRECISE=precise,
+            **options,
+        )
+    if is_split_2:
+        tiling = _chain_tiling(
+            B * H,
+            Q * G,
+            E,
+            D,
+            call.operand_dtype("T"),
+            call.device,
+            streams=4,
+            biases=int(mask is not None),
+            pieces=pieces_2,
+            width=width_2,
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_out,
+            tiling,
+            (
+                q,
+                k,
+                v,
+                mask,
+                None,
+                is_seen_sum,
+                None,
+                None,
+                None,
+                peak_log2_pieces,
+                out_product_pieces,
+                mass_pieces,
+            ),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
+            SPLITS=True,
+            PRECISE=precise,
+            **options,
+        )
+        tiling = _tall_tiling(B * H * Q * G * E, pieces_2)
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_out_join,
+            tiling,
+            (sinks, peak_log2_pieces, out_product_pieces, mass_pieces, out, mass, peak_log2),
+            PRECISE=True,
+            **options,
+        )
+    return out, is_seen_sum, mass, peak_log2
 
 
-def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_seen_sum, grad_out):
+def _vjp_bool(call, wanted, q, k, v, mask, sinks, is_seen_sum, mass, peak_log2, out, grad_out):
     if grad_out is None:
         return None, None, None, None, None
     grad_q = call.empty("q") if "q" in wanted else None
@@ -3005,7 +3867,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
     if grad_q is None and grad_k is None and grad_v is None and grad_sinks is None:
         return None, None, None, None, None
     call = call.laid_out(
-        {"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks, "grad_out": grad_out}
+        {"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks, "grad_out": grad_out, "out": out}
     )
     B = call.size["B"]
     Q = call.size["Q"]
@@ -3021,7 +3883,12 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
     grad_sinks_sum_partial = (
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
-    grad_total_sum = call.scratch(B * H * G * Q)
+    inverse_total = call.scratch(B * H * G * Q)
+    grad_weight_offset = call.scratch(B * H * G * Q)
+    shift_log2 = call.scratch(B * H * G * Q)
+    grad_total_sum = (
+        call.scratch(B * H * G * Q) if E > 8192 and grad_sinks_sum_partial is not None else None
+    )
     grad_k_sum = call.scratch(B * H * G * Q) if grad_k is not None and mask is not None else None
     grad_k_sum_pieces = (
         call.scratch(B * H * G * Q * pieces) if is_split and grad_k_sum is not None else None
@@ -3042,30 +3909,50 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
     if E <= 8192:
         tiling = _row_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
         call.launch(
-            _scaled_dot_product_attention_grad_sinks_sum_partial,
+            _scaled_dot_product_attention_bool_grad_sinks_sum_partial,
             tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_sinks_sum_partial, grad_total_sum),
+            (
+                sinks,
+                grad_out,
+                mass,
+                peak_log2,
+                out,
+                grad_sinks_sum_partial,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+            ),
             PRECISE=precise,
             **options,
         )
     if E > 8192:
-        ragged = call.is_ragged(B * H * G * Q, E, grad_out, out_product)
+        ragged = call.is_ragged(B * H * G * Q, E, grad_out, out)
         tiling = _loop_tiling(
             B * H * G * Q, E, accumulators=1, items=16 if precise else 32, ragged=ragged
         )
         call.launch(
-            _scaled_dot_product_attention_vjp_statistics,
+            _scaled_dot_product_attention_bool_vjp_statistics,
             tiling,
-            (sinks, grad_out, mass, peak, out_product, grad_total_sum),
+            (
+                sinks,
+                grad_out,
+                mass,
+                peak_log2,
+                out,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+                grad_total_sum,
+            ),
             PRECISE=precise,
             **options,
         )
     if E > 8192 and grad_sinks is not None:
         tiling = _pointwise_tiling(B * Q, E, strips * H * G)
         call.launch(
-            _scaled_dot_product_attention_vjp_wide,
+            _scaled_dot_product_attention_bool_grad_sinks_sum_partial_wide,
             tiling,
-            (sinks, mass, peak, grad_total_sum, grad_sinks_sum_partial),
+            (sinks, mass, peak_log2, grad_total_sum, grad_sinks_sum_partial),
             PRECISE=True,
             **options,
         )
@@ -3115,71 +4002,69 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_se
             (grad_k_sum_pieces, grad_k_sum),
             **options,
         )
-    if grad_q is not None:
-        tiling = _product_tiling(
-            B * H * G,
-            Q,
-            D,
-            call.operand_dtype("T"),
-            held=(1, 2),
-            loads=(1, 1, 2, 2),
-            features=max(E, D),
-            stats=True,
-        )
-        call.launch(
-            _scaled_dot_product_attention_bool_grad_q,
-            tiling,
-            (q, k, v, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_total_sum, grad_q),
-            PRECISE=call.is_precise("M", "T"),
-            **options,
-        )
-    if grad_k is not None:
-        tiling = _product_tiling(
+    if grad_k is not None or grad_v is not None:
+        tiling = _chain_tiling(
             B * H,
             K,
-            D,
+            max(D, E),
+            max(E, D),
             call.operand_dtype("T"),
-            held=(1, 2),
-            loads=(1, 1, 2, 2),
-            features=max(E, D),
-            stats=True,
+            call.device,
+            sums=2,
+            inners=2,
+            streams=4,
+            biases=int(mask is not None),
         )
         call.launch(
-            _scaled_dot_product_attention_bool_grad_k,
+            _scaled_dot_product_attention_bool_grad_k_grad_v,
             tiling,
             (
                 q,
                 k,
                 v,
                 mask,
-                sinks,
                 grad_out,
-                mass,
-                peak,
                 is_seen_sum,
-                grad_total_sum,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
                 grad_k_sum,
                 grad_k,
+                grad_v,
             ),
-            PRECISE=call.is_precise("M", "S", "T"),
+            q_strides=_constant_at(call.stride["q"], 3),
+            grad_out_strides=_constant_at(call.stride["grad_out"], 3),
             **options,
         )
-    if grad_v is not None:
-        tiling = _product_tiling(
+    if grad_q is not None:
+        tiling = _chain_tiling(
             B * H,
-            K,
-            E,
+            Q * G,
+            D,
+            max(E, D),
             call.operand_dtype("T"),
-            held=(1, 1),
-            loads=(1, 1, 1, 1),
-            features=D,
-            stats=True,
+            call.device,
+            inners=2,
+            streams=4,
+            biases=int(mask is not None),
         )
         call.launch(
-            _scaled_dot_product_attention_bool_grad_v,
+            _scaled_dot_product_attention_bool_grad_q,
             tiling,
-            (q, k, mask, sinks, grad_out, mass, peak, is_seen_sum, grad_v),
-            PRECISE=call.is_precise("M", "S", "T"),
+            (
+                q,
+                k,
+                v,
+                mask,
+                grad_out,
+                is_seen_sum,
+                inverse_total,
+                grad_weight_offset,
+                shift_log2,
+                grad_q,
+            ),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
             **options,
         )
     return grad_q, grad_k, grad_v, None, grad_sinks
@@ -3303,15 +4188,17 @@ def _jvp_bool(
             **options,
         )
     if tangent_out is not None:
-        tiling = _product_tiling(
-            B * H * G,
-            Q,
+        tiling = _chain_tiling(
+            B * H,
+            Q * G,
             E,
+            D,
             call.operand_dtype("T"),
-            held=(3, 3),
-            loads=(1, 3, 2, 2),
-            features=D,
-            stats=True,
+            call.device,
+            sums=3,
+            inners=3,
+            streams=6,
+            biases=int(mask is not None),
         )
         call.launch(
             _scaled_dot_product_attention_bool_tangent_out,
@@ -3330,7 +4217,11 @@ def _jvp_bool(
                 tangent_out_sum_2,
                 tangent_out,
             ),
-            PRECISE=call.is_precise("M", "T"),
+            k_strides=_constant_at(call.stride["k"], 2),
+            v_strides=_constant_at(call.stride["v"], 2),
+            tangent_k_strides=_constant_at(call.stride["tangent_k"], 2),
+            tangent_v_strides=_constant_at(call.stride["tangent_v"], 2),
+            PRECISE=call.is_precise("T"),
             PRECISION="ieee",
             **options,
         )
@@ -3361,32 +4252,20 @@ def _declare():
                 _jvp,
                 statistics={
                     "mass": ("real", "B", "H", "G", "Q"),
-                    "peak": ("real", "B", "H", "G", "Q"),
-                    "out_product": ("real", "B", "H", "G", "Q", "E"),
+                    "peak_log2": ("real", "B", "H", "G", "Q"),
                 },
-                saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product"),
+                saved=("q", "k", "v", "mask", "sinks", "mass", "peak_log2", "out"),
             ),
             ("float", "bool", "float"): _Overload(
                 _forward_bool,
                 _vjp_bool,
                 _jvp_bool,
                 statistics={
-                    "mass": ("real", "B", "H", "G", "Q"),
-                    "peak": ("real", "B", "H", "G", "Q"),
-                    "out_product": ("real", "B", "H", "G", "Q", "E"),
                     "is_seen_sum": ("real", "B", "H", "K"),
+                    "mass": ("real", "B", "H", "G", "Q"),
+                    "peak_log2": ("real", "B", "H", "G", "Q"),
                 },
-                saved=(
-                    "q",
-                    "k",
-                    "v",
-                    "mask",
-                    "sinks",
-                    "mass",
-                    "peak",
-                    "out_product",
-                    "is_seen_sum",
-                ),
+                saved=("q", "k", "v", "mask", "sinks", "is_seen_sum", "mass", "peak_log2", "out"),
                 constant=("mask",),
             ),
         },

@@ -58,6 +58,7 @@ def _tanh_forward(
     rows,
     cols,
     COMPUTE: tl.constexpr,
+    PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -71,7 +72,7 @@ def _tanh_forward(
     inside = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], inside, span).to(COMPUTE)
 
-    y = _tanh(x)
+    y = _tanh(x, PRECISE)
     _store(y_ptr, row * cols + col, y, inside, span)
 
 
@@ -275,9 +276,13 @@ def _sigmoid(x, precise: tl.constexpr):
 
 
 @triton.jit
-def _tanh(x):
+def _tanh(x, precise: tl.constexpr = True):
     if x.dtype == tl.float64:
         return libdevice.tanh(x)
+    elif not precise:
+        far = tl.fma(_reciprocal(1.0 + tl.exp2(tl.abs(x) * -2.88539)), 2.0, -1.0)
+        near = tl.fma(x * x * -0.3333333, x, x)
+        return tl.where(tl.abs(x) < 0.0625, near, _copysign(far, x))
     else:
         _, decay = _decay(2.0 * x)
         far = 1.0 - 2.0 * decay * _reciprocal(1.0 + decay)
@@ -402,7 +407,7 @@ def _forward(call, save, x):
     tiling = _pointwise_tiling(
         outer, inner, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_tanh_forward, tiling, (x, y))
+    call.launch(_tanh_forward, tiling, (x, y), PRECISE=precise)
     return (y,)
 
 
