@@ -56,7 +56,7 @@ def flag_hint(flag: Node) -> str:
         return f"has_{flag.name}"
     if not flag.is_static:
         return "run"
-    if not flag.args:
+    if flag.name:
         return flag.name
     condition = flag.args[0]
     if condition.op == "param":

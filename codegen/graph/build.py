@@ -450,7 +450,7 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
             return _joined(node.op, args)
         case "not":
             return negation(args[0])
-        case "flag":
+        case "flag" if not node.name:
             return flag(args[0])
         case "convert":
             return convert(args[0], node.type)

@@ -5,9 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from nuvecgen.codegen.host.dims import Shape
+
+NO_ENTRY_POINTS = "#define NUVECGEN_NO_ENTRY_POINTS\n"
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,36 @@ class Launch:
     outputs: tuple[str, ...]
     function: str
     """The inline function that the entry point calls, with its template arguments."""
+    constants: tuple[int, ...]
+    """The last of those, which the file's own entry point leaves to run time."""
     slot_types: tuple[str, ...]
     """The Metal type of each slot's elements."""
     shared: int
     """How many `long`s of threadgroup memory the function takes."""
+
+    def body(self, slots: Sequence[str], group: str, thread: str) -> str:
+        """What an entry point does, given the text of its arguments."""
+        lines = [f"using namespace {self.function.partition('::')[0]};"]
+        lines += [f"threadgroup long shared[{self.shared}];"] if self.shared else []
+        arguments = [*slots, *["shared"] * bool(self.shared), group, thread]
+        return "\n".join([*lines, f"{self.function}(", ",\n".join(arguments) + ");"])
+
+    def alone(self, source: str) -> str:
+        """The file with this launch's entry point, `entry`, and no other."""
+        first = len(self.inputs)
+        spaces = [*["device const"] * first, "constant", "constant"]
+        spaces += ["device"] * len(self.outputs)
+        slots = [f"slot_{at}" for at in range(len(spaces))]
+        parameters = [
+            *map("{} {}* {} [[buffer({})]]".format, spaces, self.slot_types, slots, count()),
+            "uint group [[threadgroup_position_in_grid]]",
+            "uint thread_index [[thread_index_in_threadgroup]]",
+        ]
+        return (
+            f"{NO_ENTRY_POINTS}{source}using namespace {self.function.partition('::')[0]};\n"
+            f"[[kernel]] void {self.entry}({', '.join(parameters)}) {{\n"
+            f"{self.body(slots, 'group', 'thread_index')}\n}}\n"
+        )
 
 
 def row_major(shape: Shape) -> Shape:

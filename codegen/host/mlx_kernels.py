@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nuvecgen.codegen.host.backend import Backend, Launch, row_major
+from nuvecgen.codegen.host.backend import NO_ENTRY_POINTS, Backend, Launch, row_major
 from nuvecgen.codegen.host.dims import Shape
 
 # MLX passes a shorter input as `constant`, which no kernel can write.
@@ -57,7 +57,7 @@ class MlxKernels(Backend):
 
     def __init__(self, mx: Any, source: str) -> None:
         self.module, self.array_type = mx, mx.array
-        self._header = f"#define NUVECGEN_NO_ENTRY_POINTS\n{source}{_POINTER_CASTS}"
+        self._header = NO_ENTRY_POINTS + source + _POINTER_CASTS
         self._kernels: dict[Any, Any] = {}
         self._copy_kernel = mx.fast.metal_kernel(
             name="nuvecgen_copy",
@@ -172,7 +172,7 @@ class MlxKernels(Backend):
         return copied
 
     def _kernel(self, launch: Launch, reads: tuple[str, ...], writes: tuple[str, ...]) -> Any:
-        key = launch.entry, reads
+        key = launch.entry, launch.constants, reads
         if key not in self._kernels:
             body = _mlx_body(launch)
             # MLX may look a compiled kernel up by name, and two builds of an op may differ.
@@ -199,8 +199,4 @@ def _mlx_body(launch: Launch) -> str:
         f"{'input' if at < first_output else 'output'}_slot_as<{type}>(slot_{at})"
         for at, type in enumerate(launch.slot_types)
     ]
-    arguments += ["shared"] if launch.shared else []
-    arguments += ["threadgroup_position_in_grid.x", "thread_index_in_threadgroup"]
-    lines = [f"using namespace {launch.function.partition('::')[0]};"]
-    lines += [f"threadgroup long shared[{launch.shared}];"] if launch.shared else []
-    return "\n".join([*lines, f"{launch.function}(", ",\n".join(arguments) + ");"])
+    return launch.body(arguments, "threadgroup_position_in_grid.x", "thread_index_in_threadgroup")

@@ -26,11 +26,7 @@ class Mps(Framework):
         # Without MPS, `compile_shader` raises, unless a test has put a CPU stand-in there.
         self._device = "mps" if torch.backends.mps.is_available() else "cpu"
         self._private = _PrivateTorch(torch)
-        self._kernels: dict[str, Any] = {}
-
-    @functools.cached_property
-    def _library(self) -> Any:
-        return self.module.mps.compile_shader(self._source)
+        self._kernels: dict[tuple[str, Shape], Any] = {}
 
     def dtype(self, name: str) -> Any:
         return getattr(self.module, name)
@@ -68,10 +64,12 @@ class Mps(Framework):
             is_present = tensor is not None and tensor.numel()
             return tensor if is_present else self.allocate((1,), "int64", False)
 
-        if launch.entry not in self._kernels:
-            self._kernels[launch.entry] = getattr(self._library, launch.entry)
+        key = launch.entry, launch.constants
+        if key not in self._kernels:
+            library = self.module.mps.compile_shader(launch.alone(self._source))
+            self._kernels[key] = getattr(library, launch.entry)
         # A list is typed by its first element, so it cannot be empty.
-        self._kernels[launch.entry](
+        self._kernels[key](
             *map(bound, inputs),
             launch.ints or (0,),
             launch.floats or (0.0,),

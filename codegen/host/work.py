@@ -119,6 +119,8 @@ class Work:
         dtypes, inline = self._call.dtype, launch["inline"]
         spelled = self._call.interface["metal_types"]
         types = {name: spelled[dtype] for name, dtype in dtypes.items() if dtype in spelled}
+        constants = tuple(int(self._value(own, values)) for own in inline.get("constants", ()))
+        function = inline["function"].format_map(types | values).removesuffix(">")
         self.launches.append(
             Launch(
                 entry=launch["entry"].format_map(dtypes | values),
@@ -128,7 +130,8 @@ class Work:
                 ints=tuple(map(int, ints)),
                 floats=tuple(float(self._value(entry, values)) for entry in launch["floats"]),
                 outputs=tuple(self.renamed.get(name, name) for name in launch["outputs"]),
-                function=inline["function"].format_map(types | values),
+                function=", ".join([function, *map(str, constants)]) + ">",
+                constants=constants,
                 slot_types=tuple(spelled[dtypes.get(slot, slot)] for slot in inline["slots"]),
                 shared=inline["shared"],
             )

@@ -17,7 +17,7 @@ from nuvecgen.codegen.kernel import axes
 from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, IS_FULL, ROW, inside
 from nuvecgen.codegen.kernel.edges import Edge, edge_of, essential, name_exactness, narrowed
 from nuvecgen.codegen.kernel.function import Kernel
-from nuvecgen.codegen.kernel.in_range import holds_throughout
+from nuvecgen.codegen.kernel.in_range import as_one_flag, holds_throughout
 from nuvecgen.codegen.kernel.tree import (
     Block,
     Loop,
@@ -48,6 +48,7 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
     counts |= {ROW: kernel.extents["rows"], COL: kernel.extents["cols"]}
     edges: dict[Node, Edge] = {}
     conditions: dict[Node, Node] = {}
+    ranges: dict[Node, tuple[Node, Node]] = {}
     for test in dict.fromkeys(test for node in need for test in _masks(node)):
         uses = [need[own] for own in (test, build.negation(test)) if own in need]
         when = build.all_of(term for use in uses[:1] for term in use if term in uses[-1])
@@ -58,10 +59,10 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
         elif (edge := edge_of(test, when)) and (edge.step or is_plain) and len(edges) < _MOST_EDGES:
             edges[test] = edge
         elif is_plain and (holds := holds_throughout(test, counts)):
-            conditions[test] = build.where(when, holds, build.TRUE)
+            ranges[test] = when, holds
 
     starts, ends, zero = [build.integer(0)], [kernel.plan.count(tiles.depth)], build.integer(0)
-    holding = [*conditions.values()]
+    holding = [*conditions.values(), as_one_flag(ranges.values())]
     for edge in essential(edges.values(), kernel.plan, kernel.stage):
         terms = [name_exactness(edge, kernel.names)]
         if edge.step:
@@ -74,7 +75,7 @@ def split_full_tiles(kernel: Kernel, statement: Statement) -> Block:
         holding.append(build.where(edge.when, build.all_of(terms), build.TRUE))
     start, end = narrowed(starts, ends, kernel.names, "full")
     end = build.where(build.all_of(holding), end, zero)
-    plain = {test: test for test in (*edges, *conditions)}
+    plain = {test: test for test in (*edges, *conditions, *ranges)}
     limits = {test: _narrowed(test, edge) for test, edge in edges.items()}
     body = _unmasked(statement.body, _relaxed(plain), _relaxed(plain | limits), kernel.names)
     steps = replace(statement, body=body, full=(start, end))

@@ -53,7 +53,7 @@ class ItemLoops:
 
         def with_lines(node: Node, args: list[Node]) -> Node:
             node = build.rebuild(node, args)
-            return self._from_line(node, axis) or node
+            return self.from_line(node, axis) or node
 
         body = rewritten(body, with_lines, self.names)
         return self.rows(self.along((axis,), self.shape.length(axis) if axis else "", body))
@@ -94,7 +94,7 @@ class ItemLoops:
 
         return *before, Items(axes, rewritten(body, rule, self.names), step=step)
 
-    def _from_line(self, load: Node, axis: str) -> Node | None:
+    def from_line(self, load: Node, axis: str) -> Node | None:
         """An item of an array that one call fills, where a load steps evenly along the axis."""
         if load.op != "load" or not load.dims.isdisjoint(self.kernel.plan.lists):
             return None

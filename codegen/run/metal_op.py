@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,11 +31,15 @@ class Launched:
 class Emulated(NumpyLibrary, Backend):
     def __init__(self, source: str) -> None:
         self._source = source
+        self._libraries: dict[tuple[str | int, ...], Library] = {}
         self.launches: list[Launched] = []
 
-    @cached_property
-    def _library(self) -> Library:
-        return Library(self._source)
+    def _library(self, launch: Launch) -> Library:
+        """The file's own entry points serve, where they are what a launcher would write."""
+        key = (launch.entry, *launch.constants) if launch.constants else ()
+        if key not in self._libraries:
+            self._libraries[key] = Library(launch.alone(self._source) if key else self._source)
+        return self._libraries[key]
 
     def bind(self, array: Array) -> tuple[Array, Shape]:
         array = forward_strided(array)
@@ -65,7 +68,7 @@ class Emulated(NumpyLibrary, Backend):
             floats,
             *(bound(array, is_output=True) for array in outputs),
         ]
-        traffic = self._library.launch(launch.entry, buffers, launch.groups, launch.threads)
+        traffic = self._library(launch).launch(launch.entry, buffers, launch.groups, launch.threads)
         slots = (*launch.inputs, "ints", "floats", *launch.outputs)
         self.launches.append(Launched(launch.entry, launch.groups, slots, traffic))
 

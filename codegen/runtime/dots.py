@@ -153,7 +153,19 @@ def _repeated(x: tl.tensor, run: tl.constexpr, axis: tl.constexpr) -> tl.tensor:
 @triton.jit
 def _run_sums(x: tl.tensor, run: tl.constexpr, count: tl.constexpr) -> tl.tensor:
     rows: tl.constexpr = x.shape[0]
-    return tl.sum(tl.broadcast_to(x, (rows, count)).reshape(rows, count // run, run), 2)
+    runs = tl.broadcast_to(x, (rows, count)).reshape(rows, count // run, run)
+    return _added_in_turn(tl.zeros((rows, count // run), x.dtype), runs)
+
+
+@triton.jit
+def _added_in_turn(total: tl.tensor, runs: tl.tensor) -> tl.tensor:
+    # `tl.sum` adds in pairs, and then only half of the products fuse with an addition.
+    if runs.shape[2] == 1:
+        total += runs.reshape(total.shape)
+    else:
+        even, odd = runs.reshape(runs.shape[0], runs.shape[1], runs.shape[2] // 2, 2).split()
+        total = _added_in_turn(_added_in_turn(total, even), odd)
+    return total
 
 
 @triton.jit

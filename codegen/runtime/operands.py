@@ -34,7 +34,7 @@ def _aligned(call: _Call, operand: Any, reuse: int) -> Any:
     if not has_rows or (is_aligned and operand.data_ptr() % 16 == 0):
         return operand
     padded = call.do(_padded, operand)
-    padded._is_padded = True
+    padded.ends_in_zeros = True
     return padded
 
 
@@ -53,6 +53,6 @@ def _padded(tensor: torch.Tensor) -> torch.Tensor:
 def _are_padded(*operands: Any) -> bool:
     """Whether some were copied, and all may be read to the end of a vector."""
     given = [operand for operand in operands if operand is not None]
-    rest = [operand for operand in given if not hasattr(operand, "_is_padded")]
+    rest = [operand for operand in given if not hasattr(operand, "ends_in_zeros")]
     axes = (axis for own in rest for axis in zip(own.stride(), own.shape, strict=True))
     return len(rest) < len(given) and all(size % 16 == 0 or step != 1 for step, size in axes)

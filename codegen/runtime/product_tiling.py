@@ -46,8 +46,8 @@ def _tiled(
 
 
 def _vector_tiling(vectors: int, rows: int, tall: bool = False) -> _Tiling:
-    # Rows of one warp share the vector's loads. With more warps, joining them would be much work.
-    tile, warps = ((32, 1, 128), 4) if tall else ((4, 1, 512), 1)
+    # Rows share the vector's loads, and each thread unpacks one word of each.
+    tile, warps = ((32, 1, 128), 4) if tall else ((8, 1, 1024), 4)
     return _tiled((vectors, rows, 1), tile) | {"num_warps": warps, "num_stages": 1}
 
 

@@ -89,6 +89,10 @@ def is_small_and_deep(stage: Stage, count: Count) -> Node:
     most, shortest, _ = map(build.integer, _CHAINED if is_chained(stage) else _PLAIN)
     is_deep = build.apply("greater_equal", count(stage.contraction.depth), shortest)
     conditions = [is_deep, build.apply("less_equal", _tiles(stage, count), most)]
+    if is_chained(stage):
+        # Each piece stores all its rows, which costs too much unless they are few beside the depth.
+        rows = build.multiply(count(stage.frame.rows), build.integer(2))
+        conditions.append(build.apply("less_equal", rows, count(stage.contraction.depth)))
     if stage.frame.cols and any(write.is_per_row(stage.frame) for write in stage.writes):
         # The launch that joins the pieces stores a row's values from its first column.
         conditions.append(build.apply("greater", count(stage.frame.cols), build.integer(0)))

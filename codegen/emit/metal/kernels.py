@@ -10,13 +10,13 @@ from nuvecgen.codegen.emit.arguments import Arguments, flag_hint
 from nuvecgen.codegen.emit.code import Code
 from nuvecgen.codegen.emit.description import kernel_summary
 from nuvecgen.codegen.emit.identifiers import Identifiers
+from nuvecgen.codegen.emit.metal.constants import worth_fixing
 from nuvecgen.codegen.emit.metal.statements import MetalPrinter
 from nuvecgen.codegen.emit.metal.syntax import Reduction, Struct
 from nuvecgen.codegen.emit.metal.words import MACROS, RESERVED
-from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import BOOL, INDEX, LIST
 from nuvecgen.codegen.graph.function import Param
-from nuvecgen.codegen.graph.node import Node, make, walk
+from nuvecgen.codegen.graph.node import Node, make
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.host.tile_sizes import TILE_COLUMNS
 from nuvecgen.codegen.kernel.function import Kernel
@@ -38,6 +38,8 @@ class KernelText:
     entry: str
     arguments: Arguments
     ints: list[Node]
+    constants: list[Node]
+    """What a host may add to the template's arguments."""
     reductions: dict[str, Reduction]
     structs: dict[str, Struct]
     helpers: frozenset[str]
@@ -64,9 +66,10 @@ class _Int:
     type: str = "long"
     is_list: bool = False
 
-    def declaration(self, at: int, usual: str | None) -> str:
-        if usual:
-            return f"const {self.type} {self.name} = USUAL ? {usual} : ints[{at}];"
+    def declaration(self, at: int, fixed: Sequence[Node]) -> str:
+        if self.value in fixed:
+            known = f"fixed_or<{fixed.index(self.value)}, FIXED...>(ints[{at}])"
+            return f"const {self.type} {self.name} = {known};"
         if self.is_list:
             return f"const Ints {self.name} = ints + ints[{at}];"
         return f"const {self.type} {self.name} = ints[{at}];"
@@ -85,8 +88,9 @@ def print_kernel(
     arguments = Arguments(kernel, identifiers)
     printer = MetalPrinter(kernel, arguments, primitives)
     ints, lines = _packed_ints(printer), printer.body()
-    usual = _usual_values(ints, params)
-    unpacking = [own.declaration(at, usual.get(at)) for at, own in enumerate(ints)]
+    values = [packed.value for packed in ints]
+    constants = worth_fixing(kernel, [own.value for own in ints if not own.is_list], params)
+    unpacking = [own.declaration(at, [*constants]) for at, own in enumerate(ints)]
     floats = (arguments.bound[param] for param in arguments.floats)
     unpacking += [f"const float {own} = floats[{at}];" for at, own in enumerate(floats)]
 
@@ -99,13 +103,12 @@ def print_kernel(
         summary=summary,
         deduced=[slot.parameter for slot in slots if "*" not in slot.parameter],
         unpacking=unpacking,
-        is_usual=" && ".join(f"ints[{at}] == {value}" for at, value in usual.items()),
+        has_constants=bool(constants),
         body=lines,
         **head,
     )
     entry = text.render("metal/entry.metal.jinja", **head)
     content = (*summary, *slots, *unpacking, *lines)
-    values = [packed.value for packed in ints]
     return KernelText(
         name,
         kernel,
@@ -113,29 +116,13 @@ def print_kernel(
         entry,
         arguments,
         values,
+        [*constants.values()],
         printer.reductions,
         printer.structs,
-        frozenset((*printer.helpers, *printer.free)),
+        frozenset((*printer.helpers, *printer.free, *["fixed_or"] * bool(constants))),
         shared,
         content,
     )
-
-
-def _usual_values(ints: Sequence[_Int], params: Sequence[Param]) -> dict[int, str]:
-    """A kernel with `static` params is compiled once more for the defaults, as constants. These
-    are the values of its packed integers then."""
-    defaults = {own.name: own.default for own in params if own.default is not None}
-    static = {own.name for own in params if own.is_static}.intersection(defaults)
-    own = {at: packed.value for at, packed in enumerate(ints) if not packed.is_list}
-    if not any(node.op == "param" and node.name in static for node in own.values()):
-        return {}
-    chosen = {
-        at: n for at, n in own.items() if n.op == "flag" or (n.op == "param" and n.name in static)
-    }
-    used = (n for n in walk(chosen.values()) if n.op == "param" and n.name in defaults)
-    constants = {n: build.const(defaults[n.name], n.type) for n in used if n.type != LIST}
-    values = zip(chosen, build.substitute([*chosen.values()], constants), strict=True)
-    return {at: str(int(value.value)) for at, value in values if value.op == "const"}
 
 
 def _shared_words(printer: MetalPrinter) -> int:

@@ -204,6 +204,7 @@ def _launch(compiled: Compiled, kernel: KernelText, launch: Launch) -> Json:
     # A whole row is one piece.
     pieces = None if stage.pieces else kernel.kernel.extents.get("pieces")
     ints = launch.specialised([build.integer(1) if n is pieces else n for n in kernel.ints])
+    constants = [*map(expression, launch.specialised(kernel.constants))]
     dtypes = "".join(f"_{{{variable}}}" for variable in signature.dtypes)
     template = ", ".join(f"{{{name}}}" for name in ("items", *signature.dtypes))
     return {
@@ -219,6 +220,7 @@ def _launch(compiled: Compiled, kernel: KernelText, launch: Launch) -> Json:
             "function": f"{_namespace(signature.name)}::{kernel.name}<{template}>",
             "slots": _slot_dtypes(kernel),
             "shared": kernel.shared,
+            **({"constants": constants} if constants else {}),
         },
         **({"unless_in_place": True} if stage.is_needless_in_place else {}),
     } | _doubling(stage.doubling)

@@ -65,7 +65,7 @@ def _matrices(shape: Shape, cols: str, *, is_split: bool) -> Definitions:
         **{f"long {name}": f"$corner.{name}" for name in ("matrix", "first_row", "first_col")},
         "long last_row": "min($corner.first_row + $ROWS, rows) - 1",
         "long last_col": f"min($corner.first_col + $COLS, {cols}) - 1",
-        "bool tile_inside": f"$first_row + $ROWS <= rows && $first_col + $COLS <= {cols}",
+        "bool tile_inside": f"$first_col + $COLS <= {cols}",
         "long own_row": f"$corner.first_row + {own}",
         "bool has_rows": "$own_row < rows",
         **(_row(shape, "") if shape.has_one_row else {}),
@@ -74,12 +74,14 @@ def _matrices(shape: Shape, cols: str, *, is_split: bool) -> Definitions:
 
 
 def _row(shape: Shape, block: str) -> Definitions:
+    """A tile repeats the last row, so that every row may be read without a mask."""
     parts = (
         ["$own_row", block and f"8 * {block}", "$team.row"]
         if shape.lanes == 4
         else ["$own_row", block]
     )
-    return {"long row": " + ".join(filter(None, parts)), "bool row_inside": "$row < rows"}
+    row = " + ".join(filter(None, parts))
+    return {"long row": f"min({row}, rows - 1)", "bool row_inside": f"{row} < rows"}
 
 
 def place(shape: Shape, item: str) -> str:
@@ -100,7 +102,9 @@ def items(
     if axes == (ROW,):
         return "r", "$BLOCKS", _row(shape, "r")
     if len(axes) == 1:
-        own = {"int at": place(shape, "i"), f"long {across}": f"$first_{across} + $at"}
+        # With `i` added last, a compiler sees which words of packed items are neighbours.
+        at = "$at" if shape.lanes == 4 else place(shape, "i")
+        own = {"int at": place(shape, "i"), f"long {across}": f"$first_{across} + {at}"}
         return "i", shape.length(across), own | mask
     down, along = f"$first_{DEPTH} + $cell.down", f"$first_{across} + $cell.across"
     if axes[0] == CELL:

@@ -24,6 +24,7 @@ from nuvecgen.codegen.kernel.tree import Call, Items, Loop, Start, Statement, St
 class MetalPrinter(MetalSyntax):
     _end: str
     """Where the columns of the pass at hand end."""
+    _parts_name: str
 
     def body(self) -> list[str]:
         self._end = self.arguments.cols
@@ -186,9 +187,9 @@ class MetalPrinter(MetalSyntax):
 
     def _parts(self, loop: Loop) -> None:
         bounds = [self.code(node).text for node in (loop.start, loop.end, *loop.full)]
-        self.add(
-            f"const Parts parts = {self.call('split_range', *bounds, self.use('DEPTH')).text};"
-        )
+        self._parts_name = self.identifiers.get(object(), "parts")
+        split = self.call("split_range", *bounds, self.use("DEPTH"))
+        self.add(f"const Parts {self._parts_name} = {split.text};")
         with self.nested({"bool is_full": "part == 0"}) as lines:
             self.block(loop.body)
         self.add("#pragma unroll", "for (int part = 0; part < 2; ++part) {", *lines, "}")
@@ -197,9 +198,10 @@ class MetalPrinter(MetalSyntax):
         if not loop.full:
             self._steps(loop)
             return
-        with self.nested({"long first_depth": "$step_at(parts, $is_full, step) * $DEPTH"}) as lines:
+        first = f"$step_at({self._parts_name}, $is_full, step) * $DEPTH"
+        with self.nested({"long first_depth": first}) as lines:
             self.block(loop.body)
-        count = self.call("steps_of", "parts", self.use("is_full")).text
+        count = self.call("steps_of", self._parts_name, self.use("is_full")).text
         lines = [f"for (int step = 0; step < {count}; ++step) {{", *lines, "}"]
         if not build.is_const(loop.laps, 1):
             lines = [self._laps_header(loop.laps), *(self.indent + line for line in lines), "}"]

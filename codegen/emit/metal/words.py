@@ -20,8 +20,8 @@ _OURS = """
 ITEMS Floats Ints Max Min Prod Sum IntegerMax IntegerMin IntegerProd IntegerSum block col col_inside
 cols floats group i ints kept kept_rows lanes piece pieces row row_inside rows shared span done
 strip strip_inside strips team tile tiles thread_index across cell corner depth depth_t down feature
-first_col first_feature first_row first_depth lap last_row matrix width BLOCKS ROWS COLS DEPTH USUAL
-r at last_col tile_inside own_row has_rows staging parts part step is_full
+first_col first_feature first_row first_depth lap last_row matrix width BLOCKS ROWS COLS DEPTH FIXED
+r at last_col tile_inside own_row has_rows staging part step is_full
 """
 RESERVED = (_CPP + _METAL + _OURS).split()
 

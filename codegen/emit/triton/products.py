@@ -93,8 +93,14 @@ def _has_long_epilogue(kernel: Kernel) -> bool:
 
 
 def constant_strides(kernel: Kernel) -> dict[str, int]:
-    """For each tensor that attention streams, the axis along which it does."""
+    """For each tensor that attention streams, the axis along which it does. Likewise the rows of
+    packed weights, whose lengths are a model's own."""
     tiles, plan = kernel.stage.contraction, kernel.plan
+    if tiles and tiles.is_by_vectors:
+        runs = walk(node for node in kernel.nodes if node.op == "repeated")
+        packed = (plan.buffers[node.name] for node in runs if node.op == "load")
+        matrices = (own for own in packed if own in plan.strided and len(own.dims) > 1)
+        return {own.name: len(own.dims) - 2 for own in matrices if own.dims[-2] not in plan.groups}
     if tiles is None or not is_chained(kernel.stage) or tiles.depth[-1] in plan.groups:
         return {}
     loads = (node for node in kernel.nodes if node.op == "load" and DEPTH_T in node.dims)
