@@ -149,6 +149,8 @@ def launch_summary(stage: Stage, unit: str) -> str:
     if stage.pieces:
         case = "Few tiles with long sums" if stage.contraction else "Few long rows"
         return f"{case}: {_in_pieces(stage, unit)}"
+    if stage.contraction and stage.contraction.is_by_vectors:
+        return f"One or two vectors: each {unit} multiplies one by some rows of the matrix."
     if stage.contraction and not stage.frame.cols:
         return f"Each {unit} reduces some rows of a product, which is never stored."
     if stage.is_needless_in_place:

@@ -14,8 +14,9 @@ from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.review.conditions import in_words
 from nuvecgen.codegen.review.example import Example
 from nuvecgen.codegen.review.mathematics import TITLES
+from nuvecgen.codegen.review.shortfalls import shortfalls
 from nuvecgen.codegen.review.traffic import Bytes, PlanRun, Traffic, is_view, unpeeled
-from nuvecgen.codegen.schedule.plan import CROSSED, Decision, Plans
+from nuvecgen.codegen.schedule.plan import CROSSED, Decision, Plans, Stage
 
 CAVEAT = (
     "Bytes are counted, not measured: each element once per pass, with contiguous tensors and "
@@ -52,6 +53,7 @@ class Launch:
     """None if the example call does not launch it."""
     repeats: int
     """How often it does. `traffic` covers them all."""
+    shortfalls: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def execution(signature: Signature, overloads: Sequence[Plans], example: Example
     saved = _saved(signature, plans.saved, runs[0]) if has_derivative else ()
     passes = list(map(_pass, runs))
     if is_view(signature, example):
-        idle = tuple(replace(launch, traffic=None, repeats=0) for launch in passes[0].launches)
+        idle = tuple(Launch(x.name, x.summary, x.condition, None, 0) for x in passes[0].launches)
         views = " ".join(f"{view.output} is a view of {view.source}." for view in signature.views)
         remark = f"{views} Kernels run only where strides cannot describe a result."
         passes[0] = Pass(passes[0].title, idle, (), remark)
@@ -138,18 +140,20 @@ def _condition(when: Node, run: PlanRun) -> str:
     return in_words(when if settled is build.FALSE else settled, run.plan)
 
 
+def _launch(run: PlanRun, name: str, stage: Stage) -> Launch:
+    summary, condition = launch_summary(stage, "program"), _condition(stage.when, run)
+    if stage.is_needless_in_place:
+        condition = "the output has memory of its own"
+    if not (repeats := run.repeats(stage)):
+        return Launch(name, summary, condition, None, 0)
+    traffic = run.traffic(stage)
+    return Launch(name, summary, condition, traffic, repeats, shortfalls(run, stage, traffic))
+
+
 def _pass(run: PlanRun) -> Pass:
     plan = run.plan
     launches = [
-        Launch(
-            name,
-            launch_summary(stage, "program"),
-            "the output has memory of its own"
-            if stage.is_needless_in_place
-            else _condition(stage.when, run),
-            run.traffic(stage) if run.repeats(stage) else None,
-            run.repeats(stage),
-        )
+        _launch(run, name, stage)
         for name, stages in zip(kernel_names("", plan), plan.kernels, strict=True)
         for stage in stages
     ]

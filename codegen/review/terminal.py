@@ -166,6 +166,7 @@ def _launch(launch: Launch) -> RenderableType:
         lines = [f"{name:{width}}  {amount!s:>9}" for name, amount in amounts.items()]
         rows.append((label, "\n".join(lines) or "nothing"))
     rows.append(("bytes", traffic.total.formula))
+    rows += [("slow", shortfall) for shortfall in launch.shortfalls]
     return _section(_heading(launch.name, str(traffic.total), "bold"), _labelled(rows))
 
 

@@ -10,7 +10,7 @@ import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nuvecgen.codegen.emit.manifest import expression
@@ -29,6 +29,7 @@ from nuvecgen.codegen.kernel.axes import (
     DEPTH,
     DEPTH_T,
     FEATURE,
+    HOLDS,
     KEPT,
     LANE,
     LAP,
@@ -40,6 +41,7 @@ from nuvecgen.codegen.kernel.axes import (
 )
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.lower import lower
+from nuvecgen.codegen.kernel.settling import given_that
 from nuvecgen.codegen.kernel.tree import Loop, Store, descend, operands_of
 from nuvecgen.codegen.review.example import Example
 from nuvecgen.codegen.run.call import Call
@@ -101,7 +103,7 @@ class PlanRun:
         if example.call:
             self._follow_strides(copy.copy(example.call))
         for step in metal_sizes(plan):
-            self.sizes[step.target.name] = self._value(step.value)
+            self.sizes[step.target.name] = self.value(step.value)
 
     def repeats(self, stage: Stage) -> int:
         """How often the call launches it."""
@@ -109,10 +111,10 @@ class PlanRun:
             return 0
         if not stage.doubling:
             return 1
-        return int((self._value(stage.doubling.below) - 1) // stage.doubling.start).bit_length()
+        return int((self.value(stage.doubling.below) - 1) // stage.doubling.start).bit_length()
 
     def holds(self, condition: Node) -> bool:
-        return bool(self._value(condition))
+        return bool(self.value(condition))
 
     def size_of(self, buffer: Buffer) -> Bytes:
         return self._bytes(buffer, buffer.dims)
@@ -122,6 +124,7 @@ class PlanRun:
 
     def traffic(self, stage: Stage) -> Traffic:
         kernel = lower(self.plan, stage, PRIMITIVES, on_tiles=False)
+        kernel = replace(kernel, body=given_that([HOLDS], kernel.body, kernel.names))
         read: dict[str, Bytes] = defaultdict(Bytes)
         for loads in self._passes(kernel):
             spans = [(load.name, load.args[0].dims) for load in loads]
@@ -204,7 +207,7 @@ class PlanRun:
             return True
         return bool(evaluate(expression(buffer.when), self._leaves(asking=name)))
 
-    def _value(self, node: Node) -> Any:
+    def value(self, node: Node) -> Any:
         return evaluate(expression(node), self._leaves())
 
     def _leaves(self, asking: str = "") -> dict[str, Any]:
